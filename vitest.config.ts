@@ -1,22 +1,28 @@
 import { defineConfig } from "vitest/config";
 
-/** Minutes of downloads from the registry. */
-const INSTALLS = ["test/package/install.test.ts"];
+/** Minutes each: downloads, other builds and long runs. */
+const FULL_ONLY = ["test/package/install.test.ts", "test/flue/many-tenants.test.ts", "test/**/*.full.test.ts"];
 /** The slowest files, which a quick run leaves to Node so that CI stays short. */
 const SLOW = [
   "test/cli/{bucket,habits,upkeep}.test.ts",
   "test/faults/network.test.ts",
-  "test/flue/{many-tenants,quickstart}.test.ts",
+  "test/flue/{quickstart,tenants}.test.ts",
+  "test/docs/{frameworks,programs}.test.ts",
+  "test/{checkout,sandbox,walls}/other-user.test.ts",
   "test/package/contents.test.ts",
+  "test/released/cli.test.ts",
   "test/search/prefilter.test.ts",
-  "test/shell/limits.test.ts",
+  "test/shell/{gnu,limits}.test.ts",
+  "test/store/providers.test.ts",
+  "test/transfer/bucket.test.ts",
+  "test/workspace/requests.test.ts",
   "test/simulation/seeds.test.ts",
 ];
 
 export default defineConfig(({ mode }) => ({
   test: {
     include: ["test/**/*.test.ts"],
-    exclude: mode === "full" ? [] : [...INSTALLS, ...(process.versions.bun ? SLOW : [])],
+    exclude: mode === "full" ? [] : [...FULL_ONLY, ...(process.versions.bun ? SLOW : [])],
     globalSetup: ["test/support/global-setup.ts"],
     setupFiles: ["test/support/setup.ts"],
     pool: "forks",

@@ -1,76 +1,62 @@
 import { formatNumber } from "./report.ts";
-import type { Results } from "./results.ts";
+import { medianOf, type Results } from "./results.ts";
 
-const COLOURS: Record<string, string> = {
-  ours: "#0072b2",
-  memory: "#009e73",
-  disk: "#999999",
-  agentfs: "#e69f00",
-  baseline: "#d55e00",
-};
-const LEGEND: Record<string, string> = {
-  ours: "s3-bun-cached-fs",
-  memory: "InMemoryFs",
-  disk: "ReadWriteFs",
-  agentfs: "AgentFS",
-  baseline: "one object a file",
-};
-const CHARTED = /, rxjs|200 files$|^importing/;
+/** What a sceptic would ask first: a row, how to call it, and the contender that it is set against. */
+const HEADLINES: [work: string, label: string, rival: string][] = [
+  ["grep -r for a rare word, small node_modules", "grep -r, a rare word, against ripgrep", "ripgrep"],
+  ["grep -r for no literal, small node_modules", "grep -r, no literal, against GNU grep", "GNU grep"],
+  ["warm find, rxjs", "find, against just-bash in memory", "memory"],
+  ["warm cat, rxjs", "cat, against just-bash in memory", "memory"],
+  ["one small write by the shell", "a durable write, against one bare PUT", "trip"],
+  ["a command that changes nothing, 20,000 files", "an empty real command, against git status", "git status"],
+  ["npm ci, 20,000 files", "npm ci, durable, against plain disk", "disk"],
+  ["git clone, 20,000 files", "git clone, durable, against plain disk", "disk"],
+];
+const COLOURS = ["#0072b2", "#e69f00"];
 
-const LABEL_WIDTH = 190;
-const PANEL_WIDTH = 340;
-const PLOT_WIDTH = 270;
-const TOP = 92;
-const ROW_HEIGHT = 24;
-const DECADES = ["1 ms", "10", "100", "1 s", "10 s"];
+const LEFT = 270;
+const UNIT = 110;
+const TOP = 64;
+const ROW_HEIGHT = 34;
+const BAR_HEIGHT = 12;
 
 function text(x: number, y: number, content: string, attributes = ""): string {
   return `<text x="${x}" y="${y}" ${attributes}>${content.replaceAll("&", "&amp;").replaceAll("<", "&lt;")}</text>`;
 }
 
-function dot(x: number, y: number, contender: string, title: string): string {
-  const radius = contender === "ours" ? 6 : 4;
-  return `<circle cx="${x.toFixed(1)}" cy="${y}" r="${radius}" fill="${COLOURS[contender]}"><title>${title}</title></circle>`;
+function bar(x: number, y: number, width: number, runtime: number): string {
+  return `<rect x="${x}" y="${y}" width="${width.toFixed(1)}" height="${BAR_HEIGHT}" fill="${COLOURS[runtime]}"/>`;
 }
 
-/** Each contender's median on a logarithmic scale, one panel a runtime. */
+/** Our median time as a multiple of each rival's, one bar a runtime. */
 export function drawChart({ runtimes, latencyMs }: Results): string {
-  const works = [...new Set(runtimes.flatMap(({ rows }) => rows.map(({ work }) => work)))].filter((work) =>
-    CHARTED.test(work),
-  );
-  const width = Math.max(LABEL_WIDTH + PANEL_WIDTH * runtimes.length, 760);
-  const bottom = TOP + ROW_HEIGHT * works.length;
-  const middle = (work: string): number => TOP + ROW_HEIGHT * (works.indexOf(work) + 0.5);
+  const bottom = TOP + ROW_HEIGHT * HEADLINES.length;
+  const title = `Our time as a multiple of the other's, at ${latencyMs} ms a request. Shorter is better.`;
   const parts = [
     `<rect width="100%" height="100%" fill="#fff"/>`,
-    text(
-      12,
-      24,
-      `Median time, with ${latencyMs} ms added to each S3 request. Left is faster.`,
-      'font-size="15" font-weight="bold"',
-    ),
-    ...Object.entries(LEGEND).flatMap(([contender, label], index) => [
-      dot(20 + 145 * index, 46, contender, label),
-      text(32 + 145 * index, 50, label),
-    ]),
-    ...works.map((work) => text(12, middle(work) + 4, work)),
+    text(12, 24, title, 'font-size="15" font-weight="bold"'),
   ];
-  for (const [panel, { name, rows }] of runtimes.entries()) {
-    const left = LABEL_WIDTH + PANEL_WIDTH * panel;
-    const x = (ms: number): number => left + (Math.max(0, Math.log10(ms)) * PLOT_WIDTH) / (DECADES.length - 1);
-    parts.push(text(left, TOP - 10, name, 'font-weight="bold"'));
-    for (const [decade, label] of DECADES.entries()) {
-      parts.push(`<path d="M${x(10 ** decade)} ${TOP}V${bottom}" stroke="#ddd"/>`);
-      parts.push(text(x(10 ** decade), bottom + 16, label, 'text-anchor="middle"'));
-    }
-    for (const { work, timings } of rows.filter((row) => works.includes(row.work))) {
-      parts.push(`<path d="M${left} ${middle(work)}h${PLOT_WIDTH}" stroke="#eee"/>`);
-      for (const [contender, { medianMs }] of Object.entries(timings)) {
-        parts.push(dot(x(medianMs), middle(work), contender, `${LEGEND[contender]}: ${formatNumber(medianMs)} ms`));
-      }
+  let longest = 4;
+  for (const [index, { name }] of runtimes.entries()) {
+    parts.push(bar(LEFT + 130 * index, 38, BAR_HEIGHT, index), text(LEFT + 130 * index + 18, 48, name));
+  }
+  parts.push(`<path d="M${LEFT + UNIT} ${TOP - 4}V${bottom}" stroke="#bbb"/>`);
+  parts.push(text(LEFT + UNIT, bottom + 14, "as fast", 'text-anchor="middle"'));
+  for (const [line, [work, label, rival]] of HEADLINES.entries()) {
+    const top = TOP + ROW_HEIGHT * line;
+    parts.push(text(12, top + 17, label));
+    for (const [index, { rows }] of runtimes.entries()) {
+      const timings = rows.find((row) => row.work === work)?.timings;
+      if (!timings) continue;
+      const ratio = medianOf(timings, "ours") / medianOf(timings, rival);
+      const y = top + (BAR_HEIGHT + 2) * index;
+      longest = Math.max(longest, ratio);
+      parts.push(bar(LEFT, y, ratio * UNIT, index));
+      parts.push(text(Math.round(LEFT + ratio * UNIT + 5), y + 10, `${formatNumber(Number(ratio.toPrecision(2)))} ×`));
     }
   }
-  const size = `viewBox="0 0 ${width} ${bottom + 28}" width="${width}"`;
+  const width = Math.round(LEFT + longest * UNIT + 50);
+  const size = `viewBox="0 0 ${width} ${bottom + 24}" width="${width}"`;
   const style = 'font-family="sans-serif" font-size="12" fill="#222"';
   return `<svg xmlns="http://www.w3.org/2000/svg" ${size} ${style}>\n<title>Benchmark results</title>\n${parts.join("\n")}\n</svg>\n`;
 }

@@ -1,11 +1,9 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { AgentFS } from "agentfs-sdk";
-import { agentfs } from "agentfs-sdk/just-bash";
 import { Bash, type IFileSystem, InMemoryFs, ReadWriteFs } from "just-bash";
+import { executionLimits } from "../src/exec/just-bash/execution-limits.ts";
+import { AcceleratedJustBashShell } from "../src/exec/just-bash/index.ts";
 import type { S3CachedFs } from "../src/index.ts";
-import { executionLimits } from "../src/shell/execution-limits.ts";
-import { AcceleratedJustBashShell } from "../src/shell/index.ts";
 import { tempDir } from "../test/support/temp.ts";
 import { ObjectPerFile } from "./object-per-file.ts";
 import { settings } from "./settings.ts";
@@ -50,6 +48,7 @@ const RIVALS = {
   },
 
   async agentfs(files: Files) {
+    const [{ AgentFS }, { agentfs }] = await Promise.all([import("agentfs-sdk"), import("agentfs-sdk/just-bash")]);
     const fs = await agentfs(await AgentFS.open({ path: join(tempDir(), "agent.db") }));
     for (const [path, bytes] of files) await fs.writeFile(path, bytes);
     // Its adapter lacks two methods that just-bash now requires. No tree here has a symlink, and no command sets a time.

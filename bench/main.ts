@@ -8,7 +8,7 @@ import { drawChart } from "./chart.ts";
 import { runScript } from "./process.ts";
 import { startCountingProxy } from "./proxy.ts";
 import { formatSummary } from "./report.ts";
-import type { Results, Row } from "./results.ts";
+import { joined, type Results, type Row } from "./results.ts";
 import { SCENARIOS } from "./scenarios/index.ts";
 import { SETTINGS_VARIABLE, type Settings } from "./settings.ts";
 import { TREE_NAMES, type TreeName } from "./trees.ts";
@@ -30,7 +30,7 @@ const program = new Command("npm run bench --")
   .option("--only <regexp>", "of the commands in read and write, time only those whose row matches", "")
   .option("--json <file>", "write the results", "bench/results.json")
   .option("--chart <file>", "draw the results as SVG")
-  .option("--from <file>", "take the results from this JSON file instead of running")
+  .option("--from <file...>", "instead of running, join these results; a later row replaces one of the same name")
   .parse();
 const options = program.opts<{
   runtime: Runtime[];
@@ -39,7 +39,7 @@ const options = program.opts<{
   only: string;
   json: string;
   chart?: string;
-  from?: string;
+  from?: string[];
 }>();
 
 /** Each runtime gets a new server, so that neither works on a disk that the other has filled. */
@@ -75,11 +75,11 @@ async function run(): Promise<Results> {
   const machine = `${type()}, ${availableParallelism()} × ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB`;
   const results: Results = { machine, latencyMs: LATENCY_MS, runtimes: [] };
   for (const runtime of options.runtime) results.runtimes.push(await runOn(runtime));
-  const rounded = (_: string, value: unknown) => (typeof value === "number" ? Math.round(value * 1000) / 1000 : value);
-  writeFileSync(options.json, `${JSON.stringify(results, rounded, 2)}\n`);
   return results;
 }
 
-const results: Results = options.from ? JSON.parse(readFileSync(options.from, "utf8")) : await run();
+const results = options.from ? joined(options.from.map((file) => JSON.parse(readFileSync(file, "utf8")))) : await run();
+const rounded = (_: string, value: unknown) => (typeof value === "number" ? Math.round(value * 1000) / 1000 : value);
+writeFileSync(options.json, `${JSON.stringify(results, rounded, 2)}\n`);
 console.log(`\n${results.machine}\n\n${formatSummary(results)}`);
 if (options.chart) writeFileSync(options.chart, drawChart(results));

@@ -17,6 +17,11 @@ export function peakMegabytes(): number {
   return (process.resourceUsage().maxRSS * 1024) / 1e6;
 }
 
+export function residentMegabytes(): number {
+  globalThis.gc?.();
+  return process.memoryUsage.rss() / 1e6;
+}
+
 /** Starts watching the event loop; the function that it returns stops, and gives the longest stall. */
 export function watchStalls(): () => number {
   let last = performance.now();

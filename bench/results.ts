@@ -45,3 +45,16 @@ export function medianOf(timings: Row["timings"], contender: string): number {
   if (!timing) throw new Error(`${contender} was not timed`);
   return timing.medianMs;
 }
+
+/** Of runs on one machine. Each row is still from one run, with its contenders side by side. */
+export function joined(runs: Results[]): Results {
+  const byRuntime = Map.groupBy(
+    runs.flatMap(({ runtimes }) => runtimes),
+    ({ name }) => name,
+  );
+  const runtimes = Array.from(byRuntime, ([name, parts]) => {
+    const rows = new Map(parts.flatMap((part) => part.rows).map((row) => [row.work, row]));
+    return { name, rows: [...rows.values()] };
+  });
+  return { ...(runs[0] as Results), runtimes };
+}

@@ -1,21 +1,19 @@
-import { isUtf8 } from "node:buffer";
-import { FsError, hasCode, pathError } from "../src/errors.ts";
-import { checkText } from "../src/namespace/paths.ts";
-import { CommandRunner } from "../src/shell/command-runner.ts";
-import { Gate } from "../src/shell/fs/gate.ts";
-import { unlessPathError } from "../src/shell/fs/layer.ts";
-import { resolvePath } from "../src/shell/fs/resolve-path.ts";
-import { ShellFs } from "../src/shell/fs/shell-fs.ts";
-import { WorkspaceFiles } from "../src/shell/fs/workspace-files.ts";
-import { checkExec, type ExecOptions, type ExecResult, type ShellOptions } from "../src/shell/options.ts";
-import type { S3CachedFs } from "../src/workspace/s3-cached-fs.ts";
+import { AgentFiles, utf8 } from "../src/adapters/agent-files.ts";
+import { SHOWN } from "../src/adapters/shown.ts";
+import { checkExec, EXEC_OPTIONS, type ExecOptions, type ExecResult } from "../src/exec/options.ts";
+import { resolvePath } from "../src/exec/resolve-path.ts";
+import { WorkspaceShell, type WorkspaceShellOptions } from "../src/exec/shell.ts";
+import type { Tags } from "../src/log/format/record.ts";
+import { amount, pick } from "../src/options.ts";
+import { answerSearch } from "./search.ts";
+import { parseSearchCommand, type SearchCommand } from "./search-command.ts";
 import { toolCall } from "./tool-call.ts";
 
-/** What Flue's bash tool shows the model. */
-const SHOWN = { maxBytes: 51_200, maxLines: 2000 } as const;
+/** What Flue allows its probe for `rg`, from 1.0 on. */
+const PROBE_MS = 10_000;
 
-/** Keeps a byte order mark, so that an edit writes it back. */
-const utf8 = new TextDecoder("utf-8", { ignoreBOM: true });
+/** Some providers of models put a signature of any length into the id of a tool call. */
+const ID_CHARS = 1024;
 
 export interface DriverStat {
   isFile: boolean;
@@ -33,118 +31,103 @@ export interface DriverExecOptions extends ExecOptions {
 
 /** Flue's sandbox driver. Its file methods see the same tree as its commands; relative paths start from `cwd`. */
 export class AcceleratedFlueSandboxApi {
-  readonly #filesystem: S3CachedFs;
-  readonly #runner: CommandRunner;
+  readonly #files: AgentFiles;
+  readonly #shell: WorkspaceShell;
   readonly #maxBytes: number | undefined;
+  readonly #turn: string | undefined;
 
-  constructor(options: ShellOptions & { filesystem: S3CachedFs }) {
-    this.#runner = new CommandRunner(options);
-    this.#filesystem = options.filesystem;
+  /** With a `turn`, its commits are tagged with that and with the tool call that made them. */
+  constructor(options: WorkspaceShellOptions, turn?: string) {
+    this.#turn = turn;
+    this.#shell = new WorkspaceShell(options);
+    this.#files = new AgentFiles(options.filesystem, this.#shell, () => this.#tags());
     this.#maxBytes = options.output?.maxBytes;
   }
 
   async readFile(path: string): Promise<string> {
-    const bytes = await this.readFileBuffer(path);
     const call = toolCall.getStore();
-    if (call?.kind === "edit") {
-      if (!isUtf8(bytes)) {
-        const message = `'${path}' is not valid UTF-8, and editing it as text would damage it; it was left as it is`;
-        throw new FsError("ENOTSUP", message, { path });
-      }
-      call.read = bytes;
-    }
-    return utf8.decode(bytes);
+    if (call?.kind !== "edit") return utf8.decode(await this.#files.readForText(path));
+    call.read = await this.#files.readForEdit(path);
+    return utf8.decode(call.read);
   }
 
-  async readFileBuffer(path: string): Promise<Uint8Array> {
-    return (await this.#files()).readFileBuffer(this.#resolve(path));
+  readFileBuffer(path: string): Promise<Uint8Array> {
+    return this.#files.read(path);
   }
 
   /** Creates missing parents, in the same commit. */
-  async writeFile(path: string, content: string | Uint8Array): Promise<void> {
-    const at = this.#resolve(path);
+  writeFile(path: string, content: string | Uint8Array): Promise<void> {
     const call = toolCall.getStore();
-    const expected = call?.kind === "edit" ? call.read : undefined;
-    await this.#commit(`${expected ? "edit" : "write"} ${at}`, async (files) => {
-      if (expected && Buffer.compare(expected, await files.readFileBuffer(at)) !== 0) {
-        throw new FsError("ESTALE", `'${at}' changed during the edit, which was not made; read it again`, { path: at });
-      }
-      await files.writeFile(at, content);
-    });
+    return this.#files.write(path, content, call?.kind === "edit" ? call.read : undefined);
   }
 
-  async stat(path: string): Promise<DriverStat> {
-    const at = this.#resolve(path);
-    const files = await this.#files();
-    const { isFile, isDirectory, size, mtime } = await files.stat(at);
-    const { isSymbolicLink } = await files.lstat(at);
-    return { isFile, isDirectory, isSymbolicLink, size, mtime };
+  stat(path: string): Promise<DriverStat> {
+    return this.#files.stat(path);
   }
 
-  async readdir(path: string): Promise<string[]> {
-    return (await this.#files()).readdir(this.#resolve(path));
+  readdir(path: string): Promise<string[]> {
+    return this.#files.readdir(path);
   }
 
   /** Rejects if the store fails, since `false` would tell Flue that there is no AGENTS.md. */
-  async exists(path: string): Promise<boolean> {
-    const files = await this.#files();
-    const look = async (): Promise<boolean> => files.exists(this.#resolve(path));
-    return (await unlessPathError(look())) ?? false;
+  exists(path: string): Promise<boolean> {
+    return this.#files.exists(path);
   }
 
-  async mkdir(path: string, options?: { recursive?: boolean }): Promise<void> {
-    const at = this.#resolve(path);
-    await this.#commit(`mkdir ${at}`, (files) => files.mkdir(at, options));
+  mkdir(path: string, options?: { recursive?: boolean }): Promise<void> {
+    return this.#files.mkdir(path, options);
   }
 
-  async rm(path: string, options?: { recursive?: boolean; force?: boolean }): Promise<void> {
-    const at = this.#resolve(path);
-    await this.#commit(`rm ${at}`, async (files) => {
-      // just-bash's `rm` takes an empty folder; Flue's, like Node's, does not.
-      const isFolder = (await unlessPathError(files.lstat(at)))?.isDirectory;
-      if (isFolder && !options?.recursive) throw pathError("EISDIR", "rm", at);
-      await files.rm(at, options);
-    });
+  rm(path: string, options?: { recursive?: boolean; force?: boolean }): Promise<void> {
+    return this.#files.rm(path, options);
   }
 
-  /** As `AcceleratedJustBashShell`'s. */
+  /** As `WorkspaceShell`'s. */
   async exec(command: string, options: DriverExecOptions = {}): Promise<ExecResult> {
-    checkExec(command, options);
-    const { cwd, env, stdin, signal, timeout } = options;
+    checkExec(command, options, { ...EXEC_OPTIONS, timeout: amount });
+    const { timeout } = options;
     const timeoutMs = options.timeoutMs ?? (typeof timeout === "number" ? timeout * 1000 : timeout);
     const kind = toolCall.getStore()?.kind;
+    const search = this.#shell.searchFs && asSearch(command, options);
+    if (search) {
+      const cwd = resolvePath(this.#shell.cwd, options.cwd ?? ".");
+      return answerSearch(search, this.#files, { cwd, timeoutMs, signal: options.signal });
+    }
     const output =
       kind === "bash"
         ? { ...SHOWN, maxBytes: Math.min(SHOWN.maxBytes, this.#maxBytes ?? Infinity) }
         : { maxBytes: kind === "search" ? undefined : this.#maxBytes };
+    const tags = this.#tags();
     // A custom command may use a driver itself, and is no part of the tool's call.
     const { stdout, stderr, exitCode, failure } = await toolCall.run(undefined, () =>
-      this.#runner.run(command, { cwd, env, stdin, signal, timeoutMs, output }),
+      this.#shell.run(command, { ...pick(options, EXEC_OPTIONS), timeoutMs, output, tags }),
     );
     if (failure && kind === "search") throw failure;
     return { stdout, stderr, exitCode };
   }
 
-  #resolve(path: string): string {
-    checkText(path, "the path");
-    if (path === "") throw pathError("ENOENT", "open", path);
-    return resolvePath(this.#runner.cwd, path);
+  /** For the bash tool's description: what this shell is, has and lacks. */
+  describe(): string {
+    return this.#shell.describe();
   }
 
-  async #commit(label: string, change: (files: ShellFs) => Promise<void>): Promise<void> {
-    const attempt = (): Promise<void> => this.#filesystem.batch(async (fs) => change(await this.#files(fs)), { label });
-    try {
-      await attempt();
-    } catch (error) {
-      if (!hasCode(error, "ESTALE")) throw error;
-      // Another server had a turn. The one write was not saved, and `change` looks again at what it depends on.
-      await attempt();
-    }
+  /** What a command calls `path`. Under the provider `local` that is its place in the checkout, which this does not make. */
+  async commandPath(path: string): Promise<string> {
+    return this.#shell.commandPath(this.#files.resolve(path));
   }
 
-  async #files(filesystem: S3CachedFs = this.#filesystem): Promise<ShellFs> {
-    const workspace = new WorkspaceFiles(filesystem);
-    workspace.imply(this.#runner.cwd);
-    return new ShellFs(workspace, new Gate(), await this.#runner.scratch());
+  #tags(): Tags | undefined {
+    if (this.#turn === undefined) return undefined;
+    const call = toolCall.getStore();
+    const id = call && "id" in call && typeof call.id === "string" ? call.id : undefined;
+    return { ...(id !== undefined && { toolCall: id.slice(0, ID_CHARS).toWellFormed() }), turn: this.#turn };
   }
+}
+
+/** In a factory of the application's own, Flue's grep and glob tools are known only by what they send. */
+function asSearch(command: string, { signal, timeoutMs }: DriverExecOptions): SearchCommand | undefined {
+  const kind = toolCall.getStore()?.kind;
+  const search = kind === "bash" ? undefined : parseSearchCommand(command);
+  if (search?.tool !== "probe" || kind === "search") return search;
+  return timeoutMs === PROBE_MS && !signal ? search : undefined;
 }

@@ -1,21 +1,25 @@
+import { randomUUID } from "node:crypto";
 import type { SandboxFactory, SandboxToolFactory } from "@flue/runtime";
 import { FsError } from "../src/errors.ts";
-import { baseCwd, loadBash } from "../src/shell/command-runner.ts";
-import { unlessPathError } from "../src/shell/fs/layer.ts";
-import { internals } from "../src/workspace/internals.ts";
+import { unlessPathError } from "../src/exec/just-bash/fs/layer.ts";
+import { baseCwd } from "../src/exec/options.ts";
+import { loadProvider } from "../src/exec/providers.ts";
+import { WorkspaceShell } from "../src/exec/shell.ts";
+import { pick } from "../src/options.ts";
+import { commandAccess } from "../src/workspace/commands.ts";
 import type { S3CachedFs } from "../src/workspace/s3-cached-fs.ts";
 import { AcceleratedFlueSandboxApi } from "./driver.ts";
 import { exportsTools, loadedFlue, loadFlue } from "./flue-runtime.ts";
-import { type AcceleratedFsSandboxOptions, checkOptions, mountRequest } from "./options.ts";
-import { registry } from "./registry.ts";
+import { type AcceleratedFsSandboxOptions, checkOptions, FOR_SHELL, mountConfig } from "./options.ts";
+import { closeAdopted, Drain, managerFor, registry } from "./registry.ts";
 import { type Admit, buildSandbox } from "./sandbox.ts";
-import { Scope } from "./scope.ts";
-import type { HandleSource } from "./shared-mount.ts";
 import { standardTools } from "./tools.ts";
 
 export type AcceleratedFsSandbox = SandboxFactory & {
   /** The application's way to the agent's files and history. `id` is needed where `mount` is a function. */
   filesystem(id?: string): Promise<S3CachedFs>;
+  /** The application's shell on the agent's workspace, in the same sandbox as the agent's own commands. */
+  shell(id?: string): Promise<WorkspaceShell>;
   /** Removes the agent's workspace for good. */
   destroy(id?: string): Promise<void>;
   /** Waits for running calls, then closes the mounts that this factory has used. Safe to repeat. */
@@ -26,71 +30,76 @@ export type AcceleratedFsSandbox = SandboxFactory & {
 export function acceleratedFsSandbox(given: AcceleratedFsSandboxOptions): AcceleratedFsSandbox {
   checkOptions(given);
   const options = { ...given };
-  const { filesystem: supplied, closeOnClose = !supplied } = options;
+  const { filesystem: supplied, closeOnClose = !supplied, managerConfig } = options;
   const cwd = baseCwd(options);
-  const calls = new Scope();
+  const drain = new Drain();
 
-  const track = <T>(call: Promise<T>): Promise<T> => calls.track(registry.calls.track(call));
-  const untilClosed = (): AbortSignal[] => [calls.signal, registry.calls.signal];
+  const track = <T>(call: () => Promise<T>): Promise<T> => drain.calls.track(() => registry.drain.calls.track(call));
 
-  async function open(id: string | undefined): Promise<HandleSource> {
-    if (supplied) {
-      if (closeOnClose) registry.adopt(supplied);
-      return () => supplied;
-    }
-    const request = await mountRequest(options, id);
-    const shared = await registry.find(request);
-    shared.users.add(calls);
-    return shared.open(request);
+  /** Throws once this factory, or every one, has been closed after now. */
+  function untilClosed(): () => void {
+    const signals = supplied && !closeOnClose ? [] : [drain.signal, registry.drain.signal];
+    return () => {
+      for (const signal of signals) signal.throwIfAborted();
+    };
+  }
+
+  async function open(id: string | undefined, admit?: () => void): Promise<S3CachedFs> {
+    if (supplied && closeOnClose) registry.adopted.add(supplied);
+    const config = supplied ? undefined : await mountConfig(options, id);
+    const filesystem = config
+      ? await managerFor(managerConfig).mountFor(drain, config, admit)
+      : (supplied as S3CachedFs);
+    // Another server may have had the last turn. A handle that has just been mounted sees to that itself.
+    if (supplied) await commandAccess(filesystem).catchUp();
+    await prepare(filesystem, cwd, config?.lease === "lazy");
+    return filesystem;
   }
 
   const createSandbox: SandboxFactory["createSandbox"] = async ({ id }) => {
     // First, so that a missing peer leaves no lease behind.
-    const [flue, Bash] = await Promise.all([loadFlue(), loadBash(options)]);
-    const filesystem = (await open(id))();
-    await prepare(filesystem, cwd);
+    const [flue] = await Promise.all([loadFlue(), loadProvider(options)]);
+    const filesystem = await open(id);
     // The sandbox is checked where a call comes in, so that a close lets a running one go on to its end.
-    const signals = supplied && !closeOnClose ? [] : untilClosed();
+    const throwIfClosed = untilClosed();
     const admit: Admit = async (call) => {
-      for (const signal of signals) signal.throwIfAborted();
-      return track(call());
+      throwIfClosed();
+      return track(call);
     };
-    return buildSandbox(flue, new AcceleratedFlueSandboxApi({ ...options, Bash, filesystem }), cwd, admit);
+    // Flue asks for a sandbox once for each message.
+    const driver = new AcceleratedFlueSandboxApi({ ...pick(options, FOR_SHELL), filesystem }, randomUUID());
+    return buildSandbox(flue, driver, admit);
   };
 
   async function filesystem(id: string | undefined): Promise<S3CachedFs> {
-    const handle = await open(id);
-    await prepare(handle(), cwd);
-    return handle(...untilClosed());
+    let throwIfClosed: (() => void) | undefined;
+    const handle = await open(id, () => throwIfClosed?.());
+    throwIfClosed = untilClosed();
+    return handle;
   }
 
-  async function destroy(id: string | undefined): Promise<void> {
-    const request = await mountRequest(options, id);
-    await (await registry.find(request)).destroy(request);
+  async function shell(id: string | undefined): Promise<WorkspaceShell> {
+    await loadProvider(options);
+    return new WorkspaceShell({ ...pick(options, FOR_SHELL), filesystem: await filesystem(id) });
   }
 
   return {
-    createSandbox: (agent) => track(createSandbox(agent)),
-    createSessionEnv: (agent) => track(createSandbox(agent)),
+    createSandbox: (agent) => track(() => createSandbox(agent)),
+    createSessionEnv: (agent) => track(() => createSandbox(agent)),
     // Flue reads it once the sandbox exists. Where it is absent, Flue uses its own tools.
     get tools() {
       const flue = loadedFlue();
       return flue && !exportsTools(flue) ? undefined : tools;
     },
-    filesystem: (id) => track(filesystem(id)),
-    destroy: (id) => track(destroy(id)),
+    filesystem: (id) => track(() => filesystem(id)),
+    shell: (id) => track(() => shell(id)),
+    destroy: (id) => track(async () => managerFor(managerConfig).destroy(await mountConfig(options, id))),
     async close() {
-      if (!closeOnClose) return calls.drain();
-      calls.revoke("the sandbox has been closed");
-      await calls.drain();
-      await (supplied ? registry.closeAdopted(supplied) : registry.closeUsedBy(calls));
+      if (!closeOnClose) return drain.calls.drain();
+      await drain.close("the sandbox has been closed");
+      await (supplied ? closeAdopted(supplied) : managerFor(managerConfig).release(drain));
     },
   };
-}
-
-/** For an application's shutdown path: waits for running calls, then closes the mounts of every factory. */
-export function closeAllSandboxes(): Promise<void> {
-  return registry.closeAll();
 }
 
 const tools: SandboxToolFactory = (sandbox) => {
@@ -99,11 +108,9 @@ const tools: SandboxToolFactory = (sandbox) => {
   throw new FsError("EINVAL", "tools needs Flue 2 or later, and a sandbox from createSandbox");
 };
 
-/** Another server may have had the last turn, and Flue never creates its cwd. */
-async function prepare(filesystem: S3CachedFs, cwd: string): Promise<void> {
-  const { catchUp, readonly } = filesystem[internals];
-  await catchUp();
-  if (readonly || (await filesystem.exists(cwd))) return;
+/** Flue never creates its cwd. A lazy mount shows it as an empty folder until it is used. */
+async function prepare(filesystem: S3CachedFs, cwd: string, lazy: boolean): Promise<void> {
+  if ((await filesystem.exists(cwd)) || lazy || commandAccess(filesystem).policy().readonly) return;
   // An agent that has put something else in its place must still be able to take the next message.
   await unlessPathError(filesystem.mkdir(cwd, { recursive: true }));
 }

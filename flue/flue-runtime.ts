@@ -1,4 +1,4 @@
-import { importPeer } from "../src/shell/import-peer.ts";
+import { importPeer } from "../src/import-peer.ts";
 
 /** Typed as the newest version has it. Check before using what an earlier one lacks. */
 export type FlueRuntime = typeof import("@flue/runtime");

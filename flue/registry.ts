@@ -1,62 +1,59 @@
-import { mountIdentity } from "../src/workspace/mount-config.ts";
+import { resolve } from "node:path";
+import { FsError } from "../src/errors.ts";
+import { allClosed, InFlightCalls } from "../src/workspace/in-flight-calls.ts";
+import { S3CachedFsManager } from "../src/workspace/manager.ts";
 import type { S3CachedFs } from "../src/workspace/s3-cached-fs.ts";
-import type { MountRequest } from "./held-mount.ts";
-import { ManagerPool, managerKey } from "./manager-pool.ts";
-import { allClosed, Scope } from "./scope.ts";
-import { SharedMount } from "./shared-mount.ts";
+import type { ManagerConfig } from "../src/workspace/types.ts";
 
-/** The mounts of a process. They cannot live in a factory, which Flue builds again on every render. */
-class Registry {
-  /** Of all factories together. */
-  readonly calls: Scope = new Scope();
-  readonly #managers = new ManagerPool();
-  readonly #open = new Set<SharedMount>();
-  /** A closed mount is remembered only while someone has a handle that could reopen it. */
-  readonly #known = new Map<string, WeakRef<SharedMount>>();
-  readonly #forget = new FinalizationRegistry<string>((key) => {
-    if (!this.#known.get(key)?.deref()) this.#known.delete(key);
-  });
-  readonly #adopted = new Set<S3CachedFs>();
+/** The calls that a close waits for, and the sandboxes and handles that it ends. It can be used again afterwards. */
+export class Drain {
+  readonly calls: InFlightCalls = new InFlightCalls();
+  #handedOut = new AbortController();
 
-  async find(request: MountRequest): Promise<SharedMount> {
-    const key = `${managerKey(request.manager)} ${await mountIdentity(request.mount)}`;
-    let shared = this.#known.get(key)?.deref();
-    if (!shared) {
-      shared = new SharedMount(request, this.#managers, this.#open);
-      this.#known.set(key, new WeakRef(shared));
-      this.#forget.register(shared, key);
-    }
-    return shared;
+  /** For what is handed out now: aborts, with `EBADF` as its reason, at the next `close`. */
+  get signal(): AbortSignal {
+    return this.#handedOut.signal;
   }
 
-  async closeUsedBy(user: object): Promise<void> {
-    await allClosed([...this.#open].filter(({ users }) => users.has(user)).map((shared) => shared.close()));
-  }
-
-  /** Takes on a filesystem that the application mounted and left to a factory to close. */
-  adopt(filesystem: S3CachedFs): void {
-    this.#adopted.add(filesystem);
-  }
-
-  async closeAdopted(filesystem: S3CachedFs): Promise<void> {
-    try {
-      await filesystem.close();
-    } finally {
-      this.#adopted.delete(filesystem);
-    }
-  }
-
-  async closeAll(): Promise<void> {
-    this.calls.revoke("all sandboxes have been closed");
-    await this.calls.drain();
-    const shared = [...this.#open].map((mount) => mount.close());
-    await allClosed([...shared, ...[...this.#adopted].map((filesystem) => this.closeAdopted(filesystem))]);
+  close(reason: string): Promise<void> {
+    this.#handedOut.abort(new FsError("EBADF", reason));
+    this.#handedOut = new AbortController();
+    return this.calls.drain();
   }
 }
 
-const KEY: unique symbol = Symbol.for("s3-bun-cached-fs.flue.registry.1");
-const shelf = globalThis as { [KEY]?: Registry };
-shelf[KEY] ??= new Registry();
+interface Registry {
+  managers: Map<string, S3CachedFsManager>;
+  /** Those that the application mounted, and left to a factory to close. */
+  adopted: Set<S3CachedFs>;
+  /** Of all factories together. */
+  drain: Drain;
+}
 
-/** On `globalThis`, so that it also outlives a reload of this module. */
+const KEY: unique symbol = Symbol.for("s3-bun-cached-fs.flue.registry.2");
+const shelf = globalThis as { [KEY]?: Registry };
+shelf[KEY] ??= { managers: new Map(), adopted: new Set(), drain: new Drain() };
+
+/** On `globalThis`, since Flue builds a factory again on every render, and `vite dev` reloads this module. */
 export const registry: Registry = shelf[KEY];
+
+export function managerFor(config: ManagerConfig = {}): S3CachedFsManager {
+  const entries = Object.entries(config).filter(([, value]) => value !== undefined);
+  const key = JSON.stringify(
+    entries.map(([name, value]) => [name, name.endsWith("Root") ? resolve(value) : value]).sort(),
+  );
+  const manager = registry.managers.get(key) ?? new S3CachedFsManager(config);
+  registry.managers.set(key, manager);
+  return manager;
+}
+
+export function closeAdopted(filesystem: S3CachedFs): Promise<void> {
+  return filesystem.close().finally(() => registry.adopted.delete(filesystem));
+}
+
+/** For an application's shutdown path: waits for running calls, then closes the mounts of every factory. */
+export async function closeAllSandboxes(): Promise<void> {
+  await registry.drain.close("all sandboxes have been closed");
+  const released = [...registry.managers.values()].map((manager) => manager.release());
+  await allClosed([...released, ...[...registry.adopted].map(closeAdopted)]);
+}

@@ -1,6 +1,6 @@
 import type { Sandbox, SandboxToolFactory } from "@flue/runtime";
 import type { FlueRuntime } from "./flue-runtime.ts";
-import { toolCall } from "./tool-call.ts";
+import { type ToolCall, toolCall } from "./tool-call.ts";
 
 type Tool = ReturnType<SandboxToolFactory>[number];
 
@@ -9,8 +9,9 @@ export function standardTools(flue: FlueRuntime, sandbox: Sandbox): Tool[] {
   const forSearch: Sandbox = { ...sandbox, exec: (command, options) => search(sandbox, command, options) };
   return [
     flue.createReadTool(sandbox),
-    flue.createWriteTool(sandbox),
-    editTool(flue, sandbox),
+    // Both are built on the same object, by which Flue finds the locks that they share.
+    announced(flue.createWriteTool(sandbox), "write"),
+    announced(flue.createEditTool(sandbox), "edit"),
     bashTool(flue, sandbox),
     flue.createGrepTool(forSearch),
     flue.createGlobTool(forSearch),
@@ -25,22 +26,29 @@ export async function search(sandbox: Sandbox, ...call: Parameters<Sandbox["exec
   throw new Error(`The search failed with exit code ${exitCode}: ${stderr.trim()}`);
 }
 
-function editTool(flue: FlueRuntime, sandbox: Sandbox): Tool {
-  // Built on the same object as the write tool, by which Flue finds the locks that the two share.
-  const tool: Tool = flue.createEditTool(sandbox);
-  return { ...tool, execute: (...call) => toolCall.run({ kind: "edit" }, () => tool.execute(...call)) };
+function announced(tool: Tool, kind: "write" | "edit"): Tool {
+  return { ...tool, execute: (id, ...rest) => toolCall.run({ kind, id }, () => tool.execute(id, ...rest)) };
 }
 
 function bashTool(flue: FlueRuntime, sandbox: Sandbox): Tool {
+  const tool = flue.createBashTool(sandbox);
   return {
-    ...flue.createBashTool(sandbox),
+    ...tool,
+    description: `${tool.description} ${describeShell(sandbox)}`.trim(),
     execute(id, params, signal) {
       // Given the timeout, Flue would answer at the deadline itself, before the command's writes are durable.
       const { command, timeout } = params as { command: string; timeout?: number };
       const timeoutMs = typeof timeout === "number" ? timeout * 1000 : undefined;
       const exec: Sandbox["exec"] = (text, options) =>
-        toolCall.run({ kind: "bash" }, () => sandbox.exec(text, { ...options, timeoutMs }));
+        toolCall.run({ kind: "bash", id }, () => sandbox.exec(text, { ...options, timeoutMs }));
       return flue.createBashTool({ ...sandbox, exec }).execute(id, { command }, signal);
     },
   };
+}
+
+/** Asked of the sandbox, since one factory serves many tenants, and through a method, since Flue may have wrapped it. */
+function describeShell(sandbox: Sandbox): string {
+  const call: ToolCall = { kind: "describe" };
+  toolCall.run(call, () => sandbox.exists(".")).catch(() => {});
+  return call.description ?? "";
 }

@@ -30,12 +30,19 @@ const BRAND = Symbol.for("s3-bun-cached-fs.FsError");
 export class FsError extends Error {
   override readonly name: string = "FsError";
   readonly code: FsErrorCode;
+  /** What went wrong. The message is the code, this, and the cure. */
+  readonly reason: string;
+  /** What to do about it, where that is known. */
+  readonly cure?: string;
   readonly path?: string;
 
-  constructor(code: FsErrorCode, message: string, details: { path?: string; cause?: unknown } = {}) {
-    super(`${code}: ${message}`, details.cause === undefined ? undefined : { cause: details.cause });
+  constructor(code: FsErrorCode, reason: string, details: { cure?: string; path?: string; cause?: unknown } = {}) {
+    const { cure, path, cause } = details;
+    super(`${code}: ${reason}${cure ? `; ${cure}` : ""}`, cause === undefined ? undefined : { cause });
     this.code = code;
-    if (details.path !== undefined) this.path = details.path;
+    this.reason = reason;
+    if (cure !== undefined) this.cure = cure;
+    if (path !== undefined) this.path = path;
   }
 
   static {
@@ -62,7 +69,12 @@ export function pathError(
 }
 
 export function damaged(key: string, fault: string, cause?: unknown): FsError {
-  return new FsError("EBADMSG", `the object '${key}' ${fault}; run check to see what this affects`, { cause });
+  return new FsError("EBADMSG", `the object '${key}' ${fault}`, { cure: "run check to see what this affects", cause });
+}
+
+/** The same failure, told from further up: `context` goes before its reason. */
+export function inContext(context: string, error: FsError, path: string | undefined = error.path): FsError {
+  return new FsError(error.code, `${context}: ${error.reason}`, { cure: error.cure, path, cause: error.cause });
 }
 
 export function hasCode(error: unknown, ...codes: FsErrorCode[]): error is FsError {

@@ -10,7 +10,13 @@ export const LIMITS = {
   readFileBytes: 2 * GiB - 1,
   /** Just under Node's longest string, so that both runtimes refuse the same files. */
   textBytes: 500 * MiB,
+  /** A larger file that a program leaves is most likely sparse, and would take hours to read. */
+  scannedFileBytes: 128 * GiB,
   labelBytes: 64 * KiB,
+  tags: 32,
+  tagBytes: 4 * KiB,
+  /** A larger file is not merged by line. */
+  mergedTextBytes: 32 * MiB,
   mountNameBytes: 4 * KiB,
   snapshotNameBytes: 255,
   prefixBytes: 900,
@@ -26,6 +32,8 @@ export interface Tuning {
   checkpointRecords: number;
   checkpointBytes: number;
   retainedCheckpoints: number;
+  /** From this many entries on, a checkpoint is built in a thread. */
+  threadEntries: number;
 }
 
 export const DEFAULT_TUNING: Tuning = {
@@ -34,4 +42,5 @@ export const DEFAULT_TUNING: Tuning = {
   checkpointRecords: 100,
   checkpointBytes: 32 * MiB,
   retainedCheckpoints: 32,
+  threadEntries: 75_000,
 };

@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { outsideSpans } from "./telemetry.ts";
 
 /** Time and chance. Injected, so that a seeded simulation replays exactly. */
 export interface Runtime {
@@ -19,7 +20,7 @@ export const systemRuntime: Runtime = {
   random: () => Math.random(),
   id: () => randomBytes(16).toString("hex"),
   after(ms, task, options) {
-    const timer = setTimeout(task, Math.min(ms, LONGEST_TIMER_MS));
+    const timer = setTimeout(options?.background ? () => outsideSpans(task) : task, Math.min(ms, LONGEST_TIMER_MS));
     if (options?.background) timer.unref();
     return () => clearTimeout(timer);
   },

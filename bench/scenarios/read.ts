@@ -19,8 +19,14 @@ const COMMANDS = {
 /** What Flue's grep tool sends. Plain just-bash rejects its `-H`. */
 const grepTool = (word: string, flags = "-rnH"): string => `grep ${flags} -E -- '${word}' '.'`;
 
-/** GNU grep starts names with `./` here, and just-bash's does not. */
-const digest = (output: string): string => hash("sha1", output.replace(/^\.\//gm, "").split("\n").sort().join("\n"));
+/** As GNU's tools do, ours start names with `./` here and line up wc's columns. just-bash's do neither. */
+function digest(output: string): string {
+  const lines = output
+    .replace(/^(?:\.\/| +)/gm, "")
+    .replace(/ +/g, " ")
+    .split("\n");
+  return hash("sha1", lines.sort().join("\n"));
+}
 
 function entrant(shell: Shell, command: string): Entrant {
   let output = "";
@@ -36,12 +42,12 @@ function entrants(shells: Record<string, Shell>, command: string): Record<string
   return Object.fromEntries(Object.entries(shells).map(([name, shell]) => [name, entrant(shell, command)]));
 }
 
-function coldGrep(prefix: string, word: string): Entrant {
+function coldGrep(prefix: string, word: string, lease?: "lazy"): Entrant {
   let fs: S3CachedFs;
   let output = "";
   return {
     async run() {
-      fs = await mountCold(prefix);
+      fs = await mountCold(prefix, { lease });
       output = await ourShell(fs)(grepTool(word));
     },
     async after() {
@@ -82,6 +88,12 @@ async function* readTree(data: Tree): AsyncIterable<Row> {
 
   const memory = entrant(rivals.memory as Shell, grepTool(data.rareWord, "-rn"));
   yield* row("cold grep tool", { ours: coldGrep(prefix, data.rareWord), memory }, { atMost: 1 });
+  if (data.name === "rxjs")
+    yield* row(
+      "cold grep tool, lazy lease",
+      { ours: coldGrep(prefix, data.rareWord, "lazy"), memory },
+      { atMost: 1.5 },
+    );
 
   // The other contenders take their time, and a lease that lapsed meanwhile would add a request to each command.
   const fs = await mountCold(prefix, { leaseMs: 600_000 });
@@ -89,7 +101,9 @@ async function* readTree(data: Tree): AsyncIterable<Row> {
   await ours(grepTool(data.rareWord));
   yield* row("warm grep tool", { ours: entrant(ours, grepTool(data.rareWord)), ...plainGrep }, { atLeast: 8 });
   if (data.name === "rxjs") {
-    yield* row("warm rg", entrants({ ours, memory: rivals.memory as Shell }, `rg ${data.rareWord} .`), { atLeast: 1 });
+    yield* row("warm rg", entrants({ ours, memory: rivals.memory as Shell }, `rg -n ${data.rareWord} .`), {
+      atLeast: 1,
+    });
   }
   for (const [name, command] of Object.entries(COMMANDS)) {
     // These take just-bash most of a minute there, on any filesystem.

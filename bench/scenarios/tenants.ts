@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import { acceleratedFsSandbox } from "../../flue/index.ts";
 import { tempDir } from "../../test/support/temp.ts";
+import { residentMegabytes } from "../process.ts";
 import type { Row } from "../results.ts";
 import { settings } from "../settings.ts";
 
@@ -11,11 +12,6 @@ const TENANTS = 100;
 const IDLE_MS = 10_000;
 
 const openFiles = (): number => readdirSync("/dev/fd").length;
-
-function residentMegabytes(): number {
-  globalThis.gc?.();
-  return process.memoryUsage.rss() / 1e6;
-}
 
 export async function* tenants(): AsyncIterable<Row> {
   const run = randomUUID();

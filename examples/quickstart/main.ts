@@ -1,3 +1,4 @@
+import { dirname } from "node:path";
 import { AgentRunError, init, observe, useModel, useSandbox } from "@flue/runtime";
 import { start } from "@flue/runtime/node";
 import { Command, Option } from "commander";
@@ -15,16 +16,27 @@ const program = new Command("npm start --")
   .option("--prefix <prefix>", "where in the bucket or folder")
   .option("--endpoint <url>", "an S3-compatible server, such as MinIO")
   .option("--model <provider/model>", "a real model, with its key in the environment", SCRIPTED_MODEL)
+  .addOption(
+    new Option("--provider <name>", "with bubblewrap or local, it runs a real test and git").env("S3CFS_PROVIDER"),
+  )
   .parse();
 
-const { directory, bucket, prefix, endpoint, model } = program.opts();
+const { directory, bucket, prefix, endpoint, model, provider } = program.opts();
 const message = program.args.join(" ") || "Add a note about this run to the journal.";
 const mount = { ...(bucket === undefined ? { directory } : { bucket }), prefix, endpoint };
 
+// A sandbox shows the programs under /usr. The Node that runs this may lie elsewhere.
+const expose = process.execPath.startsWith("/usr/") ? [] : [dirname(dirname(process.execPath))];
+const hasRealPrograms = Boolean(provider) && provider.toLowerCase() !== "just-bash";
+const options = { mount, provider: hasRealPrograms ? { type: provider, expose } : "just-bash" };
+
 function Journalist(): string {
   useModel(model);
-  useSandbox(acceleratedFsSandbox({ mount }));
-  return "You keep a journal: one file a run in notes/, gathered in journal.md. Look at what is there before you add to it.";
+  useSandbox(acceleratedFsSandbox(options));
+  return (
+    "You keep a journal: one file a run in notes/, gathered in journal.md. Look at what is there before you add to it." +
+    (hasRealPrograms ? " Then check it with `node --test`, and commit it with git." : "")
+  );
 }
 
 observe((event) => {
@@ -36,10 +48,10 @@ observe((event) => {
 
 const flue = await start({
   agents: [Journalist],
-  providers: model === SCRIPTED_MODEL ? [scriptedModel(message)] : undefined,
+  providers: model === SCRIPTED_MODEL ? [scriptedModel(message, hasRealPrograms)] : undefined,
 });
 try {
-  const files = await acceleratedFsSandbox({ mount }).filesystem();
+  const files = await acceleratedFsSandbox(options).filesystem();
   console.log(`Files in the workspace in ${bucket ?? directory}: ${files.stats().files}\n`);
   const agent = init(Journalist, { id: "quickstart" });
   const reply = await agent.read(await agent.dispatch(message));

@@ -5,32 +5,25 @@ import type { Runtime } from "../runtime.ts";
 import type { ObjectStore } from "../store/object-store.ts";
 import { type Block, decodeBlock, isIntact } from "./block.ts";
 import type { Cache, Keep } from "./cache.ts";
-
-/** Blocks that were written around `block`, nearest first. */
-export type Neighbours = (block: Block) => { after: Block[]; before: Block[] };
+import { type Hint, ReadAhead } from "./read-ahead.ts";
 
 const PARALLEL_GETS = 32;
 const LARGEST_GET = 8 * MiB;
 /** Fetching this much that nobody asked for costs less than another request. */
 const BRIDGED_GAP = 256 * KiB;
-const FIRST_WINDOW = MiB;
-const LARGEST_WINDOW = 16 * MiB;
-/** Misses this close together are one scan, and each one widens the window. */
-const SCAN_PAUSE_MS = 2000;
 
 /** Gets blocks from memory, the disk or the store, in few large requests, and checks every one. */
 export class BlockReader {
   readonly #store: ObjectStore;
   readonly #cache: Cache;
-  readonly #runtime: Runtime;
+  readonly #readAhead: ReadAhead;
   readonly #limit = pLimit(PARALLEL_GETS);
   readonly #fetching = new Map<string, Promise<Uint8Array>>();
-  #scan = { misses: 0, at: 0 };
 
   constructor(store: ObjectStore, cache: Cache, runtime: Runtime) {
     this.#store = store;
     this.#cache = cache;
-    this.#runtime = runtime;
+    this.#readAhead = new ReadAhead(cache, runtime, ({ id }) => this.#fetching.has(id));
   }
 
   /** How much of a long read to ask for at once. */
@@ -40,38 +33,39 @@ export class BlockReader {
 
   /** The block's bytes if they are in memory. Callers must not change them. */
   peek(block: Block): Uint8Array | undefined {
+    this.#readAhead.noteRead(block);
     const entry = this.#cache.inMemory(block);
     if (!entry) return undefined;
-    this.#cache.hits++;
+    this.#cache.noteReads("memory");
     return entry.decoded ? entry.bytes : this.#decode(block, entry.bytes, "memory");
   }
 
-  /** The bytes of `blocks`, by id. With `neighbours` a miss reads ahead. */
-  async read(blocks: Block[], keep: Keep, neighbours?: Neighbours): Promise<Map<string, Uint8Array>> {
+  /** The bytes of `blocks`, by id. With a `hint` a miss may read ahead. */
+  async read(blocks: Block[], keep: Keep, hint?: Hint): Promise<Map<string, Uint8Array>> {
     const found = new Map<string, Uint8Array>();
-    let missing: Block[] = [];
+
     await Promise.all(
       blocks.map(async (block) => {
         let raw = this.peek(block);
         if (!raw && !this.#fetching.has(block.id)) {
           const stored = await this.#cache.blockOnDisk(block);
-          if (stored) this.#cache.hits++;
+          if (stored) this.#cache.noteReads("disk");
           raw = stored && this.#decode(block, stored, keep);
         }
         if (raw) found.set(block.id, raw);
-        else missing.push(block);
       }),
     );
     // Another read may have brought them in while this one was asking the disk.
-    missing = missing.filter((block) => {
+    const missing = blocks.filter((block) => {
+      if (found.has(block.id)) return false;
       const raw = this.peek(block);
       if (raw) found.set(block.id, raw);
       return !raw;
     });
 
     const unasked = missing.filter((block) => !this.#fetching.has(block.id));
-    this.#cache.misses += missing.length;
-    const ahead = unasked[0] && neighbours ? this.#ahead(unasked[0], neighbours) : [];
+    this.#cache.noteReads("store", missing.length);
+    const ahead = unasked.length > 0 && hint ? this.#readAhead.choose(unasked, hint) : [];
     for (const run of runs([...unasked, ...ahead])) this.#fetch(run, keep);
     await Promise.all(
       missing.map(async (block) => {
@@ -87,30 +81,6 @@ export class BlockReader {
     const raw = decodeBlock(block, stored);
     if (keep === "memory") this.#cache.keepInMemory(block, raw, true);
     return raw;
-  }
-
-  #ahead(missed: Block, neighbours: Neighbours): Block[] {
-    const now = this.#runtime.now();
-    const misses = now - this.#scan.at < SCAN_PAUSE_MS ? this.#scan.misses + 1 : 0;
-    this.#scan = { misses, at: now };
-    const window = Math.min(FIRST_WINDOW * 4 ** misses, LARGEST_WINDOW, this.#cache.roomInMemory);
-    // A lone read stays in its own object; a scan spreads to those around it.
-    const objectLimit = Math.min(4 ** misses, PARALLEL_GETS);
-
-    const { after, before } = neighbours(missed);
-    const objects = new Set([missed.key]);
-    const chosen: Block[] = [];
-    let bytes = 0;
-    for (const side of [after, before]) {
-      for (const block of side) {
-        if (this.#fetching.has(block.id) || this.#cache.hasBlock(block)) continue;
-        if (bytes + block.stored > window || (!objects.has(block.key) && objects.size >= objectLimit)) break;
-        objects.add(block.key);
-        chosen.push(block);
-        bytes += block.stored;
-      }
-    }
-    return chosen;
   }
 
   #fetch(run: Run, keep: Keep): void {

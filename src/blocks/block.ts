@@ -4,9 +4,11 @@ import { damaged } from "../errors.ts";
 import { KiB, MiB } from "../limits.ts";
 
 /** Where one workspace's objects lie: in the store, and in the cache. */
-export interface Home {
+export interface KeySpace {
   root: string;
   scope: string;
+  /** What tells the object `name` from an earlier one of that name, in the cache. */
+  versionOf(name: string): string;
 }
 
 /** A block's place in its object. It is compressed if `stored` is less than `raw`; `crc` covers the stored bytes. */
@@ -55,14 +57,14 @@ const QUICK_BYTES = 64 * KiB;
 const SAMPLE_BYTES = 2 * KiB;
 const compressOffThread = promisify(zstdCompress);
 
-export function blockAt(home: Home, name: string, { offset, stored, raw, crc }: BlockSpan, row = 0): Block {
-  const id = `${home.scope}/${name}@${offset}+${stored}:${crc}`;
-  return { key: home.root + name, scope: home.scope, id, row, offset, stored, raw, crc };
+export function blockAt(keySpace: KeySpace, name: string, { offset, stored, raw, crc }: BlockSpan, row = 0): Block {
+  const id = `${keySpace.scope}/${name}${keySpace.versionOf(name)}@${offset}+${stored}:${crc}`;
+  return { key: keySpace.root + name, scope: keySpace.scope, id, row, offset, stored, raw, crc };
 }
 
-export async function compress(bytes: Uint8Array, params?: Record<number, number>): Promise<Uint8Array> {
-  if (bytes.length < QUICK_BYTES) return zstdCompressSync(bytes, { params });
-  return compressOffThread(bytes, { params, chunkSize: Math.min(bytes.length, MiB) });
+export async function compress(bytes: Uint8Array, quickBytes: number = QUICK_BYTES): Promise<Uint8Array> {
+  if (bytes.length < quickBytes) return zstdCompressSync(bytes);
+  return compressOffThread(bytes, { chunkSize: Math.min(bytes.length, MiB) });
 }
 
 /** Throws unless the result has exactly `length` bytes, and never allocates much more. */

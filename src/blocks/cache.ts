@@ -1,5 +1,6 @@
 import { LRUCache } from "lru-cache";
 import { MiB } from "../limits.ts";
+import { count } from "../telemetry.ts";
 import { type Block, isIntact } from "./block.ts";
 import type { DiskCache } from "./disk-cache.ts";
 
@@ -12,6 +13,7 @@ export type MemoryCache = LRUCache<string, { bytes: Uint8Array; decoded: boolean
 export type Keep = "memory" | "disk" | "nowhere";
 
 const ENTRY_OVERHEAD = 512;
+const SCAN_SHARE = 7 / 8;
 const SMALL_CACHE_BYTES = 64 * MiB;
 
 export function createMemoryCache(maxBytes: number): MemoryCache {
@@ -32,7 +34,7 @@ export class Cache {
   hits = 0;
   misses = 0;
   /** The scope whose share this mount's entries count against. */
-  owner = "";
+  #owner = "";
   readonly #disk: Disk;
   readonly #memory: MemoryCache;
   readonly #share: () => number;
@@ -43,8 +45,15 @@ export class Cache {
     this.#share = share;
   }
 
+  /** Returns the scope that was charged until now. */
+  chargeTo(scope: string): string {
+    const before = this.#owner;
+    this.#owner = scope;
+    return before;
+  }
+
   get bytes(): number {
-    return this.#disk.bytes(this.owner);
+    return this.#disk.bytes(this.#owner);
   }
 
   /** How much may be fetched ahead, or kept of one read, without pushing out what it was fetched for. */
@@ -63,13 +72,28 @@ export class Cache {
     return bytes <= this.#share() / 2 ? "disk" : "nowhere";
   }
 
+  /**
+   * Where to keep the blocks of a scan that has come this far. Its first ones stay: if each pushed out an earlier one,
+   * the next scan would find none of them.
+   */
+  keepInScan({ raw, stored }: { raw: number; stored: number }): Keep {
+    if (raw <= this.#memory.maxSize * SCAN_SHARE) return "memory";
+    return stored <= this.#share() * SCAN_SHARE ? "disk" : "nowhere";
+  }
+
+  noteReads(source: "memory" | "disk" | "store", blocks = 1): void {
+    if (source === "store") this.misses += blocks;
+    else this.hits += blocks;
+    count("cache.reads", blocks, { "s3cfs.cache.source": source });
+  }
+
   load(scope: string, name: string): Promise<Uint8Array | undefined> {
     return this.#disk.get(scope, name);
   }
 
   /** Returns at once; the disk catches up. */
   save(scope: string, name: string, bytes: Uint8Array): void {
-    void this.#disk.put(scope, name, bytes, { owner: this.owner || scope, maxBytes: this.#share() });
+    void this.#disk.put(scope, name, bytes, { owner: this.#owner || scope, maxBytes: this.#share() });
   }
 
   hasBlock(block: Block): boolean {
@@ -95,9 +119,10 @@ export class Cache {
     this.save(block.scope, block.id, stored);
   }
 
-  /** Removes everything whose scope starts with `scopePrefix`. */
-  async drop(scopePrefix: string): Promise<void> {
-    for (const id of [...this.#memory.keys()]) if (id.startsWith(scopePrefix)) this.#memory.delete(id);
-    await this.#disk.drop(scopePrefix);
+  /** Removes everything whose scope starts with `scopePrefix`, but for the blocks of that scope that are `spared`. */
+  async drop(scopePrefix: string, spared?: Set<string>): Promise<void> {
+    for (const id of [...this.#memory.keys()])
+      if (id.startsWith(scopePrefix) && !spared?.has(id)) this.#memory.delete(id);
+    await this.#disk.drop(scopePrefix, spared);
   }
 }

@@ -83,12 +83,14 @@ export class DiskCache {
     return this.#index.bytes(owner);
   }
 
-  /** Removes every scope that starts with `scopePrefix`, whichever process wrote it. */
-  drop(scopePrefix: string): Promise<void> {
-    for (const id of this.#queued.keys()) if (id.startsWith(scopePrefix)) this.#queued.delete(id);
+  /** Removes every scope that starts with `scopePrefix`, whichever process wrote it, but for that scope's `spared` names. */
+  drop(scopePrefix: string, spared: Iterable<string> = []): Promise<void> {
+    const kept = new Set(Array.from(spared, (name) => entryId(scopePrefix, name)));
+    const goes = (id: string): boolean => id.startsWith(scopePrefix) && !kept.has(id);
+    for (const id of this.#queued.keys()) if (goes(id)) this.#queued.delete(id);
     return this.#inTurn(async () => {
       await this.#survey();
-      for (const id of this.#index.ids().filter((id) => id.startsWith(scopePrefix))) {
+      for (const id of this.#index.ids().filter(goes)) {
         await this.#breathe();
         quietly(() => this.#evict(id));
       }

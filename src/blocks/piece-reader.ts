@@ -1,19 +1,20 @@
 import { damaged } from "../errors.ts";
 import type { Block, Piece } from "./block.ts";
-import type { BlockReader, Neighbours } from "./block-reader.ts";
+import type { BlockReader } from "./block-reader.ts";
 import type { Keep } from "./cache.ts";
+import type { Hint } from "./read-ahead.ts";
 
 /** A piece, with its bytes if it has no block yet. A range read takes `length` bytes of the chunk, `from` on. */
 export type Part = Piece & { bytes?: Uint8Array; from?: number };
 
-const GROUPS_IN_FLIGHT = 4;
+export const GROUPS_IN_FLIGHT = 4;
 
 /** The bytes of each part in turn, fetched some way ahead of the consumer. Callers must not change them. */
 export async function* readParts(
   reader: BlockReader,
   parts: readonly Part[],
   keep: Keep,
-  neighbours?: Neighbours,
+  hint?: Hint,
 ): AsyncGenerator<Uint8Array> {
   const waiting = groups(parts, reader.groupBytes);
   const started: { parts: Part[]; blocks: Promise<Map<string, Uint8Array>> }[] = [];
@@ -21,7 +22,7 @@ export async function* readParts(
     while (started.length < GROUPS_IN_FLIGHT) {
       const group = waiting.next().value;
       if (!group) break;
-      const blocks = reader.read([...group.blocks.values()], keep, neighbours);
+      const blocks = reader.read([...group.blocks.values()], keep, hint);
       // The failure is met in its turn, or never if the consumer stops first.
       blocks.catch(() => {});
       started.push({ parts: group.parts, blocks });
@@ -53,7 +54,7 @@ export function peekParts(reader: BlockReader, parts: readonly Part[], size: num
   return whole ?? new Uint8Array(0);
 }
 
-function cut(part: Part, source: Uint8Array | undefined): Uint8Array {
+export function cut(part: Part, source: Uint8Array | undefined): Uint8Array {
   const start = part.skip + (part.from ?? 0);
   const bytes = source?.subarray(start, start + part.length);
   if (bytes?.length !== part.length) throw damaged(part.block?.key ?? "log", `lacks chunk ${part.chunk}`);

@@ -1,7 +1,7 @@
 import { homedir } from "node:os";
 import { posix, resolve } from "node:path";
 import { InvalidArgumentError } from "commander";
-import { DEFAULT_PATH } from "../workspace/transfer/options.ts";
+import { DEFAULT_PATH } from "../transfer/options.ts";
 import type { Revision } from "../workspace/types.ts";
 
 /** A workspace, or the plain side of a transfer. */
@@ -12,14 +12,19 @@ export function parseLocation(text: string): Location {
   const [, scheme, rest = ""] = /^\s*([a-z][a-z\d+.-]+):\/(.*)$/is.exec(text) ?? [];
   if (scheme === undefined) {
     if (text.trim() === "") throw new InvalidArgumentError("Give a folder or s3://bucket/prefix.");
-    // No shell expands a tilde in --workspace=~/x or in a quoted variable.
-    return { directory: resolve(text.replace(/^~(?=\/|$)/, () => homedir())) };
+    return { directory: parseHostPath(text) };
   }
   const [empty, bucket, ...segments] = rest.replace(/[\r\n]+$/, "").split("/");
   if (scheme.toLowerCase() !== "s3" || empty !== "" || !bucket) {
     throw new InvalidArgumentError("A bucket is written s3://bucket/prefix; a server's address goes in --endpoint.");
   }
   return { bucket, prefix: segments.filter(Boolean).join("/") };
+}
+
+export function parseHostPath(text: string): string {
+  if (text.trim() === "") throw new InvalidArgumentError("Give a folder.");
+  // No shell expands a tilde in --workspace=~/x or in a quoted variable.
+  return resolve(text.replace(/^~(?=\/|$)/, () => homedir()));
 }
 
 export function describeLocation(location: Location): string {
@@ -49,6 +54,14 @@ export function parseDuration(text: string): number {
   throw new InvalidArgumentError("Give a number and a unit, such as 500ms, 30s, 10m, 12h or 7d.");
 }
 
+/** The unit is required, since other programs take a bare number for bytes, KiB or MiB. Each is a power of 1,024. */
+export function parseSize(text: string): number {
+  const [, amount, unit = ""] = /^\s*(\d+(?:\.\d+)?)\s*([kmgt])(?:i?b)?\s*$/i.exec(text) ?? [];
+  const bytes = Math.round(Number(amount) * 1024 ** ("kmgt".indexOf(unit.toLowerCase()) + 1));
+  if (Number.isSafeInteger(bytes)) return bytes;
+  throw new InvalidArgumentError("Give a number and a unit, such as 512M or 2G.");
+}
+
 /** A relative path starts where the shell does. */
 export function parseWorkspacePath(text: string): string {
   if (text === "") throw new InvalidArgumentError("Give a path in the workspace.");
@@ -57,4 +70,9 @@ export function parseWorkspacePath(text: string): string {
 
 export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
+}
+
+/** For values that hold no comma, and so may also come as one list. */
+export function collectList(value: string, earlier: string[] = []): string[] {
+  return [...earlier, ...value.split(",").map((item) => item.trim())];
 }

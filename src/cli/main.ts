@@ -1,10 +1,13 @@
 #!/usr/bin/env node
+import * as zlib from "node:zlib";
 import manifest from "../../package.json" with { type: "json" };
 
 // Checked before the rest is loaded, which an older Node would answer with a SyntaxError about node:zlib.
-const oldest = manifest.engines.node.replace(">=", "");
-if (!process.versions.bun && process.versions.node.localeCompare(oldest, "en", { numeric: true }) < 0) {
-  console.error(`s3cfs: needs Node ${oldest} or newer, not ${process.versions.node}; or use Bun: bunx --bun s3cfs`);
+const wanted = manifest.engines.node;
+const isOld =
+  process.versions.node.localeCompare(wanted.slice("^".length, wanted.indexOf(" ")), "en", { numeric: true }) < 0;
+if (!process.versions.bun && (isOld || !("zstdCompress" in zlib))) {
+  console.error(`s3cfs: needs Node ${wanted}, not ${process.versions.node}; or use Bun: bunx --bun s3cfs`);
   process.exit(1);
 }
 

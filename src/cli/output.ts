@@ -19,9 +19,9 @@ function unicodeEscape(character: string): string {
 }
 
 /** Resolves once the data is handed over, so that a slow reader holds us back and nothing is lost at exit. */
-export function write(data: string | Uint8Array): Promise<void> {
+export function write(data: string | Uint8Array, stream: "stdout" | "stderr" = "stdout"): Promise<void> {
   return new Promise((resolve, reject) => {
-    process.stdout.write(data, (error?: NodeJS.ErrnoException | null) => {
+    process[stream].write(data, (error?: NodeJS.ErrnoException | null) => {
       if (!error) resolve();
       else reject(error.code === "EPIPE" ? new ClosedPipe() : error);
     });
@@ -33,7 +33,24 @@ export function print(line: string): Promise<void> {
 }
 
 export function printJson(value: unknown, indent = 2): Promise<void> {
-  return print(JSON.stringify(value, null, indent).replace(UNSAFE, (c) => (c === "\n" ? c : unicodeEscape(c))));
+  return print(safeJson(value, indent));
+}
+
+function safeJson(value: unknown, indent: number): string {
+  return JSON.stringify(value, null, indent).replace(UNSAFE, (c) => (c === "\n" ? c : unicodeEscape(c)));
+}
+
+/** One JSON array, printed as its items come. It stays open after a failure, so that it cannot pass for a whole one. */
+export class JsonList {
+  #items = 0;
+
+  add(item: object): Promise<void> {
+    return print(`${this.#items++ === 0 ? "[" : ","} ${safeJson(item, 0)}`);
+  }
+
+  end(): Promise<void> {
+    return print(this.#items === 0 ? "[]" : "]");
+  }
 }
 
 /** A message for the person, as opposed to data. */

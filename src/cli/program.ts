@@ -1,7 +1,8 @@
 import { Command, CommanderError, Option } from "commander";
 import { FsError, hasCode } from "../errors.ts";
-import { parseCount, parseDuration, parseLocation } from "./arguments.ts";
+import { parseCount, parseDuration, parseHostPath, parseLocation } from "./arguments.ts";
 import { check } from "./commands/check.ts";
+import { copy } from "./commands/copy.ts";
 import { destroy } from "./commands/destroy.ts";
 import { diff } from "./commands/diff.ts";
 import { doctor } from "./commands/doctor.ts";
@@ -10,11 +11,22 @@ import { exportFiles } from "./commands/export.ts";
 import { fork } from "./commands/fork.ts";
 import { gc } from "./commands/gc.ts";
 import { importFiles } from "./commands/import.ts";
+import { kill } from "./commands/kill.ts";
 import { log } from "./commands/log.ts";
+import { logs } from "./commands/logs.ts";
+import { ls } from "./commands/ls.ts";
+import { mcp } from "./commands/mcp.ts";
+import { merge } from "./commands/merge.ts";
+import { prune } from "./commands/prune.ts";
+import { ps } from "./commands/ps.ts";
 import { restore } from "./commands/restore.ts";
+import { revert } from "./commands/revert.ts";
+import { runProgram, withProgramApart } from "./commands/run.ts";
 import { shell } from "./commands/shell.ts";
+import { show } from "./commands/show.ts";
 import { snapshot } from "./commands/snapshot.ts";
 import { status } from "./commands/status.ts";
+import { wait } from "./commands/wait.ts";
 import { examples } from "./define-command.ts";
 import { ClosedPipe, Interrupted, UsageError } from "./failures.ts";
 import { tell, visible } from "./output.ts";
@@ -22,17 +34,29 @@ import { tell, visible } from "./output.ts";
 const COMMANDS = [
   shell,
   exec,
+  runProgram,
+  ps,
+  logs,
+  wait,
+  kill,
+  mcp,
   importFiles,
   exportFiles,
   log,
+  show,
   diff,
   restore,
+  revert,
   snapshot,
   fork,
+  merge,
   status,
   gc,
   check,
   destroy,
+  ls,
+  prune,
+  copy,
   doctor,
 ];
 const MISUSE = 2;
@@ -41,7 +65,8 @@ export async function run(argv: string[], version: string): Promise<void> {
   // A failed write is reported to its own callback; without a listener it would also crash the process.
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
   try {
-    await createProgram(version).parseAsync(argv, { from: "user" });
+    const program = createProgram(version);
+    await program.parseAsync(withProgramApart(argv, program), { from: "user" });
   } catch (error) {
     if (!(error instanceof ClosedPipe)) process.exitCode = explain(error);
   }
@@ -61,9 +86,16 @@ function createProgram(version: string): Command {
     .option("--endpoint <url>", "the S3 server, if not AWS (default: $AWS_ENDPOINT_URL)")
     .addOption(new Option("--endpoint-url <url>").hideHelp().conflicts("endpoint"))
     .option("--region <region>", "the bucket's region (default: $AWS_REGION)")
+    .option("--kms-key-id <key>", "encrypt what is written to the bucket under this KMS key")
     .option("--profile <name>", "a profile of the AWS configuration files (default: $AWS_PROFILE)")
     .option("--cache-dir <dir>", "the cache's folder (default: s3cfs in the user's cache folder)")
     .option("--cache-size <MiB>", "how much the cache may keep (default: 1024)", parseCount)
+    .option(
+      "--checkout-dir <dir>",
+      "where real programs get their files (default: in the user's data folder)",
+      parseHostPath,
+    )
+    .option("--checkout-size <MiB>", "how much idle checkouts may keep (default: 10240)", parseCount)
     .option(
       "--store-timeout <duration>",
       "how long to retry a store that does not answer (default: 30s)",
@@ -76,6 +108,7 @@ function createProgram(version: string): Command {
       examples([
         "s3cfs import ./project",
         "s3cfs exec 'grep -rn TODO .'",
+        "s3cfs run -- npm test",
         "s3cfs log -w s3://my-bucket/agents/alice",
         "s3cfs help diff",
       ]),
@@ -98,7 +131,8 @@ function explain(error: unknown): number {
   const expected = "code" in error || [FsError, UsageError, Interrupted].some((kind) => error instanceof kind);
   if (expected) tell(`s3cfs: ${error.message}`);
   else process.stderr.write(`s3cfs: ${visible(error.stack ?? error.message, "\n")}\n`);
-  if (hasCode(error, "EBUSY")) tell("Add --wait 1m to wait for it; shell and exec can look beside it with --readonly.");
+  if (hasCode(error, "EBUSY"))
+    tell("Add --wait 1m to wait for it; shell, exec and run can look beside it with --readonly.");
   if (error instanceof Interrupted) return error.exitCode;
   return error instanceof UsageError ? MISUSE : 1;
 }

@@ -1,12 +1,15 @@
+import { stat } from "node:fs/promises";
 import { constants } from "node:os";
 import { hasCode } from "../errors.ts";
 import { type S3CachedFs, S3CachedFsManager } from "../index.ts";
 import { MiB } from "../limits.ts";
 import type { StoreConfig } from "../store/store-config.ts";
+import { isNew } from "../workspace/status.ts";
 import type { MountConfig } from "../workspace/types.ts";
 import { describeLocation, type Location } from "./arguments.ts";
 import { Interrupted } from "./failures.ts";
 import { print, printJson, tell } from "./output.ts";
+import { isRelative, Revisions } from "./revisions.ts";
 
 export interface GlobalOptions {
   workspace: Location;
@@ -14,9 +17,12 @@ export interface GlobalOptions {
   endpoint?: string;
   endpointUrl?: string;
   region?: string;
+  kmsKeyId?: string;
   profile?: string;
   cacheDir?: string;
   cacheSize?: number;
+  checkoutDir?: string;
+  checkoutSize?: number;
   storeTimeout?: number;
   wait?: number;
   json?: boolean;
@@ -30,38 +36,58 @@ export class Session {
 
   constructor(options: GlobalOptions) {
     this.options = options;
-    const prefix = [options.workspace.prefix, options.prefix].filter(Boolean).join("/");
-    this.workspace = { ...options.workspace, prefix };
+    this.workspace = this.place();
     // The SDK reads the profile for the region and the endpoint as well, but only from here.
     if (options.profile !== undefined) process.env.AWS_PROFILE = options.profile;
-    const cacheBytes = options.cacheSize === undefined ? undefined : options.cacheSize * MiB;
-    this.manager = new S3CachedFsManager({ cacheRoot: options.cacheDir, cacheBytes });
+    const bytes = (mebibytes: number | undefined): number | undefined => mebibytes && mebibytes * MiB;
+    this.manager = new S3CachedFsManager({
+      cacheRoot: options.cacheDir,
+      cacheBytes: bytes(options.cacheSize),
+      checkoutRoot: options.checkoutDir,
+      checkoutBytes: bytes(options.checkoutSize),
+    });
   }
 
   get name(): string {
     return describeLocation(this.workspace);
   }
 
+  /** With `--prefix` added. */
+  place(location: Location = this.options.workspace): Location {
+    return { ...location, prefix: [location.prefix, this.options.prefix].filter(Boolean).join("/") };
+  }
+
+  /** For commands that list a place, to which a mistyped folder would look like an empty one. */
+  async existingConfig(location: Location): Promise<MountConfig> {
+    if ("directory" in location) await stat(location.directory);
+    return this.config(location);
+  }
+
   config(location: Location = this.workspace): MountConfig {
-    const { endpoint, endpointUrl, region, storeTimeout, wait } = this.options;
-    const server: StoreConfig = { endpoint: endpoint ?? endpointUrl, region };
+    const { endpoint, endpointUrl, region, kmsKeyId, storeTimeout, wait } = this.options;
+    const server: StoreConfig = { endpoint: endpoint ?? endpointUrl, region, kmsKeyId };
     return { ...location, ...server, name: "s3cfs", storeTimeoutMs: storeTimeout, leaseWaitMs: wait };
   }
 
   /** Takes no lease and creates nothing. */
-  look(at?: MountConfig["at"]): Promise<S3CachedFs> {
+  async openReadonly(given?: MountConfig["at"]): Promise<S3CachedFs> {
+    let at = given;
+    if (typeof at === "string" && isRelative(at))
+      at = await (await Revisions.of(await this.openReadonly())).resolve(at);
     return this.manager.mount({ ...this.config(), mode: "readonly", at });
   }
 
-  /** Creates the workspace on first use. */
-  open(): Promise<S3CachedFs> {
-    return this.manager.mount(this.config());
+  /** Creates the workspace on first use, and says so, since that is how a mistyped prefix shows. */
+  async open(says = true, more?: MountConfig): Promise<S3CachedFs> {
+    const fs = await this.manager.mount({ ...this.config(), ...more });
+    if (says && (await isNew(fs))) tell(`Created a workspace at ${this.name}.`);
+    return fs;
   }
 
   /** For writers to which a new, empty workspace could only be a typing mistake. */
   async openExisting(): Promise<S3CachedFs> {
-    await (await this.look()).close();
-    return this.open();
+    await (await this.openReadonly()).close();
+    return this.manager.mount(this.config());
   }
 
   async exists(location: Location): Promise<boolean> {
@@ -89,11 +115,15 @@ export class Session {
   }
 }
 
-/** From now on the first Ctrl-C or SIGTERM lets the work wind down and release its lease. A second ends the process. */
-export function interruptible(): AbortSignal {
+/**
+ * From now on the first Ctrl-C or SIGTERM lets the work wind down and release its lease. A second ends the process.
+ * One that `passOn` takes does not count.
+ */
+export function interruptible(passOn?: (signal: NodeJS.Signals) => boolean): AbortSignal {
   const controller = new AbortController();
   for (const name of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
     process.on(name, () => {
+      if (passOn?.(name)) return;
       const exitCode = 128 + constants.signals[name];
       if (controller.signal.aborted) process.exit(exitCode);
       controller.abort(new Interrupted(name, exitCode));

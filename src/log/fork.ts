@@ -1,10 +1,11 @@
 import { FsError } from "../errors.ts";
 import { listAll } from "../store/list-all.ts";
-import { Follower } from "./follower.ts";
-import { type Fork, type HeadContent, readHead } from "./head.ts";
-import type { Replica, StoredSnapshot } from "./replica.ts";
-import { noSuchSnapshot } from "./revisions.ts";
-import { checkpointOfMarker, markerName, type Site } from "./site.ts";
+import { type Fork, type HeadContent, readHead } from "./format/head.ts";
+import { checkpointOfMarker, markerName } from "./format/names.ts";
+import { Follower } from "./replay/follower.ts";
+import type { Replica, StoredSnapshot } from "./replay/replica.ts";
+import { noSuchSnapshot } from "./replay/revisions.ts";
+import type { WorkspaceStore } from "./workspace-store.ts";
 
 export interface ForkSource {
   prefix: string;
@@ -16,60 +17,60 @@ export interface Marker {
   checkpoint: string;
 }
 
-/** Marks the snapshot's checkpoint for a fork at `site`, and then makes sure that the snapshot still stands (rule 14). */
-export async function plantFork(site: Site, from: ForkSource): Promise<Fork> {
-  const parent = site.at(from.prefix);
+/** Marks the snapshot's checkpoint for a fork at `store`, and then makes sure that the snapshot still stands (rule 14). */
+export async function plantFork(store: WorkspaceStore, from: ForkSource): Promise<Fork> {
+  const parent = store.at(from.prefix);
   const head = await readHead(parent);
   if (!head) throw noParent(parent);
   const follower = await Follower.open(parent, head, true);
   try {
-    if (!follower.replica.snapshot(from.snapshot)) await follower.look();
+    if (!follower.replica.snapshot(from.snapshot)) await follower.catchUp();
     const { image } = standing(parent, follower.replica, from.snapshot);
     const { workspace, fork } = follower.replica.head;
-    const marker = parent.root + markerName(image.name, site.runtime.id());
-    await site.store.put(marker, Buffer.from(JSON.stringify({ prefix: site.prefix })));
+    const marker = parent.root + markerName(image.name, store.runtime.id());
+    await store.objects.put(marker, Buffer.from(JSON.stringify({ prefix: store.prefix })));
     try {
-      await follower.look();
+      await follower.catchUp();
       if (standing(parent, follower.replica, from.snapshot).image.name !== image.name) {
         throw new FsError("ESTALE", `the snapshot '${from.snapshot}' was replaced while it was being forked`);
       }
     } catch (error) {
-      await site.store.delete([marker]).catch(() => {});
+      await store.objects.delete([marker]).catch(() => {});
       throw error;
     }
     const ancestors = [...(fork?.ancestors ?? []), { prefix: parent.prefix, workspace }];
     return { ancestors, snapshot: from.snapshot, image, marker };
   } finally {
-    follower.replica.letGo();
+    follower.replica.release();
   }
 }
 
 /** Removes the marker of a fork that lost the race for its prefix. If that fails, `check` names it. */
-export async function withdrawUnused(site: Site, fork: Fork | undefined, head: HeadContent): Promise<void> {
-  if (fork && head.fork?.marker !== fork.marker) await site.store.delete([fork.marker]).catch(() => {});
+export async function withdrawUnused(store: WorkspaceStore, fork: Fork | undefined, head: HeadContent): Promise<void> {
+  if (fork && head.fork?.marker !== fork.marker) await store.objects.delete([fork.marker]).catch(() => {});
 }
 
 /** A fork mounts under any snapshot of its parent, so that a template can move on and its old forks still open. */
-export function checkRelated(site: Site, replica: Replica, from: ForkSource | undefined): void {
+export function checkRelated(store: WorkspaceStore, replica: Replica, from: ForkSource | undefined): void {
   if (!from || replica.position.destroyed || replica.head.fork?.ancestors.at(-1)?.prefix === from.prefix) return;
   throw new FsError(
     "EEXIST",
-    `${site.description} already holds a workspace that is no fork of '${from.prefix}'; ` +
+    `${store.description} already holds a workspace that is no fork of '${from.prefix}'; ` +
       "fork to another prefix, or destroy this one first",
   );
 }
 
-export async function listMarkers(site: Site): Promise<Marker[]> {
-  const { objects } = await listAll(site.store, `${site.root}forks/`);
+export async function listMarkers(store: WorkspaceStore): Promise<Marker[]> {
+  const { objects } = await listAll(store.objects, `${store.root}forks/`);
   return objects.flatMap(({ key }) => {
-    const checkpoint = checkpointOfMarker(key.slice(site.root.length));
+    const checkpoint = checkpointOfMarker(key.slice(store.root.length));
     return checkpoint ? [{ key, checkpoint }] : [];
   });
 }
 
 /** The prefix of the fork that a marker stands for, unless the marker is gone or unreadable. */
-export async function prefixOfMarker(site: Site, marker: { key: string }): Promise<string | undefined> {
-  const object = await site.store.get(marker.key);
+export async function prefixOfMarker(store: WorkspaceStore, marker: { key: string }): Promise<string | undefined> {
+  const object = await store.objects.get(marker.key);
   try {
     const { prefix } = JSON.parse(new TextDecoder().decode(object?.body));
     return typeof prefix === "string" ? prefix : undefined;
@@ -79,12 +80,12 @@ export async function prefixOfMarker(site: Site, marker: { key: string }): Promi
 }
 
 /** A copy of a fork at another prefix names the original's marker, which is not its to remove. */
-export async function removeOwnMarker(site: Site, key: string): Promise<void> {
+export async function removeOwnMarker(store: WorkspaceStore, key: string): Promise<void> {
   const isMarker = checkpointOfMarker(key.slice(key.lastIndexOf("forks/"))) !== undefined;
-  if (isMarker && (await prefixOfMarker(site, { key })) === site.prefix) await site.store.delete([key]);
+  if (isMarker && (await prefixOfMarker(store, { key })) === store.prefix) await store.objects.delete([key]);
 }
 
-function standing(parent: Site, replica: Replica, name: string): StoredSnapshot {
+function standing(parent: WorkspaceStore, replica: Replica, name: string): StoredSnapshot {
   if (replica.position.destroyed) throw noParent(parent);
   // Rule 15.
   if (replica.position.last === "bar") throw new FsError("EBUSY", `${parent.description} is being destroyed`);
@@ -93,6 +94,6 @@ function standing(parent: Site, replica: Replica, name: string): StoredSnapshot 
   return snapshot;
 }
 
-function noParent(parent: Site): FsError {
+function noParent(parent: WorkspaceStore): FsError {
   return new FsError("ENODEV", `there is no workspace at ${parent.description} to fork; check from.prefix`);
 }

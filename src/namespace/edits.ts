@@ -14,6 +14,8 @@ export interface Editor {
   apply(operation: Operation): void;
   /** Takes a copy of `bytes`. `appendTo` is the canonical path of a file that they will be added to. */
   store(bytes: Uint8Array, appendTo?: string): Extent[];
+  /** Lets later operations name these chunks, which files hold now, even if those files are removed first. */
+  reuse(chunks: number[]): void;
 }
 
 export const FILE_MODE = 0o644;

@@ -1,5 +1,5 @@
-import { type Block, blockAt, type Home, type Piece, type PlacedBlock, type Placement } from "../blocks/block.ts";
-import type { Tables } from "./schema.ts";
+import { type Block, blockAt, type KeySpace, type Piece, type PlacedBlock, type Placement } from "../blocks/block.ts";
+import type { Tables } from "./database.ts";
 import { boundedCache, type Inode } from "./tree.ts";
 
 interface BlockRow {
@@ -25,7 +25,10 @@ interface PieceRow {
 export interface ObjectUse {
   name: string;
   size: number;
+  /** How much of `size` live chunks take, about. */
   live: number;
+  /** Whether it holds any other byte. */
+  hasDead: boolean;
 }
 
 const BLOCKS = `SELECT blocks.id, generation, name, size, offset, stored, raw, crc
@@ -37,11 +40,11 @@ const IS_LIVE = "EXISTS (SELECT 1 FROM chunks WHERE block = blocks.id)";
 /** Where each chunk is stored: chunk, block, object. A chunk that is still in memory has no row. */
 export class Locations {
   readonly #tables: Tables;
-  readonly #lineage: Home[];
+  readonly #lineage: KeySpace[];
   readonly #blocks = boundedCache<number, Block>();
   readonly #pieces = boundedCache<number, Piece[]>((pieces) => pieces.length + 1);
 
-  constructor(tables: Tables, lineage: Home[]) {
+  constructor(tables: Tables, lineage: KeySpace[]) {
     this.#tables = tables;
     this.#lineage = lineage;
   }
@@ -59,10 +62,6 @@ export class Locations {
   find(chunk: number): { block: Block; skip: number } | undefined {
     const row = this.#tables.get<{ block: number; skip: number }>("SELECT block, skip FROM chunks WHERE id = ?", chunk);
     return row && { block: this.#block(row.block), skip: row.skip };
-  }
-
-  isReferenced(chunk: number): boolean {
-    return !!this.#tables.get("SELECT 1 FROM extents WHERE chunk = ? LIMIT 1", chunk);
   }
 
   /** Up to `count` live blocks that were written after `block`, then as many from before it, nearest first. */
@@ -85,7 +84,11 @@ export class Locations {
 
   /** Says where chunks lie that had no place. The object counts as needed until `floor` reaches `used`. */
   place(placement: Placement, used: number): void {
-    this.#record(placement, used, (chunk, block, skip) =>
+    // A writer places a commit's chunks when it makes the edit, and again when that is confirmed.
+    const blocks = placement.blocks.map((block) =>
+      this.#areAllPlaced(block.chunks) ? { ...block, chunks: [] } : block,
+    );
+    this.#record({ ...placement, blocks }, used, (chunk, block, skip) =>
       this.#tables.run(
         "INSERT OR IGNORE INTO chunks SELECT ?, ?, ? WHERE EXISTS (SELECT 1 FROM extents WHERE chunk = ?)",
         ...[chunk, block, skip, chunk],
@@ -125,6 +128,16 @@ export class Locations {
     return [...placements.values()];
   }
 
+  /** Those parts of `placements` whose chunks have no place. */
+  unplaced(placements: Placement[]): Placement[] {
+    return placements.flatMap((placement) => {
+      const blocks = placement.blocks
+        .map((block) => ({ ...block, chunks: block.chunks.filter(([chunk]) => !this.find(chunk)) }))
+        .filter(({ chunks }) => chunks.length > 0);
+      return blocks.length > 0 ? { ...placement, blocks } : [];
+    });
+  }
+
   /** This workspace's own objects that hold live data. */
   liveObjects(): string[] {
     return this.#tables.column(
@@ -134,14 +147,18 @@ export class Locations {
     );
   }
 
-  /** Reads every chunk's row. */
-  objectUse(): ObjectUse[] {
-    return this.#tables.all(
-      `SELECT name, size, total((SELECT length FROM extents WHERE chunk = chunks.id LIMIT 1) * 1.0 * stored / raw) AS live
+  /** Of this workspace's own object `name`, which holds live data. Reads the row of each of its chunks. */
+  useOf(name: string): ObjectUse {
+    const blocks = this.#tables.all<{ size: number; stored: number; share: number }>(
+      `SELECT size, stored, total((SELECT length FROM extents WHERE chunk = chunks.id LIMIT 1)) / raw AS share
        FROM objects CROSS JOIN blocks ON object = objects.id CROSS JOIN chunks ON block = blocks.id
-       WHERE generation = ? GROUP BY objects.id`,
+       WHERE generation = ? AND name = ? GROUP BY offset`,
       this.generation,
+      name,
     );
+    const size = blocks[0]?.size ?? 0;
+    const live = blocks.reduce((bytes, { stored, share }) => bytes + stored * share, 0);
+    return { name, size, live, hasDead: live < size || blocks.some(({ share }) => share < 1) };
   }
 
   /** The live chunks in this workspace's own object `name`. */
@@ -188,6 +205,14 @@ export class Locations {
     this.#tables.run("UPDATE objects SET used = 0");
   }
 
+  /** For a copy, which then moves every chunk. */
+  forgetObjects(): void {
+    this.#tables.run("DELETE FROM blocks");
+    this.#tables.run("DELETE FROM objects");
+    this.#tables.run("UPDATE chunks SET block = NULL");
+    this.forgetAll();
+  }
+
   forgetFile(ino: number): void {
     this.#pieces.delete(ino);
   }
@@ -227,6 +252,14 @@ export class Locations {
     return { chunk, length, skip: skip ?? 0, block: block === null ? undefined : this.#block(block) };
   }
 
+  /** One query where the chunks' numbers are consecutive, as those of a block of small files are. Otherwise false. */
+  #areAllPlaced(chunks: PlacedBlock["chunks"]): boolean {
+    const first = chunks[0]?.[0] ?? 0;
+    if (chunks.length < 4 || !chunks.every(([chunk], index) => chunk === first + index)) return false;
+    const query = "SELECT count(*) AS value FROM chunks WHERE id BETWEEN ? AND ?";
+    return this.#tables.column(query, first, first + chunks.length - 1)[0] === chunks.length;
+  }
+
   #record(placement: Placement, used: number, point: (chunk: number, block: number, skip: number) => void): void {
     if (!this.#lineage[placement.generation]) throw new Error(`'${placement.name}' belongs to no known ancestor`);
     const [object] = this.#tables.column<number>(
@@ -258,6 +291,6 @@ export class Locations {
   }
 
   #toBlock(row: BlockRow): Block {
-    return blockAt(this.#lineage[row.generation] as Home, row.name, row, row.id);
+    return blockAt(this.#lineage[row.generation] as KeySpace, row.name, row, row.id);
   }
 }

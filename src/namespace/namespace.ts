@@ -1,8 +1,8 @@
-import type { Home } from "../blocks/block.ts";
+import type { KeySpace } from "../blocks/block.ts";
+import { Tables } from "./database.ts";
 import { Locations } from "./locations.ts";
 import type { Operation } from "./operations.ts";
 import { baseName, isName, isWithin, parentPath } from "./paths.ts";
-import { Tables } from "./schema.ts";
 import { copySubtree, removeSubtree } from "./subtree.ts";
 import { type Inode, type InodeType, Tree } from "./tree.ts";
 
@@ -11,9 +11,14 @@ export class Namespace {
   readonly tables: Tables;
   readonly tree: Tree;
   readonly locations: Locations;
+  readonly #lineage: KeySpace[];
+  readonly #watchers = new Set<(operations: Operation[]) => void>();
+  /** How often `atomically` and `takeOver` have run. While it stays the same, so does the tree. */
+  edits = 0;
 
   /** `lineage` has the workspace's ancestors, oldest first, and then itself. */
-  constructor(lineage: Home[], image?: Uint8Array) {
+  constructor(lineage: KeySpace[], image?: Uint8Array) {
+    this.#lineage = lineage;
     this.tables = new Tables(image);
     this.tree = new Tree(this.tables);
     this.locations = new Locations(this.tables, lineage);
@@ -75,11 +80,19 @@ export class Namespace {
       default:
         throw new Error("an operation is of no known kind");
     }
+    for (const watcher of this.#watchers) watcher([operation]);
+  }
+
+  /** Tells `watcher` of operations once they are applied, those that are then rolled back too, until the returned function is called. */
+  watch(watcher: (operations: Operation[]) => void): () => void {
+    this.#watchers.add(watcher);
+    return () => void this.#watchers.delete(watcher);
   }
 
   /** If `work` throws, nothing has changed. */
   atomically<T>(work: () => T): T {
     const before = { ...this.tree.totals };
+    this.edits++;
     try {
       return this.tables.transaction(work);
     } catch (error) {
@@ -88,6 +101,23 @@ export class Namespace {
       this.locations.forgetAll();
       throw error;
     }
+  }
+
+  /** For the caller to close. */
+  copy(): Namespace {
+    return new Namespace(this.#lineage, this.image());
+  }
+
+  /** Becomes what `copy` is, which was made of it as it still is, and has had `operations` applied since. */
+  takeOver(copy: Namespace, operations: Operation[]): void {
+    const { tree } = this;
+    this.edits++;
+    this.tables.swapWith(copy.tables);
+    // Uploads take chunk numbers without touching a row.
+    tree.totals = { ...copy.tree.totals, nextChunk: Math.max(tree.totals.nextChunk, copy.tree.totals.nextChunk) };
+    tree.forget();
+    this.locations.forgetAll();
+    for (const watcher of this.#watchers) watcher(operations);
   }
 
   image(): Uint8Array {

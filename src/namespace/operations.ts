@@ -15,6 +15,6 @@ export type Operation =
   | { op: "remove"; path: string; time: number }
   | { op: "attributes"; path: string; mode?: number; mtime?: number };
 
-export function sizeOf(extents: Extent[]): number {
+export function sizeOf(extents: readonly Extent[]): number {
   return extents.reduce((size, [, length]) => size + length, 0);
 }

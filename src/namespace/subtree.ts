@@ -1,6 +1,6 @@
 import { FsError } from "../errors.ts";
 import { LIMITS } from "../limits.ts";
-import type { Tables } from "./schema.ts";
+import type { Tables } from "./database.ts";
 import type { Inode, Tree } from "./tree.ts";
 
 // Whole trees are copied and removed by a few statements, not by one a file.

@@ -1,7 +1,7 @@
 import { LRUCache } from "lru-cache";
+import type { Tables } from "./database.ts";
 import { type Extent, sizeOf } from "./operations.ts";
 import { baseName, childPath, parentPath } from "./paths.ts";
-import type { Tables } from "./schema.ts";
 
 export const TYPES = ["file", "directory", "symlink"] as const;
 export type InodeType = (typeof TYPES)[number];
@@ -35,6 +35,7 @@ type InodeRow = Omit<Inode, "type" | "target"> & { type: 0 | 1 | 2; target: stri
 
 export const ROOT_INO = 1;
 const CACHED_ITEMS = 300_000;
+const ENTRIES_A_PAGE = 8192;
 
 /**
  * `maxSize` and not `max`, which would allocate every slot at once for each small workspace. What is asked for each
@@ -53,6 +54,8 @@ export class Tree {
   readonly #inos = boundedCache<string, number>();
   readonly #inodes = boundedCache<number, Inode>();
   readonly #listings = boundedCache<number, Entry[]>((entries) => entries.length + 1);
+  /** The first pages of listings that are being loaded. */
+  readonly #partial = new Map<number, Entry[]>();
   /** The path that was last found missing. Creating a file asks after it several times. */
   #absent: string | undefined;
 
@@ -61,6 +64,11 @@ export class Tree {
     const saved = tables.readMeta<Totals>("totals");
     this.totals = saved ?? { files: 0, bytes: 0, entries: 0, nextIno: ROOT_INO, nextChunk: 1 };
     if (!saved) this.create("directory", 0o755, 0);
+  }
+
+  /** About how many entries have ever been made, plus how many have been removed. */
+  get turnover(): number {
+    return 2 * this.totals.nextIno - this.totals.entries;
   }
 
   /** The inode at `path` if that is at hand, which also shows that `path` is canonical. */
@@ -102,18 +110,52 @@ export class Tree {
 
   /** Sorted by name. Callers must not change the result. */
   list(folder: Inode): readonly Entry[] {
-    let entries = this.#listings.get(folder.ino);
-    if (!entries) {
-      entries = this.#tables
-        .all<{ name: string; ino: number; type: 0 | 1 | 2 }>(
-          "SELECT name, ino, type FROM entries JOIN inodes USING (ino) WHERE parent = ?",
-          folder.ino,
-        )
-        .map((row) => ({ name: row.name, ino: row.ino, type: TYPES[row.type] }))
-        .sort((a, b) => (a.name < b.name ? -1 : 1));
-      this.#listings.set(folder.ino, entries);
+    let entries = this.listPage(folder);
+    while (!entries) entries = this.listPage(folder);
+    return entries;
+  }
+
+  /** Loads more of a listing, and gives it once it is whole. A change to the folder makes it start again. */
+  listPage({ ino }: Inode): readonly Entry[] | undefined {
+    const known = this.#listings.get(ino);
+    if (known) return known;
+    const entries = this.#partial.get(ino) ?? [];
+    const rows = this.#tables.all<{ name: string; ino: number; type: 0 | 1 | 2 }>(
+      "SELECT name, ino, type FROM entries JOIN inodes USING (ino) WHERE parent = ? AND name > ? ORDER BY name LIMIT ?",
+      ...[ino, entries.at(-1)?.name ?? "", ENTRIES_A_PAGE],
+    );
+    for (const row of rows) entries.push({ name: row.name, ino: row.ino, type: TYPES[row.type] });
+    if (rows.length === ENTRIES_A_PAGE) return void this.#partial.set(ino, entries);
+    this.#partial.delete(ino);
+    // SQLite orders by UTF-8, and JavaScript by UTF-16.
+    this.#listings.set(
+      ino,
+      entries.sort((a, b) => (a.name < b.name ? -1 : 1)),
+    );
+    return entries;
+  }
+
+  /** By name, from one query, and past the caches. */
+  listWithExtents(folder: Inode): Map<string, Inode & { extents: Extent[] }> {
+    const rows = this.#tables.all<InodeRow & { name: string; chunk: number | null; length: number }>(
+      `SELECT name, inodes.*, chunk, length FROM entries CROSS JOIN inodes USING (ino) LEFT JOIN extents USING (ino)
+       WHERE parent = ? ORDER BY name, position`,
+      folder.ino,
+    );
+    const entries = new Map<string, Inode & { extents: Extent[] }>();
+    for (const row of rows) {
+      const entry = entries.get(row.name) ?? Object.assign(toInode(row), { extents: [] as Extent[] });
+      if (row.chunk !== null) entry.extents.push([row.chunk, row.length]);
+      entries.set(row.name, entry);
     }
     return entries;
+  }
+
+  /** Costs no more than `count` entries, however many there are. */
+  holdsMore(folder: Inode, count: number): boolean {
+    const listed = this.#listings.peek(folder.ino);
+    if (listed) return listed.length > count;
+    return !!this.#tables.get("SELECT 1 FROM entries WHERE parent = ? LIMIT 1 OFFSET ?", folder.ino, Math.floor(count));
   }
 
   isEmpty(folder: Inode): boolean {
@@ -143,6 +185,15 @@ export class Tree {
         file.ino,
       )
       .map((row) => [row.chunk, row.length]);
+  }
+
+  /** Undefined for a chunk that no file holds. */
+  lengthOf(chunk: number): number | undefined {
+    return this.#tables.get<{ length: number }>("SELECT length FROM extents WHERE chunk = ? LIMIT 1", chunk)?.length;
+  }
+
+  newChunk(): number {
+    return this.totals.nextChunk++;
   }
 
   create(type: InodeType, mode: number, mtime: number, target = ""): Inode {
@@ -219,6 +270,7 @@ export class Tree {
     this.#inos.clear();
     this.#inodes.clear();
     this.#listings.clear();
+    this.#partial.clear();
   }
 
   /** A chunk that has not left memory yet may grow, so that a loop of small appends makes few extents. */
@@ -230,6 +282,7 @@ export class Tree {
   #entriesChanged(parent: number, type: InodeType, change: 1 | -1, mtime: number): void {
     this.totals.entries += change;
     this.#listings.delete(parent);
+    this.#partial.delete(parent);
     this.update(parent, { mtime, nlink: this.#inode(parent).nlink + (type === "directory" ? change : 0) });
   }
 

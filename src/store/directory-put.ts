@@ -10,10 +10,16 @@ export const SCRATCH_PREFIX = ".s3cfs-put-";
 const SCRATCH = /^\.s3cfs-put-(\d+)-[0-9a-f]{16}(?:-([0-9a-f]{16}))?$/;
 const ABANDONED_MS = 60 * 60 * 1000;
 const NO_HARD_LINKS = new Set<string | undefined>(["EPERM", "ENOTSUP", "EOPNOTSUPP", "ENOSYS"]);
+/** What Windows answers to a rename while a reader or a virus scanner has the file open. */
+const HELD_OPEN = new Set<string | undefined>(["EPERM", "EBUSY"]);
+/** About two seconds. */
+const ROUNDS_WHILE_HELD = 45;
 
 export async function putFile(path: string, body: Uint8Array, options: PutOptions): Promise<PutResult> {
   for (let round = 0; ; round++) {
-    const result = await tryPut(path, body, options);
+    const result = await tryPut(path, body, options).catch((error) => {
+      if (!HELD_OPEN.has(errno(error)) || round >= ROUNDS_WHILE_HELD) throw error;
+    });
     if (result) {
       // Also after a refusal: the caller may go on to rely on the winner's object, which the winner has yet to sync.
       await syncFolder(dirname(path));

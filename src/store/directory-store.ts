@@ -1,7 +1,7 @@
 import { mkdir, readdir, realpath, unlink } from "node:fs/promises";
 import { basename, dirname, join, sep } from "node:path";
 import pLimit from "p-limit";
-import { FsError } from "../errors.ts";
+import { FsError, type FsErrorCode } from "../errors.ts";
 import { describeObject, errno, ifMissing, readObject, syncFolder } from "./directory-files.ts";
 import { putFile, removeLeftovers, SCRATCH_PREFIX, withdrawBids } from "./directory-put.ts";
 import type {
@@ -17,6 +17,9 @@ import type {
 
 const PAGE_KEYS = 1000;
 const PARALLEL_FILES = 16;
+
+/** A process has few threads for files. Thousands of calls that took turns at each step would all end last. */
+const inTurn = pLimit(64);
 
 /** A folder as a store. Each object is the plain file at its key, so a synced copy of a bucket is such a folder. */
 export class DirectoryStore implements ObjectStore {
@@ -46,23 +49,7 @@ export class DirectoryStore implements ObjectStore {
   }
 
   list(prefix: string, options: ListOptions = {}): Promise<ListPage> {
-    return this.#explained(`list '${prefix}'`, options, async () => {
-      const base = prefix.slice(0, prefix.lastIndexOf("/") + 1);
-      const keys: string[] = [];
-      if (await this.#isFolder(base ? this.#path(base.slice(0, -1)) : this.#root)) {
-        await this.#collect(base, prefix, Buffer.from(options.after ?? ""), keys);
-      }
-      const page = keys.slice(0, PAGE_KEYS);
-      const described = await pLimit(PARALLEL_FILES).map(page, async (key) => {
-        const found = await describeObject(join(this.#root, key));
-        options.onProgress?.();
-        return found ? [{ key, size: found.size, etag: found.etag, modified: found.modified }] : [];
-      });
-      const objects = described.flat();
-      const more = keys.length > PAGE_KEYS;
-      if (more && objects.length === 0) return this.list(prefix, { ...options, after: page.at(-1) });
-      return { objects, more, now: new Date() };
-    });
+    return this.#explained(`list '${prefix}'`, options, () => this.#list(prefix, options));
   }
 
   delete(keys: string[], options: CallOptions = {}): Promise<void> {
@@ -82,11 +69,30 @@ export class DirectoryStore implements ObjectStore {
     });
   }
 
+  async #list(prefix: string, options: ListOptions): Promise<ListPage> {
+    const base = prefix.slice(0, prefix.lastIndexOf("/") + 1);
+    const keys: string[] = [];
+    if (await this.#isFolder(base ? this.#path(base.slice(0, -1)) : this.#root)) {
+      await this.#collect(base, prefix, Buffer.from(options.after ?? ""), keys);
+    }
+    const page = keys.slice(0, PAGE_KEYS);
+    const described = await pLimit(PARALLEL_FILES).map(page, async (key) => {
+      const found = await describeObject(join(this.#root, key));
+      options.onProgress?.();
+      return found ? [{ key, size: found.size, etag: found.etag, modified: found.modified }] : [];
+    });
+    const objects = described.flat();
+    const more = keys.length > PAGE_KEYS;
+    if (more && objects.length === 0) return this.#list(prefix, { ...options, after: page.at(-1) });
+    return { objects, more, now: new Date() };
+  }
+
   #path(key: string): string {
     const unfit = (name: string): boolean =>
       ["", ".", ".."].includes(name) || name.includes("\0") || name.includes(sep) || name.startsWith(SCRATCH_PREFIX);
     if (key.split("/").some(unfit) || !key.isWellFormed()) {
-      throw new FsError("EINVAL", `the key '${key}' cannot be a path inside '${this.#root}'; choose another prefix`);
+      const cure = "choose another prefix";
+      throw new FsError("EINVAL", `the key '${key}' cannot be a path inside '${this.#root}'`, { cure });
     }
     return join(this.#root, key);
   }
@@ -95,14 +101,12 @@ export class DirectoryStore implements ObjectStore {
   async #isFolder(folder: string): Promise<boolean> {
     const real = await realpath(folder).catch(ifMissing);
     if (real === undefined && this.#prepared.has(this.#root) && !(await realpath(this.#root).catch(ifMissing))) {
-      throw new FsError("ENODEV", `the folder '${this.#root}' was removed while in use; put it back, or mount again`);
+      const cure = "put it back, or mount again";
+      throw new FsError("ENODEV", `the folder '${this.#root}' was removed while in use`, { cure });
     }
     if (real === undefined || real === folder) return real !== undefined;
-    throw new FsError(
-      "EINVAL",
-      `'${folder}' is really '${real}', through a symbolic link or on a disk that ignores letter case; ` +
-        "use that spelling, or another prefix",
-    );
+    const reason = `'${folder}' is really '${real}', through a symbolic link or on a disk that ignores letter case`;
+    throw new FsError("EINVAL", reason, { cure: "use that spelling, or another prefix" });
   }
 
   /** Syncs each folder into its parent even if it exists, since whoever made it may have crashed before doing so. */
@@ -147,7 +151,10 @@ export class DirectoryStore implements ObjectStore {
   async #explained<T>(action: string, { signal }: CallOptions, work: () => Promise<T>): Promise<T> {
     signal?.throwIfAborted();
     try {
-      return await work();
+      return await inTurn(() => {
+        signal?.throwIfAborted();
+        return work();
+      });
     } catch (error) {
       signal?.throwIfAborted();
       throw error instanceof FsError ? error : explain(error, `cannot ${action} in '${this.#root}'`);
@@ -155,26 +162,16 @@ export class DirectoryStore implements ObjectStore {
   }
 }
 
+const FAULTS: [errnos: string[], code: FsErrorCode, reason: string, cure?: string][] = [
+  [["ENOSPC", "EDQUOT"], "EDQUOT", "the disk is full", "free some space"],
+  [["EFBIG"], "EFBIG", "the disk or a ulimit allows no file of this size"],
+  [["EACCES", "EPERM"], "EACCES", "permission denied", "check the folder's owner and mode"],
+  [["EROFS"], "EACCES", "the disk is read-only", 'mount with mode "readonly"'],
+  [["ENOTDIR", "EISDIR", "EEXIST", "ELOOP"], "ENODEV", "a file, folder or link is in the way", "choose another place"],
+  [["ENAMETOOLONG"], "EINVAL", "a name is too long for this disk", "shorten the prefix"],
+];
+
 function explain(cause: unknown, attempt: string): FsError {
-  switch (errno(cause)) {
-    case "ENOSPC":
-    case "EDQUOT":
-      return new FsError("EDQUOT", `${attempt}: the disk is full; free some space`, { cause });
-    case "EFBIG":
-      return new FsError("EFBIG", `${attempt}: the disk or a ulimit allows no file of this size`, { cause });
-    case "EACCES":
-    case "EPERM":
-      return new FsError("EACCES", `${attempt}: permission denied; check the folder's owner and mode`, { cause });
-    case "EROFS":
-      return new FsError("EACCES", `${attempt}: the disk is read-only; mount with mode "readonly"`, { cause });
-    case "ENOTDIR":
-    case "EISDIR":
-    case "EEXIST":
-    case "ELOOP":
-      return new FsError("ENODEV", `${attempt}: a file, folder or link is in the way; choose another place`, { cause });
-    case "ENAMETOOLONG":
-      return new FsError("EINVAL", `${attempt}: a name is too long for this disk; shorten the prefix`, { cause });
-    default:
-      return new FsError("EIO", `${attempt}: ${(cause as Error).message}`, { cause });
-  }
+  const [, code, reason, cure] = FAULTS.find(([errnos]) => errnos.includes(errno(cause) ?? "")) ?? [];
+  return new FsError(code ?? "EIO", `${attempt}: ${reason ?? (cause as Error).message}`, { cure, cause });
 }

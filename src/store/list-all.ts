@@ -1,24 +1,29 @@
 import { FsError } from "../errors.ts";
-import type { ListedObject, ObjectStore } from "./object-store.ts";
+import type { ListOptions, ListPage, ObjectStore } from "./object-store.ts";
 
-/** Every page of a listing. `now` is the store's time at the last page. */
-export async function listAll(
-  store: ObjectStore,
-  prefix: string,
-  after?: string,
-): Promise<{ objects: ListedObject[]; now: Date }> {
-  const objects: ListedObject[] = [];
-  for (let cursor = after; ; ) {
-    const page = await store.list(prefix, { after: cursor });
-    objects.push(...page.objects);
-    if (!page.more) return { objects, now: page.now };
-    const last = page.objects.at(-1)?.key;
-    if (last === undefined || last === cursor) {
-      throw new FsError(
-        "ENOTSUP",
-        `the store's listing of '${prefix}' does not advance; it must list after a given key`,
-      );
+/** The pages of a listing. One that stands still, goes backwards or goes in a circle is refused. */
+export async function* pages(store: ObjectStore, prefix: string, options: ListOptions = {}): AsyncGenerator<ListPage> {
+  const cursors = new Set<string>();
+  for (let { after } = options; ; ) {
+    const page = await store.list(prefix, { ...options, after });
+    const last = page.objects.at(-1)?.key ?? "";
+    if (page.more && (cursors.has(last) || !follows(last, after ?? ""))) {
+      const cure = "it must list after a given key";
+      throw new FsError("ENOTSUP", `the store's listing of '${prefix}' does not advance`, { cure });
     }
-    cursor = last;
+    yield page;
+    if (!page.more) return;
+    cursors.add(last);
+    after = last;
   }
+}
+
+export async function listAll(...listing: Parameters<typeof pages>): Promise<Pick<ListPage, "objects">> {
+  return { objects: (await Array.fromAsync(pages(...listing))).flatMap(({ objects }) => objects) };
+}
+
+/** In the order of S3, or folder by folder as SeaweedFS lists. */
+function follows(key: string, earlier: string): boolean {
+  const bytes = (text: string, slash: string): Buffer => Buffer.from(text.replaceAll("/", slash));
+  return ["/", "\0"].some((slash) => bytes(key, slash).compare(bytes(earlier, slash)) > 0);
 }

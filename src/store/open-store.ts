@@ -5,12 +5,15 @@ import { bucketName, checkStoreConfig, endpointUrl } from "./check-config.ts";
 import { DirectoryStore } from "./directory-store.ts";
 import { objectId } from "./object-id.ts";
 import type { ObjectStore } from "./object-store.ts";
+import { queueOf, type RequestQueue } from "./request-queue.ts";
+import type { BucketState } from "./s3-bucket.ts";
 import type { StoreConfig } from "./store-config.ts";
 
 export interface OpenedStore {
   /** Makes one attempt at each call. */
   store: ObjectStore;
   description: string;
+  queue: RequestQueue;
   close(): void;
 }
 
@@ -35,18 +38,18 @@ export async function resolveStoreIdentity(config: StoreConfig): Promise<string>
   return bucketIdentity(config, await endpointOf(config));
 }
 
-export async function openStore(config: StoreConfig): Promise<OpenedStore> {
+export async function openStore(config: StoreConfig, state?: BucketState): Promise<OpenedStore> {
   checkStoreConfig(config);
-  if (config.store) return { store: config.store, description: "the custom store", close() {} };
-  if (config.directory) {
-    const folder = realFolder(config.directory);
-    return { store: new DirectoryStore(folder), description: folder, close() {} };
+  const { store, directory } = config;
+  if (store) return { store, description: "the custom store", queue: queueOf(store), close() {} };
+  if (directory) {
+    const folder = realFolder(directory);
+    return { store: new DirectoryStore(folder), description: folder, queue: queueOf(DirectoryStore), close() {} };
   }
   // Loaded here, so that a workspace in a folder never pays for the SDK.
-  const [{ openS3Client }, { S3Store }] = await Promise.all([import("./s3-client.ts"), import("./s3-store.ts")]);
-  const bucket = bucketName(config.bucket as string);
-  const { client, close } = await openS3Client(config);
-  return { store: new S3Store(client, bucket), description: `s3://${bucket}`, close };
+  const [{ openS3Bucket }, { S3Store }] = await Promise.all([import("./s3-client.ts"), import("./s3-store.ts")]);
+  const { bucket, queue, close } = await openS3Bucket(config, config.bucket as string, state);
+  return { store: new S3Store(bucket), description: `s3://${bucket.name}`, queue, close };
 }
 
 function bucketIdentity(config: StoreConfig, endpoint = "aws"): string {
@@ -54,7 +57,7 @@ function bucketIdentity(config: StoreConfig, endpoint = "aws"): string {
 }
 
 /** With links resolved as far as it exists, so that the answer is the same before and after it is created. */
-function realFolder(directory: string): string {
+export function realFolder(directory: string): string {
   const path = resolve(directory.replace(/^~(?=$|\/)/, homedir));
   try {
     return realpathSync.native(path);

@@ -1,14 +1,22 @@
 import { FsError } from "../errors.ts";
 import { MiB } from "../limits.ts";
 import type { Runtime } from "../runtime.ts";
+import { noteRetry } from "../telemetry.ts";
+import { attempt } from "./attempt.ts";
 import type { CallOptions, ObjectStore } from "./object-store.ts";
+import { SAME_KEY_PAUSE_MS } from "./paced-store.ts";
+import type { RequestQueue } from "./request-queue.ts";
+import { PartlyDeleted, statusOf } from "./s3-errors.ts";
 
 const FIRST_PAUSE_MS = 5;
 const LONGEST_PAUSE_MS = 1000;
+const DELETE_PAUSE_MS = 100;
 
 export interface RetryOptions {
   timeoutMs: () => number;
   runtime: Runtime;
+  /** Of all the requests that compete with these for connections. */
+  queue?: RequestQueue;
 }
 
 interface Call<T> {
@@ -19,19 +27,13 @@ interface Call<T> {
   send(options: CallOptions, resent: boolean): Promise<T>;
 }
 
-/** `idleMs` is the part of the attempt in which no bytes moved. */
-type Outcome<T> =
-  | { kind: "answered"; value: T }
-  | { kind: "failed"; error: unknown; idleMs: number }
-  | { kind: "stalled"; idleMs: number };
-
 /** Repeats passing failures and stalled attempts, until a call has spent `timeoutMs` without progress. */
-export function withRetries(store: ObjectStore, retry: RetryOptions): ObjectStore {
+export function withRetries(store: ObjectStore, policy: RetryOptions): ObjectStore {
   return {
     get: (key, options) =>
-      persist(retry, { action: `get '${key}'`, options, send: (own) => store.get(key, { ...options, ...own }) }),
+      retry(policy, { action: `get '${key}'`, options, send: (own) => store.get(key, { ...options, ...own }) }),
     put: (key, body, options) =>
-      persist(retry, {
+      retry(policy, {
         action: `put '${key}'`,
         uploadBytes: body.length,
         options,
@@ -41,22 +43,46 @@ export function withRetries(store: ObjectStore, retry: RetryOptions): ObjectStor
         },
       }),
     list: (prefix, options) =>
-      persist(retry, {
+      retry(policy, {
         action: `list '${prefix}'`,
         options,
         send: (own) => store.list(prefix, { ...options, ...own }),
       }),
-    delete: (keys, options) =>
-      persist(retry, {
-        action: `delete '${keys[0]}'${keys.length > 1 ? ` and ${keys.length - 1} more` : ""}`,
-        options,
-        send: (own) => store.delete(keys, own),
-      }),
+    async delete(keys, options) {
+      // Each key counts against a store's rate, so only those that it put off go again.
+      for (let left = keys; ; await pause(policy.runtime, DELETE_PAUSE_MS, options?.signal)) {
+        left = await deleteSome(store, policy, left, options);
+        if (left.length === 0) return;
+      }
+    },
   };
 }
 
+/** Resolves with the keys that are left, once they are fewer. */
+function deleteSome(
+  store: ObjectStore,
+  policy: RetryOptions,
+  keys: string[],
+  options?: CallOptions,
+): Promise<string[]> {
+  return retry(policy, {
+    action: `delete '${keys[0]}'${keys.length > 1 ? ` and ${keys.length - 1} more` : ""}`,
+    options,
+    async send(own) {
+      try {
+        await store.delete(keys, own);
+        return [];
+      } catch (error) {
+        if (error instanceof PartlyDeleted && error.left.length < keys.length) return error.left;
+        throw error;
+      }
+    },
+  });
+}
+
 // The budget is charged with what timers were set to, so a clock that jumps or a suspended process cannot drain it.
-export async function persist<T>({ timeoutMs, runtime }: RetryOptions, call: Call<T>): Promise<T> {
+export async function retry<T>(policy: RetryOptions, call: Call<T>): Promise<T> {
+  const { timeoutMs, runtime } = policy;
   const signal = call.options?.signal;
   const budgetMs = timeoutMs();
   let leftMs = budgetMs;
@@ -64,7 +90,8 @@ export async function persist<T>({ timeoutMs, runtime }: RetryOptions, call: Cal
   let lastError: unknown;
   for (let tries = 0; ; tries++) {
     signal?.throwIfAborted();
-    const outcome = await attempt(runtime, call, tries > 0, Math.min(patienceMs, Math.max(leftMs, patienceMs / 4)));
+    const waitMs = Math.min(patienceMs, Math.max(leftMs, patienceMs / 4));
+    const outcome = await attempt(policy, waitMs, call.options ?? {}, (own) => call.send(own, tries > 0));
     if (outcome.kind === "answered") return outcome.value;
     signal?.throwIfAborted();
     if (outcome.kind === "stalled") patienceMs *= 2;
@@ -73,8 +100,11 @@ export async function persist<T>({ timeoutMs, runtime }: RetryOptions, call: Cal
 
     leftMs -= outcome.idleMs;
     if (!(leftMs > 0)) throw gaveUp(call.action, budgetMs, lastError);
+    noteRetry(outcome.kind === "failed" ? outcome.error : undefined);
     const ceilingMs = Math.min(FIRST_PAUSE_MS * 2 ** tries, LONGEST_PAUSE_MS, budgetMs / 8);
-    const pauseMs = Math.ceil(Math.min((ceilingMs * (1 + runtime.random())) / 2, leftMs));
+    const tooSoon = outcome.kind === "failed" && call.uploadBytes !== undefined && isTooManyRequests(outcome.error);
+    const leastMs = tooSoon ? Math.min(SAME_KEY_PAUSE_MS, budgetMs / 2) : 0;
+    const pauseMs = Math.ceil(Math.min(leastMs + (ceilingMs * (1 + runtime.random())) / 2, leftMs));
     await pause(runtime, pauseMs, signal);
     leftMs -= pauseMs;
   }
@@ -88,49 +118,8 @@ function firstPatience(budgetMs: number, uploadBytes: number): number {
   return Math.min(Math.max((budgetMs / 6) * (1 + uploadBytes / MiB), 1000), budgetMs / 2);
 }
 
-function attempt<T>(runtime: Runtime, call: Call<T>, resent: boolean, patienceMs: number): Promise<Outcome<T>> {
-  return new Promise((resolve) => {
-    const signal = call.options?.signal;
-    const controller = new AbortController();
-    let over = false;
-    let quietSince = runtime.now();
-    let leadInMs: number | undefined;
-    let cancelWatch = runtime.after(patienceMs, abandon);
-
-    const quietMs = (): number => Math.min(Math.max(runtime.now() - quietSince, 0), patienceMs);
-
-    function finish(outcome: Outcome<T>): void {
-      over = true;
-      cancelWatch();
-      signal?.removeEventListener("abort", abandon);
-      resolve(outcome);
-    }
-
-    function abandon(): void {
-      finish({ kind: "stalled", idleMs: (leadInMs ?? 0) + patienceMs });
-      controller.abort(signal?.reason);
-    }
-
-    function onProgress(): void {
-      if (over) return;
-      leadInMs ??= quietMs();
-      quietSince = runtime.now();
-      cancelWatch();
-      cancelWatch = runtime.after(patienceMs, abandon);
-      call.options?.onProgress?.();
-    }
-
-    async function run(): Promise<void> {
-      try {
-        finish({ kind: "answered", value: await call.send({ signal: controller.signal, onProgress }, resent) });
-      } catch (error) {
-        finish({ kind: "failed", error, idleMs: (leadInMs ?? 0) + quietMs() });
-      }
-    }
-
-    signal?.addEventListener("abort", abandon);
-    void run();
-  });
+function isTooManyRequests(error: unknown): boolean {
+  return error instanceof FsError && statusOf(error.cause) === 429;
 }
 
 function pause(runtime: Runtime, ms: number, signal: AbortSignal | undefined): Promise<void> {
@@ -147,11 +136,9 @@ function pause(runtime: Runtime, ms: number, signal: AbortSignal | undefined): P
 
 function gaveUp(action: string, budgetMs: number, lastError: unknown): FsError {
   const failure = lastError ?? new DOMException("the store did not answer", "TimeoutError");
-  const reason = failure instanceof Error ? failure.message.replace(/^EIO: /, "") : String(failure);
-  return new FsError(
-    "EIO",
-    `could not ${action} within ${budgetMs} ms (${reason}); ` +
-      "check that the endpoint is right and the store is up, or raise storeTimeoutMs",
-    { cause: failure instanceof FsError ? (failure.cause ?? failure) : failure },
-  );
+  const said = failure instanceof FsError ? failure.reason : failure instanceof Error ? failure.message : failure;
+  return new FsError("EIO", `could not ${action} within ${budgetMs} ms (${said})`, {
+    cure: "check that the endpoint is right and the store is up, or raise storeTimeoutMs",
+    cause: failure instanceof FsError ? (failure.cause ?? failure) : failure,
+  });
 }

@@ -4,14 +4,18 @@ import { Agent as HttpsAgent } from "node:https";
 import { S3Client, type S3ClientConfig } from "@aws-sdk/client-s3";
 import { loadConfig } from "@smithy/core/config";
 import { FsError } from "../errors.ts";
-import { checkS3Options, endpointUrl, regionName } from "./check-config.ts";
+import { bucketName, checkS3Options, endpointUrl, regionName } from "./check-config.ts";
 import { objectId } from "./object-id.ts";
+import { queueOf, type RequestQueue } from "./request-queue.ts";
+import { type BucketState, S3Bucket } from "./s3-bucket.ts";
 import type { StoreConfig } from "./store-config.ts";
 
-export { s3Error } from "./s3-errors.ts";
-
 const DEFAULT_REGION = "us-east-1";
+/** Its newer buckets answer only under their own host names. */
+const TIGRIS = /^https:\/\/(t3\.storage|fly\.storage\.tigris)\.dev$/;
 const AGENT_OPTIONS = { keepAlive: true, maxSockets: 256 };
+/** The SDK would tell users to change options of a client that is not theirs. */
+const NO_QUEUE_WARNING = { socketAcquisitionWarningTimeout: 2 ** 31 - 1 };
 
 type Shared<T> = Map<string, { value: T; users: number }>;
 
@@ -19,15 +23,30 @@ type Shared<T> = Map<string, { value: T; users: number }>;
 const pools: Shared<{ httpAgent: HttpAgent; httpsAgent: HttpsAgent }> = new Map();
 const clients: Shared<S3Client> = new Map();
 
+interface OpenConnections {
+  queue: RequestQueue;
+  close(): void;
+}
+
+export async function openS3Bucket(
+  config: StoreConfig,
+  name: string,
+  state: BucketState = { traits: {}, kmsKeyId: () => config.kmsKeyId },
+): Promise<OpenConnections & { bucket: S3Bucket }> {
+  const clean = bucketName(name);
+  const { client, ...connections } = await openS3Client(config);
+  return { bucket: new S3Bucket(client, clean, state), ...connections };
+}
+
 /** The user's own `client`, or one of ours, which makes a single attempt at each request. */
-export async function openS3Client(config: StoreConfig): Promise<{ client: S3Client; close(): void }> {
+export async function openS3Client(config: StoreConfig): Promise<OpenConnections & { client: S3Client }> {
   checkS3Options(config);
-  if (config.client) return { client: config.client, close() {} };
+  if (config.client) return { client: config.client, queue: queueOf(config.client), close() {} };
   const endpoint = await endpointOf(config);
   const options: S3ClientConfig = {
     endpoint,
     region: config.region === undefined ? await configuredRegion() : regionName(config.region, "region"),
-    forcePathStyle: config.forcePathStyle ?? endpoint !== undefined,
+    forcePathStyle: config.forcePathStyle ?? (endpoint !== undefined && !TIGRIS.test(endpoint)),
     credentials: typeof config.credentials === "object" ? trimmed(config.credentials) : config.credentials,
     maxAttempts: 1,
     expectContinueHeader: false,
@@ -41,10 +60,15 @@ export async function openS3Client(config: StoreConfig): Promise<{ client: S3Cli
     httpAgent: new HttpAgent(AGENT_OPTIONS),
     httpsAgent: new HttpsAgent(AGENT_OPTIONS),
   }));
-  const client = acquire(clients, clientKey, () => new S3Client({ ...options, requestHandler: { ...pool } }));
+  const client = acquire(
+    clients,
+    clientKey,
+    () => new S3Client({ ...options, requestHandler: { ...pool, ...NO_QUEUE_WARNING } }),
+  );
   let closed = false;
   return {
     client,
+    queue: queueOf(pool),
     close() {
       if (closed) return;
       closed = true;

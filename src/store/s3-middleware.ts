@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type { ClientRequest } from "node:http";
 import { Readable } from "node:stream";
-import type { DeleteObjectsCommand, PutObjectCommand } from "@aws-sdk/client-s3";
+import type { CompleteMultipartUploadCommand, DeleteObjectsCommand, PutObjectCommand } from "@aws-sdk/client-s3";
 
 /** Smaller bodies fit a socket's buffer, where nobody can watch them move. */
 const WATCHED_BYTES = 512 * 1024;
@@ -37,15 +37,41 @@ export function reportUpload(command: PutObjectCommand, body: Uint8Array, onProg
   );
 }
 
+/** A store that takes minutes over a reply sends white space meanwhile. */
+export function reportReply(
+  command: CompleteMultipartUploadCommand | DeleteObjectsCommand,
+  onProgress: () => void,
+): void {
+  async function* watched(body: Readable): AsyncGenerator<Uint8Array> {
+    for await (const chunk of body) {
+      onProgress();
+      yield chunk;
+    }
+  }
+  (command as DeleteObjectsCommand).middlewareStack.add(
+    (next) => async (args) => {
+      const result = await next(args);
+      const response = result.response as { statusCode: number; body: unknown };
+      if (response.statusCode === 200 && response.body instanceof Readable) {
+        response.body = Readable.from(watched(response.body), { objectMode: false });
+      }
+      return result;
+    },
+    { step: "deserialize", priority: "low" },
+  );
+}
+
+export function md5(body: Uint8Array | string): string {
+  return createHash("md5").update(body).digest("base64");
+}
+
 /** Older stores demand Content-MD5 on a bulk delete, and some reject the checksum that the SDK sends in its place. */
 export function useMd5(command: DeleteObjectsCommand): void {
   command.middlewareStack.add(
     (next) => (args) => {
       const { headers, body } = args.request as HttpRequest;
       for (const name of Object.keys(headers)) if (/^x-amz-(sdk-)?checksum-/i.test(name)) delete headers[name];
-      headers["content-md5"] = createHash("md5")
-        .update(body as string)
-        .digest("base64");
+      headers["content-md5"] = md5(body as string);
       return next(args);
     },
     { step: "build", priority: "low" },

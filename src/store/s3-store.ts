@@ -5,8 +5,6 @@ import {
   type GetObjectCommandOutput,
   HeadObjectCommand,
   ListObjectsV2Command,
-  PutObjectCommand,
-  type S3Client,
 } from "@aws-sdk/client-s3";
 import { MiB } from "../limits.ts";
 import type {
@@ -19,33 +17,33 @@ import type {
   PutResult,
   StoredObject,
 } from "./object-store.ts";
-import { mayHaveExpired, notS3, type S3Failure, s3Error, statusOf } from "./s3-errors.ts";
-import { reportUpload, retireSocketIfRefused, useMd5 } from "./s3-middleware.ts";
+import type { S3Bucket } from "./s3-bucket.ts";
+import { ifNotFound, notS3, PartlyDeleted, s3Error, statusOf } from "./s3-errors.ts";
+import { reportReply, useMd5 } from "./s3-middleware.ts";
+import { putObject } from "./s3-put.ts";
 
 /** Characters that XML cannot carry, or that a parser would alter. */
 const NOT_IN_XML = /[\p{Cc}\ufffe\uffff]/u;
 const TRUSTED_LENGTH = 16 * MiB;
 
 export class S3Store implements ObjectStore {
-  readonly #client: S3Client;
-  readonly #bucket: string;
+  readonly #bucket: S3Bucket;
 
-  constructor(client: S3Client, bucket: string) {
-    this.#client = client;
+  constructor(bucket: S3Bucket) {
     this.#bucket = bucket;
   }
 
   get(key: string, options: GetOptions = {}): Promise<StoredObject | undefined> {
-    return this.#request("s3:GetObject", key, options, async () => {
+    return this.#bucket.request("s3:GetObject", key, options, async () => {
       const { range, signal } = options;
       const command = new GetObjectCommand({
-        Bucket: this.#bucket,
+        Bucket: this.#bucket.name,
         Key: key,
         Range: range && `bytes=${range.start}-${Math.max(range.start, range.end)}`,
       });
       const clock = watchClock(command);
       try {
-        const reply = await this.#client.send(command, { abortSignal: signal });
+        const reply = await this.#bucket.client.send(command, { abortSignal: signal });
         const now = clock();
         const body = await readBody(reply, options);
         // A store may answer a range with the whole object.
@@ -55,54 +53,31 @@ export class S3Store implements ObjectStore {
       } catch (error) {
         if ((error as Error).name === "NoSuchKey") return undefined;
         if (statusOf(error) !== 416) throw error;
-        const head = new HeadObjectCommand({ Bucket: this.#bucket, Key: key });
-        const reply = await this.#client.send(head, { abortSignal: signal }).catch(ifNotFound);
+        const head = new HeadObjectCommand({ Bucket: this.#bucket.name, Key: key });
+        const reply = await this.#bucket.client.send(head, { abortSignal: signal }).catch(ifNotFound);
         return reply && { body: new Uint8Array(), ...this.#facts(key, reply), now: clock() };
       }
     });
   }
 
   put(key: string, body: Uint8Array, options: PutOptions = {}): Promise<PutResult> {
-    let resent = false;
-    return this.#request("s3:PutObject", key, options, async () => {
-      const command = new PutObjectCommand({
-        Bucket: this.#bucket,
-        Key: key,
-        Body: body,
-        ContentLength: body.length,
-        IfNoneMatch: options.ifAbsent ? "*" : undefined,
-        IfMatch: options.ifMatch,
-      });
-      if (this.#client.config.isCustomEndpoint) retireSocketIfRefused(command);
-      // Only Node's handlers take a Node stream, and only they name their protocol.
-      if (options.onProgress && this.#client.config.requestHandler.metadata) {
-        reportUpload(command, body, options.onProgress);
-      }
-      try {
-        const { ETag } = await this.#client.send(command, { abortSignal: options.signal });
-        if (!ETag) throw notS3(`a put of '${key}'`, "no ETag");
-        return { stored: true, etag: ETag };
-      } catch (error) {
-        resent ||= ((error as S3Failure).$metadata?.attempts ?? 1) > 1;
-        const nothingToMatch = options.ifMatch !== undefined && (error as Error).name === "NoSuchKey";
-        if (statusOf(error) !== 412 && !nothingToMatch) throw error;
-        return resent ? { stored: false, resent } : { stored: false };
-      }
-    });
+    return putObject(this.#bucket, key, body, options);
   }
 
   list(prefix: string, options: ListOptions = {}): Promise<ListPage> {
-    return this.#request("s3:ListBucket", prefix, options, async () => {
-      for (let token: string | undefined; ; options.onProgress?.()) {
+    return this.#bucket.request("s3:ListBucket", prefix, options, async () => {
+      const tokens = new Set<string | undefined>();
+      for (let token: string | undefined; !tokens.has(token); options.onProgress?.()) {
+        tokens.add(token);
         const command = new ListObjectsV2Command({
-          Bucket: this.#bucket,
+          Bucket: this.#bucket.name,
           Prefix: prefix,
           StartAfter: options.after || undefined,
           ContinuationToken: token,
           EncodingType: "url",
         });
         const clock = watchClock(command);
-        const reply = await this.#client.send(command, { abortSignal: options.signal });
+        const reply = await this.#bucket.client.send(command, { abortSignal: options.signal });
         if (reply.IsTruncated === undefined) throw notS3(`a listing of '${prefix}'`, "no list of keys");
         const objects = (reply.Contents ?? []).map(({ Key = "", Size = 0, ...facts }) => ({
           key: reply.EncodingType === "url" ? decodeURIComponent(Key.replaceAll("+", " ")) : Key,
@@ -111,40 +86,46 @@ export class S3Store implements ObjectStore {
         }));
         if (objects.length > 0 || !reply.IsTruncated) return { objects, more: reply.IsTruncated, now: clock() };
         // A run of delete markers in a versioned bucket gives pages with nothing on them.
-        if (reply.NextContinuationToken === token || !reply.NextContinuationToken) {
-          throw notS3(`a listing of '${prefix}'`, "no way to its next page");
-        }
         token = reply.NextContinuationToken;
       }
+      throw notS3(`a listing of '${prefix}'`, "no way to its next page");
     });
   }
 
   async delete(keys: string[], options: CallOptions = {}): Promise<void> {
     const { bulk = [], single = [] } = Object.groupBy(keys, (key) => (NOT_IN_XML.test(key) ? "single" : "bulk"));
-    if (bulk.length > 0) await this.#deleteInBulk(bulk, options);
     for (const key of single) {
-      await this.#request("s3:DeleteObject", key, options, () =>
-        this.#client.send(new DeleteObjectCommand({ Bucket: this.#bucket, Key: key }), { abortSignal: options.signal }),
+      await this.#bucket.request("s3:DeleteObject", key, options, () =>
+        this.#bucket.client.send(new DeleteObjectCommand({ Bucket: this.#bucket.name, Key: key }), {
+          abortSignal: options.signal,
+        }),
       );
       options.onProgress?.();
     }
+    if (bulk.length > 0) await this.#deleteInBulk(bulk, options);
   }
 
   #deleteInBulk(keys: string[], options: CallOptions): Promise<void> {
-    return this.#request("s3:DeleteObject", keys[0], options, async () => {
+    return this.#bucket.request("s3:DeleteObject", keys[0], options, async () => {
       const command = new DeleteObjectsCommand({
-        Bucket: this.#bucket,
+        Bucket: this.#bucket.name,
         Delete: { Objects: keys.map((Key) => ({ Key })), Quiet: true },
       });
-      if (this.#client.config.isCustomEndpoint) useMd5(command);
-      const reply = await this.#client.send(command, { abortSignal: options.signal });
-      const refused = reply.Errors?.find(({ Code }) => Code !== "NoSuchKey");
-      if (!refused) return;
-      const failure = Object.assign(new Error(refused.Message), {
-        name: refused.Code,
-        $metadata: { httpStatusCode: refused.Code === "AccessDenied" ? 403 : 500 },
+      if (this.#bucket.client.config.isCustomEndpoint) useMd5(command);
+      if (options.onProgress) reportReply(command, options.onProgress);
+      const reply = await this.#bucket.client.send(command, { abortSignal: options.signal });
+      const refused = reply.Errors?.filter(({ Code }) => Code !== "NoSuchKey") ?? [];
+      const worst = refused.find(({ Code }) => Code === "AccessDenied") ?? refused[0];
+      if (!worst) return;
+      const failure = Object.assign(new Error(worst.Message), {
+        name: worst.Code,
+        $metadata: { httpStatusCode: worst.Code === "AccessDenied" ? 403 : 500 },
       });
-      throw s3Error(failure, { action: "s3:DeleteObject", bucket: this.#bucket, key: refused.Key });
+      const error = s3Error(failure, { action: "s3:DeleteObject", bucket: this.#bucket.name, key: worst.Key });
+      const left = refused.map(({ Key = "" }) => Key);
+      // A key that came back altered leaves it open which one stayed.
+      const known = left.every((key) => keys.includes(key));
+      throw error.code === "EIO" && known ? new PartlyDeleted(error, left) : error;
     });
   }
 
@@ -155,28 +136,6 @@ export class S3Store implements ObjectStore {
     if (!ETag || !LastModified) throw notS3(`a request for '${key}'`, "no ETag or no time");
     return { etag: ETag, modified: LastModified };
   }
-
-  async #request<T>(
-    action: string,
-    key: string | undefined,
-    { signal }: CallOptions,
-    send: () => Promise<T>,
-  ): Promise<T> {
-    try {
-      return await send().catch(async (error) => {
-        if (!mayHaveExpired(error)) throw error;
-        await this.#client.config.credentials({ forceRefresh: true });
-        return send();
-      });
-    } catch (error) {
-      signal?.throwIfAborted();
-      throw s3Error(error, { action, bucket: this.#bucket, key });
-    }
-  }
-}
-
-function ifNotFound(error: unknown): undefined {
-  if (statusOf(error) !== 404) throw error;
 }
 
 /** The store's time. Its Date header has whole seconds; where our clock falls within that second, ours is finer. */

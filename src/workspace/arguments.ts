@@ -1,14 +1,90 @@
-import { FsError } from "../errors.ts";
+import * as v from "valibot";
 import { LIMITS } from "../limits.ts";
+import type { Tags } from "../log/format/record.ts";
 import { exceeds } from "../namespace/paths.ts";
 import type { Inode } from "../namespace/tree.ts";
-import { malformed } from "./mount-config.ts";
-import type { Stat } from "./types.ts";
+import { amount, anything, check, flag, optionsOf, rule, type Schema, wholeNumber } from "../options.ts";
+import type { Revision, Stat } from "./types.ts";
 
-export function toBytes(data: unknown): Uint8Array {
-  if (typeof data === "string") return Buffer.from(data);
-  if (ArrayBuffer.isView(data)) return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
-  throw malformed("the data", data, "a string or a Uint8Array");
+export const aRevision: Schema<Revision> = rule("a revision's number or a snapshot's name", (revision) =>
+  typeof revision === "string" ? revision !== "" : Number.isSafeInteger(revision) && revision >= 0,
+);
+
+export function textUpTo(bytes: number): Schema<string> {
+  return rule(
+    `a string of at most ${bytes} bytes, valid Unicode without NUL`,
+    (text) => typeof text === "string" && text.isWellFormed() && !text.includes("\0") && !exceeds(text, bytes),
+  );
+}
+
+const DATA = rule("a string or a Uint8Array", (data) => typeof data === "string" || ArrayBuffer.isView(data));
+const ENCODING = v.nullish(rule('"utf8" or left out', (name) => typeof name === "string" && /^utf-?8$/i.test(name)));
+const LABEL = rule(
+  `a string of at most ${LIMITS.labelBytes} bytes`,
+  (label) => typeof label === "string" && !exceeds(label, LIMITS.labelBytes),
+);
+
+export const someTags: Schema<Tags> = rule(
+  `an object of at most ${LIMITS.tags} strings, with ${LIMITS.tagBytes} bytes in all`,
+  (tags) => {
+    if (Object.prototype.toString.call(tags) !== "[object Object]") return false;
+    const texts = Object.entries(tags).flat();
+    return (
+      texts.length <= 2 * LIMITS.tags &&
+      texts.every((text) => typeof text === "string") &&
+      !exceeds(texts.join(""), LIMITS.tagBytes)
+    );
+  },
+);
+
+const SOME_COMMITS = rule<number | { tags: Tags }>(
+  "a revision's number, or { tags } with at least one tag",
+  (commits) =>
+    typeof commits === "number"
+      ? v.is(aRevision, commits)
+      : v.is(someTags, commits?.tags) && Object.keys(commits.tags).length > 0,
+);
+
+export function checkCommits(commits: unknown): void {
+  check(SOME_COMMITS, commits, "the commits to revert");
+}
+
+const MERGE = optionsOf(
+  {
+    dryRun: flag,
+    onConflict: v.picklist(["stop", "ours", "theirs", "markers"], '"stop", "ours", "theirs" or "markers"'),
+  },
+  { strict: true },
+);
+
+export function checkMergeOptions(options: unknown): void {
+  check(MERGE, options, "the options");
+}
+
+/** The options of each method of `S3CachedFs`. Modes and paths are checked where they are used. */
+const OPTIONS = {
+  readFile: optionsOf({ encoding: ENCODING }),
+  writeFile: optionsOf({ encoding: ENCODING, mode: anything, flag: v.picklist(["w", "wx"], '"w" or "wx"') }),
+  readStream: optionsOf({ start: wholeNumber, end: wholeNumber }),
+  readdir: optionsOf({ withFileTypes: anything }),
+  mkdir: optionsOf({ recursive: anything, mode: anything }),
+  rm: optionsOf({ recursive: anything, force: anything }),
+  cp: optionsOf({ recursive: anything }),
+  batch: optionsOf({ label: LABEL, tags: someTags }),
+  history: optionsOf({ limit: wholeNumber, before: wholeNumber, path: anything, tags: someTags }),
+  restore: optionsOf({ path: anything }),
+  gc: optionsOf({ keepMs: amount }),
+};
+
+/** As in Node, a string stands for `{ encoding }`. Other values that are no objects have always been ignored. */
+export function checkOptions(method: keyof typeof OPTIONS, options: unknown): void {
+  const given = typeof options === "string" && method.endsWith("File") ? { encoding: options } : options;
+  if (typeof given === "object" && given !== null) check(OPTIONS[method], given, `the options of ${method}`);
+}
+
+export function toBytes(data: string | Uint8Array): Uint8Array {
+  check<unknown>(DATA, data, "the data");
+  return typeof data === "string" ? Buffer.from(data) : new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
 }
 
 export function toStat({ type, size, mode, mtime, ino, nlink }: Inode): Stat {
@@ -17,17 +93,10 @@ export function toStat({ type, size, mode, mtime, ino, nlink }: Inode): Stat {
 
 /** Takes `"utf8"` and, as Node does, `{ encoding: "utf8" }`. */
 export function wantsText(options: unknown): boolean {
-  const encoding = typeof options === "object" ? (options as { encoding?: unknown } | null)?.encoding : options;
-  if (encoding === undefined || encoding === null) return false;
-  if (typeof encoding === "string" && /^utf-?8$/i.test(encoding)) return true;
-  throw malformed("the encoding", encoding, '"utf8" or left out');
-}
-
-export function checkLabel(label: unknown): asserts label is string | undefined {
-  if (label !== undefined && typeof label !== "string") throw malformed("the label", label, "a string");
-  if (exceeds(label ?? "", LIMITS.labelBytes)) {
-    throw new FsError("EINVAL", `a label holds at most ${LIMITS.labelBytes} bytes`);
-  }
+  if (options === "utf8" || options === undefined || options === null) return options === "utf8";
+  const given = typeof options === "object" ? options : { encoding: options };
+  checkOptions("readFile", given);
+  return Boolean((given as { encoding?: string }).encoding);
 }
 
 /** A command is never refused for its length; its label is cut, between characters. */

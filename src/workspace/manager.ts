@@ -1,154 +1,193 @@
-import { FsError, hasCode } from "../errors.ts";
-import { destroy, refuseIfForked } from "../log/destroy.ts";
-import { Follower } from "../log/follower.ts";
-import { checkRelated } from "../log/fork.ts";
-import { acquire } from "../log/lease.ts";
-import { findHead } from "../log/open.ts";
-import type { Writer } from "../log/writer.ts";
-import { Door } from "./access.ts";
-import { type Connection, Host } from "./host.ts";
-import { closedError, Mount } from "./mount.ts";
-import { mountIdentity, type Settings, settingsOf } from "./mount-config.ts";
+import { randomUUID } from "node:crypto";
+import pLimit, { type LimitFunction } from "p-limit";
+import { FsError } from "../errors.ts";
+import type { CopyOptions } from "../log/fleet/copy-types.ts";
+import type { PruneOptions } from "../log/fleet/prune.ts";
+import type { ListedWorkspace } from "../log/fleet/survey.ts";
+import { closedError } from "../log/log.ts";
+import { destroy } from "../log/maintenance/destroy.ts";
+import { copyBetween, listAt, pruneAt } from "./fleet.ts";
+import { openHandle } from "./handle.ts";
+import { allClosed, InFlightCalls } from "./in-flight-calls.ts";
+import { ManagerResources } from "./manager-resources.ts";
+import { DEFAULT_SETTINGS, type MountRequest, mountRequest } from "./mount-config.ts";
 import { S3CachedFs } from "./s3-cached-fs.ts";
-import { Session } from "./session.ts";
+import { SharedMount } from "./shared-mount.ts";
 import type { ManagerConfig, MountConfig } from "./types.ts";
 
-/** A mount and those who use it or wait for it. */
-interface Shared {
-  opening: Promise<Mount>;
-  users: number;
-  closing?: Promise<void>;
+const MOST_UNHURRIED = 32;
+const CLOSES_AT_ONCE = 128;
+
+/** Other servers are waiting for the leases, so many mounts that close together leave their checkpoints to the next. */
+function hurryFor(mounts: number): LimitFunction | undefined {
+  return mounts > MOST_UNHURRIED ? pLimit(CLOSES_AT_ONCE) : undefined;
 }
 
 /** Opens workspaces. Its mounts share a bounded cache; two managers share nothing in memory. */
 export class S3CachedFsManager {
-  readonly #host: Host;
-  readonly #mounts = new Map<string, Shared>();
-  readonly #handles = new Map<S3CachedFs, Mount>();
-  readonly #calls = new Set<Promise<unknown>>();
+  readonly #resources: ManagerResources;
+  readonly #calls = new InFlightCalls();
+  /** A closed mount is remembered only while somebody has a handle that could reopen it. */
+  readonly #mounts = new Map<string, WeakRef<SharedMount>>();
+  readonly #forget = new FinalizationRegistry<string>((identity) => {
+    if (!this.#mounts.get(identity)?.deref()) this.#mounts.delete(identity);
+  });
+  readonly #open = new Set<SharedMount>();
+  /** By place. */
+  readonly #destroying = new Map<string, Promise<void>>();
+  /** Whether a call has named `idleMs`. Such a manager holds no memory or file while none of its mounts is open. */
+  #idles = false;
 
   constructor(config: ManagerConfig = {}) {
-    this.#host = new Host(config);
+    this.#resources = new ManagerResources(config);
   }
 
   /** Calls that name the same workspace in the same way share one mount, and each gets a handle of its own. */
   mount(config: MountConfig): Promise<S3CachedFs> {
-    return this.#track(this.#mount(config));
+    return this.#calls.track(() => this.#mount(config));
+  }
+
+  /**
+   * For adapters, which make a handle for each message and close none: the mount stays until it is idle or `owner` is
+   * released. `admit` is called before each call on the handle, and may refuse it.
+   * @internal
+   */
+  mountFor(owner: object, config: MountConfig, admit?: () => void): Promise<S3CachedFs> {
+    return this.#calls.track(() => this.#mount(config, owner, admit));
+  }
+
+  /**
+   * Waits for the running calls of the mounts that `owner` has used, or of all, and closes them until their next call.
+   * @internal
+   */
+  async release(owner?: object): Promise<void> {
+    const mounts = [...this.#open].filter((mount) => !owner || mount.isOwnedBy(owner));
+    const hurry = hurryFor(mounts.length);
+    await allClosed(mounts.map((mount) => mount.release(hurry))).finally(() => this.#restIfUnused());
   }
 
   /** Removes the workspace for good, and closes this manager's mounts of it. Safe to repeat. */
   destroy(config: MountConfig): Promise<void> {
-    return this.#track(this.#destroy(config));
+    return this.#calls.track(() => this.#destroy(config));
+  }
+
+  /** The workspaces at and under `prefix`, without destroyed ones, in one pass over the keys. It mounts none. */
+  list(place: MountConfig): AsyncIterable<ListedWorkspace> {
+    return listAt(this.#resources, place);
+  }
+
+  /** To an empty place in any store, with history and snapshots; a fork is flattened to its present. Safe to repeat until it succeeds. */
+  async copy(from: MountConfig, to: MountConfig, options: CopyOptions = {}): Promise<void> {
+    await this.copyAndTell(from, to, options);
+  }
+
+  /** @internal */
+  copyAndTell(
+    from: MountConfig,
+    to: MountConfig,
+    options: CopyOptions,
+  ): Promise<{ revision: number; flattened: boolean }> {
+    return this.#calls.track(() => copyBetween(this.#resources, from, to, options));
+  }
+
+  /**
+   * For the CLI, which has no mounts of its own to close.
+   * @internal
+   */
+  prune(place: MountConfig, options: PruneOptions): Promise<void> {
+    return this.#calls.track(() => pruneAt(this.#resources, place, options));
   }
 
   /** Closes every mount, also those that are still opening. Safe to repeat. */
   async close(): Promise<void> {
-    await Promise.allSettled(this.#calls);
-    const closed = await Promise.allSettled([...this.#handles.keys()].map((handle) => handle.close()));
-    await this.#host.rest();
-    for (const result of closed) if (result.status === "rejected") throw result.reason;
+    await this.#calls.drain();
+    const hurry = hurryFor(this.#open.size);
+    await allClosed(this.#known().map((mount) => mount.end(closedError, "drain", hurry))).finally(() =>
+      this.#resources.rest(),
+    );
   }
 
-  #track<T>(call: Promise<T>): Promise<T> {
-    this.#calls.add(call);
-    return call.finally(() => this.#calls.delete(call));
-  }
-
-  async #mount(config: MountConfig): Promise<S3CachedFs> {
-    const settings = settingsOf(config);
-    const identity = await mountIdentity(config);
-    let found = this.#mounts.get(identity);
-    for (; found?.closing; found = this.#mounts.get(identity)) await found.closing.catch(() => {});
-    const shared = found ?? { opening: this.#host.connect(settings).then(Mount.open), users: 0 };
-    this.#mounts.set(identity, shared);
-    shared.users++;
-    const leave = (): Promise<void> | undefined => {
-      if (--shared.users > 0) return undefined;
-      const closed = shared.opening.then((mount) => mount.close());
-      shared.closing = closed.finally(() => this.#mounts.delete(identity));
-      return shared.closing;
-    };
-
-    try {
-      const mount = await shared.opening;
-      if (found) share(mount, settings);
-      return this.#handle(mount, leave);
-    } catch (error) {
-      await leave()?.catch(() => {});
-      throw error;
+  async #mount(config: MountConfig, owner?: object, admit?: () => void): Promise<S3CachedFs> {
+    const request = await this.#request(config);
+    const { identity, place } = request;
+    let mount = this.#mounts.get(identity)?.deref();
+    if (mount && request.at !== undefined && !(await mount.showsWhatIsNamed(request))) {
+      // It goes on for the handles that it has, under a key that no call will name.
+      if (this.#mounts.get(identity)?.deref() === mount && this.#mounts.delete(identity))
+        this.#remember(randomUUID(), mount);
     }
+    for (;;) {
+      mount = this.#mounts.get(identity)?.deref();
+      if (this.#destroying.has(place)) await this.#destroying.get(place);
+      else if (!mount?.ended) break;
+      else await mount.ended.then(() => this.#mounts.get(identity)?.deref() === mount && this.#mounts.delete(identity));
+    }
+    mount ??= this.#add(request);
+    if (owner) mount.addOwner(owner);
+    return new S3CachedFs(await openHandle(mount, request, admit));
   }
 
-  #handle(mount: Mount, leave: () => Promise<void> | undefined): S3CachedFs {
-    const session = new Session(mount);
-    const door = new Door(session, closedError);
-    let closed: Promise<void> | undefined;
-    const close = async (): Promise<void> => {
-      try {
-        await door.shut({ runtime: mount.site.runtime, ms: mount.settings.storeTimeoutMs });
-        await leave();
-      } finally {
-        this.#handles.delete(handle);
-      }
-    };
-    const handle: S3CachedFs = new S3CachedFs({
-      enter: (passive) => door.enter(passive),
-      current: () => session,
-      close: () => {
-        // Only the first call reports a failure.
-        if (closed) return closed.catch(() => {});
-        closed = close();
-        return closed;
+  #add(request: MountRequest): SharedMount {
+    const { identity, place } = request;
+    const mount: SharedMount = new SharedMount(request, {
+      resources: this.#resources,
+      destroying: () => this.#destroying.get(place),
+      onOpening: () => this.#open.add(mount),
+      onClosed: () => {
+        this.#open.delete(mount);
+        void this.#restIfUnused();
       },
     });
-    this.#handles.set(handle, mount);
-    return handle;
+    this.#remember(identity, mount);
+    return mount;
+  }
+
+  #remember(key: string, mount: SharedMount): void {
+    this.#mounts.set(key, new WeakRef(mount));
+    this.#forget.register(mount, key);
   }
 
   async #destroy(config: MountConfig): Promise<void> {
-    const settings = settingsOf(config);
-    if (settings.readonly) throw new FsError("EROFS", "a read-only configuration cannot destroy a workspace");
-    const connection = await this.#host.connect(settings);
-    const { site } = connection;
+    const request = await this.#request(config);
+    const { place, readonly } = request;
+    if (readonly) throw new FsError("EROFS", "a read-only configuration cannot destroy a workspace");
+    const own = (): SharedMount[] => this.#known().filter((mount) => mount.place === place);
+    // Before new calls are held back, since an adapter's running command may be waiting for one.
+    await Promise.allSettled(own().map((mount) => mount.isOwned && mount.release()));
+    while (this.#destroying.has(place)) await this.#destroying.get(place);
+    const done = Promise.withResolvers<void>();
+    this.#destroying.set(place, done.promise);
     try {
-      const head = await findHead(site);
-      // Asked first as well, so that a refusal closes nothing and writes nothing.
-      if (head && !head.destroyed) await refuseIfForked(site);
-      const own = [...this.#handles].filter(([, mount]) => mount.site.scopePrefix === site.scopePrefix);
-      await Promise.allSettled(own.map(([handle]) => handle.close()));
-      if (head) await destroyThroughLog(connection, await Follower.open(site, head));
-      await site.cache.drop(site.scopePrefix);
-    } catch (error) {
-      if (!hasCode(error, "EBADMSG")) throw error;
-      const cure = `stop its writers and delete the objects under '${site.root}' yourself`;
-      throw new FsError("EBADMSG", `${site.description} is too damaged to destroy; ${cure} (${error.message})`, {
-        cause: error,
-      });
+      const settings = { ...DEFAULT_SETTINGS, ...request.settings };
+      const connection = await this.#resources.connect(request, () => settings);
+      // An adapter's handles end only if it succeeds, since a refusal must change nothing for its agent.
+      const close = (mount: SharedMount): Promise<void> =>
+        mount.isOwned ? mount.suspend() : mount.end(closedError, "drain");
+      await destroy(connection, async () => void (await Promise.allSettled(own().map(close)))).finally(
+        connection.close,
+      );
+      await Promise.all(
+        own().map((mount) => mount.end(() => new FsError("EBADF", "the workspace has been destroyed"))),
+      );
+      await this.#resources.checkoutRoot.destroy(connection.store.scopePrefix);
     } finally {
-      connection.close();
+      this.#destroying.delete(place);
+      done.resolve();
+      await this.#restIfUnused();
     }
   }
-}
 
-/** The newest call's limits apply, and it sees the workspace as a mount of its own would. */
-function share(mount: Mount, settings: Settings): void {
-  checkRelated(mount.site, mount.follower.replica, settings.from);
-  mount.connection.settings = settings;
-  if (!mount.tenure) mount.follower.lookedAt = Number.NEGATIVE_INFINITY;
-}
+  async #request(config: MountConfig): Promise<MountRequest> {
+    const request = await mountRequest(config);
+    this.#idles ||= request.settings.idleMs !== undefined;
+    return request;
+  }
 
-async function destroyThroughLog(connection: Connection, follower: Follower): Promise<void> {
-  const claimant = connection.claimant();
-  let claim: string | undefined;
-  try {
-    const writer = await new Promise<Writer>((onAcquired, reject) => {
-      const request = { ...claimant, rebirth: "stay destroyed", onAcquired } as const;
-      acquire(connection.site, follower, { ...request, exclusively: (step) => step() }).catch(reject);
-    });
-    claim = writer.replica.position.claim;
-    await destroy(follower, writer);
-  } finally {
-    if (claim) claimant.onAbandoned(claim);
-    follower.replica.letGo();
+  #known(): SharedMount[] {
+    return [...this.#mounts.values()].flatMap((mount) => mount.deref() ?? []);
+  }
+
+  async #restIfUnused(): Promise<void> {
+    if (this.#idles && this.#open.size === 0 && this.#destroying.size === 0) await this.#resources.rest();
   }
 }

@@ -1,6 +1,6 @@
 import { FsError } from "../errors.ts";
-import type { Access } from "./access.ts";
-import { wholeNumber } from "./mount-config.ts";
+import { checkOptions } from "./arguments.ts";
+import type { HandleBackend } from "./backend.ts";
 import { openFile } from "./reading.ts";
 
 export interface ByteRange {
@@ -10,20 +10,20 @@ export interface ByteRange {
 }
 
 /** The file is found at once and its bytes are fetched on demand. Every failure comes through the stream. */
-export function readStream(access: Access, path: string, range: ByteRange): ReadableStream<Uint8Array> {
+export function readStream(backend: HandleBackend, path: string, range: ByteRange): ReadableStream<Uint8Array> {
   let leave: (() => void) | undefined;
   const finish = (): void => {
     leave?.();
     leave = undefined;
   };
   const opened = (async () => {
-    const start = wholeNumber(range.start, "start") ?? 0;
-    const end = wholeNumber(range.end, "end") ?? Number.POSITIVE_INFINITY;
+    checkOptions("readStream", range);
+    const { start = 0, end = Infinity } = range;
     if (start > end) throw new FsError("EINVAL", `the range starts at ${start}, after its end at ${end}`, { path });
-    const entered = access.enter(true);
-    const visit = entered instanceof Promise ? await entered : entered;
-    leave = visit.leave;
-    return (await visit.session.read((view) => openFile(visit.session, view, path, start, end + 1))).stream();
+    const entered = backend.enter("stream");
+    const guard = entered instanceof Promise ? await entered : entered;
+    leave = guard.leave;
+    return (await guard.context.read((view) => openFile(guard.context, view, path, start, end + 1))).stream();
   })();
   opened.catch(finish);
 

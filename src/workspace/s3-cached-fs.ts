@@ -1,22 +1,14 @@
 import { FsError, pathError } from "../errors.ts";
 import { LIMITS } from "../limits.ts";
-import type { Collected } from "../log/sweep.ts";
+import { check as checkStore } from "../log/check/index.ts";
+import type { Tags } from "../log/format/record.ts";
+import type { Tenure } from "../log/log.ts";
+import type { Collected } from "../log/maintenance/sweep.ts";
+import type { Plan } from "../log/writer/apply-plan.ts";
 import * as edits from "../namespace/edits.ts";
 import { find, tryFind } from "../namespace/resolve.ts";
 import type { Tree } from "../namespace/tree.ts";
-import { type Access, visit } from "./access.ts";
-import { checkLabel, toBytes, toStat, wantsText } from "./arguments.ts";
-import { check } from "./check/index.ts";
-import type { Plan } from "./editing.ts";
-import { internalsOf, openBatch } from "./handle-internals.ts";
-import { type HistoryOptions, history } from "./history.ts";
-import { type Internals, internals } from "./internals.ts";
-import type { Tenure } from "./mount.ts";
-import { amount, malformed } from "./mount-config.ts";
-import { checkSnapshotName, diff, restore, toSnapshot } from "./past.ts";
-import { type ByteRange, readStream } from "./read-stream.ts";
-import { readFile } from "./reading.ts";
-import { stage } from "./staging.ts";
+import { aFunction, check, rule } from "../options.ts";
 import {
   type ExportOptions,
   exportTo,
@@ -24,39 +16,56 @@ import {
   importFrom,
   type Place,
   type TransferResult,
-} from "./transfer/index.ts";
-import type { Change, Commit, Revision, Snapshot, Stat, Stats } from "./types.ts";
+} from "../transfer/index.ts";
+import { checkCommits, checkMergeOptions, checkOptions, toBytes, toStat, wantsText } from "./arguments.ts";
+import { backendKey, call, type HandleBackend } from "./backend.ts";
+import { openBatch } from "./batch.ts";
+import { type HistoryOptions, history } from "./history/commits.ts";
+import { diff } from "./history/diff.ts";
+import { mergeFork } from "./history/merge-fork.ts";
+import { restore } from "./history/restore.ts";
+import { revert } from "./history/revert.ts";
+import { checkSnapshotName, toSnapshot } from "./history/snapshots.ts";
+import { listFolder } from "./listing.ts";
+import { type ByteRange, readStream } from "./read-stream.ts";
+import { readFile } from "./reading.ts";
+import { writeWholeFile } from "./rewrite.ts";
+import { stage } from "./staging.ts";
+import { transferAccess } from "./transfers.ts";
+import type { Change, Commit, MergeOptions, MergeResult, Revision, Snapshot, Stat, Stats } from "./types.ts";
 
 const utf8 = new TextDecoder("utf-8", { ignoreBOM: true });
-
-function makeHandle(access: Access): S3CachedFs {
-  return new S3CachedFs(access);
-}
+const SOURCE = rule(
+  "an async iterable of Uint8Array",
+  (source) => source instanceof Object && (Symbol.asyncIterator in source || Symbol.iterator in source),
+);
 
 /**
  * A handle on a workspace, from `S3CachedFsManager.mount`. It behaves as `node:fs/promises` does on Linux, with
  * absolute paths. A write that has resolved is in the store.
  */
 export class S3CachedFs implements AsyncDisposable {
-  /** @internal */
-  readonly [internals]: Internals;
-  readonly #access: Access;
+  readonly #backend: HandleBackend;
 
   /** @internal */
-  constructor(access: Access) {
-    if (typeof access?.enter !== "function")
+  constructor(backend: HandleBackend) {
+    if (typeof backend?.enter !== "function")
       throw new FsError("EINVAL", "use S3CachedFsManager.mount to get a workspace");
-    this.#access = access;
-    this[internals] = internalsOf(access, makeHandle);
+    this.#backend = backend;
+  }
+
+  /** @internal */
+  [backendKey](): HandleBackend {
+    return this.#backend;
   }
 
   readFile(path: string): Promise<Uint8Array>;
   readFile(path: string, encoding: "utf8"): Promise<string>;
   readFile(path: string, encoding?: "utf8"): Promise<Uint8Array | string> {
-    return visit<Uint8Array | string>(this.#access, (session) =>
+    return call<Uint8Array | string>(this.#backend, (context) =>
       wantsText(encoding)
-        ? readFile(session, path, LIMITS.textBytes).then((bytes) => utf8.decode(bytes))
-        : readFile(session, path),
+        ? readFile(context, path, LIMITS.textBytes).then((bytes) => utf8.decode(bytes))
+        : readFile(context, path),
     );
   }
 
@@ -66,12 +75,11 @@ export class S3CachedFs implements AsyncDisposable {
     options?: { mode?: number; flag?: "w" | "wx" },
   ): Promise<void> {
     const bytes = toBytes(data);
-    wantsText(options);
+    checkOptions("writeFile", options);
     const { mode = edits.FILE_MODE, flag = "w" } = options ?? {};
-    if (flag !== "w" && flag !== "wx") throw malformed("flag", flag, '"w" or "wx"');
     const bits = edits.permissionBits(mode);
-    return this.#write("open", path, (editor) =>
-      edits.writeFile(editor, path, () => editor.store(bytes), bits, flag === "wx"),
+    return call(this.#backend, (context) =>
+      writeWholeFile(context, path, bytes, { mode: bits, exclusive: flag === "wx" }),
     );
   }
 
@@ -82,23 +90,17 @@ export class S3CachedFs implements AsyncDisposable {
 
   /** Reads the file as it is at this call. `end` is inclusive. */
   readStream(path: string, range?: ByteRange): ReadableStream<Uint8Array> {
-    return readStream(this.#access, path, range ?? {});
+    return readStream(this.#backend, path, range ?? {});
   }
 
   /** Any size. The file appears whole or not at all. */
   writeStream(path: string, source: AsyncIterable<Uint8Array>): Promise<void> {
-    return visit(this.#access, (session) => {
-      if (!(source instanceof Object && (Symbol.asyncIterator in source || Symbol.iterator in source))) {
-        throw malformed("the source", source, "an async iterable of Uint8Array");
-      }
-      return stage(session, {
-        call: "open",
-        path,
-        async work(upload) {
-          edits.openForWriting(session.view.namespace.tree, path);
-          const { extents } = await upload(source);
-          return (editor) => edits.writeFile(editor, path, () => extents, edits.FILE_MODE, false);
-        },
+    return call(this.#backend, (context) => {
+      check<unknown>(SOURCE, source, "the source");
+      return stage(context, { call: "open", path }, async (staging, apply) => {
+        edits.openForWriting(context.view.namespace.tree, path);
+        const { extents } = await staging.upload(source);
+        await apply((editor) => edits.writeFile(editor, path, () => extents, edits.FILE_MODE, false));
       });
     });
   }
@@ -120,20 +122,23 @@ export class S3CachedFs implements AsyncDisposable {
   readdir(path: string, options?: { withFileTypes?: false }): Promise<string[]>;
   readdir(path: string, options: { withFileTypes: true }): Promise<{ name: string; type: Stat["type"] }[]>;
   readdir(path: string, options?: { withFileTypes?: boolean }): Promise<unknown[]> {
-    return this.#read((tree) => {
-      const { inode } = find(tree, path, "follow", "scandir");
-      if (inode.type !== "directory") throw pathError("ENOTDIR", "scandir", path);
-      return tree.list(inode).map(({ name, type }) => (options?.withFileTypes ? { name, type } : name));
+    return call(this.#backend, async (context) => {
+      checkOptions("readdir", options);
+      return (await listFolder(context, path)).map(({ name, type }) =>
+        options?.withFileTypes ? { name, type } : name,
+      );
     });
   }
 
   async mkdir(path: string, options?: { recursive?: boolean; mode?: number }): Promise<void> {
+    checkOptions("mkdir", options);
     const mode = edits.permissionBits(options?.mode ?? edits.FOLDER_MODE);
     const make = options?.recursive ? edits.mkdirRecursive : edits.mkdir;
     return this.#write("mkdir", path, (editor) => make(editor, path, mode));
   }
 
-  rm(path: string, options?: { recursive?: boolean; force?: boolean }): Promise<void> {
+  async rm(path: string, options?: { recursive?: boolean; force?: boolean }): Promise<void> {
+    checkOptions("rm", options);
     return this.#write("rm", path, (editor) => edits.rm(editor, path, options ?? {}));
   }
 
@@ -142,7 +147,8 @@ export class S3CachedFs implements AsyncDisposable {
   }
 
   /** Metadata only: no data moves. Symlinks are copied as they are. */
-  cp(from: string, to: string, options?: { recursive?: boolean }): Promise<void> {
+  async cp(from: string, to: string, options?: { recursive?: boolean }): Promise<void> {
+    checkOptions("cp", options);
     return this.#write("cp", to, (editor) => edits.cp(editor, from, to, options?.recursive ?? false));
   }
 
@@ -182,12 +188,12 @@ export class S3CachedFs implements AsyncDisposable {
    * Calls on `fs` resolve at once; the batch resolves when all of them are durable, as one commit.
    * It is not a rollback: if `work` throws, what it wrote before is committed.
    */
-  async batch<T>(work: (fs: S3CachedFs) => Promise<T>, options?: { label?: string }): Promise<T> {
-    if (typeof work !== "function") throw malformed("the batch's work", work, "a function");
-    checkLabel(options?.label);
-    const { fs, end } = await openBatch(this.#access, makeHandle, () => options?.label);
+  async batch<T>(work: (fs: S3CachedFs) => Promise<T>, options?: { label?: string; tags?: Tags }): Promise<T> {
+    check<unknown>(aFunction, work, "the batch's work");
+    checkOptions("batch", options);
+    const { backend, end } = await openBatch(this.#backend, { text: options?.label, tags: options?.tags });
     try {
-      return await work(fs);
+      return await work(new S3CachedFs(backend));
     } finally {
       await end();
     }
@@ -195,102 +201,111 @@ export class S3CachedFs implements AsyncDisposable {
 
   /** Catches up with the store now. A running batch keeps its revision. */
   refresh(): Promise<void> {
-    return visit(this.#access, (session) => (session.batch ? session.read(() => {}) : session.mount.look()));
+    return call(this.#backend, (context) => (context.batch ? context.read(() => {}) : context.log.catchUp()));
   }
 
   /** The last durable commit that this mount has seen, or 0 before the first. */
   get revision(): number {
-    return this.#access.current().mount.view.position.revision;
+    return this.#backend.summary().revision;
   }
 
   stats(): Stats {
-    const { view, site, connection } = this.#access.current().mount;
-    const { files, bytes } = view.namespace.tree.totals;
-    const { hits, misses } = site.cache;
-    return { files, bytes, requests: { ...connection.requests }, cache: { bytes: site.cache.bytes, hits, misses } };
+    return this.#backend.summary().stats;
   }
 
   /** Newest first. */
   history(options?: HistoryOptions): Promise<Commit[]> {
-    return visit(this.#access, (session) => history(session, options ?? {}));
+    return call(this.#backend, (context) => history(context, options ?? {}));
   }
 
   /** Sorted by path. `to` defaults to what the mount shows. */
   diff(from: Revision, to?: Revision): Promise<Change[]> {
-    return visit(this.#access, (session) => diff(session, from, to));
+    return call(this.#backend, (context) => diff(context, from, to));
   }
 
   /** Brings back the whole tree or one path, as a new commit. */
-  restore(revision: Revision, options?: { path?: string }): Promise<void> {
-    return visit(this.#access, (session) => restore(session, revision, options?.path));
+  async restore(revision: Revision, options?: { path?: string }): Promise<void> {
+    checkOptions("restore", options);
+    return call(this.#backend, (context) => restore(context, revision, options?.path));
+  }
+
+  /** Takes back what those commits changed, as a new commit, and keeps what came later. */
+  async revert(commits: number | { tags: Tags }, options: MergeOptions = {}): Promise<MergeResult> {
+    checkCommits(commits);
+    checkMergeOptions(options);
+    return call(this.#backend, (context) => revert(context, commits, options));
+  }
+
+  /** Brings in what `fork` has changed since it began, or since it was last merged here, as one commit. */
+  async merge(fork: S3CachedFs, options: MergeOptions = {}): Promise<MergeResult> {
+    checkMergeOptions(options);
+    return call(this.#backend, (context) => mergeFork(context, fork, options));
   }
 
   /** Names the last durable revision, which then outlives the history's retention. */
   async snapshot(name: string): Promise<Snapshot> {
     checkSnapshotName(name);
-    return toSnapshot(await this.#upkeep("snapshot", ({ upkeep }) => upkeep.snapshot(name)));
+    return toSnapshot(await this.#maintenance("snapshot", ({ maintenance }) => maintenance.snapshot(name)));
   }
 
   /** Oldest first. */
   snapshots(): Promise<Snapshot[]> {
-    return visit(this.#access, (session) =>
-      session.read(() => session.mount.follower.replica.snapshots().map(toSnapshot)),
-    );
+    return call(this.#backend, (context) => context.read(() => context.log.present.snapshots().map(toSnapshot)));
   }
 
   /** Forks of it keep their data. */
   deleteSnapshot(name: string): Promise<void> {
-    return this.#upkeep("deleteSnapshot", ({ upkeep }) => upkeep.deleteSnapshot(name));
+    return this.#maintenance("deleteSnapshot", ({ maintenance }) => maintenance.deleteSnapshot(name));
   }
 
-  /** Drops history older than `keepMs`, and deletes what nothing needs. */
+  /** Drops history older than `keepMs`, and deletes what nothing needs. With 0, deleted data is erased. */
   async gc(options?: { keepMs?: number }): Promise<Collected> {
-    const keepMs = amount(options?.keepMs, "keepMs");
-    return this.#upkeep("gc", ({ upkeep }) => upkeep.collect(keepMs ?? this.#access.current().mount.keepMs));
+    checkOptions("gc", options);
+    return this.#maintenance("gc", ({ maintenance }) => maintenance.collect(options?.keepMs));
   }
 
   /** Reads the store, not the cache. */
   check(): Promise<{ problems: string[] }> {
-    return visit(this.#access, async ({ mount }) => {
-      const known = mount.follower.replica.clone();
+    return call(this.#backend, async ({ log }) => {
+      const known = log.present.clone();
       try {
-        return { problems: await check(mount.site, known) };
+        return { problems: await checkStore(log.store, known) };
       } finally {
-        known.letGo();
+        known.release();
       }
     });
   }
 
   importFrom(source: Place, options?: ImportOptions): Promise<TransferResult> {
-    return visit(this.#access, () => importFrom(this, source, options));
+    return call(this.#backend, (context) => importFrom(transferAccess(this, context), source, options));
   }
 
   exportTo(target: Place, options?: ExportOptions): Promise<TransferResult> {
-    return visit(this.#access, () => exportTo(this, target, options));
+    return call(this.#backend, (context) => exportTo(transferAccess(this, context), target, options));
   }
 
   /** Waits for this handle's running calls. The last handle takes a final checkpoint and releases the lease. */
   close(): Promise<void> {
-    return this.#access.close();
+    return this.#backend.close();
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }
 
-  #read<T>(look: (tree: Tree) => T): Promise<T> {
-    return visit(this.#access, (session) => session.read((view) => look(view.namespace.tree)));
+  #read<T>(use: (tree: Tree) => T): Promise<T> {
+    return call(this.#backend, (context) => context.read((view) => use(view.namespace.tree)));
   }
 
-  #write(call: string, path: string, plan: Plan): Promise<void> {
-    return visit(this.#access, (session) => session.write(call, path, plan));
+  #write(name: string, path: string, plan: Plan): Promise<void> {
+    return call(this.#backend, (context) => context.write(name, path, plan));
   }
 
-  #upkeep<T>(call: string, work: (tenure: Tenure) => Promise<T>): Promise<T> {
-    return visit(this.#access, (session) => {
-      if (session.batch)
-        throw new FsError("EINVAL", `${call} cannot run inside a batch, whose writes are not durable yet`);
-      return session.withTenure(call, "/", (tenure) => work(tenure).finally(session.mount.keepLease()));
+  #maintenance<T>(name: string, work: (tenure: Tenure) => Promise<T>): Promise<T> {
+    return call(this.#backend, (context) => {
+      if (context.batch)
+        throw new FsError("EINVAL", `${name} cannot run inside a batch, whose writes are not durable yet`);
+      return context.withTenure(name, "/", (tenure) => work(tenure).finally(context.log.keepLease()));
     });
   }
 }

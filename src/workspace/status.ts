@@ -1,15 +1,41 @@
 import { listAll } from "../store/list-all.ts";
-import type { Status } from "./internals.ts";
-import type { Session } from "./session.ts";
+import { backendKey, call, type Handle } from "./backend.ts";
+import type { CallContext } from "./call-context.ts";
 
-export async function status(session: Session): Promise<Status> {
-  const { mount } = session;
-  const [{ objects }] = await Promise.all([listAll(mount.site.store, mount.site.root), mount.look()]);
-  return session.read((view) => {
-    const present = mount.follower.replica;
+export interface Status {
+  revision: number;
+  files: number;
+  /** The size of the files. */
+  bytes: number;
+  /** What the workspace takes up in the store, history included. */
+  storedBytes: number;
+  storedObjects: number;
+  snapshots: number;
+  /** Absent once it is released or has lapsed. */
+  lease?: { holder: string; expiresInMs: number };
+  forkOf?: { prefix: string; snapshot: string };
+}
+
+/** Reads the store. */
+export function workspaceStatus(fs: Handle): Promise<Status> {
+  return call(fs[backendKey](), status);
+}
+
+/** Whether it is empty, and its log begins with the claim that stands. */
+export function isNew(fs: Handle): Promise<boolean> {
+  return call(fs[backendKey](), ({ log }) => {
+    const { head, position } = log.present;
+    return !head.fork && !head.checkpoints[0]?.image && position.revision === 0 && position.tenure === head.floor + 1;
+  });
+}
+
+async function status(context: CallContext): Promise<Status> {
+  const { log } = context;
+  const [{ objects }] = await Promise.all([listAll(log.store.objects, log.store.root), log.catchUp()]);
+  return context.read((view) => {
+    const present = log.present;
     const { head, position } = present;
-    const writer = mount.tenure?.writer;
-    const left = writer ? writer.renewedAt + position.leaseMs - mount.site.runtime.now() : mount.follower.leaseLeftMs;
+    const left = log.leaseLeftMs;
     const holder = (head.tenure === position.tenure ? head.writer : undefined) ?? "a writer that is still mounting";
     const parent = head.fork?.ancestors.at(-1);
     return {

@@ -1,3 +1,4 @@
+import type { Tags } from "../log/format/record.ts";
 import type { StoreConfig } from "../store/store-config.ts";
 
 export interface ManagerConfig {
@@ -5,6 +6,10 @@ export interface ManagerConfig {
   cacheRoot?: string;
   /** What all mounts together may keep on disk. Default: 1 GiB. */
   cacheBytes?: number;
+  /** Holds the checkouts on which real programs run. Default: `s3cfs/checkouts` in the user's data folder. */
+  checkoutRoot?: string;
+  /** What all idle checkouts together may keep on disk. Default: 10 GiB. */
+  checkoutBytes?: number;
 }
 
 /** A commit's number or a snapshot's name. */
@@ -25,6 +30,10 @@ export interface MountConfig extends StoreConfig {
   leaseMs?: number;
   /** How long to wait for another writer. Default: 0, and twice `leaseMs` under Flue. */
   leaseWaitMs?: number;
+  /** `lazy`: the lease is taken by the first write, so a mount that only reads puts nothing. Default: `eager`. */
+  lease?: "eager" | "lazy";
+  /** An unused mount is closed after this, and reopened by the next call. Default: never. */
+  idleMs?: number;
   /** A write past either gets `EDQUOT`. Deleting always works. */
   quota?: { bytes?: number; files?: number };
   /** How long revisions are kept (default: 7 days), and whether a command's text is (default: true). */
@@ -51,6 +60,26 @@ export interface Commit {
   time: Date;
   label?: string;
   exitCode?: number;
+  /** Absent when it has none. */
+  tags?: Tags;
+  /** The id of the spawned process that made it. */
+  process?: string;
+}
+
+export interface MergeOptions {
+  /** Says what would happen, and changes nothing. */
+  dryRun?: boolean;
+  /** `ours` is the workspace that receives. `markers` is for text, and any other conflict still stops. Default: `stop`. */
+  onConflict?: "stop" | "ours" | "theirs" | "markers";
+}
+
+export interface MergeResult {
+  /** False after a dry run, and when a conflict stopped it. Then nothing has changed. */
+  applied: boolean;
+  /** None if a conflict stopped it. */
+  changes: Change[];
+  /** The paths that both sides changed, also where `onConflict` has settled that. */
+  conflicts: string[];
 }
 
 export interface Change {

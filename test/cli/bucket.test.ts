@@ -3,7 +3,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { ListObjectsV2Command } from "@aws-sdk/client-s3";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { AcceleratedJustBashShell } from "../../src/shell/index.ts";
+import { AcceleratedJustBashShell } from "../../src/exec/just-bash/index.ts";
 import { awsEnv, freshBucket, hasMinio, s3Client } from "../support/minio.ts";
 import { startProxy } from "../support/proxy.ts";
 import { RXJS_FILE_COUNT, rxjsDir } from "../support/rxjs.ts";
@@ -164,7 +164,9 @@ describe.skipIf(!hasMinio)("on MinIO", () => {
     const { proxy, env } = await setUp();
     expect(await s3cfs(["doctor"], { env: { ...env, AWS_SECRET_ACCESS_KEY: "wrong" } })).toMatchObject({
       code: 1,
-      stdout: expect.stringMatching(/^FAILED +credentials +EACCES.*renew them\n(skipped .*\n){6}$/),
+      stdout: expect.stringMatching(
+        /^FAILED +credentials +EACCES.*renew them\n(skipped .*\n){6}((ok|no) +provider .*\n){3,}$/,
+      ),
     });
     proxy.fault = ({ kind }) => (kind === "delete" ? { type: "status", status: 403 } : undefined);
     expect(await s3cfs(["doctor"], { env })).toMatchObject({

@@ -8,7 +8,10 @@ import { tempDir } from "../support/temp.ts";
 import { folderOf } from "../support/tree.ts";
 import { json, mount, ok, onTerminal, s3cfs, start } from "./s3cfs.ts";
 
-const COMMANDS = "shell exec import export log diff restore snapshot fork status gc check destroy doctor".split(" ");
+const COMMANDS =
+  "shell exec run ps logs wait kill mcp import export log show diff restore revert merge ls prune copy snapshot fork status gc check destroy doctor".split(
+    " ",
+  );
 const read = (path: string) => readFileSync(join(checkout, path), "utf8");
 
 test("--version, and --help with examples for every command, all of it in the manual", async () => {
@@ -65,7 +68,9 @@ test("the workspace is -w, then $S3CFS_WORKSPACE, then ./.s3cfs, which `import .
   const imported = await ok(["import", ".", "--cache-dir", join(tempDir(), "cache")], { cwd });
   expect(imported).toMatchObject({
     stdout: "",
-    stderr: expect.stringMatching(/^Imported 1 file \(1 B\) into \/workspace as revision \d+\.\n$/),
+    stderr: expect.stringMatching(
+      /^Created a workspace at .*\.s3cfs\.\nImported 1 file \(1 B\) into \/workspace as revision \d+\.\n$/,
+    ),
   });
   expect(await (await mount({ directory: join(cwd, ".s3cfs"), mode: "readonly" })).readdir("/workspace")).toEqual([
     "file",

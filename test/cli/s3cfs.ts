@@ -19,7 +19,9 @@ interface Options {
 const { bin } = await packed();
 
 function launch(program: string, args: string[], { cwd = tempDir(), env }: Options) {
-  const inherited = Object.entries(process.env).filter(([name]) => !/COLOR|^(CI|S3CFS_WORKSPACE)$/.test(name));
+  const inherited = Object.entries(process.env).filter(
+    ([name]) => !/COLOR|^(CI|S3CFS_WORKSPACE|S3CFS_PROVIDER)$/.test(name),
+  );
   const child = spawn(program, args, { cwd, env: { ...Object.fromEntries(inherited), TERM: "xterm", ...env } });
   onTestFinished(() => void child.kill());
   child.stdin.on("error", () => {});

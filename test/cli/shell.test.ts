@@ -1,10 +1,11 @@
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
+import { join } from "node:path";
 import { parse } from "just-bash";
 import { describe, expect, test } from "vitest";
 import { mayReadStdin } from "../../src/cli/shell/reads-stdin.ts";
 import { isUnfinished } from "../../src/cli/shell/syntax.ts";
+import { bytesUnder } from "../support/files.ts";
 import { tempDir } from "../support/temp.ts";
 import { json, mount, ok, onTerminal, s3cfs, start } from "./s3cfs.ts";
 
@@ -28,8 +29,14 @@ describe("exec", () => {
   });
 
   test("waits for a slow producer", async () => {
-    const child = start(["exec", "grep -q late"]);
-    await sleep(1500);
+    const clock = join(import.meta.dirname, "hasty-clock.ts");
+    const env = process.versions.bun ? { BUN_OPTIONS: `--preload ${clock}` } : { NODE_OPTIONS: `--import "${clock}"` };
+    const child = start(["exec", "grep -q late"], { env });
+    let said = "";
+    child.stderr.on("data", (chunk) => {
+      said += chunk;
+    });
+    await expect.poll(() => said, { timeout: 60_000, interval: 10 }).toContain("reading");
     child.stdin.end("late\n");
     expect(await once(child, "close")).toEqual([0, null]);
   });
@@ -89,8 +96,12 @@ describe("exec", () => {
 
 describe("shell", () => {
   test("keeps cwd and variables, has history and completion, and survives Ctrl-C", async () => {
-    const directory = tempDir();
-    const shell = onTerminal(["shell", "-w", directory]);
+    const [directory, cache] = [tempDir(), tempDir()];
+    const cold = randomBytes(300_000);
+    const earlier = await mount({ directory });
+    await earlier.writeFile("/cold", cold);
+    await earlier.close();
+    const shell = onTerminal(["shell", "-w", directory, "--cache-dir", cache]);
     async function enter(keys: string, output: string, prompt = "$ ") {
       shell.type(`${keys}\r`);
       await shell.see(output);
@@ -111,10 +122,11 @@ describe("shell", () => {
     await enter("printf $word-$n; done", "a-42b-42\r\n");
 
     await enter("echo never > discarded\x03echo line-$((1 + 1))", "line-2");
-    shell.type("echo kept > before; sleep 600; echo late > after\recho queued > queued\r");
+    expect(bytesUnder(cache)).toBeLessThan(cold.length);
+    shell.type("echo kept > before; cat /cold > /dev/null; sleep 600; echo late > after\recho queued > queued\r");
     await shell.see("queued > queued");
-    // Nothing shows when the command has reached its sleep.
-    await sleep(1500);
+    // A running command prints nothing, but the cache shows how far it has come.
+    await expect.poll(() => bytesUnder(cache), { timeout: 60_000 }).toBeGreaterThanOrEqual(cold.length);
     shell.type("\x03");
     await shell.see("aborted");
     await enter("echo code-$? still-$n", "code-130 still-42");
@@ -122,7 +134,7 @@ describe("shell", () => {
 
     expect((await shell.ended).code).toBe(3);
     const fs = await mount({ directory });
-    expect((await fs.readdir("/workspace/my $(dir)")).filter((name) => name !== "before")).toEqual(["notes.txt"]);
+    expect(await fs.readdir("/workspace/my $(dir)")).toEqual(["before", "notes.txt"]);
   });
 
   test("leaves a deleted folder, and ends at Ctrl-D", async () => {

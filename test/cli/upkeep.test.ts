@@ -98,6 +98,8 @@ test("a folder's fork opens by its own name, wherever it is moved and whatever b
 
 test("doctor passes a folder, and leaves nothing", async () => {
   const cwd = tempDir();
-  expect((await ok(["doctor"], { cwd })).stdout).toMatch(/^(ok +[a-z -]+ [\d.]+ ms a request\n){7}$/);
+  expect((await ok(["doctor"], { cwd })).stdout).toMatch(
+    /^(ok +[a-z -]+ [\d.]+ ms a request\n){7}((ok|no) +provider .*\n){3,}$/,
+  );
   expect(readdirSync(cwd)).toEqual([]);
 });

@@ -21,6 +21,7 @@ async function killWriters(mount, direct, moment) {
       manager: { cacheRoot, cacheBytes: 16 * 2 ** 20 },
     });
     await Promise.race([moment(child, kill === KILLS ? 0.5 : random() ** 2), child.ended]);
+    // Nothing is waited for: this scatters the kill over the writer's next steps.
     await sleep(random() * 15);
     await child.kill();
     expect(await child.ended).toBe("SIGKILL");

@@ -7,7 +7,12 @@ import { type Step, script, type ToolResult } from "./script.ts";
 export async function startAgent() {
   const faux = fauxProvider({ provider: "scripted", models: [{ id: "tools" }] });
   const model = script({ fauxAssistantMessage, fauxToolCall });
-  faux.setResponses(Array(20_000).fill(model.respond));
+  let lastContext: unknown;
+  const respond = (context) => {
+    lastContext = context;
+    return model.respond(context);
+  };
+  faux.setResponses(Array(20_000).fill(respond));
   let render: () => unknown;
   let cwd: string | undefined;
 
@@ -31,6 +36,8 @@ export async function startAgent() {
       await agent.read(await agent.dispatch(message));
       return results;
     },
+    /** All that the model was last sent, as JSON. */
+    lastContext: () => JSON.stringify(lastContext),
     stop: () => flue.stop(),
   };
 }

@@ -1,7 +1,9 @@
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { closeAllSandboxes } from "../../flue/index.ts";
 import { checkout } from "../support/packed.ts";
+import { tempDir } from "../support/temp.ts";
 import { bash, edit, failed, glob, grep, ok, read, type Step, script, write } from "./script.ts";
 import { newSite } from "./site.ts";
 
@@ -74,6 +76,18 @@ describe.each(VERSIONS)("a real agent of $name", ({ name, models, harness }) => 
       ok(containing("code 124")),
     ]);
     expect(await send("one", glob("*"))).toEqual([ok("No files found matching pattern.")]);
+  });
+
+  test("sends only its bash tool to a real provider", async () => {
+    const checkoutRoot = join(tempDir(), "checkouts");
+    const send = await setUp({ ...newSite().options(), managerConfig: { checkoutRoot }, provider: "local" });
+    const [, ...found] = await send("a", write(".a/file", "it's\n"), grep("it's"), glob("f*"));
+    expect(found).toEqual([ok("./.a/file:1:it's"), ok("./.a/file")]);
+    expect(existsSync(checkoutRoot)).toBe(false);
+    expect(await send("a", bash("rg --version"), bash("git init -q && pwd"))).toEqual([
+      ok(expect.stringMatching(/^ripgrep|^bash.*not found/)),
+      ok(containing(checkoutRoot)),
+    ]);
   });
 
   test("is told when a search fails", async () => {

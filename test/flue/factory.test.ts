@@ -1,10 +1,10 @@
 import { readdirSync } from "node:fs";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate } from "node:timers/promises";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { acceleratedFsSandbox, closeAllSandboxes } from "../../flue/index.ts";
 import { S3CachedFsManager } from "../../src/index.ts";
 import { tempDir } from "../support/temp.ts";
-import { newSite, pausingCommand } from "./site.ts";
+import { newSite, outlasts, pausingCommand } from "./site.ts";
 
 afterEach(closeAllSandboxes);
 
@@ -134,7 +134,12 @@ describe("closing", () => {
     const running = (await factory.createSandbox(agent)).exec("echo 1 > file; pause; echo 2 >> file");
     const closing = close(factory);
     await started;
-    expect(await Promise.race([closing, sleep(200, "waiting")])).toBe("waiting");
+    expect(
+      await outlasts(
+        closing,
+        site.elsewhere({ prefix: "other" }, () => {}),
+      ),
+    ).toBe(true);
     resume();
     await closing;
     expect(await site.read("/workspace/file")).toBe("1\n2\n");
@@ -162,7 +167,7 @@ describe("closing", () => {
     const running = shared.exec("pause; echo saved > file");
     await started;
     const closing = mine.close();
-    await sleep(50);
+    await expect.poll(() => site.isFree("agents/mine"), { timeout: 30_000 }).toBe(true);
     resume();
     await closing;
     expect(await running).toMatchObject({ exitCode: 0 });
@@ -183,7 +188,7 @@ describe("closing", () => {
       site.before = () => {
         if (requests++ !== rounds) return;
         racing = factory.createSandbox(agent).then((sandbox) => sandbox.exec(`echo ${rounds} >> log`));
-        return sleep(20);
+        return setImmediate();
       };
       await factory.close();
       site.before = undefined;

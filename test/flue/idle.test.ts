@@ -1,8 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { buffer } from "node:stream/consumers";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate } from "node:timers/promises";
 import { afterEach, expect, test, vi } from "vitest";
 import { acceleratedFsSandbox, closeAllSandboxes } from "../../flue/index.ts";
+import { testClock } from "../support/clock.ts";
 import { newSite, pausingCommand } from "./site.ts";
 
 afterEach(async () => {
@@ -12,17 +13,24 @@ afterEach(async () => {
 
 const IDLE_MS = 30;
 const agent = { id: "a" };
-const untilFree = (site) => expect.poll(() => site.isFree(), { timeout: 30_000 }).toBe(true);
+const clock = testClock();
+
+async function isFreeLater(site) {
+  clock.advance(IDLE_MS);
+  return site.isFree();
+}
+
+const untilFree = (site) => expect.poll(() => isFreeLater(site), { timeout: 30_000 }).toBe(true);
 
 function setUp(options = {}) {
   const site = newSite();
+  Object.assign(site.managerConfig, clock.config);
   const factory = acceleratedFsSandbox({ ...site.options({ leaseWaitMs: 30_000 }), idleMs: IDLE_MS, ...options });
   return { site, factory };
 }
 
 async function expectStillOpen(site) {
-  await sleep(5 * IDLE_MS);
-  expect(await site.isFree()).toBe(false);
+  for (let round = 0; round < 5; round++) expect(await isFreeLater(site)).toBe(false);
 }
 
 test("an idle mount closes, and its sandbox and handle reopen it on what others have written", async () => {
@@ -119,7 +127,7 @@ test("no write is lost between calls and closes that race", async () => {
   const writer = async (name: string) => {
     for (let turn = 0; turn < 10; turn++) {
       expect(await sandbox.exec(`echo ${turn} >> ${name}`)).toMatchObject({ exitCode: 0 });
-      await sleep(turn * 3);
+      for (let wait = 0; wait < turn * 3; wait++) clock.advance(await setImmediate(0));
     }
   };
   await Promise.all([writer("a"), writer("b")]);

@@ -3,7 +3,7 @@ import { readdirSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import { acceleratedFsSandbox } from "../../flue/index.ts";
-import { internals } from "../../src/workspace/internals.ts";
+import { backendKey } from "../../src/workspace/backend.ts";
 
 // Passes tenants through one factory, then prints what is left of them once they have gone idle.
 const { store, managerConfig, tenants } = JSON.parse(process.argv[2]);
@@ -22,7 +22,9 @@ async function visit(id: string): Promise<void> {
   const { stdout } = await sandbox.exec(`echo ${id} > ${id}; echo ${id} >> same-name; ls; cat *`);
   assert.equal(stdout, `${id}\nsame-name\n${id}\n${id}\n`);
   const fs = await factory.filesystem(id);
-  mounts.push(new WeakRef(fs[internals].access.current().mount));
+  const { context, leave } = await fs[backendKey]().enter();
+  mounts.push(new WeakRef(context.log));
+  leave();
   if (mounts.length % 100 === 0) fs.readStream("/workspace/same-name");
 }
 

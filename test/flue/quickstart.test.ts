@@ -3,6 +3,7 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { describe, expect, test } from "vitest";
+import { hasBubblewrap } from "../support/bubblewrap.ts";
 import { awsEnv, freshBucket, hasMinio } from "../support/minio.ts";
 import { checkout, userEnv } from "../support/packed.ts";
 import { tempDir } from "../support/temp.ts";
@@ -22,6 +23,12 @@ describe.skipIf(process.versions.bun)("npm start", () => {
     expect(readdirSync(directory)).toEqual([".s3cfs"]);
     const { stdout } = await npmStart(["--directory", directory]);
     expect(stdout).toMatch(/ {2}Run 1 at .*: it's \$\(the\) first\n {2}Run 2 at .*This is run 2\./s);
+  });
+
+  test.skipIf(!hasBubblewrap)("runs a test and makes a git commit under bubblewrap, and carries on", async () => {
+    const args = ["--directory", tempDir(), "--provider", "bubblewrap"];
+    expect(await npmStart(args)).toEqual({ stdout: expect.stringMatching(/pass 1\n.*This is run 1\./s), stderr: "" });
+    expect((await npmStart(args)).stdout).toMatch(/pass 1\n.* Add run 2\n +\w+ Add run 1\n.*This is run 2\./s);
   });
 
   test.skipIf(!hasMinio)("takes a bucket, and a real model, for which it asks a key", async () => {

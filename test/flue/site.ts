@@ -55,6 +55,11 @@ export function newSite() {
   return site;
 }
 
+/** Whether `call` is still running after `meanwhile`, which stands for the time in which it would have ended. */
+export function outlasts(call: Promise<unknown>, meanwhile: Promise<unknown>): Promise<boolean> {
+  return Promise.race([call.then(() => false), meanwhile.then(() => true)]);
+}
+
 /** A custom command, `pause`, that runs until the test lets it end. */
 export function pausingCommand() {
   const started = Promise.withResolvers<void>();

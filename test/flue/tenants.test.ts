@@ -1,14 +1,13 @@
 import { randomBytes } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { acceleratedFsSandbox, closeAllSandboxes } from "../../flue/index.ts";
 import { bytesUnder, filesUnder } from "../support/files.ts";
 import { tempDir } from "../support/temp.ts";
 import { startAgent, type TestAgent } from "./agent.ts";
 import { bash, edit, ok, read, write } from "./script.ts";
-import { newSite, pausingCommand } from "./site.ts";
+import { newSite, outlasts, pausingCommand } from "./site.ts";
 
 let agent: TestAgent;
 beforeAll(async () => {
@@ -96,7 +95,10 @@ describe("two servers", () => {
         () => "done",
         (error) => error.message,
       );
-      expect(await Promise.race([call, sleep(300, "waiting")])).toBe("waiting");
+      // It asks after the lease with one listing each time.
+      site.requests.length = 0;
+      const asked = expect.poll(() => site.requests.filter(({ kind }) => kind === "list").length, { timeout: 30_000 });
+      expect(await outlasts(call, Promise.resolve(asked.toBeGreaterThan(3)))).toBe(true);
       await theirs.appendFile("/workspace/file", ", and theirs");
       await theirs.close();
       expect(await call).toMatch(name === "write" ? "done" : "changed during the edit");
@@ -187,7 +189,12 @@ describe("destroy", () => {
     const running = (await factory.createSandbox({ id: "a" })).exec("pause; touch old");
     await started;
     const destroying = factory.destroy("a");
-    expect(await Promise.race([destroying, sleep(100, "waiting")])).toBe("waiting");
+    expect(
+      await outlasts(
+        destroying,
+        factory.destroy("other").then(() => site.isFree("another")),
+      ),
+    ).toBe(true);
     let next: Promise<string[]> | undefined;
     site.before = (kind) => {
       if (kind === "delete") next ??= factory.createSandbox({ id: "a" }).then((sandbox) => sandbox.readdir("."));

@@ -5,7 +5,7 @@ import { checkout } from "../support/packed.ts";
 
 // The compiler's answer is the same on either runtime.
 test.skipIf(process.versions.bun)(
-  "the driver has not drifted from any Flue version's, and the examples compile",
+  "no adapter has drifted from its framework's types, and the examples compile",
   () => {
     const tsc = [join(checkout, "node_modules/typescript/bin/tsc"), "--project", join(import.meta.dirname, "types")];
     const { stdout, status } = spawnSync(process.execPath, tsc, { encoding: "utf8" });

@@ -15,9 +15,16 @@ const tool = (name: string) => join(checkout, "node_modules/.bin", name);
 const EXPORTS = {
   index: {
     values: ["FsError", "S3CachedFs", "S3CachedFsManager"],
-    types: `CallOptions Change Commit ExportOptions FsErrorCode GetOptions HistoryOptions ImportOptions ListOptions
-      ListPage ListedObject ManagerConfig MountConfig ObjectStore Place PutOptions PutResult Revision Snapshot Stat
+    types:
+      `CallOptions Change Commit CopyOptions ExportOptions FsErrorCode GetOptions HistoryOptions ImportOptions ListOptions
+      MergeOptions MergeResult Tags ListPage ListedObject ListedWorkspace ManagerConfig MountConfig ObjectStore Place PutOptions PutResult Revision Snapshot Stat
       Stats StoredObject TransferProgress TransferResult`.split(/\s+/),
+  },
+  shell: {
+    values: ["WorkspaceShell", "registerSandboxProvider"],
+    types: `ExecOptions ExecResult OutputChunk Provider ShellOptions WorkspaceExecOptions WorkspaceExecResult
+      WorkspaceShellOptions LogChunk LogOptions ProcessResult ProcessStatus WorkspaceProcess Enforcer Enforcers
+      ProviderOptions SandboxBind SandboxPlan SandboxProvider SandboxSpec`.split(/\s+/),
   },
   "just-bash": {
     values: ["AcceleratedJustBashFs", "AcceleratedJustBashShell"],
@@ -26,6 +33,11 @@ const EXPORTS = {
   flue: {
     values: ["AcceleratedFlueSandboxApi", "acceleratedFsSandbox", "closeAllSandboxes"],
     types: ["AcceleratedFsSandbox", "AcceleratedFsSandboxOptions"],
+  },
+  ai: { values: ["workspaceSandbox"], types: ["WorkspaceSandbox", "WorkspaceSandboxOptions"] },
+  mastra: {
+    values: ["S3CachedFilesystem", "S3CachedSandbox"],
+    types: ["S3CachedFilesystemOptions", "S3CachedSandboxOptions"],
   },
 };
 
@@ -44,8 +56,10 @@ test.each(Object.entries(EXPORTS))("%s exports these values and no others", asyn
 });
 
 test.each(Object.keys(EXPORTS))("%s loads neither the peers, nor the SDK, nor what only the CLI needs", (entry) => {
-  const unwanted = /^(just-bash|@flue\/|@aws-sdk\/|@smithy\/|commander|cli-progress|diff|pretty-bytes)/;
-  expect(eagerImports(`${entry}.js`).filter((name) => unwanted.test(name))).toEqual([]);
+  const unwanted =
+    /^(just-bash|@flue|@mastra|@modelcontext|ai$|@opentelemetry|@aws-sdk|@smithy|commander|cli-progress|diff)/;
+  const own = entry === "mastra" ? ["@mastra/core/workspace"] : [];
+  expect(eagerImports(`${entry}.js`).filter((name) => unwanted.test(name))).toEqual(own);
   expect(eagerImports(`${entry}.js`)).toContain("p-limit");
 });
 
@@ -53,7 +67,9 @@ describe.skipIf(process.versions.bun)("the tarball, which is the same for both r
   test("holds the build, the licence and the README", async () => {
     const { stdout } = await run("tar", ["-tzf", tarball]);
     const chunk = /^package\/dist\/[\w-]+-[\w-]{8}\.(js|d\.ts)$/;
-    const entries = ["flue", "index", "just-bash", "cli"].flatMap((name) => [`dist/${name}.js`, `dist/${name}.d.ts`]);
+    const entries = [...Object.keys(EXPORTS), "cli", "s3cfs-interpreter", "s3cfs-checkpoint", "s3cfs-keeper"].flatMap(
+      (name) => [`dist/${name}.js`, `dist/${name}.d.ts`],
+    );
     const named = stdout.split("\n").filter((path) => path && !chunk.test(path));
     expect(named.sort()).toEqual(
       [...entries, "LICENSE", "README.md", "package.json"].map((path) => `package/${path}`).sort(),

@@ -10,7 +10,7 @@ import { folderOf } from "../support/tree.ts";
 
 const INSTALL_MS = 1_800_000;
 const read = (path: string) => readFileSync(join(checkout, path), "utf8");
-const { devDependencies } = JSON.parse(read("package.json"));
+const { devDependencies, peerDependencies } = JSON.parse(read("package.json"));
 const tool = (name: string) => join(checkout, "node_modules/.bin", name);
 const pinned = (...names: string[]) => names.map((name) => `${name}@${devDependencies[name]}`);
 
@@ -41,15 +41,26 @@ async function gitUrl(): Promise<string> {
 /** Flue 2.3.0 cannot be imported without these. */
 const FLUE_PINS = { "@earendil-works/pi-ai": "1.3.0", "@earendil-works/pi-agent-core": "1.3.0" };
 
+/** Each with its peer, if it needs one, and a call that runs a command. */
+const ENTRIES = [
+  ["shell", undefined, 'new entry.WorkspaceShell(options).exec("echo ran")'],
+  ["ai", undefined, 'entry.workspaceSandbox(options).run({ command: "echo ran" })'],
+  ["just-bash", "just-bash", 'new entry.AcceleratedJustBashShell({ filesystem }).exec("echo ran")'],
+  ["flue", "@flue/runtime", '(await entry.acceleratedFsSandbox(options).createSandbox({ id: "a" })).exec("echo ran")'],
+  ["mastra", "@mastra/core", 'new entry.S3CachedSandbox(options).executeCommand("echo ran")'],
+];
+
 const MANAGERS = {
   npm: {
     add: ["npm", "install", "--prefer-offline"],
+    remove: ["npm", "uninstall"],
     git: [],
     runtime: tool("node"),
     s3cfs: ["npx", "--no", "--", "s3cfs"],
   },
   bun: {
     add: [tool("bun"), "add"],
+    remove: [tool("bun"), "remove"],
     git: ["--trust"],
     runtime: tool("bun"),
     s3cfs: [tool("bun"), "x", "--bun", "--no-install", "s3cfs"],
@@ -63,7 +74,7 @@ describe.skipIf(process.versions.bun).concurrent.each([
   ["npm", "tarball"],
   ["bun", "tarball"],
 ])("installed with %s from a %s", (manager, origin) => {
-  const { add, git, runtime, s3cfs } = MANAGERS[manager];
+  const { add, remove, git, runtime, s3cfs } = MANAGERS[manager];
   let project: string;
 
   beforeAll(async () => {
@@ -76,9 +87,7 @@ describe.skipIf(process.versions.bun).concurrent.each([
   }, INSTALL_MS);
 
   test.sequential("without the peers, the root entry point works, and shell and exec say what to install", async () => {
-    expect(["just-bash", "@flue/runtime"].filter((name) => existsSync(join(project, "node_modules", name)))).toEqual(
-      [],
-    );
+    expect(Object.keys(peerDependencies).filter((name) => existsSync(join(project, "node_modules", name)))).toEqual([]);
     copyFileSync(join(checkout, "test/package/consumer/root.ts"), join(project, "root.ts"));
     expect(await run(project, [runtime, "root.ts"])).toBe("hello\nENOENT\n");
 
@@ -96,6 +105,25 @@ describe.skipIf(process.versions.bun).concurrent.each([
     for (const command of commands.split(", "))
       await run(project, [runtime, "node_modules/.bin/s3cfs", ...command.split(" ")]);
     expect(readFileSync(join(project, "out/file.txt"), "utf8")).toBe("hello\n");
+  });
+
+  test.sequential("each entry point works with only its own peer", { timeout: INSTALL_MS }, async () => {
+    const mount = `import { S3CachedFsManager } from "s3-bun-cached-fs";
+      const filesystem = await new S3CachedFsManager({ cacheRoot: "cache" }).mount({ directory: "own-peer", leaseWaitMs: 60000 });
+      const options = { filesystem, provider: "local" };`;
+    const program = (entry: string, call: string) => [
+      runtime,
+      ...(manager === "npm" ? ["--input-type=module"] : []),
+      "-e",
+      `import * as entry from "s3-bun-cached-fs/${entry}"; ${mount} process.stdout.write((await ${call}).stdout); await filesystem.close();`,
+    ];
+    for (const [entry, peer, call] of ENTRIES) {
+      if (peer) await run(project, [...add, ...pinned(peer)], { runtime: false });
+      expect(await run(project, program(entry, call)), entry).toBe("ran\n");
+      if (peer) await run(project, [...remove, peer], { runtime: false });
+    }
+    await run(project, [...add, ...pinned("@modelcontextprotocol/sdk")], { runtime: false });
+    expect(await run(project, [...s3cfs, "mcp", "--provider", "local"])).toBe("");
   });
 
   test.sequential("with the peers, all entry points, s3cfs exec and the README's example run", {

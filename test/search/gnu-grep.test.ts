@@ -1,10 +1,7 @@
 import { spawnSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
 import fc from "fast-check";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { shells } from "./shells.ts";
+import { describe, expect, test } from "vitest";
+import { onDisk, shells } from "./shells.ts";
 
 const files = {
   "a.ts": "foo\nbar foo_bar\n\nFOO baz\nfoo(1)\ncolor colour\na+b a{1} [x] a\\b !\nlast foo",
@@ -22,6 +19,7 @@ const files = {
   "late-nul.log": Buffer.from(`foo early\n${"filler\n".repeat(30_000)}\0foo late\n`),
   "latin1.txt": Buffer.from("foo plain\nfoo caf\xe9\nfoo again\n", "latin1"),
   "empty.txt": "",
+  "words.txt": "fo\nfoo\nfoo_\nba\nbar\nBAZ\ncolor\ncol\na+b\nlast\n42\n",
 };
 const links = { "link.ts": "a.ts", linked: "src", dangling: "nowhere", "src/up": ".." };
 
@@ -29,16 +27,8 @@ const { ours } = await shells(files, { links });
 
 const isGnu = /GNU grep\) 3\.([5-9]|\d\d)/.test(spawnSync("grep", ["--version"], { encoding: "utf8" }).stdout ?? "");
 
-describe.skipIf(!isGnu)("grep -H answers as the host's GNU grep does", () => {
-  const root = mkdtempSync(join(tmpdir(), "s3cfs-grep-"));
-  beforeAll(() => {
-    for (const [name, data] of Object.entries(files)) {
-      mkdirSync(dirname(join(root, name)), { recursive: true });
-      writeFileSync(join(root, name), data);
-    }
-    for (const [name, target] of Object.entries(links)) symlinkSync(target, join(root, name));
-  });
-  afterAll(() => rmSync(root, { recursive: true }));
+describe.skipIf(!isGnu)("grep answers as the host's GNU grep does", () => {
+  const root = onDisk(files, links);
 
   async function compare(args, { stdin = "", messages = true } = {}) {
     const env = { PATH: process.env.PATH, LC_ALL: "C.UTF-8" };
@@ -92,7 +82,25 @@ describe.skipIf(!isGnu)("grep -H answers as the host's GNU grep does", () => {
     "a^",
     "$a",
     "\\)",
-  ])("the basic pattern %j", (pattern) => compare(["-H", "--", pattern, "a.ts"]));
+    "\\(o\\)\\1",
+    "\\(a\\)\\2",
+  ])("the basic pattern %j", (pattern) => compare(["--", pattern, "a.ts"]));
+
+  test.each(["(\\w+) \\1", "(o|b)\\1*", "^(.)(.).*\\1\\2", "(a*)*\\1b", "(x)?\\1foo"])(
+    "the back-reference in %j",
+    async (pattern) => {
+      for (const flags of ["-nE", "-oE", "-iE"]) await compare([flags, pattern, "a.ts", "b.md", "é/слова.txt"]);
+    },
+  );
+
+  // biome-ignore format: a table
+  test.each([
+    "foo \\K\\d+", "(?<=foo )\\w+", "(?<!bar )foo", "foo(?=\\()", "foo(?! |$)", "f.*?o", "fo|foo", "o++o", "(?>fo|foo)\\b", "(?i)foo b",
+    "(?i:F)oo", "(?x) f o o # why", "\\Qa+b\\E", "\\x66\\157\\x{6f}", "\\p{Cyrillic}+", "\\p{L}\\PL", "[\\d\\s]+", "[^\\W_]{4}", "[\\]x]",
+    "(?<w>foo) \\k<w>", "(?P<w>o)(?P=w)", "(o)\\g{-1}", "\\Afoo\\z", "\\h\\d", "(o*)*b", "(|o)+", "(?=(fo+))\\1 ", "\\<", "(", "a)", "*a", "\\p{Nope}",
+  ])("the Perl pattern %j", async (pattern) => {
+    for (const flags of ["-nP", "-obP", "-ciP"]) await compare([flags, pattern, "a.ts", "b.md", "é/слова.txt"], { messages: false });
+  });
 
   // biome-ignore format: a table
   test.each([
@@ -104,7 +112,11 @@ describe.skipIf(!isGnu)("grep -H answers as the host's GNU grep does", () => {
     "-rH foo", "-RH deep src", "-RH foo dangling link.ts", "-rlZ foo src", "-rI foo binary.bin a.ts", "-Ha bar binary.bin",
     "-rH --exclude-dir=deep --exclude *.md foo .", "-rH --exclude=a.* --include=*.ts foo .", "--color=never foo a.ts",
     "-H -f crlf.txt crlf.txt", "-Hv -f empty.txt b.md", "-H -f missing a.ts", "-H foo", "-Hc foo - a.ts -", "-HP \\d+ b.md",
-    "-HP foo",
+    "-HP foo", "-PZ foo a.ts b.md", "-wP fo+ a.ts", "-xP foo|1 b.md", "-r foo .", "foo binary.bin latin1.txt src", "-c caf. latin1.txt",
+    "-z foo binary.bin", "-Pzo (?s)bar.*?baz a.ts", "-Pzo (?m)^foo.$ crlf.txt", "-zc ^bar a.ts", "--label=in -H foo", "-d skip foo src a.ts",
+    "-d recurse deep src", "-i --no-ignore-case FOO a.ts", "-A1 --group-separator=++ foo b.md a.ts", "-A1 --no-group-separator foo b.md a.ts",
+    "--recur --line-n deep src", "-e --recur -- --recur", "-r --exclude-from=bom.txt deep src", "-vn -C1 foo a.ts b.md", "-vm2 -A1 foo b.md", "-ov -C1 foo b.md", "foo a.ts/",
+    "-wo -f words.txt a.ts", "-ioF -f words.txt a.ts b.md", "-n -B3 late late-nul.log", "-vc foo late-nul.log binary.bin",
   ])("grep %s", (line) => compare(line.split(" "), { stdin: "foo é\nbar\n" }));
 
   test("random extended patterns", async () => {
@@ -136,7 +148,7 @@ describe.skipIf(!isGnu)("grep -H answers as the host's GNU grep does", () => {
     const pattern = fc.array(branch, { minLength: 1, maxLength: 2 }).map((branches) => branches.join("|"));
     await fc.assert(
       fc.asyncProperty(pattern, fc.constantFrom("-n", "-i", "-o", "-x", "-v", "-c"), (text, flag) =>
-        compare(["-HE", flag, "--", text, "a.ts", "é/слова.txt"]),
+        compare(["-E", flag, "--", text, "a.ts", "é/слова.txt"]),
       ),
       { seed: 7, numRuns: 150 },
     );

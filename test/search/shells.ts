@@ -1,7 +1,23 @@
+import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
 import { Bash, InMemoryFs } from "just-bash";
-import { searchCommands } from "../../src/shell/search/index.ts";
+import { afterAll } from "vitest";
+import { searchCommands } from "../../src/exec/just-bash/search-commands.ts";
 
 export const quote = (word) => `'${word.replaceAll("'", `'\\''`)}'`;
+
+/** A folder with the same files, for a real program, until the suite ends. */
+export function onDisk(files, links) {
+  const root = mkdtempSync(join(tmpdir(), "s3cfs-search-"));
+  for (const [name, data] of Object.entries(files)) {
+    mkdirSync(dirname(join(root, name)), { recursive: true });
+    writeFileSync(join(root, name), data);
+  }
+  for (const [name, target] of Object.entries(links)) symlinkSync(target, join(root, name));
+  afterAll(() => rmSync(root, { recursive: true }));
+  return root;
+}
 
 /** Two shells on the same files under /w: one with our commands, one as just-bash comes. */
 export async function shells(files, { links = {}, ...options } = {}) {

@@ -1,8 +1,9 @@
+import { setImmediate } from "node:timers/promises";
 import { afterEach, describe, expect, test } from "vitest";
+import { AcceleratedJustBashShell } from "../../src/exec/just-bash/index.ts";
 import { S3CachedFsManager } from "../../src/index.ts";
 import { DEFAULT_TUNING } from "../../src/limits.ts";
-import { AcceleratedJustBashShell } from "../../src/shell/index.ts";
-import { internals } from "../../src/workspace/internals.ts";
+import { searchAccess } from "../../src/workspace/search.ts";
 import { tempDir } from "../support/temp.ts";
 
 const managers = [];
@@ -16,7 +17,7 @@ async function open(directory = tempDir()) {
   return { fs, directory, run: async (command) => (await shell.exec(command)).stdout };
 }
 
-describe.each(["grep -rl", "grep -rlH", "grep -rliH"])("%s in a workspace", (grep) => {
+describe.each(["grep -rl", "grep -rli", "rg -l"])("%s in a workspace", (grep) => {
   test("finds a word that straddles blocks or appends", async () => {
     const { fs, run } = await open();
     await fs.mkdir("/d");
@@ -74,15 +75,18 @@ describe.each(["grep -rl", "grep -rlH", "grep -rliH"])("%s in a workspace", (gre
   });
 });
 
-test("a command rules out only the files in memory that are turned down", async () => {
-  const { fs, directory } = await open();
-  await fs.batch((batch) => Promise.all([batch.writeFile("/short", "a"), batch.writeFile("/long", "abc")]));
-  await fs.close();
-  const command = await (await open(directory)).fs[internals].openCommand("grep");
-  const ruledOut = () => [...command.ruleOut("/", (parts) => Buffer.concat(parts).length > 1)];
-  expect(ruledOut()).toEqual([]);
-  await command.fs.readFile("/long");
-  expect(ruledOut()).toEqual(["short"]);
-  await command.end();
-  expect(ruledOut).toThrow("EBADF");
+test("a file that is replaced while its large folder is being listed is read by its name", async () => {
+  const { fs } = await open();
+  await fs.batch(async (batch) => {
+    for (let file = 0; file < 4100; file++) await batch.writeFile(`/${10_000 + file}`, "");
+    await batch.writeFile("/last", "old");
+    await batch.writeFile("/new", "new");
+    const listing = searchAccess(batch).list("/");
+    // The listing's first turn is over before this one begins.
+    await setImmediate();
+    await batch.rename("/new", "/last");
+    const entries = await listing;
+    expect(entries[0].contents).toBeDefined();
+    expect(entries.find(({ name }) => name === "last")).toEqual({ name: "last", type: "file", contents: undefined });
+  });
 });

@@ -1,8 +1,8 @@
 import * as justBash from "just-bash";
 import { describe, expect, test, vi } from "vitest";
-import { CommandRunner } from "../../src/shell/command-runner.ts";
-import * as entry from "../../src/shell/index.ts";
-import { internals } from "../../src/workspace/internals.ts";
+import * as entry from "../../src/exec/just-bash/index.ts";
+import { WorkspaceShell } from "../../src/exec/shell.ts";
+import * as shellFiles from "../../src/workspace/shell-files.ts";
 import { ok, waypoint, workbench } from "./workbench.ts";
 
 const { AcceleratedJustBashShell } = entry;
@@ -100,16 +100,10 @@ describe("editing in place", () => {
     ["\xef\xbb\xbfa\r\n", "sed -i s/^a/b/ f", "\xef\xbb\xbfb\r\n"],
     ["\xef\xbb\xbfa\n", "sed p f; echo b > f", "b\n"],
     ["a \xef\xbf\xbd\n", "sed -i s/a/b/ f", "b \xef\xbf\xbd\n"],
+    ["a caf\xe9\n", "sed -i s/a/b/ f", "b caf\xe9\n"],
+    ["\xef\xbb\xbfa: caf\xe9\n", "yq -i '.b = 1' f", "\xef\xbb\xbfa: caf\xe9\nb: 1\n"],
   ])("%j under %s keeps what it should", async (before, command, bytes) => {
     expect(await edit(before, command)).toMatchObject({ exitCode: 0, bytes });
-  });
-
-  test("refuses to damage a file that is not UTF-8", async () => {
-    expect(await edit("a caf\xe9\n", "sed -i s/a/b/ f")).toMatchObject({
-      exitCode: 74,
-      stderr: expect.stringMatching(/^bash: ENOTSUP: '\/f' is not valid UTF-8/),
-      bytes: "a caf\xe9\n",
-    });
   });
 });
 
@@ -127,7 +121,7 @@ test.each([true, false])("globs see everything with primePathCache: %s", async (
   const bench = workbench();
   await bench.seed("mkdir a; touch a/1.ts");
   const filesystem = await bench.mount();
-  const prime = vi.spyOn(filesystem[internals], "prime");
+  const prime = vi.spyOn(shellFiles, "primePaths").mockClear();
   const shell = new AcceleratedJustBashShell({ filesystem, primePathCache });
   await filesystem.writeFile("/workspace/a/2.ts", "");
   expect(await shell.exec("echo */*.ts")).toEqual(ok("a/1.ts a/2.ts\n"));
@@ -172,7 +166,7 @@ describe("a malformed option is named", () => {
 });
 
 describe("the runner", () => {
-  const newRunner = async () => new CommandRunner({ filesystem: await workbench().mount() });
+  const newRunner = async () => new WorkspaceShell({ filesystem: await workbench().mount() });
 
   test("returns cwd and variables, for the next command of a session", async () => {
     const runner = await newRunner();

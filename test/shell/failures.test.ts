@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
+import { WorkspaceShell } from "../../src/exec/shell.ts";
 import { FsError } from "../../src/index.ts";
-import { CommandRunner } from "../../src/shell/command-runner.ts";
 import { ok, waypoint, workbench } from "./workbench.ts";
 
 const READS = [
@@ -14,7 +14,7 @@ const READS = [
   "wc -l < f",
   "bash -c 'head -1 f' || :",
   "sed -i s/one/1/ f",
-  `awk 'BEGIN { print "three" >> "f" }'`,
+  `awk 'BEGIN { getline < "f"; print "three" >> "f" }'`,
 ];
 
 describe.each(READS)("a read in mid-command: %s", (command) => {
@@ -62,7 +62,7 @@ test("a file that is really missing is no failure of the store", async () => {
 
 test("a commit that fails gives 74, and the runner hands over the error", async () => {
   const bench = workbench();
-  const runner = new CommandRunner({ filesystem: await bench.mount({ storeTimeoutMs: 500 }) });
+  const runner = new WorkspaceShell({ filesystem: await bench.mount({ storeTimeoutMs: 500 }) });
   bench.fail("put");
   const result = await runner.run("echo x > f; echo written");
   expect(result).toMatchObject({ stdout: "written\n", exitCode: 74, failure: { code: "EIO" } });

@@ -17,8 +17,8 @@ test.each([
   ["seq 2000 | awk 'END { print NR }'", { maxAwkIterations: 1000 }],
   ["awk 'BEGIN { for (i = 0; i < 900; i++) for (j = 0; j < 900; j++) n++; print n }'", { maxAwkIterations: 1000 }],
   ["cat big", { maxStringLength: 1000 }],
-  ["rg -c . big", { maxArrayElements: 1000 }],
-  ["rg -c . big", { maxStringLength: 1000 }],
+  ["rg . big", { maxOutputSize: 1000 }],
+  ["rg . big", { maxStringLength: 1000 }],
   ["while true; do :; done", { maxCommandCount: 1000 }],
 ])("past the user's own limit there is an error, not a shorter answer: %s", async (command, executionLimits) => {
   const { fs, shell } = await workbench().shell({ bashOptions: { executionLimits } });

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { CommandRunner } from "../../src/shell/command-runner.ts";
-import { cut, fits } from "../../src/shell/cut-output.ts";
+import { cut, fits } from "../../src/exec/cut-output.ts";
+import { WorkspaceShell } from "../../src/exec/shell.ts";
 import { ok, stopper, workbench } from "./workbench.ts";
 
 const FLUE = { maxBytes: 51_200, maxLines: 2000 };
@@ -42,7 +42,7 @@ test("without maxBytes, exec gets everything", async () => {
 });
 
 test("the runner takes limits for each call, in lines too", async () => {
-  const runner = new CommandRunner({
+  const runner = new WorkspaceShell({
     filesystem: await workbench().mount(),
     output: { maxBytes: 10, spillPath: "/o/" },
   });

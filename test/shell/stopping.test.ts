@@ -1,5 +1,4 @@
 import { getEventListeners } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { systemRuntime } from "../../src/runtime.ts";
 import { ok, stopper, waypoint, workbench } from "./workbench.ts";
@@ -10,6 +9,16 @@ const ABORTED = "bash: the command was aborted\n";
 const UNLIMITED = {
   executionLimits: { maxCommandCount: Infinity, maxLoopIterations: Infinity, maxAwkIterations: 1e8 },
 };
+
+/** Gives a function that moves the clock on. */
+function skipAhead() {
+  let ahead = 0;
+  const now = vi.spyOn(systemRuntime, "now").mockImplementation(() => Date.now() + ahead);
+  onTestFinished(() => now.mockRestore());
+  return (ms) => {
+    ahead += ms;
+  };
+}
 
 const ENDLESS = [
   "sleep 600",
@@ -102,9 +111,8 @@ describe("a command that ends in time is not marked", () => {
   test("when its deadline passes during the commit", async () => {
     const bench = workbench();
     const { shell } = await bench.shell();
-    const now = vi.spyOn(systemRuntime, "now");
-    onTestFinished(() => now.mockRestore());
-    bench.before("put", () => now.mockImplementation(() => Date.now() + 61_000));
+    const skip = skipAhead();
+    bench.before("put", () => skip(61_000));
     expect(await shell.exec("echo x > f", { timeoutMs: 60_000 })).toEqual(ok());
   });
 
@@ -163,7 +171,8 @@ describe("when the store hangs", () => {
   test("before the command, exec returns and the command never runs", async () => {
     const bench = workbench();
     const { fs, shell } = await bench.shell({}, { storeTimeoutMs: 600_000, leaseMs: 100 });
-    await sleep(250);
+    // The lease has lapsed, so the command must first read the log.
+    skipAhead()(1000);
     bench.hang("get", "list");
     const result = await shell.exec("echo x > /f", { signal: AbortSignal.timeout(50) });
     expect(result).toMatchObject({ exitCode: 130, stderr: expect.stringContaining("not started") });
@@ -175,7 +184,12 @@ describe("when the store hangs", () => {
 
 test("the pauses in a loop leave $?, $_, PIPESTATUS, stdin, set -e and set -x alone", async () => {
   // Each turn lasts longer than a slice, so a pause is due at the start of the next.
-  const slow = { name: "slow", execute: ([code]) => sleep(15, { ...ok(), exitCode: Number(code) }) };
+  const skip = skipAhead();
+  async function execute([code]) {
+    skip(15);
+    return { ...ok(), exitCode: Number(code) };
+  }
+  const slow = { name: "slow", execute };
   const { shell } = await workbench().shell({ bashOptions: { customCommands: [slow] } });
   const script = `set -e; printf 'a\\nb\\n' | until (exit 3) | slow 7; do
     echo $? \${PIPESTATUS[*]}; read line || break; echo $line; done

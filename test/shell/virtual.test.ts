@@ -24,8 +24,7 @@ test.each([
   "rm /bin/ls",
   "touch f; mv f /dev/null",
   "ln -s f /proc/l",
-  "head -c 8 /dev/zero",
-  "echo x | cat /dev/stdin",
+  "cat /dev/zero",
 ])("%s is an error, not a lost write or an empty answer", async (command) => {
   const { fs, shell } = await workbench().shell();
   expect(await shell.exec(command)).toMatchObject({ exitCode: 1, stderr: expect.stringMatching(/./) });

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { text } from "node:stream/consumers";
 import { FsError, type FsErrorCode, type S3CachedFs } from "../../src/index.ts";
-import { assertOneOf, attempt, contentOf, readAll, Write } from "./calls.ts";
+import { writeFileWithParents } from "../../src/workspace/shell-files.ts";
+import { assertOneOf, attempt, contentOf, editionOf, readAll, Write } from "./calls.ts";
 import type { Timeline } from "./ledger.ts";
 import type { Machine } from "./machine.ts";
 
@@ -73,6 +74,35 @@ export const ACTIONS = {
         const op = user.machine.world.random.pick(["copy", "rename"]);
         effects.push(`${op} /m${id}`);
         return user.fs[op === "copy" ? "cp" : "rename"](somePath(user), `/m${id}`);
+      },
+      "ENOENT",
+    ),
+
+  /** Whichever chunks it keeps, every edition that is ever stored must be whole. */
+  async rewrite(user) {
+    const { fs, timeline, excuses } = user;
+    await attempt(fs.readFile("/book"), "ENOENT", ...excuses);
+    await write(user, (_, id) => fs.writeFile("/book", editionOf(id)));
+    for (const text of timeline.commits.flatMap(({ after }) => after["/book"] ?? [])) {
+      assert.equal(text, editionOf(Number(/\[(\d+)\]/.exec(text)?.[1])));
+    }
+  },
+
+  /** Grows, copies, moves or removes a tree of folders. */
+  nest: (user) =>
+    write(
+      user,
+      ({ effects }, id) => {
+        const { fs, machine } = user;
+        const top = /^\/d\d+/.exec(somePath(user))?.[0];
+        const op = top ? machine.world.random.pick(["write", "copy", "rename", "remove"]) : "write";
+        if (op === "remove") return fs.rm(top, { recursive: true });
+        if (op !== "write") effects.push(`${op} /d${id}`);
+        if (op !== "write")
+          return op === "copy" ? fs.cp(top, `/d${id}`, { recursive: true }) : fs.rename(top, `/d${id}`);
+        const path = `${top ?? `/d${id}`}/sub/deep/f${id}`;
+        effects.push(`write ${path}`);
+        return writeFileWithParents(fs, path, Buffer.from(contentOf(`/f${id}`)));
       },
       "ENOENT",
     ),
@@ -169,7 +199,22 @@ export const ACTIONS = {
     assert(fs.revision >= revision, `a refresh stopped at revision ${fs.revision}, short of ${revision}`);
   },
 
-  history: ({ fs, excuses }) => attempt(fs.history({ limit: 4 }), ...excuses),
+  /** The filters of paths never hide a commit. */
+  async history(user) {
+    const { fs, timeline, excuses } = user;
+    const path = user.machine.world.random.pick([undefined, "/book", "/journal"]);
+    const [{ revision }, { deaths }] = [fs, timeline];
+    const result = await attempt(fs.history({ limit: path ? undefined : 4, path }), ...excuses);
+    if (result instanceof FsError || !path || deaths > 0 || timeline.deaths > 0) return;
+    for (const commit of timeline.commits) {
+      if (commit.revision > revision || commit.revision <= timeline.retained[0] || !commit.effects.has(`write ${path}`))
+        continue;
+      assert(
+        result.some((one) => one.revision === commit.revision),
+        `the history of ${path} lacks ${commit.revision}`,
+      );
+    }
+  },
 
   diff: (user) => attempt(user.fs.diff(someRevision(user)), "EINVAL", ...user.excuses),
 

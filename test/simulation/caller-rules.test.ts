@@ -95,7 +95,7 @@ describe("rule 11: every byte is checked", () => {
     scene(async ({ world, a, stored, keys }) => {
       await (await a.mount()).writeFile("/f", LARGE);
       flip(world.bucket.objects.get(keys("data/")[0] as string)?.body);
-      await expectFailure(stored(), /^EBADMSG.*data\/1-1/);
+      await expectFailure(stored(), /^EBADMSG.*data\/1-\d+' fails its checksum/);
     }),
   );
 

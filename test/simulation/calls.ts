@@ -26,8 +26,23 @@ export function contentOf(path: string) {
   return text;
 }
 
+/** One large file that differs a little with each `id`, in place or in length, so that its writes reuse chunks. */
+export function editionOf(id: number) {
+  const text = contentOf("/5");
+  const at = (id * 67) % text.length;
+  return `${text.slice(0, at)}[${id}]${text.slice(at + (id % 2 ? `[${id}]`.length : 0))}`;
+}
+
+async function pathsUnder(fs: S3CachedFs, folder: string): Promise<string[]> {
+  const paths: string[] = [];
+  for (const { name, type } of await fs.readdir(folder || "/", { withFileTypes: true })) {
+    paths.push(...(type === "directory" ? await pathsUnder(fs, `${folder}/${name}`) : [`${folder}/${name}`]));
+  }
+  return paths;
+}
+
 export async function readAll(fs: S3CachedFs): Promise<Files> {
-  const paths = (await fs.readdir("/")).map((name) => `/${name}`);
+  const paths = await pathsUnder(fs, "");
   const texts = paths.map((path) => fs.readFile(path, "utf8"));
   await Promise.allSettled(texts);
   return Object.fromEntries((await Promise.all(texts)).map((text, index) => [paths[index], text]));

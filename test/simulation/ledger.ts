@@ -1,15 +1,18 @@
 import assert from "node:assert/strict";
 import { zstdDecompressSync } from "node:zlib";
 import type { PlacedBlock } from "../../src/blocks/block.ts";
-import { decodeHead, type HeadContent } from "../../src/log/head.ts";
-import { type CommitBody, decodeRecord, type StoredRecord } from "../../src/log/record.ts";
+import { decodeHead, type HeadContent } from "../../src/log/format/head.ts";
+import { type CommitBody, decodeRecord, type StoredRecord } from "../../src/log/format/record.ts";
 import type { Bucket } from "./bucket.ts";
 
-/** The files in the root folder, by path. */
+/** The files, by path. */
 export type Files = Record<string, string>;
 
 /** Stands for data that its own commit overwrote, and that was therefore never stored. */
 const UNSTORED = "\0";
+
+/** For each state, the chunks of each file, with their text. A later write may name those that a file holds. */
+const chunksOf = new WeakMap<Files, Record<string, [number, string][]>>();
 
 export interface Commit {
   revision: number;
@@ -136,20 +139,42 @@ export class Ledger {
   }
 }
 
-function apply(before: Files, { operations }: CommitBody, chunks: Map<number, string>) {
-  const after = { ...before };
+function apply(before: Files, { operations }: CommitBody, placed: Map<number, string>) {
+  const held = { ...chunksOf.get(before) };
   const effects = new Set<string>();
+  const under = (top: string) => Object.keys(held).filter((path) => path === top || path.startsWith(`${top}/`));
+  // A chunk that the commit does not place keeps its place only for as long as some file has it.
+  const kept = (chunk: number) =>
+    Object.values(held)
+      .flat()
+      .find(([one]) => one === chunk)?.[1];
   for (const operation of operations) {
     const { op, path } = operation;
     effects.add(`${op} ${path}`);
     if (op === "write" || op === "append") {
-      const text = operation.extents.map(([chunk, length]) => chunks.get(chunk)?.slice(0, length) ?? UNSTORED).join("");
-      after[path] = op === "append" ? after[path] + text : text;
+      if (op === "write") {
+        const old = new Set(held[path]?.map(([chunk]) => chunk));
+        const keeps = operation.extents.map(([chunk]) => old.has(chunk));
+        if (keeps.includes(true) && keeps.includes(false)) effects.add(`reuse ${path}`);
+        held[path] = [];
+      }
+      const added = operation.extents.map(([chunk, length]): [number, string] => [
+        chunk,
+        (placed.get(chunk) ?? kept(chunk))?.slice(0, length) ?? UNSTORED,
+      ]);
+      held[path] = [...held[path], ...added];
+      const text = added.map(([, text]) => text).join("");
       for (const [entry] of text.matchAll(/<\d+>|\0/g)) effects.add(entry === UNSTORED ? `overwritten ${path}` : entry);
     }
-    if (op === "copy" || op === "rename") after[path] = after[operation.from] as string;
-    if (op === "rename") delete after[operation.from];
-    if (op === "remove") delete after[path];
+    if (op === "copy" || op === "rename") {
+      for (const from of under(operation.from)) held[path + from.slice(operation.from.length)] = held[from];
+    }
+    if (op === "rename" || op === "remove")
+      for (const gone of under(op === "rename" ? operation.from : path)) delete held[gone];
   }
+  const after: Files = Object.fromEntries(
+    Object.entries(held).map(([path, chunks]) => [path, chunks.map(([, text]) => text).join("")]),
+  );
+  chunksOf.set(after, held);
   return { before, after, effects };
 }

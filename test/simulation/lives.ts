@@ -21,6 +21,8 @@ export function chooseHabits(random: Random) {
     ...{ snapshot: prefixes.length > 1 ? 4 : some(1), gc: 1 + some(2) },
     ...{
       restoreSlowly: some(1),
+      rewrite: some(2),
+      nest: some(2),
       readTree: 3,
       readFile: 2,
       refresh: 1,
@@ -53,8 +55,10 @@ export async function live(machine: Machine, habits: ReturnType<typeof chooseHab
     leaseMs: random.pick([300, 1500, 5000]),
     leaseWaitMs: random.pick([0, 6000, 6000]),
     history: { keepMs: habits.keepMs },
+    lease: random.pick(["eager", "eager", "lazy"]),
+    idleMs: random.pick([undefined, undefined, undefined, 2000]),
   };
-  world.note(`${machine.name} starts as a ${role} of ${prefix}`);
+  world.note(`${machine.name} starts as a ${role} of ${prefix}, ${config.lease}`);
   if (role === "destroyer") return attempt(machine.destroy(config), "ENOTEMPTY");
   if (role === "visitor") return visitPast(machine, config);
 

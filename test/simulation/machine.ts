@@ -1,7 +1,7 @@
 import { createMemoryCache, type Disk } from "../../src/blocks/cache.ts";
 import { type ManagerConfig, type MountConfig, type ObjectStore, S3CachedFsManager } from "../../src/index.ts";
 import { DEFAULT_TUNING, type Tuning } from "../../src/limits.ts";
-import { type Parts, simulated } from "../../src/workspace/host.ts";
+import { type Dependencies, simulated } from "../../src/workspace/manager-resources.ts";
 import type { World } from "./world.ts";
 
 export interface Request {
@@ -71,7 +71,7 @@ export class Machine {
     const { world } = this;
     const process = { dead: false, instances: [] as string[], onCrash };
     this.#process = process;
-    const parts: Parts = {
+    const parts: Dependencies = {
       runtime: {
         now: () => world.now + this.skewMs,
         random: () => world.random.fraction(),
@@ -79,9 +79,10 @@ export class Machine {
         after: (ms, task) => this.#after(ms, task, process),
       },
       tuning: { ...DEFAULT_TUNING, ...this.#options.tuning },
+      checkoutRoot: { destroy: async () => {} } as never,
       disk: diskOf(this.disk),
       memory: createMemoryCache(this.#options.memoryBytes ?? 2 ** 20),
-      presence: {
+      liveness: {
         hold: () => {
           const instance = world.random.id();
           process.instances.push(instance);

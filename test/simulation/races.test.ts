@@ -1,6 +1,6 @@
 import { text } from "node:stream/consumers";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { Replica } from "../../src/log/replica.ts";
+import { Replica } from "../../src/log/replay/replica.ts";
 import { disturb, expectFailure, LAPSE_MS, LARGE, outcome, scene, stopAt, takeOver } from "./scene.ts";
 
 afterEach(() => vi.restoreAllMocks());
@@ -226,6 +226,23 @@ describe("after EIO", () => {
 });
 
 describe("closing", () => {
+  test(
+    "under a refresh leaves the revision and the figures that it found",
+    scene(async ({ world, a, b }) => {
+      const fs = await a.mount();
+      const reader = await b.mount({ mode: "readonly", storeTimeoutMs: 100 });
+      await fs.writeFile("/f", "1");
+      const refreshed = reader.refresh().then(() => reader.revision);
+      const resume = await stopAt(b, /list/);
+      const closed = reader.close();
+      b.skewMs = -3_600_000;
+      await world.sleep(1000);
+      resume();
+      await closed;
+      expect([await refreshed, reader.revision, reader.stats().files]).toEqual([fs.revision, fs.revision, 1]);
+    }),
+  );
+
   test(
     "under a batch says that some of its writes were saved",
     scene(async ({ a }) => {

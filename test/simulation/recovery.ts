@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import type { S3CachedFs } from "../../src/index.ts";
-import { decodeRecord } from "../../src/log/record.ts";
+import { decodeRecord } from "../../src/log/format/record.ts";
 import { orphanIn } from "./actions.ts";
 import { assertOneOf, readAll } from "./calls.ts";
 import type { Files } from "./ledger.ts";
@@ -30,7 +30,7 @@ export async function verifyRecovery(cold: Machine, used: Machine) {
     await verifyClean(cold, fs);
 
     await fs.batch(async (batch) => {
-      for (const name of await batch.readdir("/")) await batch.rm(`/${name}`);
+      for (const name of await batch.readdir("/")) await batch.rm(`/${name}`, { recursive: true });
     });
     for (const { name } of await fs.snapshots()) await fs.deleteSnapshot(name);
     await fs.gc({ keepMs: 0 });

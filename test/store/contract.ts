@@ -18,7 +18,7 @@ export function storeContract(emptyStore: () => Promise<StoreConfig>, { listsByF
   afterEach(() => close());
 
   const keys = async (prefix: string, after?: string) =>
-    (await listAll(store, prefix, after)).objects.map((object) => object.key);
+    (await listAll(store, prefix, { after })).objects.map((object) => object.key);
   const create = async (key: string, body = bytes(key)) => {
     const result = await store.put(key, body, { ifAbsent: true });
     if (!result.stored) throw new Error(`${key} exists`);

@@ -1,7 +1,6 @@
 import { cpSync, existsSync, mkdirSync, readdirSync, rmSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import * as fs from "node:fs/promises";
 import { join, relative } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from "vitest";
 import { DirectoryStore } from "../../src/store/directory-store.ts";
 import { startChild } from "../support/child.ts";
@@ -79,7 +78,7 @@ test("processes that are stopped and killed never store the same count twice", a
     stopped.process.kill("SIGSTOP");
     await running.printed(running.lines.length + 2);
     stopped.process.kill("SIGCONT");
-    await sleep(round % 5);
+    if (round % 2) await stopped.printed(stopped.lines.length + 1);
   }
   await Promise.all(children.map((child) => child.kill()));
 
@@ -131,6 +130,18 @@ test("create-only has one winner on a disk without hard links", async () => {
   vi.mocked(fs.link).mockRejectedValue(failure("EPERM"));
   const results = await Promise.all([..."abcdef"].map((name) => store.put("k", bytes(name), { ifAbsent: true })));
   expect([..."abcdef"].filter((_, n) => results[n].stored)).toEqual([text(await store.get("k"))]);
+});
+
+test("a rename that Windows refuses while the file is open is repeated, but not for ever", async () => {
+  const { etag } = await store.put("head", bytes("old"));
+  let refusals = 3;
+  vi.mocked(fs.rename).mockImplementation((from, to) =>
+    to === join(root, "head") && refusals-- > 0 ? Promise.reject(failure("EPERM")) : real.rename(from, to),
+  );
+  expect(await store.put("head", bytes("new"), { ifMatch: etag })).toMatchObject({ stored: true });
+  refusals = Infinity;
+  await expect(store.put("head", bytes("never"))).rejects.toMatchObject({ code: "EACCES" });
+  expect([text(await store.get("head")), readdirSync(root)]).toEqual(["new", ["head"]]);
 });
 
 test("a full disk is named, and leaves the old object and nothing else", async () => {

@@ -29,16 +29,26 @@ test.each([
   [{ bucket: "b", endpoint: "http://me:secret@127.0.0.1" }, /^(?!.*secret).*use credentials/],
   [{ bucket: "b", region: "eu central" }, /region must be/],
   [{ bucket: "b", forcePathStyle: "false" }, /true or false/],
-  [{ bucket: "b", credentials: { accessKeyId: "a", secretAccessKey: undefined } }, /secretAccessKey is missing/],
+  [{ bucket: "b", credentials: { accessKeyId: "a", secretAccessKey: undefined } }, /secretAccessKey must be set/],
+  [{ bucket: "b", credentials: { accessKeyId: "a" } }, /secretAccessKey must be set/],
+  [{ bucket: "b", credentials: "id:hunter2" }, /^(?!.*hunter2).*credentials must be/],
+  [{ bucket: "b", client: { secretAccessKey: "hunter2" } }, /^(?!.*hunter2).*S3Client/],
+  [{ store: "http://me:hunter2@127.0.0.1" }, /^(?!.*hunter2).*ObjectStore/],
+  [{ bucket: new URL("http://me:hunter2@127.0.0.1") }, /^(?!.*hunter2).*name of a bucket/],
   [{ bucket: "b", client: {} }, /S3Client/],
   [{ directory: "" }, /path of a local folder/],
   [{ directory: "s3://b/p" }, /set bucket and prefix/],
-  [{ store: { get() {}, put() {} } }, /has no list, delete/],
+  [{ store: { get() {}, put() {} } }, /with get, put, list and delete/],
 ])("%j is refused", async (config, message) => {
   const error = { code: "EINVAL", message: expect.stringMatching(message) };
   expect(() => storeIdentity(config)).toThrow(expect.objectContaining(error));
   await expect(resolveStoreIdentity(config)).rejects.toMatchObject(error);
   await expect(openStore(config)).rejects.toMatchObject(error);
+});
+
+test("a folder ignores the options of S3, which are often read from an empty environment", () => {
+  const unset = { endpoint: "", region: "", credentials: { accessKeyId: undefined } };
+  expect(storeIdentity({ directory: "d", ...unset })).toBe(storeIdentity({ directory: "d" }));
 });
 
 test("every spelling of a bucket is one store, named without credentials", async () => {
@@ -101,6 +111,17 @@ test("the AWS config file gives endpoint, path style and region", async () => {
   expect(await resolveStoreIdentity({ bucket: "b" })).toBe(storeIdentity({ bucket: "b", endpoint }));
   const { client, close } = await openS3Client({ credentials });
   expect([await client.config.region(), client.config.forcePathStyle]).toEqual(["eu-north-1", true]);
+  close();
+});
+
+test.each([
+  [{ endpoint: "https://t3.storage.dev/" }, false],
+  [{ endpoint: "https://t3.storage.dev", forcePathStyle: true }, true],
+  [{ endpoint }, true],
+  [{}, false],
+])("for %j, path style is %s", async (config, expected) => {
+  const { client, close } = await openS3Client({ ...config, credentials });
+  expect(client.config.forcePathStyle).toBe(expected);
   close();
 });
 

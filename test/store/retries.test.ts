@@ -1,8 +1,10 @@
 import { getEventListeners } from "node:events";
+import pLimit from "p-limit";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { FsError } from "../../src/errors.ts";
 import { withCounts } from "../../src/store/counting-store.ts";
 import { listAll } from "../../src/store/list-all.ts";
+import { RequestQueue } from "../../src/store/request-queue.ts";
 import { withRetries } from "../../src/store/retrying-store.ts";
 
 let clock: number;
@@ -165,4 +167,80 @@ test("listAll follows short pages, each counted, and refuses a listing that stan
   expect((await listAll(withCounts(store, counts), "")).objects).toEqual([{ key: "a" }, { key: "b" }]);
   expect(counts).toEqual({ get: 0, put: 0, list: 2, delete: 0 });
   await expect(listAll(store, "")).rejects.toMatchObject({ code: "ENOTSUP" });
+});
+
+const listing = (lasts) =>
+  scripted(lasts.map((key, n) => async () => ({ objects: key ? [{ key }] : [], more: n < lasts.length - 1 }))).store;
+
+test.each([
+  ["has an empty page", ["a", "", "z"]],
+  ["goes backwards", ["b", "a", "z"]],
+  ["goes in a circle", ["a/b", "a-b", "a/b", "z"]],
+])("a listing that %s is refused", async (_, lasts) => {
+  await expect(listAll(listing(lasts), "")).rejects.toMatchObject({ code: "ENOTSUP", cure: expect.any(String) });
+});
+
+test.each([[["a-b", "a/b", "\uffff", "😀", "😁"]], [["a/b", "a-b", "z"]]])(
+  "a listing of %j advances",
+  async (lasts) => {
+    expect((await listAll(listing(lasts), "")).objects.map(({ key }) => key)).toEqual(lasts);
+  },
+);
+
+/** A store with this many connections, for which calls wait in order. */
+function pooled(connections, serve) {
+  const limit = pLimit(connections);
+  const sent = [];
+  const get = (key, options) => {
+    sent.push(key);
+    const aborted = () => new Promise((resolve) => options.signal.addEventListener("abort", resolve));
+    return limit(() => options.signal.aborted || Promise.race([serve(key, options), aborted()]));
+  };
+  const store = withRetries({ get }, { timeoutMs: () => 30_000, runtime, queue: new RequestQueue() });
+  const getAll = (count) =>
+    run(Promise.all(Array.from({ length: count }, (_, n) => store.get(n).catch(({ code }) => code))));
+  return { sent, store, getAll };
+}
+
+async function trickle(seconds, { onProgress }) {
+  for (let second = 0; second < seconds; second++) await wait(1000).then(onProgress);
+  return "ok";
+}
+
+test.each([
+  ["answers", 2000, 256, () => wait(4500).then(() => "ok")],
+  ["slow transfers", 100, 50, (_, options) => trickle(40, options)],
+])("waiting in our own queue behind %s is no silence", async (_, count, connections, serve) => {
+  const { sent, getAll } = pooled(connections, serve);
+  expect(new Set(await getAll(count))).toEqual(new Set(["ok"]));
+  expect([sent.length, clock > 30_000]).toEqual([count, true]);
+});
+
+test.each([
+  ["silent", never],
+  ["failing", () => wait(1000).then(fail(new Error("503")))],
+])("a whole queue at a %s store ends in about one timeout", async (_, serve) => {
+  expect(new Set(await pooled(8, serve).getAll(100))).toEqual(new Set(["EIO"]));
+  expect(clock).toBeLessThanOrEqual(35_000);
+  timers.clear();
+});
+
+test("a request that is ignored is not hidden by later answers, nor by an earlier transfer", async () => {
+  const { store } = pooled(8, (key, options) => (key === "lost" ? never() : trickle(key, options)));
+  const earlier = store.get(60);
+  const lost = store.get("lost").catch(({ code }) => [code, clock]);
+  for (let second = 0; second < 40; second++) await run(store.get(1));
+  const [code, at] = await lost;
+  expect(code).toBe("EIO");
+  // Each repeat joins the queue behind the one short request that is under way.
+  expect(at).toBeLessThan(33_000);
+  await run(earlier);
+});
+
+test("a put that got 429 waits out R2's second, and a get does not", async () => {
+  const refused = fail(new FsError("EIO", "429", { cause: { $metadata: { httpStatusCode: 429 } } }));
+  await run(scripted([refused, async () => "ok"]).store.get("k"));
+  expect(clock).toBeLessThan(10);
+  await run(scripted([refused, async () => ({ stored: true })]).store.put("k", new Uint8Array()));
+  expect(clock).toBeGreaterThan(1000);
 });

@@ -80,6 +80,14 @@ describe("other servers", () => {
     expect(await (await open(config)).list("")).toMatchObject({ objects: [{ key: "a+b" }], more: false });
   });
 
+  test("empty pages that lead in a circle are refused", async () => {
+    const config = await answering(({ url }) => {
+      const next = `<NextContinuationToken>${url.includes("token=a") ? "b" : "a"}</NextContinuationToken>`;
+      return { body: `<ListBucketResult><IsTruncated>true</IsTruncated>${next}</ListBucketResult>` };
+    });
+    await expect((await open(config)).list("")).rejects.toThrow(/no way to its next page/);
+  });
+
   test.each([
     ["AccessDenied", "EACCES"],
     ["InternalError", "EIO"],

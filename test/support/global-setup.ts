@@ -1,5 +1,6 @@
 import { devNull } from "node:os";
 import { join } from "node:path";
+import { provideBubblewrap } from "./bubblewrap.ts";
 import { findMinio, MINIO_ENDPOINT_VARIABLE, MINIO_NOTICE, startMinio } from "./minio-server.ts";
 import { removeTempDirs, tempDir } from "./temp.ts";
 
@@ -10,12 +11,14 @@ function isolate(): void {
   process.env.AWS_CONFIG_FILE = devNull;
   process.env.AWS_SHARED_CREDENTIALS_FILE = devNull;
   process.env.XDG_CACHE_HOME = join(tempDir(), "cache");
+  process.env.XDG_DATA_HOME = join(tempDir(), "data");
 }
 
 export default async function setup(): Promise<() => Promise<void>> {
   const program = findMinio();
   if (!program && process.env.S3CFS_REQUIRE_MINIO) throw new Error(MINIO_NOTICE);
   if (!program) console.warn(`\nThe S3 tests are skipped. ${MINIO_NOTICE}\n`);
+  provideBubblewrap();
   isolate();
   const server = program ? await startMinio(program) : undefined;
   process.env[MINIO_ENDPOINT_VARIABLE] = server?.endpoint ?? "";

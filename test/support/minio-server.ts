@@ -9,11 +9,13 @@ import { freePort } from "./ports.ts";
 /** Set for the tests by the global setup; empty if there is no MinIO. */
 export const MINIO_ENDPOINT_VARIABLE = "S3CFS_TEST_ENDPOINT";
 export const MINIO_CREDENTIALS = { accessKeyId: "s3cfs-test", secretAccessKey: "s3cfs-test-secret" };
+/** The one key of the server's built-in KMS. */
+export const MINIO_KMS_KEY = "tenant-key";
 export const MINIO_NOTICE =
   "MinIO was not found. Put `minio` on PATH, or `micromamba`, with which the tests install it into .tools/ " +
   "(micromamba create -p .tools/minio -c conda-forge minio-server).";
 
-const TOOLS = join(import.meta.dirname, "../../.tools");
+export const TOOLS = join(import.meta.dirname, "../../.tools");
 
 export interface Server {
   endpoint: string;
@@ -89,6 +91,7 @@ export async function startMinio(program: string): Promise<Server> {
     const stop = runServer(program, (data) => ["server", "--quiet", "--address", address, join(data, "buckets")], {
       MINIO_ROOT_USER: MINIO_CREDENTIALS.accessKeyId,
       MINIO_ROOT_PASSWORD: MINIO_CREDENTIALS.secretAccessKey,
+      MINIO_KMS_SECRET_KEY: `${MINIO_KMS_KEY}:${Buffer.alloc(32, 7).toString("base64")}`,
       MINIO_UPDATE: "off",
       MINIO_BROWSER: "off",
       // The default depends on the free memory, and turns requests away with 503.

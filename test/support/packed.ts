@@ -30,16 +30,20 @@ let result: Promise<Packed> | undefined;
 
 /** The package as the sources stand, built once for each state of them. Give the first call two minutes. */
 export function packed(): Promise<Packed> {
-  result ??= findOrBuild();
+  result ??= findOrBuild(fingerprint(), copyCheckout);
   return result;
 }
 
-async function findOrBuild(): Promise<Packed> {
-  const home = join(builds, fingerprint());
+/** Fills an empty folder with the sources to pack. */
+type Sources = (folder: string) => unknown;
+
+/** The package that is cached under `name`, built from `sources` by the first process that asks. */
+export async function findOrBuild(name: string, sources: Sources): Promise<Packed> {
+  const home = join(builds, name);
   fs.mkdirSync(builds, { recursive: true });
   while (!fs.existsSync(home)) {
     const lock = openLockFile(`${builds}.lock`);
-    if (lock) await build(home).finally(() => lock.close());
+    if (lock) await build(home, sources).finally(() => lock.close());
     else await sleep(100 + Math.random() * 100);
   }
   fs.utimesSync(home, new Date(), new Date());
@@ -61,8 +65,16 @@ function fingerprint(): string {
   return hash.digest("hex").slice(0, 16);
 }
 
+function copyCheckout(copy: string): void {
+  for (const name of fs.readdirSync(checkout)) {
+    if (["node_modules", "dist", ".git", ".tools"].includes(name)) continue;
+    const filter = (path: string): boolean => !path.endsWith("/node_modules");
+    fs.cpSync(join(checkout, name), join(copy, name), { recursive: true, filter });
+  }
+}
+
 /** In a private copy that is then renamed into place, so that nobody finds half a package. */
-async function build(home: string): Promise<void> {
+async function build(home: string, sources: Sources): Promise<void> {
   if (fs.existsSync(home)) return;
   for (const name of fs.readdirSync(builds)) {
     const touched = fs.statSync(join(builds, name), { throwIfNoEntry: false })?.mtimeMs ?? Date.now();
@@ -71,11 +83,7 @@ async function build(home: string): Promise<void> {
   const draft = fs.mkdtempSync(join(builds, "draft-"));
   const copy = fs.mkdtempSync(join(tmpdir(), "s3cfs-pack-"));
   try {
-    for (const name of fs.readdirSync(checkout)) {
-      if (["node_modules", "dist", ".git", ".tools"].includes(name)) continue;
-      const filter = (path: string): boolean => !path.endsWith("/node_modules");
-      fs.cpSync(join(checkout, name), join(copy, name), { recursive: true, filter });
-    }
+    await sources(copy);
     fs.symlinkSync(join(checkout, "node_modules"), join(copy, "node_modules"));
     await run("npm", ["pack", "--pack-destination", draft], { cwd: copy, env: userEnv() });
     fs.renameSync(join(draft, fs.readdirSync(draft)[0]), join(draft, "package.tgz"));

@@ -1,3 +1,4 @@
+import { hash } from "node:crypto";
 import { once } from "node:events";
 import {
   Agent,
@@ -31,7 +32,7 @@ export interface ProxiedRequest {
 
 export type Fault =
   /** Answer with an S3 error; the store sees nothing. */
-  | { type: "status"; status: number; code?: string; headers?: Record<string, string> }
+  | { type: "status"; status: number; code?: string; message?: string; headers?: Record<string, string> }
   /** Close the connection; the store sees nothing. */
   | { type: "reset" }
   /** The store carries the request out, and then the connection closes. */
@@ -41,7 +42,13 @@ export type Fault =
   /** Wait before the store sees the request, or before the client sees the reply. Without `until`, for ever. */
   | { type: "hold" | "hold-reply"; until?: Promise<unknown> }
   /** Pass the request on without If-Match and If-None-Match. */
-  | { type: "strip-conditions" };
+  | { type: "strip-conditions" }
+  /** Pass the request on without the headers of this pattern. */
+  | { type: "strip-headers"; names: RegExp }
+  /** Answer 200 at once, and send white space for `ms` before the store's reply. */
+  | { type: "white-space"; ms: number }
+  /** Of a bulk delete, pass on only the first `keys`, and answer SlowDown for each of the others. */
+  | { type: "slow-down-keys"; keys: number };
 
 export interface S3Proxy {
   /** Use as `{ ...bucket, endpoint: proxy.endpoint }`. */
@@ -85,14 +92,14 @@ export async function startProxy(target: string, options: { latencyMs?: number }
     if (proxy.latencyMs > 0) await sleep(proxy.latencyMs);
     if (fault?.type === "reset") return void incoming.socket.destroy();
     if (fault?.type === "hold") await (fault.until ?? new Promise(() => {}));
-    const headers = fault?.type === "strip-conditions" ? await withoutConditions(entry) : entry.headers;
-    const reply = fault?.type === "status" ? errorReply(fault) : await forward(target, agent, entry, headers, body);
+    const reply = await answer(target, agent, entry, body, fault);
     if (fault?.type === "lose-reply") return void incoming.socket.destroy();
     if (fault?.type === "hold-reply") await (fault.until ?? new Promise(() => {}));
 
     entry.status = reply.status;
     entry.responseBytes = reply.body.length;
     if (proxy.requests.includes(entry, -1000)) answeredRound = Math.max(answeredRound, entry.round);
+    if (fault?.type === "white-space") return dribble(outgoing, reply, fault.ms);
     outgoing.writeHead(reply.status, reply.headers);
     if (fault?.type !== "stall-body" && fault?.type !== "cut-body") return void outgoing.end(reply.body);
     outgoing.write(reply.body.subarray(0, reply.body.length >> 1), () => {
@@ -146,9 +153,47 @@ function describe({ method = "", url = "", headers }: IncomingMessage, round: nu
   return { kind, method, url, key, headers, requestBytes: 0, responseBytes: 0, round };
 }
 
-function errorReply({ status, code, headers }: Fault & { type: "status" }): Reply {
+async function answer(
+  target: string,
+  agent: Agent,
+  entry: ProxiedRequest,
+  body: Buffer,
+  fault?: Fault,
+): Promise<Reply> {
+  const send = (headers: IncomingHttpHeaders, sent = body): Promise<Reply> =>
+    forward(target, agent, entry, headers, sent);
+  switch (fault?.type) {
+    case "status":
+      return errorReply(fault);
+    case "strip-conditions":
+      return send(await signedWithout(entry, /^if-(none-)?match$/));
+    case "strip-headers":
+      return send(await signedWithout(entry, fault.names));
+    case "slow-down-keys": {
+      const keys = `${body}`.match(/<Key>.*?<\/Key>/g) ?? [];
+      const served = keys.slice(0, fault.keys).map((key) => `<Object>${key}</Object>`);
+      const sent = Buffer.from(`<Delete>${served.join("")}</Delete>`);
+      const digests = { "content-md5": hash("md5", sent, "base64"), "x-amz-content-sha256": hash("sha256", sent) };
+      const headers = { ...entry.headers, ...digests, "content-length": `${sent.length}` };
+      if (served.length > 0) await send(await signedWithout({ ...entry, headers }, /checksum/), sent);
+      const errors = keys.slice(fault.keys).map((key) => `<Error>${key}<Code>SlowDown</Code></Error>`);
+      return { status: 200, headers: {}, body: Buffer.from(`<DeleteResult>${errors.join("")}</DeleteResult>`) };
+    }
+    default:
+      return send(entry.headers);
+  }
+}
+
+async function dribble(outgoing: ServerResponse, { body }: Reply, ms: number): Promise<void> {
+  outgoing.writeHead(200, { "content-type": "application/xml" });
+  outgoing.write('<?xml version="1.0" encoding="UTF-8"?>');
+  for (let waited = 0; waited < ms; waited += 50) await sleep(50).then(() => outgoing.write(" "));
+  outgoing.end(`${body}`.replace(/^<\?xml.*?>/, ""));
+}
+
+function errorReply({ status, code, message = "injected by the test", headers }: Fault & { type: "status" }): Reply {
   const name = code ?? ERROR_CODES[status] ?? "InternalError";
-  const body = Buffer.from(`<Error><Code>${name}</Code><Message>injected by the test</Message></Error>`);
+  const body = Buffer.from(`<Error><Code>${name}</Code><Message>${message}</Message></Error>`);
   return {
     status,
     headers: { "content-type": "application/xml", "content-length": `${body.length}`, ...headers },
@@ -173,9 +218,11 @@ async function forward(
   return { status: reply.statusCode ?? 502, headers: passed, body: await buffer(reply) };
 }
 
-/** The conditions are part of the signature, so the request is signed again. */
-async function withoutConditions({ method, url, headers }: ProxiedRequest): Promise<IncomingHttpHeaders> {
-  const { "if-match": _, "if-none-match": __, authorization: ___, ...kept } = headers;
+/** Headers are part of the signature, so the request is signed again. */
+async function signedWithout({ method, url, headers }: ProxiedRequest, names: RegExp): Promise<IncomingHttpHeaders> {
+  const kept = Object.fromEntries(
+    Object.entries(headers).filter(([name]) => name !== "authorization" && !names.test(name)),
+  );
   const [path = "", search] = url.split("?");
   const signer = new SignatureV4({
     credentials: MINIO_CREDENTIALS,

@@ -3,13 +3,14 @@ import { tempDir } from "../support/temp.ts";
 import { failure, mount } from "./mount.ts";
 
 // A disk that ignores letter case, for names that start with "fold".
-vi.mock("node:fs/promises", async (original) => {
+vi.mock("node:fs", async (original) => {
   const real = await original();
   const fold = (path) => String(path).replace(/\/fold[^/]*$/i, (name) => name.toLowerCase());
   return {
     ...real,
-    rename: (from, to) => real.rename(from, fold(to)),
-    lstat: (path, options) => real.lstat(fold(path), options),
+    openSync: (path, ...rest) => real.openSync(fold(path), ...rest),
+    renameSync: (from, to) => real.renameSync(from, fold(to)),
+    lstatSync: (path, options) => real.lstatSync(fold(path), options),
   };
 });
 

@@ -5,9 +5,9 @@ import { crc32 } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { decodeBlock } from "../../src/blocks/block.ts";
-import { decodeFrame, encodeFrame } from "../../src/log/frame.ts";
-import { decodeHead } from "../../src/log/head.ts";
-import { decodeRecord } from "../../src/log/record.ts";
+import { decodeFrame, encodeFrame } from "../../src/log/format/frame.ts";
+import { decodeHead } from "../../src/log/format/head.ts";
+import { decodeRecord } from "../../src/log/format/record.ts";
 import { contents, failure, folder, machine, mount, objects, reader } from "./helpers.ts";
 
 const DAMAGES = {

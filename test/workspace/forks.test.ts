@@ -1,9 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
-import { decodeRecord } from "../../src/log/record.ts";
+import { decodeRecord } from "../../src/log/format/record.ts";
 import { bytesUnder } from "../support/files.ts";
 import { hasMinio } from "../support/minio.ts";
 import { tempDir } from "../support/temp.ts";
@@ -176,7 +175,6 @@ describe("destroy", () => {
         .destroy({ ...proxied, ...options })
         .catch(() => {});
       finished = proxy.count() <= cut;
-      await sleep(5);
       await machine().destroy({ ...direct, ...options });
       await expect(reader({ ...direct, ...options })).rejects.toMatchObject(failure("ENODEV"));
       expect(await parent.check()).toEqual({ problems: [] });

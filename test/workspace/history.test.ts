@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
-import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
-import { decodeRecord } from "../../src/log/record.ts";
-import { AcceleratedJustBashShell } from "../../src/shell/index.ts";
+import { AcceleratedJustBashShell } from "../../src/exec/just-bash/index.ts";
+import { decodeRecord } from "../../src/log/format/record.ts";
+import { testClock } from "../support/clock.ts";
 import { bytesUnder } from "../support/files.ts";
 import { contents, digest, failure, folder, machine, mount, objects, reader } from "./helpers.ts";
 
@@ -229,15 +229,14 @@ describe("collection", () => {
   });
 
   test("it drops only what is older than keepMs, and keeps the revision that stood then", async () => {
-    const config = folder();
-    const fs = await mount(config);
+    const [config, clock] = [folder(), testClock()];
+    const fs = await machine(clock.config).mount(config);
     const write = (label) => fs.batch((fs) => fs.writeFile("/f", label), { label });
     await write("oldest");
     await write("old");
-    await sleep(3000);
-    const cutoff = Date.now();
+    clock.advance(3_600_000);
     await write("new");
-    await fs.gc({ keepMs: Date.now() - cutoff + 200 });
+    await fs.gc({ keepMs: 600_000 });
     const commits = await fs.history();
     expect(labels(commits)).toEqual(["new", undefined]);
     expect(await (await mount({ ...config, at: commits[1].revision })).readFile("/f", "utf8")).toBe("old");

@@ -1,10 +1,10 @@
 import { execFile } from "node:child_process";
 import { statSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { describe, expect, test } from "vitest";
 import { S3CachedFsManager } from "../../src/index.ts";
+import { testClock } from "../support/clock.ts";
 import { freshBucket, hasMinio } from "../support/minio.ts";
 import { tempDir } from "../support/temp.ts";
 import { failure, folder, machine, mount, objects, reader } from "./helpers.ts";
@@ -37,9 +37,10 @@ describe("handles", () => {
   test("a mount that races a close gets a live one, and close waits for a running batch", async () => {
     const [config, manager] = [folder(), machine()];
     const fs = await manager.mount(config);
-    const batch = fs.batch(async (fs) => {
-      await sleep(50);
-      await fs.writeFile("/f", "slow");
+    const batch = fs.batch(async (inside) => {
+      await expect.poll(() => fs.exists("/").catch(({ code }) => code)).toBe("EBADF");
+      await expect(mount(config)).rejects.toMatchObject(failure("EBUSY"));
+      await inside.writeFile("/f", "slow");
     });
     await fs.close();
     await batch;
@@ -139,11 +140,20 @@ describe.each(stores)("writers on %s", (_, newStore) => {
   });
 
   test("a long batch keeps its lease, and its renewals are no revisions", async () => {
-    const config = { ...(await newStore()), leaseMs: 3000 };
-    const fs = await mount(config);
+    const config = { ...(await newStore()), leaseMs: 600_000 };
+    const clock = testClock();
+    const fs = await machine(clock.config).mount(config);
     await fs.batch(async (fs) => {
       await fs.writeFile("/f", "x");
-      await sleep(4200);
+      const { put } = fs.stats().requests;
+      // One renewal for each third of the lease, well past its first end.
+      for (let renewals = 1; renewals <= 4; renewals++) {
+        const renewed = () => {
+          if (fs.stats().requests.put < put + renewals) clock.advance(200_000);
+          return fs.stats().requests.put;
+        };
+        await expect.poll(renewed, { timeout: 60_000 }).toBeGreaterThanOrEqual(put + renewals);
+      }
       await expect(mount(config)).rejects.toMatchObject(failure("EBUSY"));
     });
     expect(await fs.history()).toHaveLength(1);

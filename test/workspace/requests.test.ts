@@ -1,7 +1,8 @@
 import { randomBytes } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
-import { AcceleratedJustBashShell } from "../../src/shell/index.ts";
+import { AcceleratedJustBashShell } from "../../src/exec/just-bash/index.ts";
+import { workspaceStatus } from "../../src/workspace/status.ts";
+import { testClock } from "../support/clock.ts";
 import { hasMinio } from "../support/minio.ts";
 import { rxjsDir, rxjsFiles } from "../support/rxjs.ts";
 import { tempDir } from "../support/temp.ts";
@@ -80,12 +81,13 @@ describe.skipIf(!hasMinio)("what a workspace costs in requests", () => {
     expect(fs.stats()).toMatchObject({ files: 2, bytes: 2 * MiB });
   });
 
-  test("an idle mount makes no requests, and a lapsed lease costs one look", async () => {
+  test("an idle mount makes no requests, and a lapsed lease costs one listing", async () => {
     const { proxy, proxied } = await bucketBehindProxy();
-    const fs = await mount({ ...proxied, leaseMs: 200 });
+    const clock = testClock();
+    const fs = await machine(clock.config).mount(proxied);
     await fs.writeFile("/f", "x");
     proxy.clear();
-    await sleep(1300);
+    clock.advance(60_000);
     expect(proxy.count()).toBe(0);
     await fs.writeFile("/f", "y");
     expect(proxy.requests.map(({ kind }) => kind)).toEqual(["list", "put"]);
@@ -110,7 +112,9 @@ describe.skipIf(!hasMinio)("what a workspace costs in requests", () => {
 
     const crashed = await mount({ ...direct, leaseMs: 1 });
     for (let line = 0; line < 380; line++) await crashed.appendFile("/log", `${line}\n`);
-    await sleep(1100);
+    // The store dates objects in whole seconds, and its own clock decides whether the lease has lapsed.
+    const lapsed = async () => !(await workspaceStatus(await reader(direct))).lease;
+    await expect.poll(lapsed, { timeout: 60_000, interval: 250 }).toBe(true);
     proxy.clear();
     proxy.latencyMs = 2 * LATENCY_MS;
     const second = await mount(proxied);

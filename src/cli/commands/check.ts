@@ -20,11 +20,11 @@ export const check: Command = defineCommand({
 
 async function findProblems(session: Session): Promise<string[]> {
   try {
-    const fs = await session.look();
+    const fs = await session.openReadonly();
     return (await withActivity("Checking", fs, () => fs.check())).problems;
   } catch (error) {
     // Damage that keeps the workspace from opening is a finding too.
-    if (hasCode(error, "EBADMSG")) return [error.message.replace(/^EBADMSG: |; run check .*$/g, "")];
+    if (hasCode(error, "EBADMSG")) return [error.reason];
     throw error;
   }
 }

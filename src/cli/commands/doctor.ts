@@ -4,18 +4,20 @@ import { rmdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { Command } from "commander";
 import { FsError } from "../../errors.ts";
-import { FOLDER } from "../../log/site.ts";
+import { FOLDER } from "../../log/format/names.ts";
 import { systemRuntime } from "../../runtime.ts";
 import { withCounts } from "../../store/counting-store.ts";
 import type { ObjectStore } from "../../store/object-store.ts";
 import { openStore } from "../../store/open-store.ts";
 import { withRetries } from "../../store/retrying-store.ts";
-import { checkPrefix } from "../../workspace/transfer/options.ts";
+import { checkPrefix } from "../../transfer/options.ts";
 import type { MountConfig } from "../../workspace/types.ts";
 import { defineCommand } from "../define-command.ts";
 import { CHECKS, type Check, Misbehaviour, PROBES } from "../doctor-checks.ts";
 import { paint, tell, visible } from "../output.ts";
+import { describeProvider, type ProviderFinding, providerChecks } from "../provider-checks.ts";
 import { interruptible } from "../session.ts";
+import { declareProviderOptions, type ProviderFlags } from "../shell/provider.ts";
 
 const TIMEOUT_MS = 5000;
 
@@ -25,11 +27,16 @@ type Finding = { name: string } & (
   | { status: "skipped" }
 );
 
-export const doctor: Command = defineCommand({
+export const doctor: Command = defineCommand<[], ProviderFlags>({
   name: "doctor",
-  summary: "try what a workspace needs of its store, and say what to change",
-  examples: ["s3cfs doctor -w s3://my-bucket/agents --endpoint http://localhost:9000"],
-  async run(session) {
+  summary: "try what a workspace needs of its store, and each provider, and say what to change",
+  examples: [
+    "s3cfs doctor -w s3://my-bucket/agents --endpoint http://localhost:9000",
+    "s3cfs doctor --provider container --image node:24",
+  ],
+  declare: (command) => declareProviderOptions(command, "none is required"),
+  async run(session, flags) {
+    const probes = providerChecks(flags);
     const config = session.config();
     const folder = `${checkPrefix(config.prefix)}${FOLDER}/doctor/${randomUUID()}/`;
     const opened = await openStore(config);
@@ -51,10 +58,19 @@ export const doctor: Command = defineCommand({
       for (const path of newFolders) await rmdir(path).catch(() => {});
       opened.close();
     }
-    const ok = CHECKS.every(({ name }) => passed(name));
+    const providers: ProviderFinding[] = [];
+    for (const probe of probes) {
+      signal.throwIfAborted();
+      providers.push(await probe());
+    }
+    const isFit = CHECKS.every(({ name }) => passed(name));
+    const ok = isFit && providers.every(({ status }) => status !== "failed");
     if (!ok) process.exitCode = 1;
-    await session.show({ workspace: session.name, ok, checks }, () => checks.map(describe));
-    if (!session.options.json) tell(`The store of ${session.name} is ${ok ? "fit" : "not fit"} for a workspace.`);
+    await session.show({ workspace: session.name, ok, checks, providers }, () => [
+      ...checks.map(describe),
+      ...providers.map(describeProvider),
+    ]);
+    if (!session.options.json) tell(`The store of ${session.name} is ${isFit ? "fit" : "not fit"} for a workspace.`);
   },
 });
 
@@ -90,7 +106,7 @@ function missingFolders(path: string): string[] {
 }
 
 function describe(finding: Finding): string {
-  const name = finding.name.padEnd(17);
+  const name = finding.name.padEnd(19);
   if (finding.status === "ok") return `${paint("green", "ok     ")} ${name} ${finding.ms} ms a request`;
   if (finding.status === "skipped") return `${paint("dim", "skipped")} ${finding.name}`;
   return `${paint("red", "FAILED ")} ${name} ${visible([finding.problem, finding.advice].filter(Boolean).join("; "))}`;

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { DEFAULT_PATH } from "../../workspace/transfer/options.ts";
+import { DEFAULT_PATH } from "../../transfer/options.ts";
 import type { Revision } from "../../workspace/types.ts";
 import {
   collect,
@@ -17,7 +17,7 @@ import { interruptible } from "../session.ts";
 export const exportFiles: Command = defineCommand<[Location, string], { exclude?: string[]; at?: Revision }>({
   name: "export",
   summary: "copy the workspace's files out to a plain folder or plain objects",
-  examples: ["s3cfs export ./result", "s3cfs export s3://my-bucket/site /workspace/dist --at release"],
+  examples: ["s3cfs export ./result", "s3cfs export s3://my-bucket/store /workspace/dist --at release"],
   declare: (command) =>
     command
       .argument("<target>", "a folder, or s3://bucket/prefix", parseLocation)
@@ -25,7 +25,7 @@ export const exportFiles: Command = defineCommand<[Location, string], { exclude?
       .option("--exclude <glob>", "leave out what matches; may be repeated", collect)
       .option("--at <revision>", "export a past revision or a snapshot", parseRevision),
   async run(session, { exclude, at }, target, from) {
-    const fs = await session.look(at);
+    const fs = await session.openReadonly(at);
     const signal = interruptible();
     const result = await withProgressBar("Exporting", (onProgress) =>
       fs.exportTo(target, { from, exclude, onProgress, signal }),

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { FsError } from "../../errors.ts";
-import { copyWorkspace } from "../../workspace/transfer/copy-workspace.ts";
+import { copyWorkspace } from "../../transfer/copy-workspace.ts";
+import { transferAccess } from "../../workspace/transfers.ts";
 import { describeLocation, type Location, parseLocation } from "../arguments.ts";
 import { defineCommand } from "../define-command.ts";
 import { withProgressBar } from "../progress.ts";
@@ -23,9 +24,10 @@ export const fork: Command = defineCommand<[string, Location]>({
       ),
   async run(session, _options, snapshot, target) {
     const name = describeLocation(target);
-    const snapshots = await (await session.look()).snapshots();
+    const snapshots = await (await session.openReadonly()).snapshots();
     if (!snapshots.some((candidate) => candidate.name === snapshot)) {
-      throw new FsError("EINVAL", `there is no snapshot '${snapshot}'; 's3cfs snapshot --list' shows those that exist`);
+      const cure = "'s3cfs snapshot --list' shows those that exist";
+      throw new FsError("EINVAL", `there is no snapshot '${snapshot}'`, { cure });
     }
     if (await session.exists(target)) throw new FsError("EEXIST", `there is a workspace at ${name} already`);
 
@@ -42,14 +44,14 @@ export const fork: Command = defineCommand<[string, Location]>({
 
 /** A fork that shared data with another folder or bucket could not be opened by its own name alone. */
 async function copy(session: Session, snapshot: string, target: Location): Promise<void> {
-  const source = await session.look(snapshot);
+  const source = await session.openReadonly(snapshot);
   const fs = await session.manager.mount(session.config(target));
   const isEmpty = async (): Promise<boolean> => (await fs.readdir("/")).length === 0;
   if (!(await isEmpty())) throw new FsError("EEXIST", `another writer has just created ${describeLocation(target)}`);
   const signal = interruptible();
   try {
     await withProgressBar("Copying", (onProgress) =>
-      copyWorkspace(source, fs, `fork ${snapshot}`, { onProgress, signal }),
+      copyWorkspace(transferAccess(source), transferAccess(fs), `fork ${snapshot}`, { onProgress, signal }),
     );
   } catch (error) {
     // Left standing, the empty workspace would pass for the fork and bar a second try.

@@ -17,6 +17,17 @@ export const gc: Command = defineCommand<[], { keep?: number }>({
   async run(session, { keep }) {
     const fs = await session.openExisting();
     const result = await withActivity("Collecting", fs, () => fs.gc({ keepMs: keep }));
-    await session.report(result, `Deleted ${count(result.deletedObjects, "object")} (${size(result.deletedBytes)}).`);
+    const { snapshots = [], forks = [], parent, objects = [] } = result.heldBy ?? {};
+    const holders = [
+      ...snapshots.map((name) => `the snapshot '${name}'`),
+      ...forks.map((prefix) => `the fork at '${prefix}'`),
+      ...(parent === undefined ? [] : [`the parent at '${parent}'`]),
+      ...objects.map((key) => `the damaged object '${key}'`),
+    ];
+    const held = holders.length > 0 ? ` Older data is still held by ${holders.join(", ")}.` : "";
+    await session.report(
+      result,
+      `Deleted ${count(result.deletedObjects, "object")} (${size(result.deletedBytes)}).${held}`,
+    );
   },
 });

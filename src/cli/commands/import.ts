@@ -1,13 +1,17 @@
-import { stat } from "node:fs/promises";
+import { existsSync } from "node:fs";
+import { readdir } from "node:fs/promises";
+import { join } from "node:path";
 import type { Command } from "commander";
-import { DEFAULT_PATH } from "../../workspace/transfer/options.ts";
+import { FOLDER } from "../../log/format/names.ts";
+import { onlyWorkspaces } from "../../transfer/failures.ts";
+import { DEFAULT_PATH } from "../../transfer/options.ts";
 import { collect, type Location, parseLocation, parseWorkspacePath } from "../arguments.ts";
 import { defineCommand } from "../define-command.ts";
 import { count, size } from "../output.ts";
 import { withProgressBar } from "../progress.ts";
 import { interruptible } from "../session.ts";
 
-export const importFiles: Command = defineCommand<[Location, string], { exclude?: string[] }>({
+export const importFiles: Command = defineCommand<[Location, string], { exclude?: string[]; delete?: boolean }>({
   name: "import",
   summary: "copy a plain folder or plain objects into the workspace, as one commit",
   examples: ["s3cfs import . --exclude node_modules --exclude '*.log'", "s3cfs import s3://my-bucket/reports /data"],
@@ -15,21 +19,27 @@ export const importFiles: Command = defineCommand<[Location, string], { exclude?
     command
       .argument("<source>", "a folder, or s3://bucket/prefix", parseLocation)
       .argument("[path]", "the workspace's folder to fill", parseWorkspacePath, DEFAULT_PATH)
-      .option("--exclude <glob>", "leave out what matches; may be repeated", collect),
-  async run(session, { exclude }, source, to) {
+      .option("--exclude <glob>", "leave out what matches; may be repeated", collect)
+      .option("--delete", "also remove what the source lacks from that folder, but for what is excluded"),
+  async run(session, options, source, to) {
     // A mistyped source should not leave a new workspace behind.
-    if ("directory" in source) await stat(source.directory);
+    if ("directory" in source && (await readdir(source.directory)).join() === FOLDER) {
+      if (existsSync(join(source.directory, FOLDER, "head"))) throw onlyWorkspaces(source.directory);
+    }
     const fs = await session.open();
     const before = fs.revision;
     const signal = interruptible();
     const result = await withProgressBar("Importing", (onProgress) =>
-      fs.importFrom(source, { to, exclude, onProgress, signal }),
+      fs.importFrom(source, { ...options, to, onProgress, signal }),
     );
     const changed = fs.revision !== before;
     const amount = `${count(result.files, "file")} (${size(result.bytes)})`;
+    const deleted = result.deleted ? `, and deleted ${count(result.deleted, "file")},` : "";
     await session.report(
       { ...result, revision: fs.revision, changed },
-      changed ? `Imported ${amount} into ${to} as revision ${fs.revision}.` : `Nothing changed: ${to} has ${amount}.`,
+      changed
+        ? `Imported ${amount} into ${to}${deleted} as revision ${fs.revision}.`
+        : `Nothing changed: ${to} has ${amount}.`,
     );
   },
 });

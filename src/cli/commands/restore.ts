@@ -2,17 +2,19 @@ import type { Command } from "commander";
 import type { Revision } from "../../workspace/types.ts";
 import { parseRevision, parseWorkspacePath } from "../arguments.ts";
 import { defineCommand } from "../define-command.ts";
+import { REVISION_HELP, Revisions } from "../revisions.ts";
 
 export const restore: Command = defineCommand<[Revision, string | undefined]>({
   name: "restore",
   summary: "bring back the whole tree or one path, as a new commit",
-  examples: ["s3cfs restore 12", "s3cfs restore before-upgrade src/index.ts"],
+  examples: ["s3cfs restore HEAD~1", "s3cfs restore before-upgrade src/index.ts"],
   declare: (command) =>
     command
-      .argument("<revision>", "a revision's number or a snapshot's name", parseRevision)
+      .argument("<revision>", REVISION_HELP, parseRevision)
       .argument("[path]", "what to bring back (default: everything)", parseWorkspacePath),
-  async run(session, _options, revision, path) {
+  async run(session, _options, given, path) {
     const fs = await session.openExisting();
+    const revision = await (await Revisions.of(fs)).resolve(given);
     const before = fs.revision;
     await fs.restore(revision, { path });
     const changed = fs.revision !== before;

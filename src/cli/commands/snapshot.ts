@@ -23,7 +23,7 @@ export const snapshot: Command = defineCommand<[string | undefined], { list?: bo
       await (await session.openExisting()).deleteSnapshot(doomed);
       await session.report({ deleted: doomed }, `Deleted snapshot '${doomed}'.`);
     } else {
-      const snapshots = await (await session.look()).snapshots();
+      const snapshots = await (await session.openReadonly()).snapshots();
       await session.show(snapshots, () =>
         snapshots.map(
           ({ name, revision, time }) =>

@@ -12,7 +12,7 @@ const LARGEST_TEXT_BYTES = 32 * MiB;
 /** Controls other than tab, form feed and line endings. A file with any is sent encoded, so no pipe can end in harm. */
 const CONTROLS = /[^\P{Cc}\t\n\f\r]|\r(?!\n)/u;
 
-interface PatchOptions {
+export interface PatchOptions {
   before: S3CachedFs;
   after: S3CachedFs;
   nameOf(change: Change): string;
@@ -81,7 +81,7 @@ async function* filePatch(
 }
 
 /** Undefined for what is no text. */
-async function textOf(blob: Blob | undefined): Promise<string | undefined> {
+export async function textOf(blob: Blob | undefined): Promise<string | undefined> {
   if (!blob) return "";
   if (blob.size > LARGEST_TEXT_BYTES) return undefined;
   const bytes = Buffer.concat(await Array.fromAsync(blob.read()));

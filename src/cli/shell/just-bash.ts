@@ -1,9 +1,8 @@
 import type { ScriptNode, WordNode } from "just-bash";
-import { importPeer } from "../../shell/import-peer.ts";
+import { importPeer } from "../../import-peer.ts";
 
 export type Parse = (script: string) => ScriptNode;
 
-/** Called before mounting, so that a missing just-bash is reported before anything is created. */
 export async function loadParser(): Promise<Parse> {
   return (await importPeer("just-bash", () => import("just-bash"))).parse;
 }

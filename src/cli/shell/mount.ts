@@ -1,7 +1,7 @@
 import type { Command } from "commander";
+import type { RunResult } from "../../exec/execution.ts";
 import type { S3CachedFs } from "../../index.ts";
-import type { RunResult } from "../../shell/command-runner.ts";
-import type { Revision } from "../../workspace/types.ts";
+import type { MountConfig, Revision } from "../../workspace/types.ts";
 import { parseRevision, parseWorkspacePath } from "../arguments.ts";
 import { write } from "../output.ts";
 import type { Session } from "../session.ts";
@@ -12,7 +12,7 @@ export interface MountOptions {
   cwd?: string;
 }
 
-/** The options that `shell` and `exec` share. */
+/** The options that `shell`, `exec`, `run` and `mcp` share. */
 export function declareMountOptions(command: Command): Command {
   return command
     .option("--readonly", "take no lease and change nothing, so that it works beside an agent")
@@ -20,8 +20,14 @@ export function declareMountOptions(command: Command): Command {
     .option("--cwd <path>", "the folder to start in (default: /workspace)", parseWorkspacePath);
 }
 
-export function mountFor(session: Session, { at, readonly }: MountOptions): Promise<S3CachedFs> {
-  return readonly || at !== undefined ? session.look(at) : session.open();
+export function mountFor(
+  session: Session,
+  { at, readonly }: MountOptions,
+  asWriter?: MountConfig,
+): Promise<S3CachedFs> {
+  if (readonly || at !== undefined) return session.openReadonly(at);
+  // A program that reads our stderr takes all of it for the command's.
+  return session.open(process.stderr.isTTY === true, asWriter);
 }
 
 export async function passOn({ stdout, stdoutBytes, stderr, exitCode }: RunResult): Promise<void> {

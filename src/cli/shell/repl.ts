@@ -1,44 +1,41 @@
-import { posix } from "node:path";
 import { type AsyncCompleter, createInterface, type Interface } from "node:readline";
-import { hasCode } from "../../errors.ts";
 import type { S3CachedFs } from "../../index.ts";
-import { CommandRunner } from "../../shell/command-runner.ts";
 import { paint, tell, visible } from "../output.ts";
 import { completePath } from "./complete.ts";
-import type { Parse } from "./just-bash.ts";
-import { passOn } from "./mount.ts";
-import { exits, isUnfinished } from "./syntax.ts";
+
+/** Runs what was typed, and carries the folder and the variables from one command to the next. */
+export interface Lines {
+  readonly cwd: string;
+  /** Whether bash would ask for another line. */
+  isUnfinished(script: string): boolean;
+  /** Passes on the output, and sets the exit code. */
+  run(script: string, signal: AbortSignal): Promise<{ exits: boolean; isMidLine: boolean }>;
+}
 
 const HISTORY_LINES = 1000;
 
 /** Runs commands from stdin, one commit each, with a prompt and line editing if it is a terminal. */
 export class Repl {
   readonly #fs: S3CachedFs;
-  readonly #runner: CommandRunner;
-  readonly #parse: Parse;
+  readonly #shell: Lines;
   readonly #title: string;
   readonly #interactive = process.stdin.isTTY === true;
-  #cwd: string;
-  #env: Record<string, string> = {};
   /** The lines of a command that is not complete yet. */
   #pending: string[] = [];
   /** Lines that were typed ahead or pasted. */
   #queued: string[] = [];
   #running: AbortController | undefined;
 
-  constructor(fs: S3CachedFs, parse: Parse, options: { title: string; cwd?: string }) {
+  constructor(fs: S3CachedFs, shell: Lines, title: string) {
     this.#fs = fs;
-    this.#runner = new CommandRunner({ filesystem: fs });
-    this.#parse = parse;
-    this.#title = options.title;
-    this.#cwd = options.cwd ?? this.#runner.cwd;
+    this.#shell = shell;
+    this.#title = title;
   }
 
   /** Resolves at `exit`, at the end of input, or when `signal` aborts. */
   async run(signal: AbortSignal): Promise<void> {
-    if (this.#cwd !== this.#runner.cwd) await this.#fs.readdir(this.#cwd);
     const completer: AsyncCompleter = (line, done) =>
-      void completePath(this.#fs, this.#cwd, line).then((result) => done(null, result));
+      void completePath(this.#fs, this.#shell.cwd, line).then((result) => done(null, result));
     const editing = { output: process.stderr, terminal: true, completer, historySize: HISTORY_LINES };
     const terminal = createInterface({
       input: process.stdin,
@@ -51,10 +48,9 @@ export class Repl {
       for await (const line of this.#lines(terminal)) {
         if (signal.aborted) break;
         const script = [...this.#pending, line].join("\n");
-        this.#pending = isUnfinished(script, this.#parse) ? [script] : [];
+        this.#pending = this.#shell.isUnfinished(script) ? [script] : [];
         if (this.#pending.length > 0 || script.trim() === "") continue;
-        await this.#execute(script, signal);
-        if (exits(script, this.#parse)) return;
+        if (await this.#execute(script, signal)) return;
       }
       signal.throwIfAborted();
       if (this.#interactive) process.stderr.write("\n");
@@ -91,37 +87,17 @@ export class Repl {
     }
   }
 
-  async #execute(script: string, signal: AbortSignal): Promise<void> {
+  /** True if the shell is to exit. */
+  async #execute(script: string, signal: AbortSignal): Promise<boolean> {
     this.#running = new AbortController();
     try {
-      await this.#leaveDeletedFolder();
-      const stop = AbortSignal.any([signal, this.#running.signal]);
-      // Each command has a shell of its own, so one that asks for the last exit code is handed it.
-      const asks = process.exitCode && /\$\{?\?|^\s*exit\s*$/.test(script);
-      const text = asks ? `(exit ${process.exitCode}); ${script}` : script;
-      const result = await this.#runner.run(text, { cwd: this.#cwd, env: this.#env, signal: stop, binary: true });
-      this.#cwd = result.cwd;
-      this.#env = result.env;
-      await passOn(result);
+      const { exits, isMidLine } = await this.#shell.run(script, AbortSignal.any([signal, this.#running.signal]));
       // The prompt starts by clearing its line.
-      const last = result.stderr || (process.stdout.isTTY ? result.stdout : "");
-      if (this.#interactive && last !== "" && !last.endsWith("\n")) process.stderr.write("\n");
+      if (this.#interactive && isMidLine) process.stderr.write("\n");
+      return exits;
     } finally {
       this.#running = undefined;
     }
-  }
-
-  /** No command runs in a folder that is gone, not even the `cd` that would get us out. */
-  async #leaveDeletedFolder(): Promise<void> {
-    const start = this.#cwd;
-    // Any other failure is left for the command to report.
-    const gone = (path: string): Promise<boolean> =>
-      this.#fs.stat(`${path}/`).then(
-        () => false,
-        (error) => hasCode(error, "ENOENT", "ENOTDIR"),
-      );
-    while (this.#cwd !== this.#runner.cwd && (await gone(this.#cwd))) this.#cwd = posix.dirname(this.#cwd);
-    if (this.#cwd !== start) tell(`s3cfs: ${start} is gone; now in ${this.#cwd}`);
   }
 
   #interrupt(terminal: Interface): void {
@@ -136,7 +112,7 @@ export class Repl {
 
   #prompt(terminal: Interface): void {
     if (!this.#interactive) return;
-    const place = `${paint("green", visible(this.#title))}:${paint("blue", visible(this.#cwd))}`;
+    const place = `${paint("green", visible(this.#title))}:${paint("blue", visible(this.#shell.cwd))}`;
     terminal.setPrompt(this.#pending.length > 0 ? "> " : `${place}$ `);
     terminal.prompt(true);
   }

@@ -9,11 +9,15 @@ export function isUnfinished(script: string, parse: Parse): boolean {
     const last = tree.statements.at(-1)?.pipelines.at(-1)?.commands.at(-1);
     const dangling =
       last?.type === "SimpleCommand" && !last.name && last.assignments.length + last.redirections.length === 0;
-    return dangling || /(?<!\\)(\\\\)*\\$/.test(script);
+    return dangling || endsInBackslash(script);
   } catch (error) {
     const { token, message } = error as Error & { token?: { type: string } };
     return (token?.type === "EOF" && !message.includes("redirection")) || message.includes("unexpected EOF");
   }
+}
+
+export function endsInBackslash(script: string): boolean {
+  return /(?<!\\)(\\\\)*\\$/.test(script);
 }
 
 /** Whether the script has an `exit` that no condition or subshell guards. */

@@ -28,7 +28,7 @@ type With<Change> = Omit<SandboxDriver, keyof Change> & Change;
 export type Flue2 = None<Drift<SandboxDriver>>;
 export type Flue1 = None<Drift<Driver1>>;
 export type Flue0 = None<Drift<Driver0>>;
-export type NoExtraMethod = None<Exclude<keyof Ours, keyof SandboxDriver>>;
+export type NoExtraMethod = None<Exclude<keyof Ours, keyof SandboxDriver | "describe" | "commandPath">>;
 export const factory: SandboxFactory = {} as AcceleratedFsSandbox;
 
 // @ts-expect-error: a new method is noticed

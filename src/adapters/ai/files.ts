@@ -1,0 +1,117 @@
+import { buffer } from "node:stream/consumers";
+import { FsError, pathError } from "../../errors.ts";
+import { isMissing, unlessPathError } from "../../exec/just-bash/fs/layer.ts";
+import { MiB } from "../../limits.ts";
+import { check, optionsOf, wholeNumber } from "../../options.ts";
+import { type AgentFiles, refuseDamagedText } from "../agent-files.ts";
+import { listFolder } from "../agent-search.ts";
+import type { PathOptions, ReadTextOptions, SessionFiles } from "./types.ts";
+
+/** A larger file is streamed from the store, and never held whole. */
+const WHOLE_BYTES = MiB;
+const LINES = optionsOf({ startLine: wholeNumber, endLine: wholeNumber });
+
+export function sessionFiles(files: AgentFiles): SessionFiles {
+  /** `null` where there is no such file. A failure of the store is never that. */
+  async function ifThere<T>({ abortSignal }: PathOptions, look: () => Promise<T>): Promise<T | null> {
+    abortSignal?.throwIfAborted();
+    try {
+      return await look();
+    } catch (error) {
+      if (isMissing(error) || (error instanceof Error && error.message.startsWith("ENOTDIR:"))) return null;
+      throw error;
+    }
+  }
+
+  async function write({ path, abortSignal }: PathOptions, content: string | Uint8Array): Promise<void> {
+    abortSignal?.throwIfAborted();
+    const at = files.resolve(path);
+    await files.commit(`write ${at}`, async (tree) => {
+      await refuseDamagedText(tree, at, content);
+      await tree.writeFile(at, content);
+    });
+  }
+
+  /** Unlike an attached file, or one of the simulated system. */
+  const isStored = async (at: string): Promise<boolean> =>
+    (await (await files.searchFs()).stored?.open(at)) !== undefined;
+
+  return {
+    readFile: (options) =>
+      ifThere(options, async () => {
+        const at = files.resolve(options.path);
+        const isLong = (await files.stat(at)).size > WHOLE_BYTES && (await isStored(at));
+        const stream = isLong
+          ? files.filesystem.readStream(at)
+          : new Blob([(await files.read(at)) as Uint8Array<ArrayBuffer>]).stream();
+        return abortable(stream, options.abortSignal);
+      }),
+    readBinaryFile: (options) => ifThere(options, () => files.read(options.path)),
+    readTextFile: (options) =>
+      ifThere(options, async () => {
+        const encoding = knownEncoding(options.encoding);
+        return linesOf(Buffer.from(await files.readForText(options.path)).toString(encoding), options);
+      }),
+    async writeFile(options) {
+      options.abortSignal?.throwIfAborted();
+      const at = files.resolve(options.path);
+      const content = abortable(options.content, options.abortSignal);
+      await files.commitOnce(`write ${at}`, async (tree, fs) => {
+        const isNew = !(await unlessPathError(tree.lstat(at)));
+        // This makes the parents and meets any refusal, and leaves the old bytes until the new ones are whole.
+        await tree.appendFile(at, new Uint8Array(0));
+        try {
+          if (await isStored(at)) await fs.writeStream(at, content);
+          else await tree.writeFile(at, await buffer(content));
+        } catch (error) {
+          if (isNew) await tree.rm(at, { force: true });
+          throw error;
+        }
+      });
+    },
+    writeBinaryFile: (options) => write(options, options.content),
+    writeTextFile: async (options) => write(options, encode(options.content, knownEncoding(options.encoding))),
+    stat: (options) =>
+      ifThere(options, async () => {
+        const { isDirectory, size } = await files.stat(options.path);
+        return { type: isDirectory ? "directory" : "file", size };
+      }),
+    async listDirectory(options) {
+      const at = files.resolve(options.path);
+      const status = await ifThere(options, () => files.stat(at));
+      if (!status) return null;
+      if (!status.isDirectory) throw pathError("ENOTDIR", "scandir", at);
+      return (await listFolder(await files.searchFs(), at)).map(({ name, type }) => ({ name, type }));
+    },
+    deleteFile: async (options) => (await ifThere(options, () => files.rm(options.path))) !== null,
+  };
+}
+
+function abortable(stream: ReadableStream<Uint8Array>, signal: AbortSignal | undefined): ReadableStream<Uint8Array> {
+  return signal ? stream.pipeThrough(new TransformStream(), { signal }) : stream;
+}
+
+function knownEncoding(name = "utf-8"): BufferEncoding {
+  const encoding = name.toLowerCase().replace(/^iso-8859-1$/, "latin1");
+  if (Buffer.isEncoding(encoding)) return encoding;
+  throw new FsError("EINVAL", `the encoding '${name}' is unknown`, { cure: "use utf-8, utf-16le or latin1" });
+}
+
+/** UTF-8 stays text, so that a damaging edit can be told. */
+function encode(text: string, encoding: BufferEncoding): string | Uint8Array {
+  if (/^utf-?8$/.test(encoding)) return text;
+  const bytes = Buffer.from(text, encoding);
+  if (/^(latin1|binary|ascii)$/.test(encoding) && bytes.toString(encoding) !== text) {
+    throw new FsError("EINVAL", `the text has characters that ${encoding} lacks`);
+  }
+  return bytes;
+}
+
+/** Without the last line's end, as the SDK's own sandboxes give a range. */
+function linesOf(text: string, { startLine, endLine }: ReadTextOptions): string {
+  check(LINES, { startLine, endLine }, "the options of readTextFile");
+  if (startLine === undefined && endLine === undefined) return text;
+  const lines = text.split("\n");
+  const range = lines.slice(Math.max(0, (startLine ?? 1) - 1), endLine).join("\n");
+  return (endLine ?? Infinity) < lines.length ? range.replace(/\r$/, "") : range;
+}

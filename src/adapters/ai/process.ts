@@ -1,0 +1,42 @@
+import type { WorkspaceProcess } from "../../exec/processes/types.ts";
+import type { Stream } from "../../exec/provider.ts";
+import { STOP_GRACE_MS } from "../../host/supervisor.ts";
+import type { SessionProcess } from "./types.ts";
+
+/** `signal` is the one that it was spawned with. */
+export function sessionProcess(process: WorkspaceProcess, signal: AbortSignal | undefined): SessionProcess {
+  return {
+    id: process.id,
+    stdout: output(process, "stdout"),
+    stderr: output(process, "stderr"),
+    async wait() {
+      const { exitCode } = await process.wait();
+      if (exitCode === 130) signal?.throwIfAborted();
+      return { exitCode };
+    },
+    async kill() {
+      await process.kill();
+      // What became of its writes is for `wait` to tell.
+      await process.wait({ signal: AbortSignal.timeout(STOP_GRACE_MS) }).catch(() => {});
+      if ((await process.status()).state === "running") await process.kill("SIGKILL");
+    },
+  };
+}
+
+/** Nothing is read until somebody asks, so a stream that is ignored costs nothing. */
+function output(process: WorkspaceProcess, wanted: Stream): ReadableStream<Uint8Array> {
+  const cancelled = new AbortController();
+  const chunks = process.logs({ follow: true, signal: cancelled.signal })[Symbol.asyncIterator]();
+  return new ReadableStream(
+    {
+      async pull(controller) {
+        for (let next = await chunks.next(); !next.done; next = await chunks.next()) {
+          if (next.value.stream === wanted) return controller.enqueue(Buffer.from(next.value.text));
+        }
+        controller.close();
+      },
+      cancel: () => cancelled.abort(),
+    },
+    { highWaterMark: 0 },
+  );
+}

@@ -1,0 +1,93 @@
+import type { ExecResult } from "../../exec/options.ts";
+import { WORKSPACE_SHELL_OPTIONS, WorkspaceShell } from "../../exec/shell.ts";
+import { check, optionsOf, pick, rule } from "../../options.ts";
+import { AgentFiles, refuseDamagedText, utf8 } from "../agent-files.ts";
+import { noStdin, SANDBOX_OPTIONS, type SandboxOptions } from "../options.ts";
+import { sessionFiles } from "./files.ts";
+import { sessionProcess } from "./process.ts";
+import type { CommandOptions, PathOptions, SessionFiles, SessionProcess } from "./types.ts";
+
+/** The AI SDK's `Experimental_SandboxSession`, and `bash-tool`'s `Sandbox`. */
+export interface WorkspaceSandbox extends SessionFiles {
+  /** For the agent's instructions: what this shell is, has and lacks. */
+  readonly description: string;
+  readonly shell: WorkspaceShell;
+  run(
+    options: CommandOptions & { maxOutputLength?: number },
+  ): Promise<ExecResult & { stdoutLength?: number; stderrLength?: number }>;
+  spawn: {
+    /** Rejects with `ENOTSUP`: a spawned process has no live stdin. */
+    (options: CommandOptions & { stdin: true }): Promise<never>;
+    (options: CommandOptions & { stdin?: boolean }): Promise<SessionProcess>;
+  };
+  readFile(path: string): Promise<string>;
+  readFile(options: PathOptions): Promise<ReadableStream<Uint8Array> | null>;
+  executeCommand(command: string): Promise<ExecResult>;
+  /** As one commit. */
+  writeFiles(files: { path: string; content: string | Uint8Array }[]): Promise<void>;
+  /** As the shell's. The workspace stays open. */
+  close(options?: { detach?: boolean }): Promise<void>;
+}
+
+const OPTIONS = optionsOf(SANDBOX_OPTIONS);
+const LENGTH = rule<number>("a whole number above 0", (length) => Number.isSafeInteger(length) && length > 0);
+/** bash-tool starts each command so. Its folder is a path of the workspace, which under `local` no command knows. */
+const ENTERS_FOLDER = /^(mkdir -p \/tmp\/bash-tool && )?cd "(\/[^"$`\\]*)" && /;
+
+/** A sandbox session on a durable workspace. It does no I/O, so one may be made for each request. */
+export function workspaceSandbox(options: SandboxOptions): WorkspaceSandbox {
+  check(OPTIONS, options ?? {}, "the options of workspaceSandbox");
+  const shell = new WorkspaceShell(pick(options ?? {}, WORKSPACE_SHELL_OPTIONS));
+  const { tags, timeoutMs } = options;
+  const files = new AgentFiles(options.filesystem, shell, () => tags);
+  const session = sessionFiles(files);
+
+  async function run(request: Parameters<WorkspaceSandbox["run"]>[0]): ReturnType<WorkspaceSandbox["run"]> {
+    const { command, workingDirectory: cwd, env, abortSignal: signal, maxOutputLength: most } = request;
+    if (most !== undefined) check(LENGTH, most, "maxOutputLength");
+    signal?.throwIfAborted();
+    const { stdout, stderr, exitCode } = await shell.exec(command, { cwd, env, signal, timeoutMs, tags });
+    if (exitCode === 130) signal?.throwIfAborted();
+    if (most === undefined) return { stdout, stderr, exitCode };
+    const lengths = { stdoutLength: stdout.length, stderrLength: stderr.length };
+    return { stdout: startOf(stdout, most), stderr: startOf(stderr, most), exitCode, ...lengths };
+  }
+
+  async function spawn(request: CommandOptions & { stdin?: boolean }): Promise<SessionProcess> {
+    const { command, workingDirectory: cwd, env, abortSignal: signal, stdin } = request;
+    if (stdin) throw noStdin();
+    return sessionProcess(await shell.spawn(command, { cwd, env, signal, tags }), signal);
+  }
+
+  async function readFile(what: string | PathOptions): Promise<unknown> {
+    return typeof what === "string" ? utf8.decode(await files.readForText(what)) : session.readFile(what);
+  }
+
+  return {
+    ...session,
+    get description() {
+      return shell.describe();
+    },
+    shell,
+    run,
+    spawn: spawn as WorkspaceSandbox["spawn"],
+    readFile: readFile as WorkspaceSandbox["readFile"],
+    executeCommand(command) {
+      const [prefix = "", before = "", workingDirectory] = ENTERS_FOLDER.exec(command) ?? [];
+      return run({ command: before + command.slice(prefix.length), workingDirectory });
+    },
+    async writeFiles(list) {
+      const writes = list.map(({ path, content }) => ({ at: files.resolve(path), content }));
+      await files.commit(`write ${writes.length === 1 ? writes[0]?.at : `${writes.length} files`}`, async (tree) => {
+        for (const { at, content } of writes) await refuseDamagedText(tree, at, content);
+        for (const { at, content } of writes) await tree.writeFile(at, content);
+      });
+    },
+    close: (how) => shell.close(how),
+  };
+}
+
+/** Never half a character. */
+function startOf(text: string, most: number): string {
+  return text.length <= most ? text : text.slice(0, most).replace(/[\ud800-\udbff]$/, "");
+}

@@ -1,0 +1,228 @@
+import { posix } from "node:path";
+import {
+  type CopyOptions,
+  DirectoryNotEmptyError,
+  DirectoryNotFoundError,
+  type FileContent,
+  type FileEntry,
+  FileExistsError,
+  type FileStat,
+  type FilesystemGrepOptions,
+  type FilesystemGrepResult,
+  type FilesystemInfo,
+  getMimeType,
+  IsDirectoryError,
+  type ListOptions,
+  MastraFilesystem,
+  type MastraFilesystemOptions,
+  NotDirectoryError,
+  type ProviderStatus,
+  type ReadOptions,
+  type RemoveOptions,
+  StaleFileError,
+  type WalkEntry,
+  type WalkOptions,
+  WorkspaceReadOnlyError,
+  type WriteOptions,
+} from "@mastra/core/workspace";
+import { type Attachment, attachmentsOf } from "../../exec/attach/attachments.ts";
+import { unlessPathError, type WorkspaceLayer } from "../../exec/just-bash/fs/layer.ts";
+import { ToolFiles } from "../../exec/native/tool-files.ts";
+import { baseCwd, checkFilesystem } from "../../exec/options.ts";
+import type { Files } from "../../exec/provider.ts";
+import { aFunction, anything, aString, check, flag, optionsOf } from "../../options.ts";
+import { systemRuntime } from "../../runtime.ts";
+import { commandAccess } from "../../workspace/commands.ts";
+import type { S3CachedFs } from "../../workspace/s3-cached-fs.ts";
+import { AgentFiles, refuseDamagedText } from "../agent-files.ts";
+import { SANDBOX_OPTIONS, type SandboxOptions } from "../options.ts";
+import { withMastraErrors } from "./errors.ts";
+import { grep } from "./grep.ts";
+import { walk } from "./walk.ts";
+
+export interface S3CachedFilesystemOptions
+  extends MastraFilesystemOptions,
+    Pick<SandboxOptions, "filesystem" | "cwd" | "attach" | "tags"> {
+  id?: string;
+  /** Default: as the mount is. */
+  readOnly?: boolean;
+}
+
+/** It takes a sandbox's options too, so that one object can be given to both. */
+const OPTIONS = optionsOf({
+  ...SANDBOX_OPTIONS,
+  id: aString,
+  readOnly: flag,
+  onInit: aFunction,
+  onDestroy: aFunction,
+  textExtensions: anything,
+});
+
+/** Mastra's file tools on a workspace. Paths are those that commands see, and each change is one commit. */
+export class S3CachedFilesystem extends MastraFilesystem {
+  readonly id: string;
+  readonly name = "S3CachedFilesystem";
+  readonly provider = "s3-cached-fs";
+  readonly readOnly: boolean;
+  status: ProviderStatus = "pending";
+  readonly #cwd: string;
+  readonly #attachments: Attachment[];
+  readonly #files: AgentFiles;
+
+  constructor(options: S3CachedFilesystemOptions) {
+    check(OPTIONS, options ?? {}, "the options of S3CachedFilesystem");
+    checkFilesystem(options?.filesystem);
+    super({ ...options, name: "S3CachedFilesystem" });
+    const { filesystem, tags } = options;
+    this.id = options.id ?? `s3-cached-fs-${systemRuntime.id().slice(0, 12)}`;
+    this.readOnly = options.readOnly === true || commandAccess(filesystem).policy().readonly;
+    this.#cwd = baseCwd(options);
+    this.#attachments = attachmentsOf(options.attach);
+    const tree = {
+      cwd: this.#cwd,
+      files: async (fs = filesystem) => this.#tools(fs).files,
+      searchFs: async (fs: S3CachedFs) => this.#tools(fs).searchFs,
+    };
+    this.#files = new AgentFiles(filesystem, tree, () => tags);
+  }
+
+  getInstructions(): string {
+    return `Files are durable, and are the ones that commands see. Relative paths start from ${this.#cwd}.`;
+  }
+
+  getInfo(): FilesystemInfo {
+    const { id, name, provider, status, readOnly } = this;
+    return { id, name, provider, status, readOnly };
+  }
+
+  readFile(path: string, { encoding }: ReadOptions = {}): Promise<string | Buffer> {
+    return this.#read(path, "file", async (at) => {
+      const { buffer, byteOffset, length } = await (encoding ? this.#files.readForText(at) : this.#files.read(at));
+      const bytes = Buffer.from(buffer, byteOffset, length);
+      return encoding ? bytes.toString(encoding) : bytes;
+    });
+  }
+
+  writeFile(path: string, content: FileContent, options: WriteOptions = {}): Promise<void> {
+    const { recursive, overwrite, expectedMtime } = options;
+    return this.#change("write", path, "file", async (at, files) => {
+      const present = await unlessPathError(files.stat(at));
+      if (present && overwrite === false) throw new FileExistsError(path);
+      if (present && expectedMtime && present.mtime.getTime() !== expectedMtime.getTime()) {
+        throw new StaleFileError(path, expectedMtime, present.mtime);
+      }
+      if (recursive === false && !(await files.exists(posix.dirname(at)))) {
+        throw new DirectoryNotFoundError(posix.dirname(path));
+      }
+      await refuseDamagedText(files, at, content);
+      await files.writeFile(at, content);
+    });
+  }
+
+  appendFile(path: string, content: FileContent): Promise<void> {
+    return this.#change("append", path, "file", (at, files) => files.appendFile(at, Buffer.from(content)));
+  }
+
+  deleteFile(path: string, { force }: RemoveOptions = {}): Promise<void> {
+    return this.#change("rm", path, "file", async (at, files) => {
+      if ((await unlessPathError(files.lstat(at)))?.isDirectory) throw new IsDirectoryError(path);
+      await files.rm(at, { force });
+    });
+  }
+
+  copyFile(src: string, dest: string, options: CopyOptions = {}): Promise<void> {
+    return this.#transfer("cp", src, dest, options, async (layer, from, to) => {
+      await layer.cp(await layer.realpath(from), to, { recursive: options.recursive });
+    });
+  }
+
+  moveFile(src: string, dest: string, options: CopyOptions = {}): Promise<void> {
+    return this.#transfer("mv", src, dest, options, (layer, from, to) => layer.mv(from, to));
+  }
+
+  mkdir(path: string, { recursive = true }: { recursive?: boolean } = {}): Promise<void> {
+    return this.#change("mkdir", path, "folder", async (at, files) => {
+      if (!(await unlessPathError(files.stat(at)))?.isDirectory) await files.mkdir(at, { recursive });
+    });
+  }
+
+  rmdir(path: string, { recursive, force }: RemoveOptions = {}): Promise<void> {
+    return this.#change("rmdir", path, "folder", async (at, files) => {
+      if (force && !(await files.exists(at))) return;
+      if (!(await files.stat(at)).isDirectory) throw new NotDirectoryError(path);
+      if (!recursive && (await files.readdir(at)).length > 0) throw new DirectoryNotEmptyError(path);
+      await files.rm(at, { recursive: true });
+    });
+  }
+
+  async readdir(path: string, { recursive, maxDepth = Infinity, extension }: ListOptions = {}): Promise<FileEntry[]> {
+    // Here a depth counts the folders below the first.
+    const entries = await this.walk(path, { includeHidden: true, maxDepth: recursive ? maxDepth + 1 : 1 });
+    const endings = extension && [extension].flat().map((ending) => ending.replace(/^\.?/, "."));
+    return entries
+      .filter(({ type, name }) => type === "directory" || !endings || endings.includes(posix.extname(name)))
+      .map(({ path: name, ...entry }) => ({ ...entry, name }));
+  }
+
+  walk(path: string, options: WalkOptions = {}): Promise<WalkEntry[]> {
+    return this.#read(path, "folder", (at) => {
+      const { searchFs, layer } = this.#tools(this.#files.filesystem);
+      return walk({ fs: searchFs, readlink: (link) => layer.readlink(link) }, at, options);
+    });
+  }
+
+  grep(options: FilesystemGrepOptions): Promise<FilesystemGrepResult[]> {
+    return this.#read(options.path, "file", () => grep(this.#files, options, (name) => this.isTextFile(name)));
+  }
+
+  exists(path: string): Promise<boolean> {
+    return this.#read(path, "file", (at) => this.#files.exists(at));
+  }
+
+  stat(path: string): Promise<FileStat> {
+    return this.#read(path, "file", async (at) => {
+      const { isDirectory, size, mtime } = await this.#files.stat(at);
+      const kind = isDirectory ? { type: "directory" as const, size: 0 } : { type: "file" as const, size };
+      const mimeType = isDirectory ? undefined : getMimeType(at);
+      return { name: posix.basename(at), path: at, ...kind, createdAt: mtime, modifiedAt: mtime, mimeType };
+    });
+  }
+
+  #tools(fs: S3CachedFs): ToolFiles {
+    return new ToolFiles(fs, this.#cwd, { tmp: undefined, takesHostPaths: true, attachments: this.#attachments });
+  }
+
+  async #read<T>(path: string, kind: "file" | "folder", look: (at: string) => Promise<T>): Promise<T> {
+    await this.ensureReady();
+    return withMastraErrors(path, kind, () => look(this.#files.resolve(path || ".")));
+  }
+
+  async #change(
+    verb: string,
+    path: string,
+    kind: "file" | "folder",
+    change: (at: string, files: Files, fs: S3CachedFs) => Promise<void>,
+  ): Promise<void> {
+    if (this.readOnly) throw new WorkspaceReadOnlyError(verb);
+    await this.ensureReady();
+    await withMastraErrors(path, kind, () => {
+      const at = this.#files.resolve(path);
+      return this.#files.commit(`${verb} ${at}`, (files, fs) => change(at, files, fs));
+    });
+  }
+
+  #transfer(
+    verb: string,
+    src: string,
+    dest: string,
+    { overwrite }: CopyOptions,
+    transfer: (layer: WorkspaceLayer, from: string, to: string) => Promise<void>,
+  ): Promise<void> {
+    return this.#change(verb, src, "file", async (from, files, fs) => {
+      const to = this.#files.resolve(dest);
+      await files.lstat(from);
+      if (overwrite === false && (await files.exists(to))) throw new FileExistsError(dest);
+      await transfer(this.#tools(fs).layer, from, to);
+    });
+  }
+}

@@ -1,0 +1,136 @@
+import { setImmediate } from "node:timers/promises";
+import {
+  type CommandResult,
+  ProcessHandle,
+  type ProcessInfo,
+  SandboxProcessManager,
+  type SpawnProcessOptions,
+} from "@mastra/core/workspace";
+import { FsError } from "../../errors.ts";
+import { joinLines } from "../../exec/cut-output.ts";
+import type { SpawnOptions } from "../../exec/options.ts";
+import type { WorkspaceProcess } from "../../exec/processes/types.ts";
+import type { WorkspaceShell } from "../../exec/shell.ts";
+import { noStdin } from "../options.ts";
+
+export interface Host {
+  shell(): WorkspaceShell;
+  spawnOptions(options: SpawnProcessOptions): SpawnOptions;
+}
+
+/** The workspace's processes on this machine, so also those that an earlier server spawned. */
+export class Processes extends SandboxProcessManager {
+  readonly #host: Host;
+
+  constructor(host: Host) {
+    super();
+    this.#host = host;
+  }
+
+  override async spawn(command: string, options: SpawnProcessOptions = {}): Promise<ProcessHandle> {
+    if (options.stdinMode === "pipe") throw noStdin();
+    return this.#track(await this.#host.shell().spawn(command, this.#host.spawnOptions(options)), options);
+  }
+
+  override async list(): Promise<ProcessInfo[]> {
+    const all = (await this.#host.shell().listProcesses()).filter(({ id }) => !this._dismissed.has(id));
+    return Promise.all(
+      all.map(async ({ id, command, status }) => {
+        const { state, exitCode } = await status();
+        return { pid: id, command, running: state === "running", exitCode };
+      }),
+    );
+  }
+
+  override async get(pid: string): Promise<ProcessHandle | undefined> {
+    const process = this._tracked.has(pid) ? undefined : await this.#host.shell().getProcess(pid);
+    const handle = (this._tracked.get(pid) ?? (process && this.#track(process))) as Handle | undefined;
+    await handle?.catchUp();
+    return handle;
+  }
+
+  /** Stops following those that still run, which would keep the server alive. */
+  forget(): void {
+    for (const handle of this._tracked.values()) (handle as Handle).abandon();
+    this._tracked.clear();
+  }
+
+  #track(process: WorkspaceProcess, options?: SpawnProcessOptions): Handle {
+    const handle = new Handle(process, options);
+    this._tracked.set(handle.pid, handle);
+    return handle;
+  }
+}
+
+class Handle extends ProcessHandle {
+  readonly pid: string;
+  /** Known only once its writes are durable, or lost. */
+  exitCode: number | undefined;
+  readonly #process: WorkspaceProcess;
+  readonly #abandoned = new AbortController();
+  readonly #replayed = Promise.withResolvers<void>();
+  readonly #result: Promise<CommandResult>;
+
+  constructor(process: WorkspaceProcess, options?: SpawnProcessOptions) {
+    super(options);
+    this.pid = process.id;
+    this.command = process.command;
+    this.#process = process;
+    this.#result = this.#follow().finally(this.#replayed.resolve);
+    this.#result.catch(() => {});
+  }
+
+  override wait(): Promise<CommandResult> {
+    return this.#result;
+  }
+
+  async kill(): Promise<boolean> {
+    if ((await this.#process.status()).state !== "running") return false;
+    await this.#process.kill("SIGKILL");
+    return true;
+  }
+
+  async sendStdin(): Promise<void> {
+    throw noStdin();
+  }
+
+  /** Resolves when it has the output that was there at its making, and the result if the process has ended. */
+  async catchUp(): Promise<void> {
+    await ((await this.#process.status()).state === "running" ? this.#replayed.promise : this.#result);
+  }
+
+  abandon(): void {
+    void this.#process.status().then(({ state }) => {
+      if (state === "running") this.#abandoned.abort(new FsError("EBADF", "the sandbox has been stopped"));
+    });
+  }
+
+  async #follow(): Promise<CommandResult> {
+    const process = this.#process;
+    const { signal } = this.#abandoned;
+    // Mastra's callbacks read the handle that `spawn` is yet to return.
+    await setImmediate();
+    try {
+      let cursor: string | undefined;
+      for (const follow of [false, true]) {
+        for await (const chunk of process.logs({ follow, cursor, signal })) {
+          cursor = chunk.cursor;
+          if (chunk.stream === "stdout") this.emitStdout(chunk.text);
+          else this.emitStderr(chunk.text);
+        }
+        this.#replayed.resolve();
+      }
+      this.exitCode = (await process.wait({ signal })).exitCode;
+    } catch (error) {
+      if (signal.aborted || !(error instanceof FsError)) throw error;
+      // Mastra shows a model the output and the code, and never a rejection.
+      this.emitStderr(joinLines(this.stderr, `bash: ${error.message}\n`).slice(this.stderr.length));
+      this.exitCode = 74;
+    }
+    const status = await process.status();
+    const { exitCode, stdout, stderr, command } = this;
+    const executionTimeMs = Date.now() - process.details().startedAt.getTime();
+    const ending = { killed: status.signal !== undefined || status.timedOut === true, timedOut: status.timedOut };
+    return { success: exitCode === 0, exitCode, stdout, stderr, command, executionTimeMs, ...ending };
+  }
+}

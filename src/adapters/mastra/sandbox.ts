@@ -1,0 +1,139 @@
+import {
+  type CommandOptions,
+  type CommandResult,
+  MastraSandbox,
+  type MastraSandboxOptions,
+  type ProviderStatus,
+  type SandboxInfo,
+  type SandboxNetworking,
+  type SandboxProcessManager,
+} from "@mastra/core/workspace";
+import { hasCode } from "../../errors.ts";
+import { tail } from "../../exec/cut-output.ts";
+import type { OutputChunk, SpawnOptions } from "../../exec/options.ts";
+import { loadProvider } from "../../exec/providers.ts";
+import { scriptOf } from "../../exec/script-text.ts";
+import { WORKSPACE_SHELL_OPTIONS, WorkspaceShell } from "../../exec/shell.ts";
+import { MiB } from "../../limits.ts";
+import { aFunction, aString, check, optionsOf, pick } from "../../options.ts";
+import { systemRuntime } from "../../runtime.ts";
+import { SANDBOX_OPTIONS, type SandboxOptions } from "../options.ts";
+import { Processes } from "./processes.ts";
+
+export interface S3CachedSandboxOptions
+  extends SandboxOptions,
+    Pick<MastraSandboxOptions, "onStart" | "onStop" | "onDestroy"> {
+  id?: string;
+}
+
+const OPTIONS = optionsOf({
+  ...SANDBOX_OPTIONS,
+  id: aString,
+  onStart: aFunction,
+  onStop: aFunction,
+  onDestroy: aFunction,
+});
+
+/** Mastra's command and process tools on a workspace, under any provider. */
+export class S3CachedSandbox extends MastraSandbox {
+  readonly id: string;
+  readonly name = "S3CachedSandbox";
+  readonly provider = "s3-cached-fs";
+  status: ProviderStatus = "pending";
+  declare readonly processes: SandboxProcessManager;
+  override readonly networking: SandboxNetworking = { getPortUrl: (port) => this.#portUrl(port) };
+  readonly #options: S3CachedSandboxOptions;
+  readonly #createdAt = new Date();
+  #shell: WorkspaceShell;
+
+  constructor(options: S3CachedSandboxOptions) {
+    check(OPTIONS, options ?? {}, "the options of S3CachedSandbox");
+    const shell = new WorkspaceShell(pick(options ?? {}, WORKSPACE_SHELL_OPTIONS));
+    const { onStart, onStop, onDestroy } = options;
+    const processes = new Processes({ shell: () => this.#shell, spawnOptions: (given) => this.#execOptions(given) });
+    super({ name: "S3CachedSandbox", onStart, onStop, onDestroy, processes });
+    this.id = options.id ?? `s3-cached-sandbox-${systemRuntime.id().slice(0, 12)}`;
+    this.#options = { ...options };
+    this.#shell = shell;
+  }
+
+  /** A stop closes it, and another takes its place. */
+  get shell(): WorkspaceShell {
+    return this.#shell;
+  }
+
+  override getInstructions(): string {
+    return this.#shell.describe();
+  }
+
+  override getInfo(): SandboxInfo {
+    const { id, name, provider, status } = this;
+    return { id, name, provider, status, createdAt: this.#createdAt };
+  }
+
+  override async executeCommand(
+    program: string,
+    args: string[] = [],
+    options: CommandOptions = {},
+  ): Promise<CommandResult> {
+    await this.ensureRunning();
+    const { timeout = this.#options.timeoutMs, abortSignal: signal, maxRetainedBytes = MiB } = options;
+    const command = args.length > 0 ? `${program} ${scriptOf(args)}` : program;
+    const onOutput = ({ stream, text }: OutputChunk): void =>
+      void (stream === "stdout" ? options.onStdout : options.onStderr)?.(text);
+    const startedAt = Date.now();
+    const result = await this.#shell.run(command, {
+      ...this.#execOptions({ ...options, timeout }),
+      signal,
+      onOutput,
+      output: this.#options.output,
+    });
+    const { exitCode, interruption } = result;
+    const [stdout, stderr] = [tail(result.stdout, maxRetainedBytes), tail(result.stderr, maxRetainedBytes)];
+    const stdoutDroppedBytes = Buffer.byteLength(result.stdout) - Buffer.byteLength(stdout);
+    const stderrDroppedBytes = Buffer.byteLength(result.stderr) - Buffer.byteLength(stderr);
+    return {
+      command,
+      success: exitCode === 0,
+      exitCode,
+      stdout,
+      stderr,
+      executionTimeMs: Date.now() - startedAt,
+      timedOut: interruption === "timeout",
+      killed: interruption !== undefined,
+      stdoutDroppedBytes,
+      stderrDroppedBytes,
+      stdoutTruncated: stdoutDroppedBytes > 0,
+      stderrTruncated: stderrDroppedBytes > 0,
+    };
+  }
+
+  /** Only a command makes a checkout, or starts a sandbox. */
+  override async start(): Promise<void> {
+    await loadProvider(this.#options);
+  }
+
+  /** Ends its commands and processes, and commits their writes. The workspace stays open. */
+  override async stop(): Promise<void> {
+    const shell = this.#shell;
+    this.#shell = new WorkspaceShell(pick(this.#options, WORKSPACE_SHELL_OPTIONS));
+    await shell.close().finally(() => (this.processes as Processes).forget());
+  }
+
+  /** As `stop`. Only `manager.destroy` removes a workspace. */
+  override destroy(): Promise<void> {
+    return this.stop();
+  }
+
+  #execOptions({ cwd, env, timeout }: CommandOptions): SpawnOptions {
+    const variables = { ...this.getEnv(), ...env } as Record<string, string>;
+    return { cwd, env: variables, timeoutMs: timeout || undefined, tags: this.#options.tags };
+  }
+
+  async #portUrl(port: number): Promise<string | null> {
+    return this.#shell.portUrl(port).catch((error) => {
+      if (!hasCode(error, "ENOTSUP")) throw error;
+      return null;
+    });
+  }
+}

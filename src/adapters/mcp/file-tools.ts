@@ -1,0 +1,85 @@
+import { FsError } from "../../errors.ts";
+import { countLines, joinLines } from "../../exec/cut-output.ts";
+import { utf8 } from "../agent-files.ts";
+import { head } from "./head.ts";
+import { defineTool, type Tool } from "./tool.ts";
+
+export const PATH = ["text", "Absolute, or relative to the folder in which commands start."] as const;
+
+/** As git does, a file is taken for binary by a NUL among this many first bytes. */
+const SNIFFED_BYTES = 8000;
+
+export const read: Tool = defineTool({
+  name: "read",
+  description: "Read a text file. A long one is cut, and the answer ends with the offset at which to go on.",
+  changes: "nothing",
+  required: { path: PATH },
+  optional: {
+    offset: ["count", "The first line to read, counted from 1."],
+    limit: ["count", "At most this many lines."],
+  },
+  async run({ path, offset = 1, limit }, { files }) {
+    const bytes = await files.readForText(path);
+    if (bytes.subarray(0, SNIFFED_BYTES).includes(0)) {
+      const cure = "look at it with bash: file, od or base64";
+      throw new FsError("ENOTSUP", `'${path}' is a binary file of ${bytes.length} bytes`, { cure });
+    }
+    const text = utf8.decode(bytes);
+    const total = countLines(text);
+    if (offset > Math.max(total, 1))
+      throw new FsError("EINVAL", `offset is ${offset}, and '${path}' has ${total} lines`);
+    let start = 0;
+    for (let line = 1; line < offset; line++) start = text.indexOf("\n", start) + 1;
+    const { shown, lines, cutsLine } = head(text.slice(start), limit);
+    const last = offset + lines - 1;
+    const notes = [
+      cutsLine && `Line ${last} is too long to show whole: read the rest of it with bash.`,
+      last < total && `Lines ${offset} to ${last} of ${total}. Go on with offset ${last + 1}.`,
+    ].filter(Boolean);
+    return notes.length > 0 ? joinLines(shown, `[${notes.join(" ")}]`) : shown;
+  },
+});
+
+export const write: Tool = defineTool({
+  name: "write",
+  description: "Create or replace a file, with any missing folders above it. It is saved when the call returns.",
+  changes: "files",
+  required: { path: PATH, content: ["text", "All of the file."] },
+  optional: {},
+  async run({ path, content }, { files }) {
+    await files.write(path, content);
+    return `Wrote ${Buffer.byteLength(content)} bytes to ${path}, in revision ${files.filesystem.revision}.`;
+  },
+});
+
+export const edit: Tool = defineTool({
+  name: "edit",
+  description: "Replace exact text in a file. oldText must occur once, unless replaceAll is set.",
+  changes: "files",
+  required: {
+    path: PATH,
+    oldText: ["text", "The text to find, with its white space."],
+    newText: ["text", "What takes its place."],
+  },
+  optional: { replaceAll: ["flag", "Replace every occurrence."] },
+  async run({ path, oldText, newText, replaceAll }, { files }) {
+    if (oldText === "" || !oldText.isWellFormed())
+      throw new FsError("EINVAL", "oldText must be whole characters, and not empty");
+    const before = await files.readForEdit(path);
+    const text = utf8.decode(before);
+    // Models write LF, whatever the file has.
+    const asInFile = (part: string): string => (text.includes(oldText) ? part : part.replace(/\r?\n/g, "\r\n"));
+    const wanted = asInFile(oldText);
+    const first = text.indexOf(wanted);
+    if (first === -1)
+      throw new FsError("EINVAL", `oldText is not in '${path}'`, { cure: "read the file, and copy the text exactly" });
+    if (!replaceAll && text.includes(wanted, first + 1)) {
+      const cure = "give more of the text around it, or set replaceAll";
+      throw new FsError("EINVAL", `oldText is in '${path}' more than once`, { cure });
+    }
+    const parts = text.split(wanted);
+    await files.write(path, parts.join(asInFile(newText)), before);
+    const places = parts.length === 2 ? "1 place" : `${parts.length - 1} places`;
+    return `Edited ${path} in ${places}, in revision ${files.filesystem.revision}.`;
+  },
+});

@@ -1,0 +1,22 @@
+import { FsError } from "../errors.ts";
+import { WORKSPACE_SHELL_OPTIONS, type WorkspaceShellOptions } from "../exec/shell.ts";
+import type { Tags } from "../log/format/record.ts";
+import { amount, type Schema } from "../options.ts";
+import { someTags } from "../workspace/arguments.ts";
+
+export interface SandboxOptions extends WorkspaceShellOptions {
+  /** For each of its commits, so that `revert` can take back a turn. */
+  tags?: Tags;
+  /** For a command that names none. Spawned processes have no default. */
+  timeoutMs?: number;
+}
+
+export const SANDBOX_OPTIONS: Record<keyof SandboxOptions, Schema> = {
+  ...WORKSPACE_SHELL_OPTIONS,
+  tags: someTags,
+  timeoutMs: amount,
+};
+
+export function noStdin(): FsError {
+  return new FsError("ENOTSUP", "a spawned process has no live stdin", { cure: "redirect its input from a file" });
+}

@@ -1,0 +1,71 @@
+import type { Command } from "commander";
+import type { ProviderConfig } from "../../exec/native/sandbox/types.ts";
+import { scriptOf } from "../../exec/script-text.ts";
+import { WorkspaceShell } from "../../exec/shell.ts";
+import { defineCommand } from "../define-command.ts";
+import { UsageError } from "../failures.ts";
+import { interruptible, type Session } from "../session.ts";
+import { runInForeground } from "../shell/foreground.ts";
+import { mountFor } from "../shell/mount.ts";
+import { type CommandOptions, declareCommandOptions, runOneCommand } from "../shell/one-command.ts";
+import { declareProviderOptions, JUST_BASH, providerFor } from "../shell/provider.ts";
+
+const DEFAULT_PROVIDER = "bubblewrap";
+
+export const runProgram: Command = defineCommand<[string[]], CommandOptions & { tty: boolean; detach?: boolean }>({
+  name: "run",
+  summary: "run a real program on the workspace, then commit what it changed",
+  examples: [
+    "s3cfs run -- npm test",
+    "s3cfs run --allow registry.npmjs.org -- npm install",
+    "s3cfs run --detach -- npm run build",
+    "s3cfs run --provider local -- bash",
+  ],
+  declare: (command) =>
+    declareProviderOptions(
+      declareCommandOptions(command)
+        .option("-T, --no-tty", "give the program pipes, also on a terminal")
+        .option("-d, --detach", "leave it running, and print its id for logs, wait and kill"),
+      DEFAULT_PROVIDER,
+    ).argument("<program...>", "a program and its arguments; all that follows its name is its own"),
+  async run(session, options, words) {
+    const provider = await providerFor(options, DEFAULT_PROVIDER);
+    if (options.detach) return detach(session, options, provider, scriptOf(words));
+    const program = { words, wantsTerminal: options.tty };
+    await runOneCommand(session, options, { provider, script: scriptOf(words), program });
+  },
+});
+
+async function detach(
+  session: Session,
+  options: CommandOptions,
+  provider: ProviderConfig,
+  script: string,
+): Promise<void> {
+  if (provider.type === JUST_BASH)
+    throw new UsageError("just-bash's commands end with s3cfs; --detach needs another provider");
+  const shell = new WorkspaceShell({ filesystem: await mountFor(session, options), provider });
+  const signal = interruptible();
+  // `spawn` tells nothing of its progress, so the checkout is made beforehand.
+  if (process.stderr.isTTY && (await runInForeground(shell, ":", { signal })).exitCode !== 0) return;
+  const { id } = await shell.spawn(script, { cwd: options.cwd, timeoutMs: options.timeout, signal });
+  await shell.close({ detach: true });
+  await session.show({ id }, () => [id]);
+}
+
+/** Puts `--` before the program of `run`. Without it, the parser would take the `--version` of `run git --version`. */
+export function withProgramApart(argv: string[], s3cfs: Command): string[] {
+  const takesValue = (word: string): boolean =>
+    [...s3cfs.options, ...runProgram.options].some(
+      ({ required, short, long }) => required && [short, long].includes(word),
+    );
+  let isRun = false;
+  for (let at = 0; at < argv.length && argv[at] !== "--"; at++) {
+    const word = argv[at] as string;
+    if (word.startsWith("-")) at += takesValue(word) ? 1 : 0;
+    else if (isRun) return argv.toSpliced(at, 0, "--");
+    else if (word === runProgram.name()) isRun = true;
+    else break;
+  }
+  return argv;
+}

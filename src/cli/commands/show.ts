@@ -1,0 +1,42 @@
+import type { Command } from "commander";
+import { FsError } from "../../errors.ts";
+import { ancestor } from "../../workspace/history/ancestors.ts";
+import { parseWorkspacePath } from "../arguments.ts";
+import { type ChangeOptions, Changes, declareFormats, declareScope } from "../changes.ts";
+import { describeCommit } from "../commits.ts";
+import { defineCommand } from "../define-command.ts";
+import { UsageError } from "../failures.ts";
+import { print, printJson, write } from "../output.ts";
+import { REVISION_HELP, Revisions, splitAtDashes } from "../revisions.ts";
+
+export const show: Command = defineCommand<[string[]], ChangeOptions>({
+  name: "show",
+  summary: "print a commit and what it changed, or a file as it was",
+  examples: ["s3cfs show", "s3cfs show HEAD~2 --stat", "s3cfs show 12 -- src", "s3cfs show 12:src/index.ts"],
+  declare: (command) =>
+    declareScope(declareFormats(command))
+      .usage("[options] [revision] [-- paths...]")
+      .argument("[revision...]", `${REVISION_HELP} (default: HEAD), and after -- the paths to show`),
+  async run(session, options, operands) {
+    const { words, paths } = splitAtDashes(operands);
+    if (words.length > 1) throw new UsageError("show takes one revision; put -- before paths");
+    const fs = await session.openReadonly();
+    const revisions = await Revisions.of(fs);
+    const [word] = words;
+    const [, at, file] = (word !== undefined && !revisions.names(word) && /^(.+?):(.+)$/s.exec(word)) || [];
+    if (at && file) {
+      if (session.options.json) throw new UsageError("a file is printed as it is, and not as JSON");
+      const past = await session.openReadonly(await revisions.resolve(at));
+      for await (const bytes of await past.readStream(parseWorkspacePath(file))) await write(bytes);
+      return;
+    }
+
+    const revision = await revisions.number(word ?? revisions.head);
+    if (revision === 0) throw new FsError("EINVAL", "revision 0 is the workspace as it began, and no commit");
+    const changes = await Changes.between(session, fs, [await ancestor(fs, revision, 1), revision], paths, options);
+    const commits = await fs.history({ before: revision + 1, limit: 1 });
+    if (session.options.json) return printJson({ revision, commits, changes: await changes.toJson() });
+    await print(`${commits.map(describeCommit).join("\n")}\n`);
+    await changes.print();
+  },
+});

@@ -1,0 +1,40 @@
+import { FsError } from "../errors.ts";
+import { probeProvider } from "../exec/native/sandbox/probe.ts";
+import { sandboxProvider, sandboxProviderTypes } from "../exec/native/sandbox/registry.ts";
+import { loadProvider } from "../exec/providers.ts";
+import { paint, visible } from "./output.ts";
+import { checkedProvider, JUST_BASH, namedProvider, type ProviderFlags } from "./shell/provider.ts";
+
+/** Only the provider that was asked for can have `failed`. Any other is `unavailable`. */
+export type ProviderFinding = { name: string } & (
+  | { status: "ok"; ms: number; note?: string }
+  | { status: "failed" | "unavailable"; problem: string; advice?: string }
+);
+
+/** Starts each provider and runs a command in it. The flags apply to the one that is named, or that they are for. */
+export function providerChecks(flags: ProviderFlags): (() => Promise<ProviderFinding>)[] {
+  const hasOptions = Object.keys(flags).some((flag) => flag !== "provider");
+  const asked = namedProvider(flags) ?? (flags.image ? "container" : hasOptions ? "bubblewrap" : undefined);
+  const config = asked === undefined ? undefined : checkedProvider(asked, flags);
+  return [JUST_BASH, ...sandboxProviderTypes()].map((name) => async () => {
+    const start = performance.now();
+    try {
+      if (name === JUST_BASH) await loadProvider({ provider: name });
+      else await probeProvider(config?.type === name ? config : name);
+      const note = name === JUST_BASH || sandboxProvider(name).confines ? undefined : "it confines nothing";
+      return { name, status: "ok", ms: Math.round(performance.now() - start), note };
+    } catch (error) {
+      const { reason, cure } = error instanceof FsError ? error : { reason: (error as Error).message, cure: undefined };
+      return { name, status: name === asked ? "failed" : "unavailable", problem: reason, advice: cure };
+    }
+  });
+}
+
+export function describeProvider(finding: ProviderFinding): string {
+  const name = `provider ${finding.name}`.padEnd(19);
+  if (finding.status === "ok") {
+    return `${paint("green", "ok     ")} ${name} ${[`starts in ${finding.ms} ms`, finding.note].filter(Boolean).join("; ")}`;
+  }
+  const verdict = finding.status === "failed" ? paint("red", "FAILED ") : paint("yellow", "no     ");
+  return `${verdict} ${name} ${visible([finding.problem, finding.advice].filter(Boolean).join("; "))}`;
+}

@@ -1,0 +1,61 @@
+import { Refusal } from "../workarounds/notices.ts";
+import type { Call, Tool } from "./call.ts";
+import { parseDate, strftime, zoneOf } from "./dates.ts";
+
+const ISO: Record<string, string> = { d: "%F", h: "%FT%H%:z", m: "%FT%R%:z", s: "%FT%T%:z", n: "%FT%T,%N%:z" };
+
+async function chosenDate(call: Call, zone: string): Promise<Date> {
+  const [reference, text] = [call.options.get("r"), call.options.get("d")];
+  if (reference !== undefined) return (await call.fs.stat(call.path(reference))).mtime;
+  return text === undefined ? new Date() : parseDate(text, zone);
+}
+
+/** just-bash's knows few formats, and misreads `-d '2024-03-01 -1 day'`. */
+export const date: Tool = {
+  name: "date",
+  options: "d|date= r|reference= u|utc|universal I|iso-8601? R|rfc-email rfc-3339=",
+  async run(call) {
+    const { options } = call;
+    const [operand] = call.operands;
+    if (operand !== undefined && !operand.startsWith("+"))
+      throw new Refusal("setting the clock", "a format begins with +");
+    const zone = options.has("u") ? "UTC" : zoneOf(call);
+    const iso = options.has("I", "rfc-3339")
+      ? ISO[(options.get("I") ?? options.get("rfc-3339"))?.[0] ?? "d"]
+      : undefined;
+    const standard = options.has("rfc-3339") ? iso?.replace("FT", "F ").replace(",", ".") : iso;
+    const format = operand?.slice(1) ?? standard ?? (options.has("R") ? "%a, %d %b %Y %T %z" : "%a %b %e %T %Z %Y");
+    call.print(`${strftime(format, await chosenDate(call, zone), zone)}\n`);
+  },
+};
+
+function stampAsDate(stamp: string): string {
+  const [, year = "", month, day, hour, minute, second = "00"] =
+    /^(\d{4}|\d\d)?(\d\d)(\d\d)(\d\d)(\d\d)(?:\.(\d\d))?$/.exec(stamp) ?? [];
+  if (!month) throw new Error(`invalid date format '${stamp}'`);
+  const whole = year.length === 2 ? (Number(year) < 69 ? "20" : "19") + year : year || new Date().getUTCFullYear();
+  return `${whole}-${month}-${day} ${hour}:${minute}:${second}`;
+}
+
+/** just-bash's ignores `-r` and `-t`, and reads `-d` in the host's time zone. */
+export const touch: Tool = {
+  name: "touch",
+  options: "d|date= r|reference= t= c|no-create a m",
+  async run(call) {
+    const { options, fs } = call;
+    if (call.operands.length === 0) throw new Error("missing file operand");
+    if (options.has("r") && options.has("d")) throw new Refusal("-r together with -d");
+    const stamp = options.get("t");
+    const time =
+      stamp === undefined ? await chosenDate(call, zoneOf(call)) : parseDate(stampAsDate(stamp), zoneOf(call));
+    for (const name of call.operands) {
+      await call.attempt(`cannot touch '${name}'`, async () => {
+        const path = call.path(name);
+        const exists = await fs.exists(path);
+        if (!exists && options.has("c")) return;
+        if (!exists) await fs.appendFile(path, "");
+        if (options.has("m") || !options.has("a")) await fs.utimes(path, time, time);
+      });
+    }
+  },
+};

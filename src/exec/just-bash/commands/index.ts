@@ -1,0 +1,116 @@
+import { limitedCommands } from "./as-text.ts";
+import { awk } from "./awk/index.ts";
+import { shells } from "./bash.ts";
+import { bc } from "./bc.ts";
+import type { Tool } from "./call.ts";
+import { cmp } from "./cmp.ts";
+import { column } from "./column.ts";
+import { cp, ln, mv } from "./copy-move.ts";
+import { cut } from "./cut.ts";
+import { date, touch } from "./date.ts";
+import { diff } from "./diff.ts";
+import { base64, checksum } from "./digests.ts";
+import { hexdump, od, xxd } from "./dump.ts";
+import { env, printenv } from "./env.ts";
+import { expr } from "./expr.ts";
+import { file } from "./file.ts";
+import { find } from "./find/index.ts";
+import { head, tail } from "./head-tail.ts";
+import { iconv } from "./iconv.ts";
+import { jq } from "./jq.ts";
+import { nl, paste, seq, shuf, tac } from "./lines.ts";
+import { ls } from "./ls.ts";
+import { chmod, mkdir } from "./modes.ts";
+import { numfmt } from "./numfmt.ts";
+import { patch } from "./patch.ts";
+import { echo, printf } from "./printf.ts";
+import { readlink, realpath } from "./realpath.ts";
+import { dd, truncate } from "./resize.ts";
+import { rm } from "./rm.ts";
+import { sed } from "./sed/index.ts";
+import { sort } from "./sort.ts";
+import { sqlite3 } from "./sqlite3.ts";
+import { du, stat } from "./stat.ts";
+import { tar } from "./tar.ts";
+import { timeout } from "./timeout.ts";
+import { tr } from "./tr.ts";
+import { trap } from "./trap.ts";
+import { tree } from "./tree.ts";
+import { uniq } from "./uniq.ts";
+import { wc } from "./wc.ts";
+import { xargs } from "./xargs.ts";
+import { yes } from "./yes.ts";
+import { unzip, zip } from "./zip.ts";
+
+/** These take the place of just-bash's. test/shell/upstream-commands.test.ts shows why each is needed. */
+export const MENDED: Tool[] = [
+  ...[
+    awk,
+    base64,
+    column,
+    tar,
+    chmod,
+    cp,
+    cut,
+    date,
+    diff,
+    du,
+    echo,
+    env,
+    expr,
+    file,
+    find,
+    head,
+    jq,
+    ln,
+    ls,
+    mkdir,
+    mv,
+    nl,
+    od,
+    paste,
+    printenv,
+    printf,
+    readlink,
+  ],
+  ...[
+    rm,
+    sed,
+    seq,
+    sort,
+    sqlite3,
+    stat,
+    tac,
+    tail,
+    touch,
+    tr,
+    tree,
+    uniq,
+    wc,
+    xargs,
+    yes,
+    ...shells,
+    timeout,
+    ...["md5", "sha1", "sha256"].map(checksum),
+    ...limitedCommands,
+  ],
+];
+
+/** just-bash lacks these. */
+export const ADDED: Tool[] = [
+  bc,
+  cmp,
+  dd,
+  hexdump,
+  checksum("sha512"),
+  iconv,
+  numfmt,
+  patch,
+  realpath,
+  shuf,
+  trap,
+  truncate,
+  unzip,
+  xxd,
+  zip,
+];

@@ -1,0 +1,91 @@
+import { stdoutBytes } from "../workarounds/command-boundary.ts";
+import { Refusal } from "../workarounds/notices.ts";
+import { type Bytes, bytesToText, textToBytes } from "../workarounds/raw-bytes.ts";
+import { CONVERSION, type Conversion, conversionOf, formatFloat, formatInteger, formatText } from "./c-format.ts";
+import type { Call, Tool } from "./call.ts";
+import { beforeStop, unescaped } from "./escapes.ts";
+
+function numberIn(call: Call, arg: string, syntax: RegExp): string {
+  if (/^['"]/.test(arg)) return String(arg.codePointAt(1) ?? 0);
+  const [found = ""] = syntax.exec(arg.trimStart()) ?? [];
+  if (found !== arg.trimStart()) call.fail(`${arg}: invalid number`);
+  return found || "0";
+}
+
+function integerIn(call: Call, arg: string): bigint {
+  const text = numberIn(call, arg, /^[+-]?(?:0x[\da-f]+|0[0-7]*|\d+)/i);
+  const size = BigInt(text.replace(/^[+-]/, "").replace(/^0(?=\d)/, "0o"));
+  return text.startsWith("-") ? -size : size;
+}
+
+async function convert(call: Call, conversion: Conversion, arg: string | undefined): Promise<Bytes> {
+  const { letter } = conversion;
+  if (letter === "s") return formatText(textToBytes(arg ?? ""), conversion);
+  if (letter === "c") return formatText(textToBytes(arg ?? "")[0] ?? "\0", conversion);
+  if (letter === "b") return formatText(unescaped(textToBytes(arg ?? ""), "argument"), conversion);
+  if (/^[diouxX]$/.test(letter)) return formatInteger(integerIn(call, arg ?? ""), conversion);
+  if (/^[eEfFgG]$/.test(letter)) {
+    return formatFloat(
+      Number(numberIn(call, arg ?? "", /^[+-]?(?:0x[\da-f]+|(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)/i)),
+      conversion,
+    );
+  }
+  if (letter !== "q" && !letter.endsWith(")T")) {
+    throw /[aAQ]/.test(letter) ? new Refusal(`%${letter}`) : new Error(`\`${letter}': invalid format character`);
+  }
+  if (letter === "q" && /^[\p{L}\w@%+=:./-]+$/u.test(arg ?? "")) return formatText(textToBytes(arg ?? ""), conversion);
+  return formatText(stdoutBytes(await call.builtin([`%${letter}`, arg ?? ""])), conversion);
+}
+
+async function format(call: Call, template: Bytes, args: string[]): Promise<void> {
+  let next = 0;
+  do {
+    let at = 0;
+    for (const found of template.matchAll(CONVERSION)) {
+      call.write(unescaped(template.slice(at, found.index)));
+      at = found.index + found[0].length;
+      if (found[0] === "%%") {
+        call.write("%");
+        continue;
+      }
+      const conversion = conversionOf(found.slice(1), () => Number(integerIn(call, args[next++] ?? "")));
+      const arg = args[next++];
+      const cut = conversion.letter === "b" ? beforeStop(arg ?? "") : undefined;
+      call.write(await convert(call, conversion, cut ?? arg));
+      if (cut !== undefined) return;
+    }
+    call.write(unescaped(template.slice(at)));
+  } while (next > 0 && next < args.length);
+}
+
+/** just-bash's writes `\xe9` as two bytes, rounds halves up, and loses the digits of large numbers. */
+export const printf: Tool = {
+  name: "printf",
+  options: "v=",
+  ordered: true,
+  async run(call) {
+    const [template, ...args] = call.operands;
+    if (template === undefined) return call.fail("usage: printf [-v var] format [arguments]", 2);
+    await format(call, textToBytes(template), args);
+    const variable = call.options.get("v");
+    if (variable === undefined) return;
+    const value = bytesToText(call.stdout);
+    call.stdout = "";
+    call.adopt(await call.builtin(["-v", variable, "%s", value]));
+  },
+};
+
+/** just-bash's writes `\xe9` as two bytes. */
+export const echo: Tool = {
+  name: "echo",
+  async run(call) {
+    const start = call.args.findIndex((arg) => !/^-[neE]+$/.test(arg));
+    const flags = call.args.slice(0, start < 0 ? undefined : start).join("");
+    const text = textToBytes(start < 0 ? "" : call.args.slice(start).join(" "));
+    const expands = /[eE]/.test(flags) ? flags.lastIndexOf("e") > flags.lastIndexOf("E") : call.context.xpgEcho;
+    const cut = expands ? beforeStop(text) : undefined;
+    call.write(
+      (expands ? unescaped(cut ?? text, "echo") : text) + (flags.includes("n") || cut !== undefined ? "" : "\n"),
+    );
+  },
+};

@@ -1,0 +1,84 @@
+import { isUtf8 } from "node:buffer";
+
+/*
+ * just-bash holds variables, and the output of groups, loops and functions, as text. So that any bytes survive there,
+ * each one that is no part of a character travels as a private-use character, and is turned back wherever it leaves.
+ * A byte order mark, which just-bash's decoder would drop, travels so too, and so do those characters themselves.
+ */
+
+/** One character a byte, as just-bash's pipes hold them. */
+export type Bytes = string;
+
+export const BYTE_ORDER_MARK: Bytes = "\xef\xbb\xbf";
+
+const FIRST_STAND_IN = 0x10e700;
+const STAND_IN_START = "\xf4\x8e";
+const ENCODED_STAND_IN = /\xf4\x8e[\x9e\x9f][\x80-\xbf]/g;
+const FRAGILE = /\xef\xbb\xbf|\xf4\x8e[\x9e\x9f]/;
+const CHARACTER_OR_BYTE =
+  /(?:[\xc2-\xdf]|\xe0[\xa0-\xbf]|\xed[\x80-\x9f]|(?:[\xe1-\xec\xee\xef]|\xf0[\x90-\xbf]|[\xf1-\xf3][\x80-\xbf]|\xf4[\x80-\x8f])[\x80-\xbf])[\x80-\xbf]|[\x80-\xff]/g;
+
+export function isAscii(text: string): boolean {
+  return !/[\x80-\uffff]/.test(text);
+}
+
+export function toBuffer(bytes: Bytes): Buffer {
+  return Buffer.from(bytes, "latin1");
+}
+
+export function fromBuffer(data: Uint8Array): Bytes {
+  return Buffer.from(data.buffer, data.byteOffset, data.length).toString("latin1");
+}
+
+/** Whether just-bash's own decoding loses nothing of these bytes. */
+export function isPlainText(bytes: Bytes): boolean {
+  return isAscii(bytes) || (!FRAGILE.test(bytes) && isUtf8(toBuffer(bytes)));
+}
+
+function encodedStandIn(byte: string): Bytes {
+  const code = byte.charCodeAt(0);
+  return STAND_IN_START + String.fromCharCode(0x9c + (code >> 6), 0x80 + (code & 0x3f));
+}
+
+/** Valid UTF-8, with stand-ins. */
+export function protect(bytes: Bytes): Bytes {
+  if (isPlainText(bytes)) return bytes;
+  return bytes.replace(CHARACTER_OR_BYTE, (found) => {
+    if (found.length === 1) return encodedStandIn(found);
+    return FRAGILE.test(found) ? Array.from(found, encodedStandIn).join("") : found;
+  });
+}
+
+/** Whether `bytes` is encoded text that holds stand-ins. Binary data can hold the same sequences by chance. */
+export function isProtected(bytes: Bytes): boolean {
+  return bytes.includes(STAND_IN_START) && isUtf8(toBuffer(bytes));
+}
+
+export function unprotect(bytes: Bytes): Bytes {
+  return bytes.replace(ENCODED_STAND_IN, (found) =>
+    String.fromCharCode(((found.charCodeAt(2) - 0x9c) << 6) + (found.charCodeAt(3) & 0x3f)),
+  );
+}
+
+export function bytesToText(bytes: Bytes): string {
+  return isAscii(bytes) ? bytes : toBuffer(protect(bytes)).toString();
+}
+
+export function textToBytes(text: string): Bytes {
+  return isAscii(text) ? text : unprotect(Buffer.from(text).toString("latin1"));
+}
+
+/** For a parser, which would stumble over a byte order mark. */
+export function unmarkedText(bytes: Bytes): string {
+  return bytesToText(bytes.startsWith(BYTE_ORDER_MARK) ? bytes.slice(BYTE_ORDER_MARK.length) : bytes);
+}
+
+/** The byte `code` as text. */
+export function byteAsText(code: number): string {
+  return String.fromCodePoint(code < 0x80 ? code : FIRST_STAND_IN + code);
+}
+
+/** For a reader: stand-ins that spell a character become it, and the others U+FFFD. */
+export function readable(text: string): string {
+  return text.includes("\udbf9") ? toBuffer(textToBytes(text)).toString() : text;
+}

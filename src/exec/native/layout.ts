@@ -1,0 +1,51 @@
+import { createHash } from "node:crypto";
+import { dependsOnCwd, HOME, type PathRules, pathRules } from "./checkout/path-rules.ts";
+import { reservedPaths, sandboxProvider } from "./sandbox/registry.ts";
+import type { ProviderConfig } from "./sandbox/types.ts";
+
+/** What a read-only mount's commands may write to, in folders of their own. */
+const PRIVATE_PATHS = ["/tmp", `${HOME}/.cache`, `${HOME}/.npm`];
+
+/** How one kind of shell lays a workspace out on disk. Shells of the same `variant` share a checkout and a sandbox. */
+export interface Layout {
+  readonly config: ProviderConfig;
+  /** Eight hex digits. */
+  readonly variant: string;
+  /** Tells apart even two layouts whose variants collide. */
+  readonly identity: string;
+  readonly rules: PathRules;
+  /** The places of attached folders. */
+  readonly attached: string[];
+  readonly confines: boolean;
+  readonly readonly: boolean;
+  /** The guest cannot write to the checkout. */
+  readonly isBoundReadonly: boolean;
+  /** The guest's paths that lie outside the checkout, under its home's `private`. */
+  readonly privatePaths: string[];
+}
+
+/** `attached` has, for each place, what tells the folder there from any other. */
+export function layoutOf(
+  config: ProviderConfig,
+  cwd: string,
+  readonly: boolean,
+  attached: Record<string, string> = {},
+): Layout {
+  const { confines } = sandboxProvider(config.type);
+  const isBoundReadonly = readonly && confines;
+  const privatePaths = isBoundReadonly ? PRIVATE_PATHS : [];
+  const reserved = [...reservedPaths(config), ...privatePaths, ...Object.keys(attached)];
+  const { localPaths = [] } = config;
+  const identity = JSON.stringify([config, reserved, readonly, dependsOnCwd(localPaths) && cwd, attached]);
+  return {
+    config,
+    variant: createHash("sha256").update(identity).digest("hex").slice(0, 8),
+    identity,
+    rules: pathRules(reserved, readonly && !isBoundReadonly ? [...localPaths, "/tmp"] : localPaths, cwd),
+    attached: Object.keys(attached),
+    confines,
+    readonly,
+    isBoundReadonly,
+    privatePaths,
+  };
+}

@@ -1,0 +1,35 @@
+import type { ForkSource } from "./fork.ts";
+import type { Idle } from "./format/record.ts";
+import type { Position } from "./replay/replica.ts";
+import type { WorkspaceStore } from "./workspace-store.ts";
+
+export interface LogSettings {
+  /** Shown to other writers. */
+  name: string;
+  readonly: boolean;
+  /** A revision or snapshot to show instead of the present. */
+  at: number | string | undefined;
+  /** What a new or destroyed workspace is a fork of. */
+  from: ForkSource | undefined;
+  keepMs: number | undefined;
+  leaseMs: number;
+  leaseWaitMs: number;
+  /** Set by a prune, for its claim. */
+  idle?: Idle;
+}
+
+/** What the log needs of whoever opens it. */
+export interface Connection {
+  readonly store: WorkspaceStore;
+  /** Asked at each use, since limits may change while the log is open. */
+  settings(): LogSettings;
+  /** Names this process, for a successor on the same cache folder. */
+  instance(): string;
+  /** The claims that this manager has made, as far as it remembers. */
+  readonly ownClaims: { set(claim: string, made: true): void; has(claim: string): boolean };
+  /** Told of each claim that may stand in the log although nobody will write under it. */
+  onAbandoned(claim: string): void;
+  /** Whether the lease's holder is known to be gone, whatever its lease says. */
+  isGone(holder: Position): boolean;
+  close(): void;
+}

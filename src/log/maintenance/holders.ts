@@ -1,0 +1,33 @@
+import pLimit from "p-limit";
+import { listMarkers, prefixOfMarker } from "../fork.ts";
+import type { Writer } from "../writer/writer.ts";
+
+/** What keeps older data in the store once all history has been dropped. */
+export interface Holders {
+  snapshots: string[];
+  /** By prefix. */
+  forks: string[];
+  /** The prefix of the workspace that this one is a fork of. What it began with is stored there. */
+  parent?: string;
+  /** The keys of damaged packs and fork markers, and of packs that a running command or batch uses. */
+  objects?: string[];
+}
+
+const PARALLEL_MARKERS = 16;
+
+/** Undefined if nothing does. `left` names the objects that should have gone. */
+export async function holdersOfOldData({ store, replica }: Writer, left: string[]): Promise<Holders | undefined> {
+  const markers = await listMarkers(store);
+  const prefixes = await pLimit(PARALLEL_MARKERS).map(markers, (marker) => prefixOfMarker(store, marker));
+  const holders: Holders = {
+    snapshots: replica.snapshots().map(({ name }) => name),
+    forks: [...new Set(prefixes.filter((prefix) => prefix !== undefined))].sort(),
+  };
+  const parent = replica.head.fork?.ancestors.at(-1)?.prefix;
+  if (parent !== undefined) holders.parent = parent;
+  const nameless = markers.filter((_, index) => prefixes[index] === undefined);
+  const objects = [...left.map((name) => store.root + name), ...nameless.map(({ key }) => key)];
+  if (objects.length > 0) holders.objects = objects.sort();
+  const count = holders.snapshots.length + holders.forks.length + objects.length;
+  return parent !== undefined || count > 0 ? holders : undefined;
+}

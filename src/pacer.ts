@@ -1,0 +1,42 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+
+const SLICE_MS = 8;
+
+/** Cuts a long run of synchronous work into slices, so that the server goes on answering. */
+export class Pacer {
+  readonly #signal: AbortSignal | undefined;
+  readonly #onPause: (() => void) | undefined;
+  #sliceEnd = performance.now() + SLICE_MS;
+
+  constructor(signal?: AbortSignal, onPause?: () => void) {
+    this.#onPause = onPause;
+    this.#signal = signal;
+  }
+
+  /** Asked first, since an `await` for each file would cost as much as the work. */
+  get isDue(): boolean {
+    return performance.now() >= this.#sliceEnd;
+  }
+
+  /** Runs a generator that yields wherever it may be paused. */
+  async finish<T>(steps: Generator<unknown, T>): Promise<T> {
+    for (let step = steps.next(); ; step = steps.next()) {
+      if (step.done) return step.value;
+      if (this.isDue) await this.pause();
+    }
+  }
+
+  /** Rejects once the signal has been aborted. */
+  async pause(): Promise<void> {
+    this.#onPause?.();
+    await nextTurn();
+    this.#signal?.throwIfAborted();
+    // Tasks that share a pacer share its slice too.
+    if (this.isDue) this.#sliceEnd = performance.now() + SLICE_MS;
+  }
+}
+
+/** Runs the same without a pause. */
+export function finishNow<T>(steps: Generator<unknown, T>): T {
+  for (let step = steps.next(); ; step = steps.next()) if (step.done) return step.value;
+}

@@ -1,0 +1,70 @@
+/** What stands for a byte that is not UTF-8. Nothing matches it. */
+export const INVALID = -1;
+
+export type CharacterTest = (codePoint: number) => boolean;
+
+const ALNUM = "\\p{Alphabetic}\\p{Nd}";
+const GRAPH = "\\p{L}\\p{M}\\p{N}\\p{P}\\p{S}\\p{Cf}\\p{Co}";
+
+/** POSIX's classes and Perl's two, as the members of a `RegExp` class. */
+export const NAMED_CLASSES: ReadonlyMap<string, string> = new Map([
+  ["alpha", "\\p{Alphabetic}"],
+  ["digit", "0-9"],
+  ["alnum", ALNUM],
+  ["upper", "\\p{Uppercase}"],
+  ["lower", "\\p{Lowercase}"],
+  ["xdigit", "0-9A-Fa-f"],
+  ["space", " \\t-\\r\\u1680\\u2000-\\u2006\\u2008-\\u200a\\u2028\\u2029\\u205f\\u3000"],
+  ["blank", "\\t\\p{Zs}"],
+  ["punct", "\\p{P}\\p{S}"],
+  ["graph", GRAPH],
+  ["print", `${GRAPH}\\p{Zs}`],
+  ["cntrl", "\\p{Cc}"],
+  ["word", `${ALNUM}_`],
+  ["ascii", "\\p{ASCII}"],
+]);
+
+export function escapeCharacter(character: string): string {
+  return `\\u{${character.codePointAt(0)?.toString(16)}}`;
+}
+
+/** `source` is one character or class, for `RegExp` with the `v` flag. */
+export function characterTest(source: string, ignoreCase: boolean): CharacterTest {
+  const expression = new RegExp(source, ignoreCase ? "iv" : "v");
+  return remembering((codePoint) => expression.test(String.fromCodePoint(codePoint)));
+}
+
+export function remembering(test: CharacterTest): CharacterTest {
+  const known: (boolean | undefined)[] = new Array(128);
+  return (codePoint) => {
+    if (codePoint >= known.length) return test(codePoint);
+    if (codePoint === INVALID) return false;
+    known[codePoint] ??= test(codePoint);
+    return known[codePoint];
+  };
+}
+
+export function widthOf(codePoint: number): number {
+  return codePoint < 0x80 ? 1 : codePoint < 0x800 ? 2 : codePoint < 0x10000 ? 3 : 4;
+}
+
+export function codePointAt(bytes: Uint8Array, at: number): number {
+  const lead = bytes[at] as number;
+  if (lead < 0x80) return lead;
+  const width = Math.clz32(~lead << 24);
+  let codePoint = lead & (0x7f >> width);
+  for (let index = 1; index < width; index++) {
+    const byte = bytes[at + index] ?? 0;
+    if (byte >> 6 !== 2) return INVALID;
+    codePoint = (codePoint << 6) | (byte & 0x3f);
+  }
+  const isScalar = codePoint <= 0x10ffff && codePoint >> 11 !== 0x1b;
+  return width > 1 && widthOf(codePoint) === width && isScalar ? codePoint : INVALID;
+}
+
+export function codePointBefore(bytes: Uint8Array, at: number): number {
+  let start = at - 1;
+  while (start > 0 && at - start < 4 && (bytes[start] as number) >> 6 === 2) start--;
+  const codePoint = codePointAt(bytes, start);
+  return start + widthOf(codePoint) === at ? codePoint : INVALID;
+}

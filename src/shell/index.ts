@@ -1,3 +1,0 @@
-export { AcceleratedJustBashFs, type JustBashFsOptions } from "./just-bash-fs.ts";
-export { AcceleratedJustBashShell } from "./just-bash-shell.ts";
-export type { ExecOptions, ExecResult, ShellOptions } from "./options.ts";

@@ -1,0 +1,58 @@
+import { FsError, pathError } from "../../errors.ts";
+import type { Replica } from "../../log/replay/replica.ts";
+import { checkPath } from "../../namespace/paths.ts";
+import { tryFind } from "../../namespace/resolve.ts";
+import { restoreTree } from "../../namespace/restore.ts";
+import type { Tree } from "../../namespace/tree.ts";
+import { check } from "../../options.ts";
+import { aRevision } from "../arguments.ts";
+import type { CallContext } from "../call-context.ts";
+import type { Revision } from "../types.ts";
+
+export async function restore(context: CallContext, revision: Revision, path: string | undefined): Promise<void> {
+  check(aRevision, revision, "the revision");
+  if (path !== undefined) checkPath(path);
+  const label = { text: `restore ${revision}${path === undefined ? "" : ` ${path}`}`, always: true };
+  let committed: Promise<void> | undefined;
+  await context.withTenure("restore", path ?? "/", ({ writer, maintenance }) =>
+    // Until the plan is applied, nothing else keeps a collection from the data that it brings back.
+    maintenance.exclusively(async () => {
+      const past = await context.log.openRevision(revision);
+      try {
+        const present = writer.replica.namespace;
+        committed = context.apply(
+          writer,
+          (editor, edit) => {
+            const top = path === undefined ? "/" : canonical(path, [past, writer.replica]);
+            edit.placements = past.namespace.locations.describe(restoreTree(editor, present, past.namespace, top));
+            if (path !== undefined) checkRestored(path, top, past.namespace.tree, editor.tree);
+          },
+          label,
+        );
+        committed?.catch(() => {});
+      } finally {
+        past.release();
+      }
+    }),
+  );
+  await committed;
+}
+
+function canonical(path: string, replicas: Replica[]): string {
+  for (const { namespace } of replicas) {
+    const found = tryFind(namespace.tree, path, "keep");
+    if (typeof found !== "string") return found.path;
+  }
+  throw pathError("ENOENT", "restore", path);
+}
+
+/** Through a symlink that has changed since, `path` names another place now than it did then. */
+function checkRestored(path: string, top: string, past: Tree, present: Tree): void {
+  const [then, now] = [past, present].map((tree) => {
+    const found = tryFind(tree, path, "keep");
+    return typeof found === "string" ? undefined : found.path;
+  });
+  if (then === now) return;
+  const reason = `'${path}' leads through a symlink that has changed since that revision, so nothing was restored`;
+  throw new FsError("EINVAL", reason, { cure: `restore that symlink first, or name '${top}'`, path });
+}
