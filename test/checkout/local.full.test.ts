@@ -1,0 +1,3 @@
+import { checkoutSuites } from "./suites.ts";
+
+checkoutSuites("local");

@@ -1,0 +1,4 @@
+import { PROVIDER } from "./rig.ts";
+import { checkoutSuites } from "./suites.ts";
+
+checkoutSuites(PROVIDER);

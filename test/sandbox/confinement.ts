@@ -1,0 +1,132 @@
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { chmodSync, existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { type AddressInfo, createServer } from "node:net";
+import { dirname, join } from "node:path";
+import { expect, it, onTestFinished, vi } from "vitest";
+import { Sandbox } from "../../src/exec/native/sandbox/sandbox.ts";
+import { tempDir } from "../support/temp.ts";
+import { expectNothingLeft, newSetup, open, sleeper, until } from "./rig.ts";
+
+function folderWith(files: Record<string, string>): string {
+  const folder = tempDir();
+  for (const [name, text] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, name)), { recursive: true });
+    writeFileSync(join(folder, name), text, { mode: 0o755 });
+  }
+  return folder;
+}
+
+/** What bubblewrap keeps from a guest. Each fact has a twin, under `local` or with the option that allows it. */
+export function bubblewrapConfinement(): void {
+  const both = async (command: string, env = {}) => {
+    const outputs = ["bubblewrap", "local"].map(async (type) => (await open(newSetup(type))).out(command, { env }));
+    const [inside, outside] = await Promise.all(outputs);
+    return { inside, outside };
+  };
+
+  it("shows the workspace at its own paths, and a user who owns it", async () => {
+    const { out } = await open(newSetup("bubblewrap"));
+    expect(await out("pwd; cd; pwd; whoami; hostname; stat -c %U /tmp; echo $0")).toBe(
+      "/workspace\n/home/user\nuser\nsandbox\nuser\nbash\n",
+    );
+    const archive = "touch f; tar --owner=5 --group=5 -cf a.tar f && tar -xf a.tar";
+    expect(await out(`${archive} && git init -q && git add f && git commit -qm first && echo done`)).toBe("done\n");
+  });
+
+  it("hides the host's files, and another tenant's checkout and processes", async () => {
+    const other = await open(newSetup("bubblewrap"));
+    const sleep = sleeper();
+    await other.out(`echo theirs >file; ${sleep.command} &`);
+    await until(() => sleep.count() === 1);
+    const env = { FILE: join(other.workspace, "file"), SLEEP: sleep.command.replace("s", "[s]") };
+    const look = 'cat "$FILE"; cat /proc/[0-9]*/cmdline | tr "\\0" " " | grep -c "$SLEEP "';
+    expect(await both(look, env)).toMatchObject({ inside: "0\n", outside: "theirs\n1\n" });
+  });
+
+  it("shows a short list of /etc, and leaves no variable of the server in any process", async () => {
+    vi.stubEnv("SERVER_ONLY", randomBytes(8).toString("hex"));
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const { out } = await open(newSetup("bubblewrap"));
+    const environments = await out("cat /proc/[0-9]*/environ");
+    expect(environments).toContain("HOME=/home/user");
+    expect(environments).not.toContain("SERVER_ONLY");
+    const { inside, outside } = await both("ls -d /etc/shadow /etc/passwd; grep -c ^root: /etc/passwd");
+    expect([inside, outside]).toEqual(["/etc/passwd\n0\n", "/etc/passwd\n/etc/shadow\n1\n"]);
+  });
+
+  it("gives no capability, no way to gain one, and no descriptor but its own", async () => {
+    const { out } = await open(newSetup("bubblewrap"));
+    expect(await out("awk '/^(CapEff|CapPrm|CapAmb|NoNewPrivs)/ { print $2 + 0 }' /proc/self/status")).toBe(
+      "0\n0\n0\n1\n",
+    );
+    expect(await out("ls /proc/$$/fd; true")).toBe("0\n1\n2\n");
+    expect(await out("(: >/proc/1/fd/2) 2>/dev/null || echo closed")).toBe("closed\n");
+    expect(await both("unshare --user true 2>/dev/null && echo nested")).toEqual({ inside: "", outside: "nested\n" });
+  });
+
+  it("mounts the system read-only, and under a root server the devices and /proc too", async () => {
+    const { out } = await open(newSetup("bubblewrap"));
+    const mounts = await out(`awk '$6 ~ /^ro/ { print $5 }' /proc/self/mountinfo; echo x >/dev/null && echo written`);
+    const owned = process.getuid?.() === 0 ? ["/dev/null", "/proc"] : [];
+    expect(mounts.split("\n")).toEqual(expect.arrayContaining(["/usr", "/bin", "/etc", "/run", "written", ...owned]));
+    expect(mounts.split("\n")).not.toContain("/");
+  });
+
+  it("reaches a server on the host's loopback only with network: host", async () => {
+    const server = createServer((socket) => socket.end("reached\n")).listen(0, "127.0.0.1");
+    onTestFinished(() => void server.close());
+    await once(server, "listening");
+    const connect = `cat </dev/tcp/127.0.0.1/${(server.address() as AddressInfo).port}`;
+    expect(await (await open(newSetup("bubblewrap"))).out(connect)).toBe("");
+    expect(await (await open(newSetup({ type: "bubblewrap", network: "host" }))).out(connect)).toBe("reached\n");
+  });
+
+  it("shows exposed folders read-only, without the server's folder or a hidden one", async () => {
+    const tools = folderWith({ "bin/tool": "#!/bin/sh\necho tool", "app/.env": "app", "cache/block": "cache" });
+    const look = `tool; cd ${tools}; cat app/.env cache/block; touch new 2>/dev/null && echo written`;
+    const provider = { type: "bubblewrap", expose: [`${tools}/`] };
+    expect(await (await open(newSetup(provider))).out(look)).toBe("tool\nappcache");
+
+    const cwd = vi.spyOn(process, "cwd").mockReturnValue(join(tools, "app"));
+    onTestFinished(() => cwd.mockRestore());
+    const hidden = [join(tools, "cache"), join(tools, "later")];
+    const { out } = await open(newSetup(provider, { hidden }));
+    writeFileSync(join(tools, "later/block"), "later");
+    expect(await out(`${look}; cat later/block`)).toBe("tool\n");
+    await expect(Sandbox.open(newSetup(provider, { hidden: [tools] }))).rejects.toThrow(/EINVAL.*other workspaces/);
+  });
+
+  it("binds a read-only checkout, with a folder of its own for /tmp", async () => {
+    const scratch = tempDir();
+    const binds = [
+      { path: "/tmp", source: scratch, readonly: false },
+      { path: "/mnt/docs", source: folderWith({ page: "attached\n" }), readonly: true },
+    ];
+    const { run, workspace } = await open(newSetup("bubblewrap", { readonly: true, binds }));
+    const { stdout, stderr } = await run("touch a /mnt/docs/b /tmp/c; cat /mnt/docs/page");
+    expect([stdout, stderr.match(/Read-only file system/g)?.length]).toEqual(["attached\n", 2]);
+    expect([readdirSync(workspace), readdirSync(scratch)]).toEqual([[], ["c"]]);
+  });
+
+  it("makes no mount point through a link, and is not kept from starting by a mode", async () => {
+    const outside = tempDir();
+    const binds = [{ path: "/mnt/docs", source: tempDir(), readonly: true }];
+    const linked = newSetup("bubblewrap", { binds });
+    symlinkSync(outside, join(linked.root, "mnt"));
+    await expect(Sandbox.open(linked)).rejects.toThrow(/ENOTDIR.*'\/mnt' is no folder/);
+    expect(readdirSync(outside)).toEqual([]);
+    await expectNothingLeft(linked);
+
+    const locked = newSetup("bubblewrap", { binds });
+    mkdirSync(join(locked.root, "mnt"));
+    chmodSync(join(locked.root, "mnt"), 0);
+    expect(await (await open(locked)).out("ls /mnt")).toBe("docs\n");
+  });
+
+  it("lets a command remove /workspace and make it again", async () => {
+    const { out, workspace } = await open(newSetup("bubblewrap"));
+    await out("cd /; rm -r /workspace; mkdir /workspace; touch /workspace/new");
+    expect([await out("ls"), existsSync(join(workspace, "new"))]).toEqual(["new\n", true]);
+  });
+}

@@ -1,0 +1,3 @@
+import { providerSuites } from "./providers.ts";
+
+providerSuites();

@@ -1,0 +1,50 @@
+import dns from "node:dns";
+import { once } from "node:events";
+import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { createServer, type RequestListener } from "node:http";
+import type { AddressInfo } from "node:net";
+import { join } from "node:path";
+import { onTestFinished, vi } from "vitest";
+import { tempDir } from "../support/temp.ts";
+
+export const MIB = 2 ** 20;
+
+/** On the host's loopback, until the test ends. Resolves to its port. */
+export async function serve(listener: RequestListener, server = createServer(listener)): Promise<number> {
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => {
+    server.closeAllConnections();
+    server.close();
+  });
+  return (server.address() as AddressInfo).port;
+}
+
+/** Every name is the host's loopback, so that nothing else can be dialled. Returns the names that were asked for. */
+export function resolveToLoopback(missing: string[] = []): string[] {
+  const asked: string[] = [];
+  const spy = vi.spyOn(dns.promises, "lookup").mockImplementation((async (name: string) => {
+    asked.push(name);
+    if (missing.includes(name)) throw Object.assign(new Error("not found"), { code: "ENOTFOUND" });
+    return [{ address: "127.0.0.1", family: 4 }];
+  }) as never);
+  onTestFinished(() => spy.mockRestore());
+  return asked;
+}
+
+/** A folder to expose, whose `bin` makes these programs fail as if they were not there, and has the others' links. */
+export function toolsWithout(missing: string[], links: Record<string, string> = {}): string {
+  const folder = tempDir();
+  mkdirSync(join(folder, "bin"));
+  for (const name of missing) writeFileSync(join(folder, "bin", name), "#!/bin/sh\nexit 127\n", { mode: 0o755 });
+  for (const [name, target] of Object.entries(links)) symlinkSync(target, join(folder, "bin", name));
+  return folder;
+}
+
+// Each of these has a cap of its own, so that it harms nothing if a limit fails.
+
+/** Holds so many MiB, for so many seconds. */
+export const hog = (mib: number, seconds = 0) =>
+  `perl -e 'vec($x, ${mib} << 20, 8) = 1; $x =~ tr/\\0/a/; sleep ${seconds}; print "held\\n"'`;
+export const takeUp = (mib: number, file: string) => `head -c ${mib * MIB} /dev/zero >${file}`;
+/** Doubles for seven generations. */
+export const BOMB = "b() { [ $1 -lt 7 ] && { b $(($1 + 1)) & b $(($1 + 1)) & }; sleep 30; }; b 0";
