@@ -1,0 +1,31 @@
+import { expect, test } from "vitest";
+import { everyday, FILES, runCase, topics, verdict } from "./gnu/cases.ts";
+import { workbench } from "./workbench.ts";
+
+// The answers are those of GNU's tools: gnu/record.ts takes them down, and gnu/report.ts shows what differs.
+
+/** The cases that do not match, each with how it differs. */
+async function differences(cases, files) {
+  const { fs, shell } = await workbench().shell();
+  const found = {};
+  for (const one of cases) {
+    const outcome = verdict(one, await runCase(fs, shell, files, one.run));
+    if (outcome !== "matches") found[one.name ?? one.run] = outcome;
+  }
+  return found;
+}
+
+test("no everyday command is wrong in silence", async () => {
+  const cases = everyday.cases.filter(({ native }) => !native);
+  expect(cases).toHaveLength(168);
+  expect(await differences(cases, everyday.files)).toEqual({ "sqlite bigint": "loud" });
+}, 600_000);
+
+test.each(topics())(
+  "%s: only the cases marked as known differ from GNU's tools",
+  async (_topic, cases) => {
+    const known = cases.filter((one) => one.known).map((one) => [one.run, one.known]);
+    expect(await differences(cases, FILES)).toEqual(Object.fromEntries(known));
+  },
+  600_000,
+);
