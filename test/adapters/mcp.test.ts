@@ -1,0 +1,211 @@
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { s3cfs, start } from "../cli/s3cfs.ts";
+import { checkout, packed } from "../support/packed.ts";
+import { tempDir } from "../support/temp.ts";
+import { bucketBehindProxy, folder, mount, reader } from "../workspace/helpers.ts";
+import { PROVIDERS } from "./providers.ts";
+
+const { bin } = await packed();
+
+async function connect(args: string[], env = {}) {
+  const client = new Client({ name: "test", version: "1" });
+  const faults = [];
+  // Called for any line on stdout that is not the protocol's.
+  client.onerror = (error) => faults.push(error);
+  const command = { command: process.execPath, args: [bin, ...args], env: { ...process.env, ...env }, cwd: tempDir() };
+  await client.connect(new StdioClientTransport(command));
+  onTestFinished(async () => {
+    await client.close();
+    expect(faults).toEqual([]);
+  });
+  const answering = (isError: boolean) => async (name: string, args: object, signal?: AbortSignal) => {
+    const result = await client.callTool({ name, arguments: { ...args } }, undefined, { signal, timeout: 100_000 });
+    expect(result.isError, result.content[0].text).toBe(isError);
+    return result.content[0].text as string;
+  };
+  const names = async () => (await client.listTools()).tools.map(({ name }) => name).join(" ");
+  return { client, names, ok: answering(false), fails: answering(true) };
+}
+
+const message = (id: number, name: string, args: object) =>
+  `${JSON.stringify({ jsonrpc: "2.0", id, method: "tools/call", params: { name, arguments: args } })}\n`;
+
+describe.each(PROVIDERS)("on %s", (provider) => {
+  test("the eight tools share one workspace, and what they answered is durable", async () => {
+    const place = folder();
+    const { client, names, ok, fails } = await connect(["mcp", "-w", place.directory, "--provider", provider]);
+    expect(await names()).toBe("bash read write edit grep glob history restore");
+    const cwd = (await ok("bash", { command: "pwd" })).trim();
+    expect(client.getInstructions()).toContain(`start in ${cwd}.`);
+    expect((await client.listTools()).tools[0].description.includes("simulated")).toBe(provider === "just-bash");
+
+    const revision = Number(/revision (\d+)/.exec(await ok("write", { path: "src/a.ts", content: "let a = 1;\n" }))[1]);
+    await ok("edit", { path: `${cwd}/src/a.ts`, oldText: "1", newText: "'$&'" });
+    expect(await ok("bash", { command: "cat src/a.ts; echo 'let b' > .b.js" })).toBe("let a = '$&';\n");
+    expect(await ok("grep", { pattern: "let \\w" })).toBe(`${cwd}/.b.js:1:let b\n${cwd}/src/a.ts:1:let a = '$&';\n`);
+    expect(await ok("glob", { pattern: `${cwd}/**/*.{ts,md}` })).toBe(`${cwd}/src/a.ts\n`);
+    expect(await fails("bash", { command: "rm -r src; echo gone >&2; exit 3" })).toBe("gone\n[Exit code 3]");
+    expect(await ok("history", { path: "src" })).toMatch(
+      /^\d+ .*\[exit 3\] rm -r src.*\n.*edit .*\n.*write \S+a.ts\n$/,
+    );
+    await ok("restore", { revision: String(revision), path: "src" });
+    expect(await ok("bash", { command: "cat src/a.ts .b.js" })).toBe("let a = 1;\nlet b\n");
+    expect(await (await reader(place)).readFile("/workspace/src/a.ts", "utf8")).toBe("let a = 1;\n");
+
+    const cut = await ok("bash", { command: "seq 30000" });
+    expect([Buffer.byteLength(cut) <= 51_200, cut.split("\n").length <= 2001]).toEqual([true, true]);
+    const [, whole] = /30000\n\[Output truncated.*Full output: (.*)\n$/.exec(cut);
+    expect(await ok("read", { path: whole, limit: 1 })).toBe("1\n[Lines 1 to 1 of 30000. Go on with offset 2.]");
+    expect(await fails("bash", { command: "sleep 60", timeout: 0.2 })).toMatch(/timed out.*\[Exit code 124\]$/s);
+  });
+
+  test("a signal stops the running command, keeps what it wrote, and releases the lease", async () => {
+    const place = folder();
+    const server = start(["mcp", "-w", place.directory, "--provider", provider]);
+    let output = "";
+    server.stdout.on("data", (chunk) => {
+      output += chunk;
+    });
+    server.stdin.write(message(1, "bash", { command: "echo kept > file; sleep 100" }));
+    server.stdin.write(message(2, "bash", { command: "until [ -s file ]; do sleep 0.05; done" }));
+    await expect.poll(() => output, { timeout: 90_000 }).toContain('"id":2');
+    server.kill("SIGTERM");
+    expect((await once(server, "close"))[0]).toBe(143);
+    expect(output).toContain("[Exit code 130]");
+    expect(await (await mount(place)).readFile("/workspace/file", "utf8")).toBe("kept\n");
+  });
+});
+
+test("the file tools keep bytes, cut what is long, and say what is wrong", async () => {
+  const place = folder();
+  const fs = await mount(place);
+  const lines = Array.from({ length: 3000 }, (_, n) => `línea ${n + 1}\n`).join("");
+  const files = {
+    "dos.txt": "\ufeffone\r\ntwo\r\n",
+    "latin.txt": Buffer.from("caf\xe9", "latin1"),
+    "a.bin": Buffer.of(1, 0, 2),
+    "-long.txt": lines,
+    "wide.txt": `${"😀".repeat(30_000)}\nend`,
+    "many.txt": "a b c d e f aaa",
+    ".git/config": "línea",
+    "sub/deep/x.txt": "",
+  };
+  await fs.batch(async (fs) => {
+    for (const name of [".git", "sub/deep"]) await fs.mkdir(`/workspace/${name}`, { recursive: true });
+    for (const [name, content] of Object.entries(files)) await fs.writeFile(`/workspace/${name}`, content);
+  });
+  await fs.close();
+  const { client, ok, fails } = await connect(["mcp", "-w", place.directory]);
+
+  await ok("edit", { path: "dos.txt", oldText: "one\ntwo", newText: "1\n2", replaceAll: null });
+  expect(await ok("read", { path: "dos.txt" })).toBe("\ufeff1\r\n2\r\n");
+  expect(await fails("edit", { path: "latin.txt", oldText: "c", newText: "C" })).toContain("not valid UTF-8");
+  expect(await fails("edit", { path: "many.txt", oldText: "aa", newText: "" })).toContain("more than once");
+  expect(await fails("edit", { path: "many.txt", oldText: "z", newText: "" })).toContain("is not in");
+  await Promise.all([..."bcdef"].map((c) => ok("edit", { path: "many.txt", oldText: c, newText: c.toUpperCase() })));
+  expect(await ok("edit", { path: "many.txt", oldText: "a", newText: "A", replaceAll: true })).toContain("4 places");
+  expect(await ok("read", { path: "many.txt" })).toBe("A B C D E F AAA");
+
+  const [, first, offset] = /^(.*)\[Lines 1 to \d+ of 3000. Go on with offset (\d+).\]$/s.exec(
+    await ok("read", { path: "-long.txt" }),
+  );
+  expect(first + (await ok("read", { path: "-long.txt", offset: Number(offset) }))).toBe(lines);
+  expect(await ok("read", { path: "wide.txt" })).toMatch(/^(?:😀){12000,12800}\n\[Line 1 is too long.*offset 2.\]$/);
+  expect(await ok("read", { path: "sub/deep/x.txt" })).toBe("");
+  expect(await fails("read", { path: "a.bin" })).toContain("binary");
+  expect(await fails("read", { path: "dos.txt", offset: 3 })).toContain("has 2 lines");
+  expect(await fails("read", { path: "absent" })).toContain("ENOENT");
+
+  expect(await ok("grep", { pattern: "LÍNEA", ignoreCase: true })).toMatch(/truncated: \d+ of 3000 lines/);
+  expect(await ok("grep", { pattern: "a 3000", path: "-long.txt" })).toBe("/workspace/-long.txt:3000:línea 3000\n");
+  expect(await ok("grep", { pattern: "-(", literal: true })).toBe("No matches.");
+  expect(await ok("grep", { pattern: "a", include: "*.md" })).toBe("No matches.");
+  expect(await fails("grep", { pattern: "(" })).toContain("rg: ");
+  expect(await fails("grep", { pattern: "a", path: "absent" })).toContain("ENOENT");
+  for (const args of [
+    { pattern: "x.*" },
+    { pattern: "./sub/*/*" },
+    { pattern: "deep/*", path: "sub/" },
+    { pattern: "../**/x.txt", path: ".git" },
+  ]) {
+    expect(await ok("glob", args)).toBe("/workspace/sub/deep/x.txt\n");
+  }
+  expect(await ok("glob", { pattern: "./x.txt" })).toBe("No files match.");
+
+  expect(await fails("write", { path: "dos.txt" })).toContain("content must be a string");
+  expect(await fails("restore", { revision: 0, paths: "sub" })).toContain("did you mean path?");
+  expect(await fails("restore", { revision: 9999 })).toContain("EINVAL");
+  await expect(client.callTool({ name: "nope" })).rejects.toThrow('there is no tool "nope"');
+  const [, undo] = /restore (\d+)\.$/.exec(await ok("restore", { revision: 0 }));
+  expect(await ok("glob", { pattern: "*" })).toBe("No files match.");
+  await ok("restore", { revision: Number(undo) });
+  expect(await ok("read", { path: "many.txt" })).toBe("A B C D E F AAA");
+
+  const cancel = new AbortController();
+  const cancelled = ok("bash", { command: "touch begun; sleep 100" }, cancel.signal);
+  await ok("bash", { command: "until [ -e begun ]; do sleep 0.05; done" });
+  cancel.abort();
+  await expect(cancelled).rejects.toThrow();
+  await expect.poll(() => ok("history", {}), { timeout: 60_000 }).toContain("[exit 130] touch begun");
+});
+
+test("--readonly follows a live writer, and changes nothing", async () => {
+  const place = folder();
+  const fs = await mount(place);
+  const { names, ok, fails } = await connect(["mcp", "--readonly", "-w", place.directory]);
+  expect(await names()).toBe("bash read grep glob history");
+  await fs.writeFile("/news", "fresh");
+  const { revision } = fs;
+  expect(await ok("read", { path: "/news" })).toBe("fresh");
+  expect(await fails("write", { path: "/news", content: "" })).toContain("EROFS");
+  await fails("bash", { command: "rm /news" });
+  const [, whole] = /Full output: (.*)/.exec(await ok("bash", { command: "seq 5000" }));
+  expect(await ok("grep", { pattern: "^7$", path: whole })).toBe(`${whole}:7:7\n`);
+  expect((await reader(place)).revision).toBe(revision);
+});
+
+test("the configuration in the manual starts a server on a bucket, whose failure is an error and no empty answer", async () => {
+  const [, configuration] = /```json\n(\{\s*"mcpServers".*?)```/s.exec(
+    readFileSync(join(checkout, "docs/cli.md"), "utf8"),
+  );
+  const { args } = JSON.parse(configuration).mcpServers.workspace;
+  const { direct, proxy } = await bucketBehindProxy();
+  const fs = await mount({ ...direct, prefix: "agents/alice" });
+  await fs.mkdir("/workspace");
+  await fs.writeFile("/workspace/notes", "needle\n");
+  await fs.close();
+  const own = args.slice(args.indexOf("mcp")).map((word) => word.replace("my-bucket", direct.bucket));
+  const { accessKeyId, secretAccessKey } = direct.credentials;
+  const { ok, fails } = await connect([...own, "--endpoint", proxy.endpoint, "--store-timeout", "2s"], {
+    AWS_ACCESS_KEY_ID: accessKeyId,
+    AWS_SECRET_ACCESS_KEY: secretAccessKey,
+  });
+  expect(await ok("glob", { pattern: "*" })).toBe("/workspace/notes\n");
+  await proxy.close();
+  const calls = { grep: { pattern: "needle" }, write: { path: "new", content: "" }, bash: { command: "touch new" } };
+  for (const answer of await Promise.all(Object.entries(calls).map((call) => fails(...call)))) {
+    expect(answer).toContain("EIO");
+  }
+});
+
+test("at the end of stdin it answers what it was asked and leaves; a bad line goes to stderr", async () => {
+  const place = folder();
+  const input = `not json\n${message(1, "bash", { command: "sleep 0.3; echo late | tee file" })}`;
+  const { code, stdout, stderr } = await s3cfs(["mcp", "-w", place.directory], { input });
+  expect([code, JSON.parse(stdout).result.content[0].text]).toEqual([0, "late\n"]);
+  expect(stderr).toContain("not understood");
+  expect(await (await mount(place)).readFile("/workspace/file", "utf8")).toBe("late\n");
+});
+
+test.runIf(import.meta.env.MODE === "full")("a message past the limit ends it with a reason", async () => {
+  const server = start(["mcp", "-w", tempDir()]);
+  server.stdin.write(message(1, "write", { path: "big", content: "x".repeat(17 << 20) }));
+  const [stderr, [code]] = await Promise.all([text(server.stderr), once(server, "close")]);
+  expect([code, stderr]).toEqual([1, expect.stringContaining("EFBIG")]);
+});
