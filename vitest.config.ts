@@ -4,19 +4,21 @@ import { defineConfig } from "vitest/config";
 const FULL_ONLY = ["test/package/install.test.ts", "test/flue/many-tenants.test.ts", "test/**/*.full.test.ts"];
 /** The slowest files, which a quick run leaves to Node so that CI stays short. */
 const SLOW = [
-  "test/cli/{bucket,habits,upkeep}.test.ts",
-  "test/faults/network.test.ts",
-  "test/flue/{quickstart,tenants}.test.ts",
-  "test/docs/{frameworks,programs}.test.ts",
+  "test/adapters/mcp.test.ts",
+  "test/checkout/rules.test.ts",
   "test/{checkout,sandbox,walls}/other-user.test.ts",
+  "test/cli/{bucket,git-habits,habits,processes,shell,upkeep}.test.ts",
+  "test/docs/{frameworks,programs,three-forks}.test.ts",
+  "test/faults/network.test.ts",
+  "test/fleet/{copy,prune}.test.ts",
+  "test/flue/{coding-agent,quickstart,tenants}.test.ts",
   "test/package/contents.test.ts",
   "test/released/cli.test.ts",
-  "test/search/prefilter.test.ts",
-  "test/shell/{gnu,limits}.test.ts",
+  "test/shell/{attach,gnu,limits}.test.ts",
+  "test/simulation/seeds.test.ts",
   "test/store/providers.test.ts",
   "test/transfer/bucket.test.ts",
-  "test/workspace/requests.test.ts",
-  "test/simulation/seeds.test.ts",
+  "test/workspace/{forks,requests}.test.ts",
 ];
 
 export default defineConfig(({ mode }) => ({
