@@ -2,6 +2,8 @@ import { buffer } from "node:stream/consumers";
 import { beforeAll, expect, test } from "vitest";
 import { S3CachedFsManager } from "../../src/index.ts";
 import { DEFAULT_TUNING, KiB, MiB } from "../../src/limits.ts";
+import { systemRuntime } from "../../src/runtime.ts";
+import { simulated } from "../../src/workspace/manager-resources.ts";
 import { noise } from "../faults/workload.ts";
 import { meteredStore } from "../support/metered.ts";
 import { tempDir } from "../support/temp.ts";
@@ -13,18 +15,25 @@ const large = noise(1, 96 * MiB);
 const SMALL_FILES = 768;
 const SMALL_BYTES = 64 * KiB;
 
-beforeAll(async () => {
+/** In a mount of its own, whose close packs what the log holds. Otherwise that pack lands among later ones, by chance. */
+async function write(fill) {
   const manager = new S3CachedFsManager({ cacheRoot: tempDir(), cacheBytes: 0 });
-  const fs = await manager.mount({ store });
-  await fs.writeFile("/large", large);
-  await fs.batch(async (batch) => {
-    for (let file = 0; file < SMALL_FILES; file++) await batch.writeFile(`/${file}`, noise(file, SMALL_BYTES));
-  });
+  await (await manager.mount({ store })).batch(fill);
   await manager.close();
+}
+
+beforeAll(async () => {
+  await write((fs) => fs.writeFile("/large", large));
+  await write(async (fs) => {
+    for (let file = 0; file < SMALL_FILES; file++) await fs.writeFile(`/${file}`, noise(file, SMALL_BYTES));
+  });
 });
 
+/** Its clock stands still, so that a pause on a busy machine does not count as the end of a scan. */
 async function cold(config = {}) {
-  const fs = await machine(config).mount({ store, mode: "readonly" });
+  const now = Date.now();
+  const runtime = { ...systemRuntime, now: () => now };
+  const fs = await machine({ ...config, [simulated]: { runtime } }).mount({ store, mode: "readonly" });
   meter.reset();
   return fs;
 }
