@@ -1,24 +1,33 @@
 import { defineConfig } from "vitest/config";
 
-/** Minutes each: downloads, other builds and long runs. */
-const FULL_ONLY = ["test/package/install.test.ts", "test/flue/many-tenants.test.ts", "test/**/*.full.test.ts"];
-/** The slowest files, which a quick run leaves to Node so that CI stays short. */
+const FULL_ONLY = [
+  // Minutes each: downloads, other builds and long runs.
+  "test/**/*.full.test.ts",
+  "test/flue/many-tenants.test.ts",
+  "test/package/install.test.ts",
+  // Up to half a minute or so each, for which CI's 20 minutes have no room on a slow machine.
+  "test/cli/{bucket,upkeep}.test.ts",
+  "test/docs/{frameworks,programs}.test.ts",
+  "test/flue/{earlier-versions,server,types}.test.ts",
+  "test/{sandbox,walls}/other-user.test.ts",
+  "test/shell/limits.test.ts",
+  "test/transfer/bucket.test.ts",
+];
+/** The slowest of the rest, which a quick run leaves to Node so that CI stays short. */
 const SLOW = [
   "test/adapters/mcp.test.ts",
-  "test/checkout/rules.test.ts",
-  "test/{checkout,sandbox,walls}/other-user.test.ts",
-  "test/cli/{bucket,git-habits,habits,processes,shell,upkeep}.test.ts",
-  "test/docs/{frameworks,programs,three-forks}.test.ts",
-  "test/faults/network.test.ts",
+  "test/checkout/{other-user,rules}.test.ts",
+  "test/cli/{git-habits,habits,processes,shell}.test.ts",
+  "test/docs/three-forks.test.ts",
+  "test/faults/{bad-input,network}.test.ts",
   "test/fleet/{copy,prune}.test.ts",
   "test/flue/{coding-agent,quickstart,tenants}.test.ts",
   "test/package/contents.test.ts",
   "test/released/cli.test.ts",
-  "test/shell/{attach,gnu,limits}.test.ts",
+  "test/shell/{attach,failures,gnu,refusals}.test.ts",
   "test/simulation/seeds.test.ts",
   "test/store/providers.test.ts",
-  "test/transfer/bucket.test.ts",
-  "test/workspace/{forks,requests}.test.ts",
+  "test/workspace/{costs,forks,history,merge,requests}.test.ts",
 ];
 
 export default defineConfig(({ mode }) => ({
