@@ -1,9 +1,9 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { Bash, type IFileSystem, InMemoryFs, ReadWriteFs } from "just-bash";
-import { executionLimits } from "../src/exec/just-bash/execution-limits.ts";
-import { AcceleratedJustBashShell } from "../src/exec/just-bash/index.ts";
 import type { S3CachedFs } from "../src/index.ts";
+import { AcceleratedJustBashShell } from "../src/shell/just-bash.ts";
+import { executionLimits } from "../src/simulated/execution-limits.ts";
 import { tempDir } from "../test/support/temp.ts";
 import { ObjectPerFile } from "./object-per-file.ts";
 import { settings } from "./settings.ts";

@@ -1,10 +1,10 @@
 import { AgentFiles, utf8 } from "../src/adapters/agent-files.ts";
 import { SHOWN } from "../src/adapters/shown.ts";
-import { checkExec, EXEC_OPTIONS, type ExecOptions, type ExecResult } from "../src/exec/options.ts";
-import { resolvePath } from "../src/exec/resolve-path.ts";
-import { WorkspaceShell, type WorkspaceShellOptions } from "../src/exec/shell.ts";
-import type { Tags } from "../src/log/format/record.ts";
 import { amount, pick } from "../src/options.ts";
+import { checkExec, EXEC_OPTIONS, type ExecOptions, type ExecResult } from "../src/shell/options.ts";
+import { WorkspaceShell, type WorkspaceShellOptions } from "../src/shell/shell.ts";
+import { resolvePath } from "../src/vfs/resolve-path.ts";
+import type { Tags } from "../src/workspace/index.ts";
 import { answerSearch } from "./search.ts";
 import { parseSearchCommand, type SearchCommand } from "./search-command.ts";
 import { toolCall } from "./tool-call.ts";

@@ -1,13 +1,13 @@
 import { randomUUID } from "node:crypto";
 import type { SandboxFactory, SandboxToolFactory } from "@flue/runtime";
 import { FsError } from "../src/errors.ts";
-import { unlessPathError } from "../src/exec/just-bash/fs/layer.ts";
-import { baseCwd } from "../src/exec/options.ts";
-import { loadProvider } from "../src/exec/providers.ts";
-import { WorkspaceShell } from "../src/exec/shell.ts";
 import { pick } from "../src/options.ts";
-import { commandAccess } from "../src/workspace/commands.ts";
-import type { S3CachedFs } from "../src/workspace/s3-cached-fs.ts";
+import { baseCwd } from "../src/shell/options.ts";
+import { loadProvider } from "../src/shell/providers.ts";
+import { WorkspaceShell } from "../src/shell/shell.ts";
+// biome-ignore lint/style/noRestrictedImports: until it stands on src/vfs
+import { unlessPathError } from "../src/simulated/fs/layer.ts";
+import { type S3CachedFs, workspaceOf } from "../src/workspace/index.ts";
 import { AcceleratedFlueSandboxApi } from "./driver.ts";
 import { exportsTools, loadedFlue, loadFlue } from "./flue-runtime.ts";
 import { type AcceleratedFsSandboxOptions, checkOptions, FOR_SHELL, mountConfig } from "./options.ts";
@@ -51,7 +51,7 @@ export function acceleratedFsSandbox(given: AcceleratedFsSandboxOptions): Accele
       ? await managerFor(managerConfig).mountFor(drain, config, admit)
       : (supplied as S3CachedFs);
     // Another server may have had the last turn. A handle that has just been mounted sees to that itself.
-    if (supplied) await commandAccess(filesystem).catchUp();
+    if (supplied) await workspaceOf(filesystem).catchUp();
     await prepare(filesystem, cwd, config?.lease === "lazy");
     return filesystem;
   }
@@ -110,7 +110,7 @@ const tools: SandboxToolFactory = (sandbox) => {
 
 /** Flue never creates its cwd. A lazy mount shows it as an empty folder until it is used. */
 async function prepare(filesystem: S3CachedFs, cwd: string, lazy: boolean): Promise<void> {
-  if ((await filesystem.exists(cwd)) || lazy || commandAccess(filesystem).policy().readonly) return;
+  if ((await filesystem.exists(cwd)) || lazy || workspaceOf(filesystem).policy.readonly) return;
   // An agent that has put something else in its place must still be able to take the next message.
   await unlessPathError(filesystem.mkdir(cwd, { recursive: true }));
 }

@@ -1,18 +1,18 @@
 import { FsError } from "../src/errors.ts";
-import { attachmentsOf } from "../src/exec/attach/attachments.ts";
+import { amount, anything, aString, check, flag, optionsOf, type Schema } from "../src/options.ts";
+import type { ShellOptions } from "../src/provider/shell-options.ts";
+import { type Provider, providerOption, SHELL_OPTIONS } from "../src/shell/options.ts";
+import { chooseProvider } from "../src/shell/providers.ts";
+import { attachmentsOf } from "../src/vfs/attachments.ts";
 import {
   checkFilesystem,
-  type Provider,
-  providerOption,
-  SHELL_OPTIONS,
-  type ShellOptions,
-} from "../src/exec/options.ts";
-import { chooseProvider } from "../src/exec/providers.ts";
-import { amount, anything, aString, check, flag, optionsOf, type Schema } from "../src/options.ts";
-import { checkManagerConfig } from "../src/workspace/manager-resources.ts";
-import { checkMountConfig, DEFAULT_SETTINGS } from "../src/workspace/mount-config.ts";
-import type { S3CachedFs } from "../src/workspace/s3-cached-fs.ts";
-import type { ManagerConfig, MountConfig } from "../src/workspace/types.ts";
+  checkManagerConfig,
+  checkMountConfig,
+  DEFAULT_SETTINGS,
+  type ManagerConfig,
+  type MountConfig,
+  type S3CachedFs,
+} from "../src/workspace/index.ts";
 import { agentKey } from "./agent-key.ts";
 
 const DEFAULT_IDLE_MS = 5 * 60_000;

@@ -1,9 +1,7 @@
 import { resolve } from "node:path";
 import { FsError } from "../src/errors.ts";
-import { allClosed, InFlightCalls } from "../src/workspace/in-flight-calls.ts";
-import { S3CachedFsManager } from "../src/workspace/manager.ts";
-import type { S3CachedFs } from "../src/workspace/s3-cached-fs.ts";
-import type { ManagerConfig } from "../src/workspace/types.ts";
+import { allClosed, InFlightCalls } from "../src/in-flight-calls.ts";
+import { type ManagerConfig, type S3CachedFs, S3CachedFsManager } from "../src/workspace/index.ts";
 
 /** The calls that a close waits for, and the sandboxes and handles that it ends. It can be used again afterwards. */
 export class Drain {

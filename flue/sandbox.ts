@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import type { Sandbox, SandboxDriver } from "@flue/runtime";
-import { workspacePath } from "../src/exec/native/host-paths.ts";
+import { workspacePath } from "../src/vfs/host-paths.ts";
 import type { AcceleratedFlueSandboxApi } from "./driver.ts";
 import { exportsTools, type FlueRuntime } from "./flue-runtime.ts";
 import { PROBE, parseSearchCommand } from "./search-command.ts";

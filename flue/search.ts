@@ -1,11 +1,12 @@
 import { posix } from "node:path";
 import type { AgentFiles } from "../src/adapters/agent-files.ts";
 import { listFolder, type Searcher, searchProgram, searchWorkspace } from "../src/adapters/agent-search.ts";
-import { unlessPathError } from "../src/exec/just-bash/fs/layer.ts";
-import type { ExecOptions, ExecResult } from "../src/exec/options.ts";
 import { Pacer } from "../src/pacer.ts";
 import { globMatcher } from "../src/search/glob.ts";
 import type { SearchFs } from "../src/search/index.ts";
+import type { ExecOptions, ExecResult } from "../src/shell/options.ts";
+// biome-ignore lint/style/noRestrictedImports: until it stands on src/vfs
+import { unlessPathError } from "../src/simulated/fs/layer.ts";
 import type { SearchCommand } from "./search-command.ts";
 
 /** Answers the command of Flue's grep or glob tool from the workspace itself, with no shell. A failure rejects. */

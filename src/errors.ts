@@ -80,3 +80,8 @@ export function inContext(context: string, error: FsError, path: string | undefi
 export function hasCode(error: unknown, ...codes: FsErrorCode[]): error is FsError {
   return error instanceof FsError && codes.includes(error.code);
 }
+
+export function asFailure(error: unknown): FsError {
+  if (error instanceof FsError) return error;
+  return new FsError("EIO", error instanceof Error ? error.message : String(error), { cause: error });
+}

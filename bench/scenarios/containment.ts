@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
-import type { WorkspaceShell } from "../../src/exec/index.ts";
 import type { S3CachedFsManager } from "../../src/index.ts";
+import type { WorkspaceShell } from "../../src/shell/index.ts";
 import { packed } from "../../test/support/packed.ts";
 import { tempDir } from "../../test/support/temp.ts";
 import { wanted } from "../measure.ts";

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import { acceleratedFsSandbox } from "../../flue/index.ts";
-import type { Provider } from "../../src/exec/index.ts";
+import type { Provider } from "../../src/shell/index.ts";
 import { provideBubblewrap } from "../../test/support/bubblewrap.ts";
 import { canRunPodman, installPodman } from "../../test/support/podman.ts";
 import { tempDir } from "../../test/support/temp.ts";

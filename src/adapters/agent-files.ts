@@ -1,17 +1,19 @@
 import { isUtf8 } from "node:buffer";
 import { FsError, hasCode, pathError } from "../errors.ts";
-import { unlessPathError } from "../exec/just-bash/fs/layer.ts";
-import type { ShellFs } from "../exec/just-bash/fs/shell-fs.ts";
-import { shellSearchFs } from "../exec/just-bash/host-search.ts";
-import { workspacePath } from "../exec/native/host-paths.ts";
-import type { FileStatus, Files } from "../exec/provider.ts";
-import { resolvePath } from "../exec/resolve-path.ts";
-import type { WorkspaceShell } from "../exec/shell.ts";
 import { LIMITS } from "../limits.ts";
-import type { Tags } from "../log/format/record.ts";
-import { checkText } from "../namespace/paths.ts";
+import { checkText } from "../paths.ts";
+import type { FileStatus, Files } from "../provider/contract.ts";
 import type { SearchFs } from "../search/index.ts";
-import type { S3CachedFs } from "../workspace/s3-cached-fs.ts";
+import type { WorkspaceShell } from "../shell/shell.ts";
+// biome-ignore lint/style/noRestrictedImports: until it stands on src/vfs
+import { unlessPathError } from "../simulated/fs/layer.ts";
+// biome-ignore lint/style/noRestrictedImports: until it stands on src/vfs
+import type { ShellFs } from "../simulated/fs/shell-fs.ts";
+// biome-ignore lint/style/noRestrictedImports: until it stands on src/vfs
+import { shellSearchFs } from "../simulated/host-search.ts";
+import { workspacePath } from "../vfs/host-paths.ts";
+import { resolvePath } from "../vfs/resolve-path.ts";
+import type { S3CachedFs, Tags } from "../workspace/index.ts";
 
 /** Keeps a byte order mark, so that an edit writes it back. */
 export const utf8: InstanceType<typeof TextDecoder> = new TextDecoder("utf-8", { ignoreBOM: true });

@@ -1,11 +1,11 @@
 import { FsError } from "../errors.ts";
-import { Cancellation } from "../exec/cancellation.ts";
-import { unlessPathError } from "../exec/just-bash/fs/layer.ts";
-import type { ExecOptions, ExecResult } from "../exec/options.ts";
-import { OUTPUT_BYTES } from "../exec/output.ts";
+import { Cancellation } from "../provider/cancellation.ts";
 import { runSearch, type SearchFs, type SearchRequest } from "../search/index.ts";
-import { commandAccess } from "../workspace/commands.ts";
-import type { SearchEntry } from "../workspace/search.ts";
+import type { ExecOptions, ExecResult } from "../shell/options.ts";
+import { OUTPUT_BYTES } from "../shell/output.ts";
+// biome-ignore lint/style/noRestrictedImports: until it stands on src/vfs
+import { unlessPathError } from "../simulated/fs/layer.ts";
+import { type SearchEntry, workspaceOf } from "../workspace/index.ts";
 import type { AgentFiles } from "./agent-files.ts";
 
 /** Answers as a command would. */
@@ -21,7 +21,7 @@ export async function searchWorkspace(
   const cancellation = new Cancellation(options);
   const { signal } = cancellation;
   const search = async (): Promise<ExecResult> => {
-    await commandAccess(files.filesystem).catchUp();
+    await workspaceOf(files.filesystem).catchUp();
     const fs = await files.searchFs();
     if (!(await unlessPathError(fs.stat(cwd)))?.isDirectory) {
       throw new FsError("ENOENT", `cannot search in '${cwd}': there is no such folder`, { path: cwd });

@@ -1,8 +1,7 @@
 import { FsError } from "../errors.ts";
-import { WORKSPACE_SHELL_OPTIONS, type WorkspaceShellOptions } from "../exec/shell.ts";
-import type { Tags } from "../log/format/record.ts";
 import { amount, type Schema } from "../options.ts";
-import { someTags } from "../workspace/arguments.ts";
+import { WORKSPACE_SHELL_OPTIONS, type WorkspaceShellOptions } from "../shell/shell.ts";
+import { someTags, type Tags } from "../workspace/index.ts";
 
 export interface SandboxOptions extends WorkspaceShellOptions {
   /** For each of its commits, so that `revert` can take back a turn. */

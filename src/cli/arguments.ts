@@ -1,8 +1,7 @@
 import { homedir } from "node:os";
 import { posix, resolve } from "node:path";
 import { InvalidArgumentError } from "commander";
-import { DEFAULT_PATH } from "../transfer/options.ts";
-import type { Revision } from "../workspace/types.ts";
+import { DEFAULT_PATH, type Revision } from "../workspace/index.ts";
 
 /** A workspace, or the plain side of a transfer. */
 export type Location = { directory: string; prefix?: string } | { bucket: string; prefix: string };

@@ -1,8 +1,7 @@
 import type { Command } from "commander";
 import type { S3CachedFs } from "../index.ts";
-import { isWithin } from "../namespace/paths.ts";
-import { DEFAULT_PATH } from "../transfer/options.ts";
-import type { Change, Revision } from "../workspace/types.ts";
+import { isWithin } from "../paths.ts";
+import { type Change, DEFAULT_PATH, type Revision } from "../workspace/index.ts";
 import { parseWorkspacePath } from "./arguments.ts";
 import { count, paint, print, tell, visible, write } from "./output.ts";
 import { isGitMetadata, type PatchOptions, patchOf } from "./patch/patch.ts";

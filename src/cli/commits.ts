@@ -1,6 +1,5 @@
 import { InvalidArgumentError } from "commander";
-import type { Tags } from "../log/format/record.ts";
-import type { Commit } from "../workspace/types.ts";
+import type { Commit, Tags } from "../workspace/index.ts";
 import { paint, timestamp, visible } from "./output.ts";
 
 export function describeCommit({ revision, time, label, exitCode, tags = {} }: Commit): string {

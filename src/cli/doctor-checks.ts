@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
-import type { ObjectStore, PutOptions } from "../store/object-store.ts";
-import type { MountConfig } from "../workspace/types.ts";
+import type { ObjectStore, PutOptions } from "../storage/store/object-store.ts";
+import type { MountConfig } from "../workspace/index.ts";
 
 /** A store that answers, but not as a workspace needs. */
 export class Misbehaviour extends Error {}
@@ -106,7 +106,7 @@ async function holds(store: ObjectStore, key: string, body: Buffer): Promise<boo
 async function servesRanges(config: MountConfig, key: string): Promise<boolean> {
   if (config.bucket === undefined) return true;
   const { GetObjectCommand } = await import("@aws-sdk/client-s3");
-  const { withBucket } = await import("../transfer/bucket.ts");
+  const { withBucket } = await import("../storage/store/plain-bucket.ts");
   return withBucket(config, { bucket: config.bucket, prefix: "" }, ({ bucket, client, request }) =>
     request({ action: "s3:GetObject", key }, async ({ signal }) => {
       const command = new GetObjectCommand({ Bucket: bucket, Key: key, Range: "bytes=0-0" });

@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import type { S3CachedFs } from "../index.ts";
-import type { MergeOptions, MergeResult } from "../workspace/types.ts";
+import type { MergeOptions, MergeResult } from "../workspace/index.ts";
 import { describeChange } from "./changes.ts";
 import { count, paint, tell, visible } from "./output.ts";
 import type { Session } from "./session.ts";

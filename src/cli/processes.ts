@@ -1,7 +1,7 @@
 import { FsError, hasCode } from "../errors.ts";
-import type { ProcessResult, ProcessStatus, WorkspaceProcess } from "../exec/processes/types.ts";
-import { WorkspaceShell } from "../exec/shell.ts";
 import type { S3CachedFs } from "../index.ts";
+import type { ProcessResult, ProcessStatus, WorkspaceProcess } from "../provider/processes.ts";
+import { WorkspaceShell } from "../shell/shell.ts";
 import { UsageError } from "./failures.ts";
 import type { Session } from "./session.ts";
 

@@ -1,6 +1,6 @@
 import { SingleBar } from "cli-progress";
 import type { S3CachedFs } from "../index.ts";
-import type { TransferProgress } from "../transfer/index.ts";
+import type { TransferProgress } from "../workspace/index.ts";
 import { count, size } from "./output.ts";
 
 const LONG_MS = 200;

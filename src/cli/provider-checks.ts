@@ -1,9 +1,8 @@
 import { FsError } from "../errors.ts";
-import { probeProvider } from "../exec/native/sandbox/probe.ts";
-import { sandboxProvider, sandboxProviderTypes } from "../exec/native/sandbox/registry.ts";
-import { loadProvider } from "../exec/providers.ts";
+import { providerTypes } from "../shell/providers.ts";
+import { tryProvider } from "../shell/try-provider.ts";
 import { paint, visible } from "./output.ts";
-import { checkedProvider, JUST_BASH, namedProvider, type ProviderFlags } from "./shell/provider.ts";
+import { checkedProvider, namedProvider, type ProviderFlags } from "./shell/provider.ts";
 
 /** Only the provider that was asked for can have `failed`. Any other is `unavailable`. */
 export type ProviderFinding = { name: string } & (
@@ -16,12 +15,11 @@ export function providerChecks(flags: ProviderFlags): (() => Promise<ProviderFin
   const hasOptions = Object.keys(flags).some((flag) => flag !== "provider");
   const asked = namedProvider(flags) ?? (flags.image ? "container" : hasOptions ? "bubblewrap" : undefined);
   const config = asked === undefined ? undefined : checkedProvider(asked, flags);
-  return [JUST_BASH, ...sandboxProviderTypes()].map((name) => async () => {
+  return providerTypes().map((name) => async () => {
     const start = performance.now();
     try {
-      if (name === JUST_BASH) await loadProvider({ provider: name });
-      else await probeProvider(config?.type === name ? config : name);
-      const note = name === JUST_BASH || sandboxProvider(name).confines ? undefined : "it confines nothing";
+      const { confines } = await tryProvider(config?.type === name ? config : name);
+      const note = confines ? undefined : "it confines nothing";
       return { name, status: "ok", ms: Math.round(performance.now() - start), note };
     } catch (error) {
       const { reason, cure } = error instanceof FsError ? error : { reason: (error as Error).message, cure: undefined };

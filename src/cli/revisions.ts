@@ -1,6 +1,5 @@
 import type { S3CachedFs } from "../index.ts";
-import { ancestor } from "../workspace/history/ancestors.ts";
-import type { Revision } from "../workspace/types.ts";
+import { type Revision, workspaceOf } from "../workspace/index.ts";
 import { parseWorkspacePath } from "./arguments.ts";
 import { UsageError } from "./failures.ts";
 
@@ -43,11 +42,11 @@ export class Revisions {
     if (given.trim() === "") throw new UsageError(`give ${REVISION_HELP}`);
     if (this.#ends(given)) throw new UsageError(`give one revision here, not the range '${given}'`);
     const { start, steps } = this.#parse(given);
-    return steps === 0 ? start : ancestor(this.#fs, start, steps);
+    return steps === 0 ? start : workspaceOf(this.#fs).ancestor(start, steps);
   }
 
   async number(given: Revision): Promise<number> {
-    return ancestor(this.#fs, await this.resolve(given), 0);
+    return workspaceOf(this.#fs).ancestor(await this.resolve(given), 0);
   }
 
   /** The ends of `A..B`, either of which defaults to HEAD. History is one line, so `A...B` starts at the older. */

@@ -3,9 +3,7 @@ import { constants } from "node:os";
 import { hasCode } from "../errors.ts";
 import { type S3CachedFs, S3CachedFsManager } from "../index.ts";
 import { MiB } from "../limits.ts";
-import type { StoreConfig } from "../store/store-config.ts";
-import { isNew } from "../workspace/status.ts";
-import type { MountConfig } from "../workspace/types.ts";
+import { type MountConfig, type StoreConfig, workspaceOf } from "../workspace/index.ts";
 import { describeLocation, type Location } from "./arguments.ts";
 import { Interrupted } from "./failures.ts";
 import { print, printJson, tell } from "./output.ts";
@@ -80,7 +78,7 @@ export class Session {
   /** Creates the workspace on first use, and says so, since that is how a mistyped prefix shows. */
   async open(says = true, more?: MountConfig): Promise<S3CachedFs> {
     const fs = await this.manager.mount({ ...this.config(), ...more });
-    if (says && (await isNew(fs))) tell(`Created a workspace at ${this.name}.`);
+    if (says && (await workspaceOf(fs).isNew())) tell(`Created a workspace at ${this.name}.`);
     return fs;
   }
 

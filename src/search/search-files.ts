@@ -1,4 +1,4 @@
-import type { Contents } from "../workspace/reading.ts";
+import type { Contents } from "../workspace/index.ts";
 import type { Prefilter } from "./regex/prefilter.ts";
 import { asBuffer, reasonOf, type Search, type Work } from "./search.ts";
 import type { FoundFile } from "./walk.ts";

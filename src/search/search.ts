@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import { setImmediate } from "node:timers/promises";
-import type { SearchAccess } from "../workspace/search.ts";
+import type { SearchAccess } from "../workspace/index.ts";
 
 /** What a search needs of a filesystem. Paths are absolute, and an error's message starts with its code. */
 export interface SearchFs {

@@ -1,5 +1,4 @@
-import type { Contents } from "../workspace/reading.ts";
-import type { SearchEntry } from "../workspace/search.ts";
+import type { Contents, SearchEntry } from "../workspace/index.ts";
 import { reasonOf, type Search } from "./search.ts";
 
 export interface FoundFile {

@@ -1,9 +1,9 @@
 import * as v from "valibot";
 import { LIMITS } from "../limits.ts";
-import type { Tags } from "../log/format/record.ts";
-import { exceeds } from "../namespace/paths.ts";
-import type { Inode } from "../namespace/tree.ts";
 import { amount, anything, check, flag, optionsOf, rule, type Schema, wholeNumber } from "../options.ts";
+import { exceeds } from "../paths.ts";
+import type { Tags } from "../storage/log/format/record.ts";
+import type { Inode } from "../storage/namespace/tree.ts";
 import type { Revision, Stat } from "./types.ts";
 
 export const aRevision: Schema<Revision> = rule("a revision's number or a snapshot's name", (revision) =>

@@ -1,14 +1,28 @@
 import { FsError, pathError } from "../errors.ts";
 import { LIMITS } from "../limits.ts";
-import { check as checkStore } from "../log/check/index.ts";
-import type { Tags } from "../log/format/record.ts";
-import type { Tenure } from "../log/log.ts";
-import type { Collected } from "../log/maintenance/sweep.ts";
-import type { Plan } from "../log/writer/apply-plan.ts";
-import * as edits from "../namespace/edits.ts";
-import { find, tryFind } from "../namespace/resolve.ts";
-import type { Tree } from "../namespace/tree.ts";
 import { aFunction, check, rule } from "../options.ts";
+import { check as checkStore } from "../storage/log/check/index.ts";
+import type { Tags } from "../storage/log/format/record.ts";
+import type { Tenure } from "../storage/log/log.ts";
+import type { Collected } from "../storage/log/maintenance/sweep.ts";
+import type { Plan } from "../storage/log/writer/apply-plan.ts";
+import * as edits from "../storage/namespace/edits.ts";
+import { find, tryFind } from "../storage/namespace/resolve.ts";
+import type { Tree } from "../storage/namespace/tree.ts";
+import { checkCommits, checkMergeOptions, checkOptions, toBytes, toStat, wantsText } from "./arguments.ts";
+import { type HistoryOptions, history } from "./history/commits.ts";
+import { diff } from "./history/diff.ts";
+import { mergeFork } from "./history/merge-fork.ts";
+import { restore } from "./history/restore.ts";
+import { revert } from "./history/revert.ts";
+import { checkSnapshotName, toSnapshot } from "./history/snapshots.ts";
+import { listFolder } from "./io/listing.ts";
+import { type ByteRange, readStream } from "./io/read-stream.ts";
+import { readFile } from "./io/reading.ts";
+import { writeWholeFile } from "./io/rewrite.ts";
+import { stage } from "./io/staging.ts";
+import { backendKey, call, type HandleBackend } from "./mount/backend.ts";
+import { openBatch } from "./mount/batch.ts";
 import {
   type ExportOptions,
   exportTo,
@@ -16,22 +30,8 @@ import {
   importFrom,
   type Place,
   type TransferResult,
-} from "../transfer/index.ts";
-import { checkCommits, checkMergeOptions, checkOptions, toBytes, toStat, wantsText } from "./arguments.ts";
-import { backendKey, call, type HandleBackend } from "./backend.ts";
-import { openBatch } from "./batch.ts";
-import { type HistoryOptions, history } from "./history/commits.ts";
-import { diff } from "./history/diff.ts";
-import { mergeFork } from "./history/merge-fork.ts";
-import { restore } from "./history/restore.ts";
-import { revert } from "./history/revert.ts";
-import { checkSnapshotName, toSnapshot } from "./history/snapshots.ts";
-import { listFolder } from "./listing.ts";
-import { type ByteRange, readStream } from "./read-stream.ts";
-import { readFile } from "./reading.ts";
-import { writeWholeFile } from "./rewrite.ts";
-import { stage } from "./staging.ts";
-import { transferAccess } from "./transfers.ts";
+} from "./transfer/index.ts";
+import { transferAccess } from "./transfer/open-access.ts";
 import type { Change, Commit, MergeOptions, MergeResult, Revision, Snapshot, Stat, Stats } from "./types.ts";
 
 const utf8 = new TextDecoder("utf-8", { ignoreBOM: true });
@@ -277,11 +277,11 @@ export class S3CachedFs implements AsyncDisposable {
   }
 
   importFrom(source: Place, options?: ImportOptions): Promise<TransferResult> {
-    return call(this.#backend, (context) => importFrom(transferAccess(this, context), source, options));
+    return call(this.#backend, (context) => importFrom(transferAccess(this.#backend, context), source, options));
   }
 
   exportTo(target: Place, options?: ExportOptions): Promise<TransferResult> {
-    return call(this.#backend, (context) => exportTo(transferAccess(this, context), target, options));
+    return call(this.#backend, (context) => exportTo(transferAccess(this.#backend, context), target, options));
   }
 
   /** Waits for this handle's running calls. The last handle takes a final checkpoint and releases the lease. */

@@ -1,5 +1,5 @@
-import type { Tags } from "../log/format/record.ts";
-import type { StoreConfig } from "../store/store-config.ts";
+import type { Tags } from "../storage/log/format/record.ts";
+import type { StoreConfig } from "../storage/store/store-config.ts";
 
 export interface ManagerConfig {
   /** Default: `s3cfs` in the user's cache folder. Created with mode 0700. */

@@ -12,7 +12,7 @@ import {
 } from "node:fs";
 import { dirname, join } from "node:path";
 import { beforeEach, expect, onTestFinished, test, vi } from "vitest";
-import { DiskCache } from "../../src/blocks/disk-cache.ts";
+import { DiskCache } from "../../src/storage/blocks/disk-cache.ts";
 import { bytesUnder, filesUnder } from "../support/files.ts";
 import { tempDir } from "../support/temp.ts";
 

@@ -3,7 +3,7 @@ import { beforeAll, expect, test } from "vitest";
 import { S3CachedFsManager } from "../../src/index.ts";
 import { DEFAULT_TUNING, KiB, MiB } from "../../src/limits.ts";
 import { systemRuntime } from "../../src/runtime.ts";
-import { simulated } from "../../src/workspace/manager-resources.ts";
+import { simulated } from "../../src/workspace/mount/manager-resources.ts";
 import { noise } from "../faults/workload.ts";
 import { meteredStore } from "../support/metered.ts";
 import { tempDir } from "../support/temp.ts";

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { FsError } from "../../src/errors.ts";
 import { DEFAULT_TUNING } from "../../src/limits.ts";
-import { simulated } from "../../src/workspace/manager-resources.ts";
+import { simulated } from "../../src/workspace/mount/manager-resources.ts";
 import { Random } from "../simulation/random.ts";
 import { contents } from "../workspace/helpers.ts";
 import { diskContents, PAUSE, PROVIDER, rig, sleeper } from "./rig.ts";

@@ -1,7 +1,7 @@
 // Runs one real command after another, with a file call between them, and prints each step that was acknowledged.
 import { writeSync } from "node:fs";
-import { WorkspaceShell } from "../../src/exec/index.ts";
 import { S3CachedFsManager } from "../../src/index.ts";
+import { WorkspaceShell } from "../../src/shell/index.ts";
 
 const { mount, manager, provider } = JSON.parse(process.argv[2] as string);
 process.stdin.on("end", () => process.exit(1)).resume();

@@ -3,7 +3,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { ListObjectsV2Command } from "@aws-sdk/client-s3";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { AcceleratedJustBashShell } from "../../src/exec/just-bash/index.ts";
+import { AcceleratedJustBashShell } from "../../src/shell/just-bash.ts";
 import { awsEnv, freshBucket, hasMinio, s3Client } from "../support/minio.ts";
 import { startProxy } from "../support/proxy.ts";
 import { RXJS_FILE_COUNT, rxjsDir } from "../support/rxjs.ts";

@@ -1,6 +1,6 @@
 import { readFileSync, utimesSync } from "node:fs";
 import { FsError, type ObjectStore } from "../../src/index.ts";
-import { DirectoryStore } from "../../src/store/directory-store.ts";
+import { DirectoryStore } from "../../src/storage/store/directory-store.ts";
 import { filesUnder } from "../support/files.ts";
 import { digest } from "../workspace/helpers.ts";
 

@@ -3,7 +3,7 @@ import { readdirSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import { acceleratedFsSandbox } from "../../flue/index.ts";
-import { backendKey } from "../../src/workspace/backend.ts";
+import { backendKey } from "../../src/workspace/mount/backend.ts";
 
 // Passes tenants through one factory, then prints what is left of them once they have gone idle.
 const { store, managerConfig, tenants } = JSON.parse(process.argv[2]);

@@ -1,5 +1,5 @@
 import { FsError, type MountConfig, type ObjectStore, S3CachedFsManager } from "../../src/index.ts";
-import { DirectoryStore } from "../../src/store/directory-store.ts";
+import { DirectoryStore } from "../../src/storage/store/directory-store.ts";
 import { tempDir } from "../support/temp.ts";
 
 type Kind = keyof ObjectStore;

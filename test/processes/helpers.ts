@@ -1,9 +1,9 @@
 import { existsSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { onTestFinished } from "vitest";
-import type { LogOptions, WorkspaceProcess } from "../../src/exec/index.ts";
 import { stopProcessesIn } from "../../src/host/stop-processes.ts";
 import type { S3CachedFs } from "../../src/index.ts";
+import type { LogOptions, WorkspaceProcess } from "../../src/shell/index.ts";
 import { rig } from "../checkout/rig.ts";
 import { hostProcesses } from "../sandbox/rig.ts";
 import { startChild } from "../support/child.ts";

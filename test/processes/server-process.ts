@@ -1,6 +1,6 @@
-import { WorkspaceShell } from "../../src/exec/index.ts";
 import { S3CachedFsManager } from "../../src/index.ts";
-import { DirectoryStore } from "../../src/store/directory-store.ts";
+import { WorkspaceShell } from "../../src/shell/index.ts";
+import { DirectoryStore } from "../../src/storage/store/directory-store.ts";
 
 // A server that takes some steps, prints the ids of what it spawned, and then waits to be killed, unless it has closed.
 const { manager: config, directory, provider, steps } = JSON.parse(process.argv[2] as string);

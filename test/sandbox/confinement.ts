@@ -4,7 +4,7 @@ import { chmodSync, existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSy
 import { type AddressInfo, createServer } from "node:net";
 import { dirname, join } from "node:path";
 import { expect, it, onTestFinished, vi } from "vitest";
-import { Sandbox } from "../../src/exec/native/sandbox/sandbox.ts";
+import { Sandbox } from "../../src/machines/sandbox/sandbox.ts";
 import { tempDir } from "../support/temp.ts";
 import { expectNothingLeft, newSetup, open, sleeper, until } from "./rig.ts";
 

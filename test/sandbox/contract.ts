@@ -3,8 +3,8 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSy
 import { dirname, join } from "node:path";
 import { PassThrough } from "node:stream";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
-import { Sandbox } from "../../src/exec/native/sandbox/sandbox.ts";
-import type { ProviderConfig } from "../../src/exec/native/sandbox/types.ts";
+import { Sandbox } from "../../src/machines/sandbox/sandbox.ts";
+import type { ProviderConfig } from "../../src/machines/sandbox/types.ts";
 import { startChild } from "../support/child.ts";
 import { expectNothingLeft, hostProcesses, newSetup, open, processesNaming, sleeper, until } from "./rig.ts";
 

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, it } from "vitest";
-import { MarkedOutput } from "../../src/exec/native/sandbox/marked-output.ts";
+import { MarkedOutput } from "../../src/machines/sandbox/marked-output.ts";
 
 const TAG = "1234567890123456789";
 const bytes = (text: string) => Buffer.from(text, "latin1");

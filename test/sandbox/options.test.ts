@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
-import { checkProvider } from "../../src/exec/native/sandbox/options.ts";
-import { local } from "../../src/exec/native/sandbox/providers/local.ts";
-import { describeSandbox, registerSandboxProvider } from "../../src/exec/native/sandbox/registry.ts";
+import { local } from "../../src/machines/providers/local.ts";
+import { checkProvider } from "../../src/machines/sandbox/options.ts";
+import { describeSandbox, registerSandboxProvider } from "../../src/machines/sandbox/registry.ts";
 
 describe("a provider's options", () => {
   it.each([

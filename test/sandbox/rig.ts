@@ -2,9 +2,9 @@ import { randomInt } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
-import { checkProvider } from "../../src/exec/native/sandbox/options.ts";
-import { Sandbox, type SandboxJob, type SandboxSetup } from "../../src/exec/native/sandbox/sandbox.ts";
-import type { ProviderConfig } from "../../src/exec/native/sandbox/types.ts";
+import { checkProvider } from "../../src/machines/sandbox/options.ts";
+import { Sandbox, type SandboxJob, type SandboxSetup } from "../../src/machines/sandbox/sandbox.ts";
+import type { ProviderConfig } from "../../src/machines/sandbox/types.ts";
 import { tempDir } from "../support/temp.ts";
 
 export function newSetup(provider: string | ProviderConfig, more: Partial<SandboxSetup> = {}): SandboxSetup {

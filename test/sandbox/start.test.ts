@@ -1,10 +1,10 @@
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
-import { probeProvider } from "../../src/exec/native/sandbox/probe.ts";
-import { registerSandboxProvider, sandboxProvider } from "../../src/exec/native/sandbox/registry.ts";
-import { Sandbox } from "../../src/exec/native/sandbox/sandbox.ts";
-import type { SandboxPlan } from "../../src/exec/native/sandbox/types.ts";
+import { probeProvider } from "../../src/machines/sandbox/probe.ts";
+import { registerSandboxProvider, sandboxProvider } from "../../src/machines/sandbox/registry.ts";
+import { Sandbox } from "../../src/machines/sandbox/sandbox.ts";
+import type { SandboxPlan } from "../../src/machines/sandbox/types.ts";
 import { hasBubblewrap } from "../support/bubblewrap.ts";
 import { tempDir } from "../support/temp.ts";
 import { expectNothingLeft, newSetup, open } from "./rig.ts";

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
-import { AcceleratedJustBashShell } from "../../src/exec/just-bash/index.ts";
 import { KiB, MiB } from "../../src/limits.ts";
-import { searchAccess } from "../../src/workspace/search.ts";
+import { AcceleratedJustBashShell } from "../../src/shell/just-bash.ts";
+import { workspaceOf } from "../../src/workspace/internal.ts";
 import { noise } from "../faults/workload.ts";
 import { meteredStore } from "../support/metered.ts";
 import { folder, machine, mount, reader } from "../workspace/helpers.ts";
@@ -93,7 +93,7 @@ test("a search follows the blocks that a collection has moved since it listed th
   });
   await writer.rm("/dead");
   await writer.close();
-  const access = searchAccess(await reader(config));
+  const access = workspaceOf(await reader(config)).search;
   const files = (await access.list("/")).map(({ contents }) => contents);
   const before = files[0].parts[0].block.id;
   await (await mount(config)).gc({ keepMs: 0 });

@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { Bash, InMemoryFs } from "just-bash";
 import { afterAll } from "vitest";
-import { searchCommands } from "../../src/exec/just-bash/search-commands.ts";
+import { searchCommands } from "../../src/simulated/search-commands.ts";
 
 export const quote = (word) => `'${word.replaceAll("'", `'\\''`)}'`;
 

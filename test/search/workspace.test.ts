@@ -1,9 +1,9 @@
 import { setImmediate } from "node:timers/promises";
 import { afterEach, describe, expect, test } from "vitest";
-import { AcceleratedJustBashShell } from "../../src/exec/just-bash/index.ts";
 import { S3CachedFsManager } from "../../src/index.ts";
 import { DEFAULT_TUNING } from "../../src/limits.ts";
-import { searchAccess } from "../../src/workspace/search.ts";
+import { AcceleratedJustBashShell } from "../../src/shell/just-bash.ts";
+import { workspaceOf } from "../../src/workspace/internal.ts";
 import { tempDir } from "../support/temp.ts";
 
 const managers = [];
@@ -81,7 +81,7 @@ test("a file that is replaced while its large folder is being listed is read by 
     for (let file = 0; file < 4100; file++) await batch.writeFile(`/${10_000 + file}`, "");
     await batch.writeFile("/last", "old");
     await batch.writeFile("/new", "new");
-    const listing = searchAccess(batch).list("/");
+    const listing = workspaceOf(batch).search.list("/");
     // The listing's first turn is over before this one begins.
     await setImmediate();
     await batch.rename("/new", "/last");

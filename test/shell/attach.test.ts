@@ -1,7 +1,7 @@
 import { existsSync, readdirSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { WorkspaceShell } from "../../src/exec/index.ts";
-import { isHomeFree } from "../../src/exec/native/checkout/home.ts";
+import { isHomeFree } from "../../src/machines/checkout/home.ts";
+import { WorkspaceShell } from "../../src/shell/index.ts";
 import { failed, remove, rig, shellOn, sleeper } from "../checkout/rig.ts";
 import { gate, output, site as processSite } from "../processes/helpers.ts";
 import { hasBubblewrap } from "../support/bubblewrap.ts";

@@ -1,8 +1,8 @@
 import * as justBash from "just-bash";
 import { describe, expect, test, vi } from "vitest";
-import * as entry from "../../src/exec/just-bash/index.ts";
-import { WorkspaceShell } from "../../src/exec/shell.ts";
-import * as shellFiles from "../../src/workspace/shell-files.ts";
+import * as entry from "../../src/shell/just-bash.ts";
+import { WorkspaceShell } from "../../src/shell/shell.ts";
+import * as shellFiles from "../../src/workspace/io/shell-files.ts";
 import { ok, waypoint, workbench } from "./workbench.ts";
 
 const { AcceleratedJustBashShell } = entry;

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { WorkspaceShell } from "../../src/exec/shell.ts";
 import { FsError } from "../../src/index.ts";
+import { WorkspaceShell } from "../../src/shell/shell.ts";
 import { ok, waypoint, workbench } from "./workbench.ts";
 
 const READS = [

@@ -9,7 +9,7 @@ const repository = fileURLToPath(new URL("../..", import.meta.url));
 
 const PROGRAM = `
   import { S3CachedFsManager } from "./src/index.ts";
-  import { AcceleratedJustBashFs, AcceleratedJustBashShell } from "./src/exec/just-bash/index.ts";
+  import { AcceleratedJustBashFs, AcceleratedJustBashShell } from "./src/shell/just-bash.ts";
   const manager = new S3CachedFsManager({ cacheRoot: "cache" });
   const filesystem = await manager.mount({ directory: "store" });
   await new AcceleratedJustBashFs(filesystem).writeFile("/f", "x");

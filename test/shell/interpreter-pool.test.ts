@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { InterpreterPool } from "../../src/exec/just-bash/isolation/pool.ts";
+import { InterpreterPool } from "../../src/simulated/isolation/pool.ts";
 
 // The pool's choices, on a clock of our own. isolation.test.ts has it with real processes.
 

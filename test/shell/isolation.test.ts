@@ -4,12 +4,12 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as justBash from "just-bash";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { WorkspaceFiles } from "../../src/exec/just-bash/fs/workspace-files.ts";
-import { AcceleratedJustBashShell } from "../../src/exec/just-bash/index.ts";
-import { CallQueue } from "../../src/exec/just-bash/isolation/call-queue.ts";
 import { FsError } from "../../src/index.ts";
 import { MiB } from "../../src/limits.ts";
 import { systemRuntime } from "../../src/runtime.ts";
+import { AcceleratedJustBashShell } from "../../src/shell/just-bash.ts";
+import { WorkspaceFiles } from "../../src/simulated/fs/workspace-files.ts";
+import { CallQueue } from "../../src/simulated/isolation/call-queue.ts";
 import { tempDir } from "../support/temp.ts";
 import { ok, workbench } from "./workbench.ts";
 
@@ -300,7 +300,7 @@ describe("an interpreter ends with its server", () => {
     const folder = tempDir();
     const program = `
       import { S3CachedFsManager } from ${source("../../src/index.ts")};
-      import { WorkspaceShell } from ${source("../../src/exec/index.ts")};
+      import { WorkspaceShell } from ${source("../../src/shell/index.ts")};
       const filesystem = await new S3CachedFsManager({ cacheRoot: "cache" }).mount({ directory: "store" });
       const shell = new WorkspaceShell({ filesystem, commandModules: [${source("./probe-commands.ts")}] });
       const { stdout } = await shell.exec("pid");

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { Bash, InMemoryFs } from "just-bash";
 import { describe, expect, test } from "vitest";
-import { AcceleratedJustBashFs } from "../../src/exec/just-bash/index.ts";
-import { resolvePath } from "../../src/exec/resolve-path.ts";
+import { AcceleratedJustBashFs } from "../../src/shell/just-bash.ts";
+import { resolvePath } from "../../src/vfs/resolve-path.ts";
 import { ok, waypoint, workbench } from "./workbench.ts";
 
 async function adapter(bench = workbench()) {

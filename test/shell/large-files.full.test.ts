@@ -1,8 +1,8 @@
 import { Readable } from "node:stream";
 import { expect, test } from "vitest";
 import { AcceleratedFlueSandboxApi } from "../../flue/index.ts";
-import { AcceleratedJustBashShell } from "../../src/exec/just-bash/index.ts";
 import { KiB, MiB } from "../../src/limits.ts";
+import { AcceleratedJustBashShell } from "../../src/shell/just-bash.ts";
 import { meteredStore } from "../support/metered.ts";
 import { machine } from "../workspace/helpers.ts";
 

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { describe, expect, test } from "vitest";
-import { WorkspaceShell } from "../../src/exec/index.ts";
+import { WorkspaceShell } from "../../src/shell/index.ts";
 import { ok, workbench } from "./workbench.ts";
 
 test("a refusal reaches stderr, once, whatever the script does with its own", async () => {

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { cut, fits } from "../../src/exec/cut-output.ts";
-import { WorkspaceShell } from "../../src/exec/shell.ts";
+import { cut, fits } from "../../src/shell/cut-output.ts";
+import { WorkspaceShell } from "../../src/shell/shell.ts";
 import { ok, stopper, workbench } from "./workbench.ts";
 
 const FLUE = { maxBytes: 51_200, maxLines: 2000 };

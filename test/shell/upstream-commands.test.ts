@@ -1,7 +1,7 @@
 import { readdirSync } from "node:fs";
 import { Bash } from "just-bash";
 import { expect, test } from "vitest";
-import { ADDED, MENDED } from "../../src/exec/just-bash/commands/index.ts";
+import { ADDED, MENDED } from "../../src/simulated/commands/index.ts";
 import { FILES, topics, verdict } from "./gnu/cases.ts";
 
 // Each case is one that just-bash alone gets wrong, and that gnu.test.ts shows our shell to get right. When one fails,
@@ -16,7 +16,7 @@ test.each(cases.map((one) => [one.workaround, one.run, one]))("%s is still neede
 });
 
 test("each mended command and each rewriting of scripts has such a case", () => {
-  const rewritings = readdirSync(new URL("../../src/exec/just-bash/workarounds/syntax", import.meta.url))
+  const rewritings = readdirSync(new URL("../../src/simulated/workarounds/syntax", import.meta.url))
     .map((file) => file.replace(".ts", ""))
     .filter((name) => !["index", "nodes", "rewrite", "command-places"].includes(name));
   const pinned = cases.map(({ workaround }) => workaround);

@@ -2,9 +2,9 @@ import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
-import { AcceleratedJustBashShell } from "../../src/exec/just-bash/index.ts";
 import { S3CachedFsManager } from "../../src/index.ts";
-import { DirectoryStore } from "../../src/store/directory-store.ts";
+import { AcceleratedJustBashShell } from "../../src/shell/just-bash.ts";
+import { DirectoryStore } from "../../src/storage/store/directory-store.ts";
 
 /** One workspace in a real folder store, whose calls can be made to fail or hang. Each mount has an empty cache. */
 export function workbench() {

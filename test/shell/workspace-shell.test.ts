@@ -1,11 +1,11 @@
 import * as justBash from "just-bash";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { WorkspaceShell } from "../../src/exec/index.ts";
-import { AcceleratedJustBashShell } from "../../src/exec/just-bash/index.ts";
-import { providers } from "../../src/exec/providers.ts";
 import { FsError } from "../../src/index.ts";
 import { MiB } from "../../src/limits.ts";
 import { flag } from "../../src/options.ts";
+import { WorkspaceShell } from "../../src/shell/index.ts";
+import { AcceleratedJustBashShell } from "../../src/shell/just-bash.ts";
+import { providers } from "../../src/shell/providers.ts";
 import { ok, waypoint, workbench } from "./workbench.ts";
 
 const refusal = (code, text) => expect.objectContaining({ code, message: expect.stringContaining(text) });

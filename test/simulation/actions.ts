@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { text } from "node:stream/consumers";
 import { FsError, type FsErrorCode, type S3CachedFs } from "../../src/index.ts";
-import { writeFileWithParents } from "../../src/workspace/shell-files.ts";
+import { writeFileWithParents } from "../../src/workspace/io/shell-files.ts";
 import { assertOneOf, attempt, contentOf, editionOf, readAll, Write } from "./calls.ts";
 import type { Timeline } from "./ledger.ts";
 import type { Machine } from "./machine.ts";

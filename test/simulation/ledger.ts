@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { zstdDecompressSync } from "node:zlib";
-import type { PlacedBlock } from "../../src/blocks/block.ts";
-import { decodeHead, type HeadContent } from "../../src/log/format/head.ts";
-import { type CommitBody, decodeRecord, type StoredRecord } from "../../src/log/format/record.ts";
+import type { PlacedBlock } from "../../src/storage/blocks/block.ts";
+import { decodeHead, type HeadContent } from "../../src/storage/log/format/head.ts";
+import { type CommitBody, decodeRecord, type StoredRecord } from "../../src/storage/log/format/record.ts";
 import type { Bucket } from "./bucket.ts";
 
 /** The files, by path. */

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { encodeRecord } from "../../src/log/format/record.ts";
+import { encodeRecord } from "../../src/storage/log/format/record.ts";
 import { disturb, expectFailure, LAPSE_MS, LARGE, outcome, scene, stopAt, takeOver } from "./scene.ts";
 
 describe("rule 1: the log is the lock", () => {

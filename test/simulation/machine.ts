@@ -1,7 +1,7 @@
-import { createMemoryCache, type Disk } from "../../src/blocks/cache.ts";
 import { type ManagerConfig, type MountConfig, type ObjectStore, S3CachedFsManager } from "../../src/index.ts";
 import { DEFAULT_TUNING, type Tuning } from "../../src/limits.ts";
-import { type Dependencies, simulated } from "../../src/workspace/manager-resources.ts";
+import { createMemoryCache, type Disk } from "../../src/storage/blocks/cache.ts";
+import { type Dependencies, simulated } from "../../src/workspace/mount/manager-resources.ts";
 import type { World } from "./world.ts";
 
 export interface Request {

@@ -1,6 +1,6 @@
 import { text } from "node:stream/consumers";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { Replica } from "../../src/log/replay/replica.ts";
+import { Replica } from "../../src/storage/log/replay/replica.ts";
 import { disturb, expectFailure, LAPSE_MS, LARGE, outcome, scene, stopAt, takeOver } from "./scene.ts";
 
 afterEach(() => vi.restoreAllMocks());

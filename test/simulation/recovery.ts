@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import type { S3CachedFs } from "../../src/index.ts";
-import { decodeRecord } from "../../src/log/format/record.ts";
+import { decodeRecord } from "../../src/storage/log/format/record.ts";
 import { orphanIn } from "./actions.ts";
 import { assertOneOf, readAll } from "./calls.ts";
 import type { Files } from "./ledger.ts";

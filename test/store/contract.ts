@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { afterEach, beforeEach, expect, test } from "vitest";
-import { listAll } from "../../src/store/list-all.ts";
-import type { ObjectStore } from "../../src/store/object-store.ts";
-import { openStore } from "../../src/store/open-store.ts";
-import type { StoreConfig } from "../../src/store/store-config.ts";
+import { listAll } from "../../src/storage/store/list-all.ts";
+import type { ObjectStore } from "../../src/storage/store/object-store.ts";
+import { openStore } from "../../src/storage/store/open-store.ts";
+import type { StoreConfig } from "../../src/storage/store/store-config.ts";
 
 export const bytes = (text: string) => new TextEncoder().encode(text);
 export const text = (object?: { body: Uint8Array }) => object && new TextDecoder().decode(object.body);

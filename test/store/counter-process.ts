@@ -1,6 +1,6 @@
 // Adds one to a counter by compare-and-swap for ever, and prints each value that it has stored.
 import { writeSync } from "node:fs";
-import { DirectoryStore } from "../../src/store/directory-store.ts";
+import { DirectoryStore } from "../../src/storage/store/directory-store.ts";
 
 const store = new DirectoryStore(JSON.parse(process.argv[2] as string));
 process.stdin.on("end", () => process.exit()).resume();

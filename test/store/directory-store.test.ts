@@ -2,7 +2,7 @@ import { cpSync, existsSync, mkdirSync, readdirSync, rmSync, symlinkSync, utimes
 import * as fs from "node:fs/promises";
 import { join, relative } from "node:path";
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from "vitest";
-import { DirectoryStore } from "../../src/store/directory-store.ts";
+import { DirectoryStore } from "../../src/storage/store/directory-store.ts";
 import { startChild } from "../support/child.ts";
 import { filesUnder } from "../support/files.ts";
 import { tempDir } from "../support/temp.ts";

@@ -1,6 +1,6 @@
 // Uses a store and does not close it. Prints whether the AWS SDK was loaded.
 import { createRequire } from "node:module";
-import { openStore, resolveStoreIdentity } from "../../src/store/open-store.ts";
+import { openStore, resolveStoreIdentity } from "../../src/storage/store/open-store.ts";
 
 const config = JSON.parse(process.argv[2] as string);
 await resolveStoreIdentity(config);

@@ -3,8 +3,8 @@ import { homedir } from "node:os";
 import { join, relative } from "node:path";
 import { S3Client } from "@aws-sdk/client-s3";
 import { afterEach, expect, test, vi } from "vitest";
-import { openStore, resolveStoreIdentity, storeIdentity } from "../../src/store/open-store.ts";
-import { openS3Client } from "../../src/store/s3-client.ts";
+import { openStore, resolveStoreIdentity, storeIdentity } from "../../src/storage/store/open-store.ts";
+import { openS3Client } from "../../src/storage/store/s3-client.ts";
 import { tempDir } from "../support/temp.ts";
 
 const endpoint = "http://127.0.0.1:9000";

@@ -3,7 +3,7 @@ import { CreateBucketCommand, PutObjectLockConfigurationCommand } from "@aws-sdk
 import { describe, expect, test } from "vitest";
 import manifest from "../../package.json" with { type: "json" };
 import * as today from "../../src/index.ts";
-import { openStore } from "../../src/store/open-store.ts";
+import { openStore } from "../../src/storage/store/open-store.ts";
 import { hasMinio, s3Client } from "../support/minio.ts";
 import { MINIO_KMS_KEY } from "../support/minio-server.ts";
 import { tempDir } from "../support/temp.ts";

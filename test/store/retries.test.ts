@@ -2,10 +2,10 @@ import { getEventListeners } from "node:events";
 import pLimit from "p-limit";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { FsError } from "../../src/errors.ts";
-import { withCounts } from "../../src/store/counting-store.ts";
-import { listAll } from "../../src/store/list-all.ts";
-import { RequestQueue } from "../../src/store/request-queue.ts";
-import { withRetries } from "../../src/store/retrying-store.ts";
+import { withCounts } from "../../src/storage/store/counting-store.ts";
+import { listAll } from "../../src/storage/store/list-all.ts";
+import { RequestQueue } from "../../src/storage/store/request-queue.ts";
+import { withRetries } from "../../src/storage/store/retrying-store.ts";
 
 let clock: number;
 let skew: number;

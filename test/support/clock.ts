@@ -1,6 +1,6 @@
 import type { ManagerConfig } from "../../src/index.ts";
 import { systemRuntime } from "../../src/runtime.ts";
-import { simulated } from "../../src/workspace/manager-resources.ts";
+import { simulated } from "../../src/workspace/mount/manager-resources.ts";
 
 /** A manager's clock that a test can move ahead. Its background timers, such as for idling, fire only then. */
 export function testClock() {

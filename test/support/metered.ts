@@ -1,4 +1,4 @@
-import { DirectoryStore } from "../../src/store/directory-store.ts";
+import { DirectoryStore } from "../../src/storage/store/directory-store.ts";
 import { tempDir } from "./temp.ts";
 
 /**

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
-import { openLockFile } from "../../src/store/file-lock.ts";
+import { openLockFile } from "../../src/host/file-lock.ts";
 
 const run = promisify(execFile);
 const DAY_MS = 86_400_000;

@@ -2,12 +2,12 @@ import { randomBytes } from "node:crypto";
 import { chmodSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { DirectoryStore } from "../../src/store/directory-store.ts";
-import { transferAccess } from "../../src/workspace/transfers.ts";
+import { DirectoryStore } from "../../src/storage/store/directory-store.ts";
+import { workspaceOf } from "../../src/workspace/internal.ts";
 import { tempDir } from "../support/temp.ts";
 import { contents, failure, folder, mount, reader } from "../workspace/helpers.ts";
 
-const contentOf = async (fs, path) => (await transferAccess(fs).walk(path))[0].content;
+const contentOf = async (fs, path) => (await workspaceOf(fs).transfer.walk(path))[0].content;
 
 test("files, links and removals are one commit, and data that moves is not sent again", async () => {
   const config = folder();
@@ -16,7 +16,7 @@ test("files, links and removals are one commit, and data that moves is not sent 
   await fs.mkdir("/old");
   await fs.writeFile("/old/data", data);
   const before = fs.revision;
-  await transferAccess(fs).stage("reshape", async ({ upload, apply }) => {
+  await workspaceOf(fs).transfer.stage("reshape", async ({ upload, apply }) => {
     await apply([
       { type: "absent", path: "/old" },
       { type: "absent", path: "/never/there" },
@@ -42,7 +42,7 @@ test("a set that fails at its last change leaves the tree as it was", async () =
   await fs.mkdir("/folder");
   await fs.writeFile("/file", "kept");
   const before = await contents(fs);
-  const staged = transferAccess(fs).stage("refused", ({ apply }) =>
+  const staged = workspaceOf(fs).transfer.stage("refused", ({ apply }) =>
     apply([
       { type: "absent", path: "/file" },
       { type: "symlink", path: "/folder", target: "x" },
@@ -56,7 +56,7 @@ test("content that no file has any longer, or that is another workspace's, is re
   const [fs, other] = [await mount(folder()), await mount(folder())];
   for (const one of [fs, other]) await one.writeFile("/f", "1234");
   const put = (content) =>
-    transferAccess(fs).stage("put", ({ apply }) => apply([{ type: "file", path: "/g", content }]));
+    workspaceOf(fs).transfer.stage("put", ({ apply }) => apply([{ type: "file", path: "/g", content }]));
   await expect(put(await contentOf(other, "/f"))).rejects.toMatchObject(failure("ESTALE", "/g"));
   const own = await contentOf(fs, "/f");
   await fs.writeFile("/f", "5678");
@@ -79,7 +79,7 @@ test("data whose own commit is still in flight can be moved, and a replay finds 
   await sent.promise;
   await fs.batch(async (batch) => {
     const content = await contentOf(batch, "/a");
-    await transferAccess(batch).stage("move", ({ apply }) =>
+    await workspaceOf(batch).transfer.stage("move", ({ apply }) =>
       apply([
         { type: "absent", path: "/a" },
         { type: "file", path: "/b", content },

@@ -1,7 +1,7 @@
 import { describe, expect, it, vi } from "vitest";
-import { Allowlist, canonicalHost } from "../../src/exec/native/sandbox/network/allowlist.ts";
-import { checkProvider } from "../../src/exec/native/sandbox/options.ts";
-import { describeSandbox } from "../../src/exec/native/sandbox/registry.ts";
+import { Allowlist, canonicalHost } from "../../src/machines/sandbox/network/allowlist.ts";
+import { checkProvider } from "../../src/machines/sandbox/options.ts";
+import { describeSandbox } from "../../src/machines/sandbox/registry.ts";
 
 // Only decisions: no address in this file is ever dialled.
 

@@ -5,8 +5,8 @@ import { describeAsOtherUser, NOBODY } from "../support/other-user.ts";
 import { canRunPodman, installPodman } from "../support/podman.ts";
 import { containerSuites, startSuite } from "./container.ts";
 // The library loads these at their first use, when the other user may be unable to read them.
-import "../../src/exec/native/sandbox/network/proxy.ts";
-import "../../src/exec/native/sandbox/providers/container/plan.ts";
+import "../../src/machines/sandbox/network/proxy.ts";
+import "../../src/machines/providers/container/plan.ts";
 
 describe.runIf(canRunPodman)("container, under runc, with Podman", { timeout: 300_000 }, () => {
   if (!canRunPodman) return;

@@ -2,7 +2,7 @@ import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
 import { afterAll, describe, expect, it } from "vitest";
-import { Sandbox } from "../../src/exec/native/sandbox/sandbox.ts";
+import { Sandbox } from "../../src/machines/sandbox/sandbox.ts";
 import { text } from "../checkout/rig.ts";
 import { canary } from "../processes/canary.ts";
 import { site } from "../processes/helpers.ts";

@@ -1,9 +1,9 @@
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { probeProvider } from "../../src/exec/native/sandbox/probe.ts";
-import { registerSandboxProvider, sandboxProvider } from "../../src/exec/native/sandbox/registry.ts";
-import { Sandbox } from "../../src/exec/native/sandbox/sandbox.ts";
+import { probeProvider } from "../../src/machines/sandbox/probe.ts";
+import { registerSandboxProvider, sandboxProvider } from "../../src/machines/sandbox/registry.ts";
+import { Sandbox } from "../../src/machines/sandbox/sandbox.ts";
 import { expectNothingLeft, newSetup, open, until } from "../sandbox/rig.ts";
 import { BOMB, hog, MIB, takeUp } from "./rig.ts";
 

@@ -7,7 +7,7 @@ import { connect, type Socket } from "node:net";
 import { dirname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { describe, expect, it, onTestFinished } from "vitest";
-import { Sandbox } from "../../src/exec/native/sandbox/sandbox.ts";
+import { Sandbox } from "../../src/machines/sandbox/sandbox.ts";
 import { expectNothingLeft, newSetup, open, until } from "../sandbox/rig.ts";
 import { startChild } from "../support/child.ts";
 import { freePort } from "../support/ports.ts";

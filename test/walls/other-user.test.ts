@@ -4,7 +4,7 @@ import { describeAsOtherUser } from "../support/other-user.ts";
 import { limitSuites } from "./limits.ts";
 import { allowlistSuite, portSuite } from "./network.ts";
 // The library loads this at its first use, when the other user may be unable to read it.
-import "../../src/exec/native/sandbox/network/proxy.ts";
+import "../../src/machines/sandbox/network/proxy.ts";
 
 describe.runIf(hasBubblewrap)("under bubblewrap", () =>
   describeAsOtherUser(() => {

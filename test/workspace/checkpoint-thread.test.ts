@@ -1,8 +1,8 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { afterEach, expect, test, vi } from "vitest";
 import { DEFAULT_TUNING } from "../../src/limits.ts";
-import { Replica } from "../../src/log/replay/replica.ts";
-import { simulated } from "../../src/workspace/manager-resources.ts";
+import { Replica } from "../../src/storage/log/replay/replica.ts";
+import { simulated } from "../../src/workspace/mount/manager-resources.ts";
 import { contents, failure, folder, machine, objects, reader } from "./helpers.ts";
 
 afterEach(() => vi.restoreAllMocks());

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { describe, expect, test } from "vitest";
 import { acceleratedFsSandbox } from "../../flue/index.ts";
-import { AcceleratedJustBashShell } from "../../src/exec/just-bash/index.ts";
+import { AcceleratedJustBashShell } from "../../src/shell/just-bash.ts";
 import { Bucket } from "../simulation/bucket.ts";
 import { hasMinio } from "../support/minio.ts";
 import { tempDir } from "../support/temp.ts";

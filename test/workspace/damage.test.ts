@@ -4,10 +4,10 @@ import { relative } from "node:path";
 import { crc32 } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { decodeBlock } from "../../src/blocks/block.ts";
-import { decodeFrame, encodeFrame } from "../../src/log/format/frame.ts";
-import { decodeHead } from "../../src/log/format/head.ts";
-import { decodeRecord } from "../../src/log/format/record.ts";
+import { decodeBlock } from "../../src/storage/blocks/block.ts";
+import { decodeFrame, encodeFrame } from "../../src/storage/log/format/frame.ts";
+import { decodeHead } from "../../src/storage/log/format/head.ts";
+import { decodeRecord } from "../../src/storage/log/format/record.ts";
 import { contents, failure, folder, machine, mount, objects, reader } from "./helpers.ts";
 
 const DAMAGES = {

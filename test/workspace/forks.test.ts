@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { decodeRecord } from "../../src/log/format/record.ts";
+import { decodeRecord } from "../../src/storage/log/format/record.ts";
 import { bytesUnder } from "../support/files.ts";
 import { hasMinio } from "../support/minio.ts";
 import { tempDir } from "../support/temp.ts";

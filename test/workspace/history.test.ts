@@ -1,8 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { AcceleratedJustBashShell } from "../../src/exec/just-bash/index.ts";
-import { decodeRecord } from "../../src/log/format/record.ts";
+import { AcceleratedJustBashShell } from "../../src/shell/just-bash.ts";
+import { decodeRecord } from "../../src/storage/log/format/record.ts";
 import { testClock } from "../support/clock.ts";
 import { bytesUnder } from "../support/files.ts";
 import { contents, digest, failure, folder, machine, mount, objects, reader } from "./helpers.ts";

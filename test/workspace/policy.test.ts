@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { AcceleratedJustBashShell } from "../../src/exec/just-bash/index.ts";
+import { AcceleratedJustBashShell } from "../../src/shell/just-bash.ts";
 import { testClock } from "../support/clock.ts";
 import { failure, folder, machine, mount } from "./helpers.ts";
 

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { ProcessLiveness } from "../../src/workspace/process-liveness.ts";
+import { ProcessLiveness } from "../../src/workspace/mount/process-liveness.ts";
 import { startChild } from "../support/child.ts";
 import { filesUnder } from "../support/files.ts";
 import { tempDir } from "../support/temp.ts";

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { describe, expect, test } from "vitest";
-import { AcceleratedJustBashShell } from "../../src/exec/just-bash/index.ts";
-import { workspaceStatus } from "../../src/workspace/status.ts";
+import { AcceleratedJustBashShell } from "../../src/shell/just-bash.ts";
+import { workspaceOf } from "../../src/workspace/internal.ts";
 import { testClock } from "../support/clock.ts";
 import { hasMinio } from "../support/minio.ts";
 import { rxjsDir, rxjsFiles } from "../support/rxjs.ts";
@@ -113,7 +113,7 @@ describe.skipIf(!hasMinio)("what a workspace costs in requests", () => {
     const crashed = await mount({ ...direct, leaseMs: 1 });
     for (let line = 0; line < 380; line++) await crashed.appendFile("/log", `${line}\n`);
     // The store dates objects in whole seconds, and its own clock decides whether the lease has lapsed.
-    const lapsed = async () => !(await workspaceStatus(await reader(direct))).lease;
+    const lapsed = async () => !(await workspaceOf(await reader(direct)).status()).lease;
     await expect.poll(lapsed, { timeout: 60_000, interval: 250 }).toBe(true);
     proxy.clear();
     proxy.latencyMs = 2 * LATENCY_MS;

@@ -6,7 +6,7 @@ import { MeterProvider, MetricReader } from "@opentelemetry/sdk-metrics";
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-node";
 import { afterEach, beforeEach, expect, onTestFinished, test } from "vitest";
 import { acceleratedFsSandbox, closeAllSandboxes } from "../../flue/index.ts";
-import { WorkspaceShell } from "../../src/exec/index.ts";
+import { WorkspaceShell } from "../../src/shell/index.ts";
 import { startAgent } from "../flue/agent.ts";
 import { bash, write } from "../flue/script.ts";
 import { newSite } from "../flue/site.ts";

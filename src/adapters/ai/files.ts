@@ -1,8 +1,9 @@
 import { buffer } from "node:stream/consumers";
 import { FsError, pathError } from "../../errors.ts";
-import { isMissing, unlessPathError } from "../../exec/just-bash/fs/layer.ts";
 import { MiB } from "../../limits.ts";
 import { check, optionsOf, wholeNumber } from "../../options.ts";
+// biome-ignore lint/style/noRestrictedImports: until it stands on src/vfs
+import { isMissing, unlessPathError } from "../../simulated/fs/layer.ts";
 import { type AgentFiles, refuseDamagedText } from "../agent-files.ts";
 import { listFolder } from "../agent-search.ts";
 import type { PathOptions, ReadTextOptions, SessionFiles } from "./types.ts";

@@ -1,6 +1,6 @@
-import type { WorkspaceProcess } from "../../exec/processes/types.ts";
-import type { Stream } from "../../exec/provider.ts";
 import { STOP_GRACE_MS } from "../../host/supervisor.ts";
+import type { Stream } from "../../provider/contract.ts";
+import type { WorkspaceProcess } from "../../provider/processes.ts";
 import type { SessionProcess } from "./types.ts";
 
 /** `signal` is the one that it was spawned with. */

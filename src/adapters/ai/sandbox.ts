@@ -1,6 +1,6 @@
-import type { ExecResult } from "../../exec/options.ts";
-import { WORKSPACE_SHELL_OPTIONS, WorkspaceShell } from "../../exec/shell.ts";
 import { check, optionsOf, pick, rule } from "../../options.ts";
+import type { ExecResult } from "../../shell/options.ts";
+import { WORKSPACE_SHELL_OPTIONS, WorkspaceShell } from "../../shell/shell.ts";
 import { AgentFiles, refuseDamagedText, utf8 } from "../agent-files.ts";
 import { noStdin, SANDBOX_OPTIONS, type SandboxOptions } from "../options.ts";
 import { sessionFiles } from "./files.ts";

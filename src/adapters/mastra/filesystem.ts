@@ -25,15 +25,16 @@ import {
   WorkspaceReadOnlyError,
   type WriteOptions,
 } from "@mastra/core/workspace";
-import { type Attachment, attachmentsOf } from "../../exec/attach/attachments.ts";
-import { unlessPathError, type WorkspaceLayer } from "../../exec/just-bash/fs/layer.ts";
-import { ToolFiles } from "../../exec/native/tool-files.ts";
-import { baseCwd, checkFilesystem } from "../../exec/options.ts";
-import type { Files } from "../../exec/provider.ts";
+// biome-ignore lint/style/noRestrictedImports: until it stands on src/vfs
+import { ToolFiles } from "../../machines/tool-files.ts";
 import { aFunction, anything, aString, check, flag, optionsOf } from "../../options.ts";
+import type { Files } from "../../provider/contract.ts";
 import { systemRuntime } from "../../runtime.ts";
-import { commandAccess } from "../../workspace/commands.ts";
-import type { S3CachedFs } from "../../workspace/s3-cached-fs.ts";
+import { baseCwd } from "../../shell/options.ts";
+// biome-ignore lint/style/noRestrictedImports: until it stands on src/vfs
+import { unlessPathError, type WorkspaceLayer } from "../../simulated/fs/layer.ts";
+import { type Attachment, attachmentsOf } from "../../vfs/attachments.ts";
+import { checkFilesystem, type S3CachedFs, workspaceOf } from "../../workspace/index.ts";
 import { AgentFiles, refuseDamagedText } from "../agent-files.ts";
 import { SANDBOX_OPTIONS, type SandboxOptions } from "../options.ts";
 import { withMastraErrors } from "./errors.ts";
@@ -75,7 +76,7 @@ export class S3CachedFilesystem extends MastraFilesystem {
     super({ ...options, name: "S3CachedFilesystem" });
     const { filesystem, tags } = options;
     this.id = options.id ?? `s3-cached-fs-${systemRuntime.id().slice(0, 12)}`;
-    this.readOnly = options.readOnly === true || commandAccess(filesystem).policy().readonly;
+    this.readOnly = options.readOnly === true || workspaceOf(filesystem).policy.readonly;
     this.#cwd = baseCwd(options);
     this.#attachments = attachmentsOf(options.attach);
     const tree = {

@@ -7,10 +7,10 @@ import {
   type SpawnProcessOptions,
 } from "@mastra/core/workspace";
 import { FsError } from "../../errors.ts";
-import { joinLines } from "../../exec/cut-output.ts";
-import type { SpawnOptions } from "../../exec/options.ts";
-import type { WorkspaceProcess } from "../../exec/processes/types.ts";
-import type { WorkspaceShell } from "../../exec/shell.ts";
+import type { WorkspaceProcess } from "../../provider/processes.ts";
+import { joinLines } from "../../shell/cut-output.ts";
+import type { SpawnOptions } from "../../shell/options.ts";
+import type { WorkspaceShell } from "../../shell/shell.ts";
 import { noStdin } from "../options.ts";
 
 export interface Host {

@@ -9,14 +9,15 @@ import {
   type SandboxProcessManager,
 } from "@mastra/core/workspace";
 import { hasCode } from "../../errors.ts";
-import { tail } from "../../exec/cut-output.ts";
-import type { OutputChunk, SpawnOptions } from "../../exec/options.ts";
-import { loadProvider } from "../../exec/providers.ts";
-import { scriptOf } from "../../exec/script-text.ts";
-import { WORKSPACE_SHELL_OPTIONS, WorkspaceShell } from "../../exec/shell.ts";
 import { MiB } from "../../limits.ts";
 import { aFunction, aString, check, optionsOf, pick } from "../../options.ts";
+import type { OutputChunk } from "../../provider/processes.ts";
+import { scriptOf } from "../../provider/script-text.ts";
 import { systemRuntime } from "../../runtime.ts";
+import { tail } from "../../shell/cut-output.ts";
+import type { SpawnOptions } from "../../shell/options.ts";
+import { loadProvider } from "../../shell/providers.ts";
+import { WORKSPACE_SHELL_OPTIONS, WorkspaceShell } from "../../shell/shell.ts";
 import { SANDBOX_OPTIONS, type SandboxOptions } from "../options.ts";
 import { Processes } from "./processes.ts";
 

@@ -1,9 +1,10 @@
 import { posix } from "node:path";
 import type { WalkEntry, WalkOptions } from "@mastra/core/workspace";
 import { pathError } from "../../errors.ts";
-import { unlessPathError } from "../../exec/just-bash/fs/layer.ts";
 import type { SearchFs } from "../../search/index.ts";
-import type { SearchEntry } from "../../workspace/search.ts";
+// biome-ignore lint/style/noRestrictedImports: until it stands on src/vfs
+import { unlessPathError } from "../../simulated/fs/layer.ts";
+import type { SearchEntry } from "../../workspace/index.ts";
 import { listFolder } from "../agent-search.ts";
 
 export interface Walked {

@@ -1,4 +1,4 @@
-import { joinLines } from "../../exec/cut-output.ts";
+import { joinLines } from "../../shell/cut-output.ts";
 import { SHOWN } from "../shown.ts";
 import { defineTool, type Tool } from "./tool.ts";
 

@@ -1,5 +1,5 @@
 import { FsError } from "../../errors.ts";
-import { countLines, joinLines } from "../../exec/cut-output.ts";
+import { countLines, joinLines } from "../../shell/cut-output.ts";
 import { utf8 } from "../agent-files.ts";
 import { head } from "./head.ts";
 import { defineTool, type Tool } from "./tool.ts";

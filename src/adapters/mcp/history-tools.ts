@@ -1,4 +1,4 @@
-import type { Commit } from "../../workspace/types.ts";
+import type { Commit } from "../../workspace/index.ts";
 import { PATH } from "./file-tools.ts";
 import { head } from "./head.ts";
 import { defineTool, type Tool } from "./tool.ts";

@@ -1,5 +1,5 @@
 import { posix } from "node:path";
-import { countLines, joinLines } from "../../exec/cut-output.ts";
+import { countLines, joinLines } from "../../shell/cut-output.ts";
 import { searchProgram, searchWorkspace } from "../agent-search.ts";
 import { head } from "./head.ts";
 import { type Answer, defineTool, type Tool, type ToolContext } from "./tool.ts";

@@ -3,11 +3,11 @@ import { setImmediate } from "node:timers/promises";
 import type { CallToolResult, Tool as ListedTool } from "@modelcontextprotocol/sdk/types.js";
 import pLimit from "p-limit";
 import { FsError } from "../../errors.ts";
-import { WorkspaceShell, type WorkspaceShellOptions } from "../../exec/shell.ts";
 import { importPeer } from "../../import-peer.ts";
+import { InFlightCalls } from "../../in-flight-calls.ts";
 import { MiB } from "../../limits.ts";
-import { commandAccess } from "../../workspace/commands.ts";
-import { InFlightCalls } from "../../workspace/in-flight-calls.ts";
+import { WorkspaceShell, type WorkspaceShellOptions } from "../../shell/shell.ts";
+import { workspaceOf } from "../../workspace/index.ts";
 import { AgentFiles } from "../agent-files.ts";
 import { bash } from "./bash-tool.ts";
 import { edit, read, write } from "./file-tools.ts";
@@ -49,8 +49,8 @@ export async function serveMcp(options: McpOptions): Promise<void> {
   const sdk = await loadSdk();
   const shell = new WorkspaceShell(options.shell);
   const files = new AgentFiles(options.shell.filesystem, shell);
-  const access = commandAccess(files.filesystem);
-  const { readonly } = access.policy();
+  const access = workspaceOf(files.filesystem);
+  const { readonly } = access.policy;
   const about = readonly
     ? "The workspace is read-only: only /tmp can be written, and that is not saved."
     : "Every change is saved as a commit before its call returns: history lists them, and restore goes back.";

@@ -1,6 +1,6 @@
 import type * as v from "valibot";
-import type { WorkspaceShell } from "../../exec/shell.ts";
 import { aString, check, flag, optionsOf, rule, type Schema } from "../../options.ts";
+import type { WorkspaceShell } from "../../shell/shell.ts";
 import type { AgentFiles } from "../agent-files.ts";
 
 /** What a call of a tool works with. */

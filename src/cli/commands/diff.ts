@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { Revision } from "../../workspace/types.ts";
+import type { Revision } from "../../workspace/index.ts";
 import { parseWorkspacePath } from "../arguments.ts";
 import { type ChangeOptions, Changes, declareFormats, declareScope } from "../changes.ts";
 import { defineCommand } from "../define-command.ts";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { scriptOf } from "../../exec/script-text.ts";
+import { scriptOf } from "../../provider/script-text.ts";
 import { defineCommand } from "../define-command.ts";
 import { type CommandOptions, declareCommandOptions, runOneCommand } from "../shell/one-command.ts";
 import { declareProviderOptions, JUST_BASH, providerFor } from "../shell/provider.ts";

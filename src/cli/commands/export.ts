@@ -1,6 +1,5 @@
 import type { Command } from "commander";
-import { DEFAULT_PATH } from "../../transfer/options.ts";
-import type { Revision } from "../../workspace/types.ts";
+import { DEFAULT_PATH, type Revision } from "../../workspace/index.ts";
 import {
   collect,
   describeLocation,

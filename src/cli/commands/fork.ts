@@ -1,7 +1,6 @@
 import type { Command } from "commander";
 import { FsError } from "../../errors.ts";
-import { copyWorkspace } from "../../transfer/copy-workspace.ts";
-import { transferAccess } from "../../workspace/transfers.ts";
+import { workspaceOf } from "../../workspace/index.ts";
 import { describeLocation, type Location, parseLocation } from "../arguments.ts";
 import { defineCommand } from "../define-command.ts";
 import { withProgressBar } from "../progress.ts";
@@ -51,7 +50,7 @@ async function copy(session: Session, snapshot: string, target: Location): Promi
   const signal = interruptible();
   try {
     await withProgressBar("Copying", (onProgress) =>
-      copyWorkspace(transferAccess(source), transferAccess(fs), `fork ${snapshot}`, { onProgress, signal }),
+      workspaceOf(fs).copyTreeFrom(source, `fork ${snapshot}`, { onProgress, signal }),
     );
   } catch (error) {
     // Left standing, the empty workspace would pass for the fork and bar a second try.

@@ -2,7 +2,7 @@ import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Command, InvalidArgumentError } from "commander";
 import { FsError } from "../../errors.ts";
-import { signalName } from "../../exec/processes/signals.ts";
+import { signalName } from "../../provider/signals.ts";
 import { defineCommand } from "../define-command.ts";
 import { findProcess, finish, ID_ARGUMENT } from "../processes.ts";
 import { interruptible } from "../session.ts";

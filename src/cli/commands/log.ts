@@ -2,8 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
 import { hasCode } from "../../errors.ts";
 import type { HistoryOptions, S3CachedFs } from "../../index.ts";
-import { ancestor } from "../../workspace/history/ancestors.ts";
-import type { Commit } from "../../workspace/types.ts";
+import { type Commit, workspaceOf } from "../../workspace/index.ts";
 import { parseCount, parseWorkspacePath } from "../arguments.ts";
 import { type ChangeOptions, Changes, declareFormats } from "../changes.ts";
 import { collectTag, describeCommit } from "../commits.ts";
@@ -59,9 +58,9 @@ export const log: Command = defineCommand<[string[]], Options>({
       if (!(stat || patch || nameStatus || nameOnly) || revision === shown) return undefined;
       shown = revision;
       // What the oldest kept revision changed has been collected.
-      const before = await ancestor(fs, revision, 1).catch((error) =>
-        hasCode(error, "EINVAL") ? revision : Promise.reject(error),
-      );
+      const before = await workspaceOf(fs)
+        .ancestor(revision, 1)
+        .catch((error) => (hasCode(error, "EINVAL") ? revision : Promise.reject(error)));
       return Changes.between(session, fs, [before, revision], query.path ? [query.path] : [], options);
     }
 

@@ -1,8 +1,7 @@
 import { isAbsolute, relative } from "node:path";
 import type { Command } from "commander";
 import { FsError } from "../../errors.ts";
-import { workspaceStatus } from "../../workspace/status.ts";
-import type { MergeOptions } from "../../workspace/types.ts";
+import { type MergeOptions, workspaceOf } from "../../workspace/index.ts";
 import { describeLocation, type Location, parseLocation } from "../arguments.ts";
 import { defineCommand } from "../define-command.ts";
 import { declareMergeOptions, openForMerge, reportMerge } from "../merging.ts";
@@ -21,7 +20,7 @@ export const merge: Command = defineCommand<[{ text: string; location: Location 
     const place = await locate(session, text, location);
     const name = describeLocation(place);
     const fork = await session.manager.mount({ ...session.config(place), mode: "readonly" });
-    if ("directory" in place && !(await workspaceStatus(fork)).forkOf) {
+    if ("directory" in place && !(await workspaceOf(fork).status()).forkOf) {
       const cure = "'s3cfs fork' makes a copy unless both are in one bucket, and a copy cannot be merged";
       throw new FsError("EINVAL", `${name} is no fork of ${session.name}`, { cure });
     }

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { Pruned } from "../../log/fleet/prune.ts";
+import type { Pruned } from "../../workspace/index.ts";
 import { type Location, parseDuration, parseLocation } from "../arguments.ts";
 import { defineCommand } from "../define-command.ts";
 import { count, JsonList, print, size, tell } from "../output.ts";

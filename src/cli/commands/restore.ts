@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { Revision } from "../../workspace/types.ts";
+import type { Revision } from "../../workspace/index.ts";
 import { parseRevision, parseWorkspacePath } from "../arguments.ts";
 import { defineCommand } from "../define-command.ts";
 import { REVISION_HELP, Revisions } from "../revisions.ts";

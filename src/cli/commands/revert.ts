@@ -1,6 +1,5 @@
 import type { Command } from "commander";
-import type { Tags } from "../../log/format/record.ts";
-import type { MergeOptions } from "../../workspace/types.ts";
+import type { MergeOptions, Tags } from "../../workspace/index.ts";
 import { collectTag } from "../commits.ts";
 import { defineCommand } from "../define-command.ts";
 import { UsageError } from "../failures.ts";

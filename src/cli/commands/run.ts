@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import type { ProviderConfig } from "../../exec/native/sandbox/types.ts";
-import { scriptOf } from "../../exec/script-text.ts";
-import { WorkspaceShell } from "../../exec/shell.ts";
+import { scriptOf } from "../../provider/script-text.ts";
+import type { ProviderConfig } from "../../shell/options.ts";
+import { WorkspaceShell } from "../../shell/shell.ts";
 import { defineCommand } from "../define-command.ts";
 import { UsageError } from "../failures.ts";
 import { interruptible, type Session } from "../session.ts";

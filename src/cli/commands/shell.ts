@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { WorkspaceShell } from "../../exec/shell.ts";
+import { WorkspaceShell } from "../../shell/shell.ts";
 import { defineCommand } from "../define-command.ts";
 import { UsageError } from "../failures.ts";
 import { interruptible } from "../session.ts";

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { FsError } from "../../errors.ts";
-import { ancestor } from "../../workspace/history/ancestors.ts";
+import { workspaceOf } from "../../workspace/index.ts";
 import { parseWorkspacePath } from "../arguments.ts";
 import { type ChangeOptions, Changes, declareFormats, declareScope } from "../changes.ts";
 import { describeCommit } from "../commits.ts";
@@ -33,7 +33,13 @@ export const show: Command = defineCommand<[string[]], ChangeOptions>({
 
     const revision = await revisions.number(word ?? revisions.head);
     if (revision === 0) throw new FsError("EINVAL", "revision 0 is the workspace as it began, and no commit");
-    const changes = await Changes.between(session, fs, [await ancestor(fs, revision, 1), revision], paths, options);
+    const changes = await Changes.between(
+      session,
+      fs,
+      [await workspaceOf(fs).ancestor(revision, 1), revision],
+      paths,
+      options,
+    );
     const commits = await fs.history({ before: revision + 1, limit: 1 });
     if (session.options.json) return printJson({ revision, commits, changes: await changes.toJson() });
     await print(`${commits.map(describeCommit).join("\n")}\n`);

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { workspaceStatus } from "../../workspace/status.ts";
+import { workspaceOf } from "../../workspace/index.ts";
 import { defineCommand } from "../define-command.ts";
 import { count, paint, size, visible } from "../output.ts";
 
@@ -8,7 +8,7 @@ export const status: Command = defineCommand({
   summary: "show the lease's holder, the revision, the files, and live against stored bytes",
   examples: ["s3cfs status -w s3://my-bucket/agents/alice", "s3cfs status --json"],
   async run(session) {
-    const state = await workspaceStatus(await session.openReadonly());
+    const state = await workspaceOf(await session.openReadonly()).status();
     const { lease, forkOf } = state;
     const rows = {
       workspace: session.name,

@@ -2,7 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { formatPatch, type StructuredPatch } from "diff";
 import type { S3CachedFs } from "../../index.ts";
 import { MiB } from "../../limits.ts";
-import type { Change } from "../../workspace/types.ts";
+import type { Change } from "../../workspace/index.ts";
 import { binaryLiteral } from "./binary-literal.ts";
 import { type Blob, blobAt, idOf, SYMLINK_MODE } from "./blob.ts";
 import { hunksOf } from "./hunks.ts";

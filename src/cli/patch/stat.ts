@@ -1,4 +1,4 @@
-import type { Change } from "../../workspace/types.ts";
+import type { Change } from "../../workspace/index.ts";
 import { count, paint, visible } from "../output.ts";
 import { blobAt, idOf } from "./blob.ts";
 import { hunksOf } from "./hunks.ts";

@@ -1,8 +1,8 @@
-import type { RunResult } from "../../exec/execution.ts";
-import type { Foreground } from "../../exec/native/foreground.ts";
-import type { RunOptions } from "../../exec/options.ts";
-import type { Stream } from "../../exec/provider.ts";
-import type { WorkspaceShell } from "../../exec/shell.ts";
+import type { Stream } from "../../provider/contract.ts";
+import type { Foreground } from "../../provider/foreground.ts";
+import type { RunResult } from "../../shell/execution.ts";
+import type { RunOptions } from "../../shell/options.ts";
+import type { WorkspaceShell } from "../../shell/shell.ts";
 import { ClosedPipe } from "../failures.ts";
 import { write } from "../output.ts";
 import { StepBar } from "../progress.ts";

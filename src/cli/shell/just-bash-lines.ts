@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import { hasCode } from "../../errors.ts";
-import type { WorkspaceShell } from "../../exec/shell.ts";
 import type { S3CachedFs } from "../../index.ts";
+import type { WorkspaceShell } from "../../shell/shell.ts";
 import { tell } from "../output.ts";
 import type { Parse } from "./just-bash.ts";
 import { passOn } from "./mount.ts";

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import type { RunResult } from "../../exec/execution.ts";
 import type { S3CachedFs } from "../../index.ts";
-import type { MountConfig, Revision } from "../../workspace/types.ts";
+import type { RunResult } from "../../shell/execution.ts";
+import type { MountConfig, Revision } from "../../workspace/index.ts";
 import { parseRevision, parseWorkspacePath } from "../arguments.ts";
 import { write } from "../output.ts";
 import type { Session } from "../session.ts";

@@ -1,8 +1,8 @@
 import { buffer } from "node:stream/consumers";
 import type { Command } from "commander";
-import type { Program } from "../../exec/native/foreground.ts";
-import type { ProviderConfig } from "../../exec/native/sandbox/types.ts";
-import { WorkspaceShell } from "../../exec/shell.ts";
+import type { Program } from "../../provider/foreground.ts";
+import type { ProviderConfig } from "../../shell/options.ts";
+import { WorkspaceShell } from "../../shell/shell.ts";
 import { parseDuration } from "../arguments.ts";
 import type { Interrupted } from "../failures.ts";
 import { printJson, tell } from "../output.ts";

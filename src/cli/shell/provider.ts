@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { hasCode } from "../../errors.ts";
-import type { ProviderConfig, ProviderOptions } from "../../exec/native/sandbox/types.ts";
-import { chooseProvider, loadProvider } from "../../exec/providers.ts";
+import type { ProviderConfig, ProviderOptions } from "../../shell/options.ts";
+import { chooseProvider, loadProvider } from "../../shell/providers.ts";
 import { collect, collectList, parseCount, parseHostPath, parseSize } from "../arguments.ts";
 import { UsageError } from "../failures.ts";
 

@@ -1,7 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { workspacePath } from "../../exec/native/host-paths.ts";
-import type { WorkspaceShell } from "../../exec/shell.ts";
+import type { WorkspaceShell } from "../../shell/shell.ts";
+import { workspacePath } from "../../vfs/host-paths.ts";
 import { tell } from "../output.ts";
 import { runInForeground } from "./foreground.ts";
 import type { Lines } from "./repl.ts";

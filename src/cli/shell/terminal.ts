@@ -1,6 +1,5 @@
 import { spawnSync } from "node:child_process";
-import type { Program } from "../../exec/native/foreground.ts";
-import type { Terminal } from "../../exec/native/sandbox/request.ts";
+import type { Program, Terminal } from "../../provider/foreground.ts";
 
 /** Undefined if any of the three streams is redirected, since a terminal would merge them and rewrite their bytes. */
 export function ownTerminal(): Terminal | undefined {

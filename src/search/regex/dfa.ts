@@ -11,7 +11,7 @@ const MATCHED = -1;
 export const NOT_FOUND = -1;
 
 /** Where the NFA may be, and what came before. */
-interface Place {
+interface DfaState {
   states: State[];
   before: Side;
   /** Whether the end of the line would complete a match, once that is known. */
@@ -19,7 +19,7 @@ interface Place {
 }
 
 /**
- * Finds the lines that match with one look-up a character, in a table that it fills as it goes. A row is a `Place`,
+ * Finds the lines that match with one look-up a character, in a table that it fills as it goes. A row is a `DfaState`,
  * and a column the characters that the pattern cannot tell apart.
  */
 export class Dfa {
@@ -36,7 +36,7 @@ export class Dfa {
   #columns = new Uint32Array(129);
   #width = 16;
   #table = new Int32Array(0);
-  #places: Place[] = [];
+  #places: DfaState[] = [];
   #rows = new Map<string, number>();
   #held = 0;
   #row = 0;
@@ -148,8 +148,8 @@ export class Dfa {
     return next;
   }
 
-  get #place(): Place {
-    return this.#places[this.#row / this.#width] as Place;
+  get #place(): DfaState {
+    return this.#places[this.#row / this.#width] as DfaState;
   }
 
   #sideOf(codePoint: number): Side {
@@ -172,7 +172,7 @@ export class Dfa {
   }
 
   /** The states past `codePoint`, or nothing if a match ends before it. */
-  #successors({ states, before }: Place, after: Side, codePoint: number | undefined): State[] | undefined {
+  #successors({ states, before }: DfaState, after: Side, codePoint: number | undefined): State[] | undefined {
     const step = ++this.#step;
     const successors = new Set<State>();
     const pending = [this.#nfa.entry, ...states];
@@ -193,7 +193,7 @@ export class Dfa {
     return [...successors].sort((a, b) => a.id - b.id);
   }
 
-  #rowOf(place: Place): number {
+  #rowOf(place: DfaState): number {
     const key = place.before + place.states.map(({ id }) => id).join();
     let row = this.#rows.get(key);
     if (row !== undefined) return row;
@@ -205,8 +205,8 @@ export class Dfa {
   }
 
   /** Row 0 means `UNKNOWN`, and row 1 is the start of a line. */
-  #forget(current?: Place): void {
-    const start: Place = { states: [], before: "edge" };
+  #forget(current?: DfaState): void {
+    const start: DfaState = { states: [], before: "edge" };
     this.#table = new Int32Array(16 * this.#width);
     this.#places = [start];
     this.#rows.clear();

@@ -1,11 +1,10 @@
 import { FsError } from "../../errors.ts";
-import { noSuchSnapshot } from "../../log/replay/revisions.ts";
-import { backendKey, call, type Handle } from "../backend.ts";
+import { noSuchSnapshot } from "../../storage/log/replay/revisions.ts";
+import { call, type HandleBackend } from "../mount/backend.ts";
 import type { Revision } from "../types.ts";
 
-/** The number of the revision that lies `steps` commits before `start`. Reads nothing from the store. */
-export function ancestor(fs: Handle, start: Revision, steps: number): Promise<number> {
-  return call(fs[backendKey](), ({ log }) => {
+export function ancestor(backend: HandleBackend, start: Revision, steps: number): Promise<number> {
+  return call(backend, ({ log }) => {
     const { present, store } = log;
     const { horizon, revision: newest } = present.position;
     const from = typeof start === "number" ? start : present.snapshot(start)?.revision;

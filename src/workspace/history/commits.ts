@@ -1,13 +1,13 @@
 import { posix } from "node:path";
 import { hasCode } from "../../errors.ts";
-import type { CommitBody, Tags } from "../../log/format/record.ts";
-import type { Log } from "../../log/log.ts";
-import { mayHave, mayTouch, tagKeys } from "../../log/replay/commit-filter.ts";
-import type { Replica } from "../../log/replay/replica.ts";
-import { checkPath, isWithin } from "../../namespace/paths.ts";
-import { tryResolve } from "../../namespace/resolve.ts";
+import { checkPath, isWithin } from "../../paths.ts";
+import type { CommitBody, Tags } from "../../storage/log/format/record.ts";
+import type { Log } from "../../storage/log/log.ts";
+import { mayHave, mayTouch, tagKeys } from "../../storage/log/replay/commit-filter.ts";
+import type { Replica } from "../../storage/log/replay/replica.ts";
+import { tryResolve } from "../../storage/namespace/resolve.ts";
 import { checkOptions } from "../arguments.ts";
-import type { CallContext } from "../call-context.ts";
+import type { CallContext } from "../mount/call-context.ts";
 import type { Commit } from "../types.ts";
 import { commitRecords, hasTags } from "./records.ts";
 

@@ -1,12 +1,12 @@
 import pLimit from "p-limit";
 import { FsError, hasCode } from "../../errors.ts";
-import type { Log } from "../../log/log.ts";
-import type { Replica } from "../../log/replay/replica.ts";
-import { compare, type Difference } from "../../namespace/compare.ts";
-import type { Inode } from "../../namespace/tree.ts";
 import { check } from "../../options.ts";
+import type { Log } from "../../storage/log/log.ts";
+import type { Replica } from "../../storage/log/replay/replica.ts";
+import { compare, type Difference } from "../../storage/namespace/compare.ts";
+import type { Inode } from "../../storage/namespace/tree.ts";
 import { aRevision } from "../arguments.ts";
-import type { CallContext } from "../call-context.ts";
+import type { CallContext } from "../mount/call-context.ts";
 import type { Change, Revision } from "../types.ts";
 import { sameContents, versionAt } from "./version.ts";
 

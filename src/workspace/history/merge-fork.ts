@@ -1,10 +1,10 @@
 import { FsError, hasCode } from "../../errors.ts";
-import type { Log } from "../../log/log.ts";
-import { mayHave, mergedKey } from "../../log/replay/commit-filter.ts";
-import { openCheckpoint } from "../../log/replay/images.ts";
-import type { Replica } from "../../log/replay/replica.ts";
-import { backendKey, call, type Handle, isHandle } from "../backend.ts";
-import type { CallContext } from "../call-context.ts";
+import type { Log } from "../../storage/log/log.ts";
+import { mayHave, mergedKey } from "../../storage/log/replay/commit-filter.ts";
+import { openCheckpoint } from "../../storage/log/replay/images.ts";
+import type { Replica } from "../../storage/log/replay/replica.ts";
+import { backendKey, call, type Handle, isHandle } from "../mount/backend.ts";
+import type { CallContext } from "../mount/call-context.ts";
 import type { MergeOptions, MergeResult } from "../types.ts";
 import { applyMerge } from "./merge/apply.ts";
 import { commitRecords } from "./records.ts";

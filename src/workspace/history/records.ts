@@ -1,9 +1,9 @@
 import pLimit from "p-limit";
 import { damaged, FsError } from "../../errors.ts";
-import { recordName } from "../../log/format/names.ts";
-import type { CommitBody, Label, LogRecord, Tags } from "../../log/format/record.ts";
-import { closedError, type Log } from "../../log/log.ts";
-import { fetchFrame } from "../../log/replay/tail.ts";
+import { recordName } from "../../storage/log/format/names.ts";
+import type { CommitBody, Label, LogRecord, Tags } from "../../storage/log/format/record.ts";
+import { closedError, type Log } from "../../storage/log/log.ts";
+import { fetchFrame } from "../../storage/log/replay/tail.ts";
 
 const PARALLEL_RECORDS = 32;
 const PAGE = 128;

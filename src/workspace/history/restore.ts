@@ -1,12 +1,12 @@
 import { FsError, pathError } from "../../errors.ts";
-import type { Replica } from "../../log/replay/replica.ts";
-import { checkPath } from "../../namespace/paths.ts";
-import { tryFind } from "../../namespace/resolve.ts";
-import { restoreTree } from "../../namespace/restore.ts";
-import type { Tree } from "../../namespace/tree.ts";
 import { check } from "../../options.ts";
+import { checkPath } from "../../paths.ts";
+import type { Replica } from "../../storage/log/replay/replica.ts";
+import { tryFind } from "../../storage/namespace/resolve.ts";
+import { restoreTree } from "../../storage/namespace/restore.ts";
+import type { Tree } from "../../storage/namespace/tree.ts";
 import { aRevision } from "../arguments.ts";
-import type { CallContext } from "../call-context.ts";
+import type { CallContext } from "../mount/call-context.ts";
 import type { Revision } from "../types.ts";
 
 export async function restore(context: CallContext, revision: Revision, path: string | undefined): Promise<void> {

@@ -1,10 +1,10 @@
 import { inspect } from "node:util";
 import { FsError } from "../../errors.ts";
-import type { Tags } from "../../log/format/record.ts";
-import type { Log } from "../../log/log.ts";
-import { mayHave, tagKeys } from "../../log/replay/commit-filter.ts";
+import type { Tags } from "../../storage/log/format/record.ts";
+import type { Log } from "../../storage/log/log.ts";
+import { mayHave, tagKeys } from "../../storage/log/replay/commit-filter.ts";
 import { commandLabel } from "../arguments.ts";
-import type { CallContext } from "../call-context.ts";
+import type { CallContext } from "../mount/call-context.ts";
 import type { MergeOptions, MergeResult } from "../types.ts";
 import { applyMerge } from "./merge/apply.ts";
 import { commitRecords, hasTags } from "./records.ts";

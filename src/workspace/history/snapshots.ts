@@ -1,8 +1,8 @@
 import { inspect } from "node:util";
 import { FsError } from "../../errors.ts";
 import { LIMITS } from "../../limits.ts";
-import type { StoredSnapshot } from "../../log/replay/replica.ts";
-import { checkText, exceeds } from "../../namespace/paths.ts";
+import { checkText, exceeds } from "../../paths.ts";
+import type { StoredSnapshot } from "../../storage/log/replay/replica.ts";
 import type { Snapshot } from "../types.ts";
 
 export function checkSnapshotName(name: unknown): asserts name is string {

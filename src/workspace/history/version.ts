@@ -1,8 +1,8 @@
-import { sameBytes } from "../../blocks/same-bytes.ts";
-import type { Log } from "../../log/log.ts";
-import type { Replica } from "../../log/replay/replica.ts";
-import type { Inode } from "../../namespace/tree.ts";
-import { Contents } from "../reading.ts";
+import { sameBytes } from "../../storage/blocks/same-bytes.ts";
+import type { Log } from "../../storage/log/log.ts";
+import type { Replica } from "../../storage/log/replay/replica.ts";
+import type { Inode } from "../../storage/namespace/tree.ts";
+import { Contents } from "../io/reading.ts";
 
 /** One state of a workspace, and the log that reads its data. */
 export interface Side {

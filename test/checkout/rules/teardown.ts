@@ -1,8 +1,8 @@
 import { existsSync, mkdirSync, readdirSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { registerSandboxProvider } from "../../../src/exec/index.ts";
 import { MiB } from "../../../src/limits.ts";
+import { registerSandboxProvider } from "../../../src/shell/index.ts";
 import { failed, isRunning, PAUSE, rig, shellOn, sleeper, text } from "../rig.ts";
 
 /** Leaves a process running that has made `late` after its command's commit. */

@@ -3,8 +3,8 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { AcceleratedJustBashShell } from "../../../src/exec/just-bash/index.ts";
 import { S3CachedFsManager } from "../../../src/index.ts";
+import { AcceleratedJustBashShell } from "../../../src/shell/just-bash.ts";
 import { everyday, FILES, runCase, topics, verdict } from "./cases.ts";
 
 const root = mkdtempSync(join(tmpdir(), "s3cfs-report-"));

@@ -1,5 +1,5 @@
-import { baseName, childPath, parentPath } from "../../../namespace/paths.ts";
-import type { Tree } from "../../../namespace/tree.ts";
+import { baseName, childPath, parentPath } from "../../../paths.ts";
+import type { Tree } from "../../../storage/namespace/tree.ts";
 import { type Side, type Version, versionAt } from "../version.ts";
 
 /** The receiving workspace as a merge would leave it. It remembers what it has read, since that may change meanwhile. */

@@ -1,7 +1,7 @@
 import pLimit from "p-limit";
 import { LIMITS } from "../../../limits.ts";
-import { compare } from "../../../namespace/compare.ts";
-import { parentPath } from "../../../namespace/paths.ts";
+import { parentPath } from "../../../paths.ts";
+import { compare } from "../../../storage/namespace/compare.ts";
 import type { MergeOptions } from "../../types.ts";
 import { type Side, sameContents, type Version, versionAt } from "../version.ts";
 import type { Overlay } from "./overlay.ts";

@@ -1,0 +1,28 @@
+import { debuglog } from "node:util";
+import { FsError } from "./errors.ts";
+
+/** Prints a line on stderr under `NODE_DEBUG=s3cfs`. */
+export const debug: ReturnType<typeof debuglog> = debuglog("s3cfs");
+
+/** Gives an error that is caught, and not thrown on, its line in the debug log. Fits `promise.catch`. */
+export function logCaught(error: unknown): undefined {
+  if (debug.enabled) debug("caught %s", JSON.stringify(describe(error)));
+}
+
+/** For work whose failure may cost time and never a result. */
+export function quietly<T>(work: () => T): T | undefined {
+  try {
+    return work();
+  } catch (error) {
+    return logCaught(error);
+  }
+}
+
+/** Only our own and the system's messages are shown. Any other may quote a credential or a variable's value. */
+function describe(error: unknown): string {
+  if (!(error instanceof Error)) return `a thrown ${typeof error}`;
+  const { name, message, code, syscall, stack = "" } = error as NodeJS.ErrnoException;
+  const what = error instanceof FsError || syscall ? message : [name, code].filter(Boolean).join(" ");
+  const origin = /^\s+(at .*)/m.exec(stack.replace(message, ""))?.[1];
+  return origin ? `${what} ${origin}` : what;
+}

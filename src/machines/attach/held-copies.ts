@@ -1,0 +1,38 @@
+import { under } from "../../paths.ts";
+import type { Attachment } from "../../vfs/attachments.ts";
+import { linkAttached, type Shown } from "./attached-folders.ts";
+import { SharedCopy } from "./shared-copy.ts";
+
+/** The copies of one command's attached folders. Until their release, their mounts do not go idle and none is evicted. */
+export class HeldCopies {
+  readonly shown: Shown[] = [];
+  readonly #copies = new Map<string, SharedCopy>();
+  readonly #releases: (() => void)[] = [];
+  #isReleased = false;
+
+  async take(attachments: Attachment[], confines: boolean): Promise<void> {
+    for (const { at, folder } of attachments) {
+      await folder.check();
+      await folder.withMount(async (mount) => {
+        const copy = SharedCopy.of(mount, folder.path, confines);
+        if (!this.#isReleased) this.#releases.push(mount.keepOpen());
+        this.shown.push({ at, ...(await copy.refresh(mount)) });
+        if (!confines) this.#copies.set(at, copy);
+      });
+    }
+  }
+
+  /** Under a provider without walls: undoes what has been written to them, or to their links in `root`. Returns where. */
+  async undoWrites(root: string): Promise<string[]> {
+    if (this.#copies.size === 0) return [];
+    const undone = await Promise.all(
+      Array.from(this.#copies, async ([at, copy]) => (await copy.undoWrites()).map((path) => under(at, path))),
+    );
+    return [...(await linkAttached(root, this.shown)), ...undone.flat()];
+  }
+
+  release(): void {
+    this.#isReleased = true;
+    for (const release of this.#releases.splice(0)) release();
+  }
+}

@@ -1,0 +1,48 @@
+import type { CommandProvider, Runner, ShellSetup } from "../provider/contract.ts";
+import { attachmentsOf } from "../vfs/attachments.ts";
+import { compileExclude, type S3CachedFs, workspaceOf } from "../workspace/index.ts";
+import { listed, quoted } from "./conflict-tracker.ts";
+import type { NativeRunner } from "./runner.ts";
+import { checkProvider, optionSchemas } from "./sandbox/options.ts";
+import { describeSandbox, reservedPaths, sandboxProvider } from "./sandbox/registry.ts";
+import { ToolFiles } from "./tool-files.ts";
+
+/** Runs real programs on a checkout, in a sandbox of the registered `type`. */
+export function nativeProvider(type: string): CommandProvider {
+  // A malformed glob is refused now, and not at the first command.
+  const check = (provider: { type: string }): void => void compileExclude(checkProvider(provider).localPaths ?? []);
+  return { options: optionSchemas(sandboxProvider(type)), check, open };
+}
+
+function open(shell: ShellSetup): Runner {
+  const config = checkProvider(shell.provider);
+  const { confines } = sandboxProvider(config.type);
+  attachmentsOf(shell.options.attach, reservedPaths(config));
+  let loading: Promise<NativeRunner> | undefined;
+  const load = (): Promise<NativeRunner> => {
+    loading ??= import("./runner.ts").then(({ NativeRunner }) => new NativeRunner(shell, config));
+    return loading;
+  };
+  const toolFiles = async (fs: S3CachedFs): Promise<ToolFiles> => {
+    const tmp = workspaceOf(fs).policy.readonly ? await (await load()).privateTmp(fs) : undefined;
+    return new ToolFiles(fs, shell.cwd, { tmp, takesHostPaths: !confines, attachments: shell.attachments });
+  };
+  return {
+    describe() {
+      const hidden = workspaceOf(shell.filesystem).storedAt(reservedPaths(config));
+      const note = ` The system's own files hide these stored ones from commands: ${listed(hidden.map(quoted))}.`;
+      return describeSandbox(config) + (hidden.length > 0 ? note : "");
+    },
+    run: async (job) => (await load()).run(job),
+    commandPath: confines ? undefined : async (path) => (await load()).hostPath(path),
+    files: async (fs) => (await toolFiles(fs)).files,
+    searchFs: async (fs) => (await toolFiles(fs)).searchFs,
+    portUrl: async (port) => (await load()).portUrl(port),
+    processes: {
+      spawn: async (job) => (await load()).spawn(job),
+      get: async (id) => (await load()).get(id),
+      list: async () => (await load()).list(),
+    },
+    close: async (options) => (await loading)?.close(options),
+  };
+}

@@ -1,0 +1,87 @@
+import { dirname, join } from "node:path";
+import { cgroupOf, hasSwap, MEMORY_FILES, parseLimit, readText } from "../../sandbox/limits/cgroup-files.ts";
+import { cannotKeep, isAsked, limitsOf } from "../../sandbox/limits/options.ts";
+import type { Enforcer, Enforcers, ProviderOptions } from "../../sandbox/types.ts";
+import { callEngine, type Engine } from "./engine.ts";
+
+// An engine may take a limit and drop it: with a warning, or under `runsc --ignore-cgroups` with none. So each is
+// believed only once it has been read back from the kernel.
+
+/** The first shell and the supervisor, which the limit on processes does not count. */
+const OWN_PROCESSES = 2;
+const SHARES_KERNEL = /(?:^|[/.])(?:runc|crun|youki)(?:\.v\d)?$/;
+const CURE = "run the engine on cgroups that it may write to, with a runtime that does not ignore them";
+
+/** Prints one line each: what the guest's own cgroup files hold, how many lines /proc/swaps has, and if ulimit binds. */
+const LOOK_INSIDE = `
+exec 2>/dev/null
+first() { value=; for file; do [ -r "/sys/fs/cgroup/$file" ] && read -r value <"/sys/fs/cgroup/$file" && break; done; echo "$value"; }
+first memory.max memory/memory.limit_in_bytes
+first memory.swap.max memory/memory.memsw.limit_in_bytes
+first pids.max pids/pids.max
+lines=0; while read -r _; do lines=$((lines + 1)); done </proc/swaps; echo $lines
+# bash itself would try again for 15 seconds.
+forks() { [ -n "$BASH_VERSION" ] && exec timeout 9 true; (:); exit; }
+if (forks) && ! (ulimit -u 1 || ulimit -p 1; forks); then echo binds; fi`;
+
+/** gVisor, Kata and krun run a kernel of their own, whose processes the host's does not see. */
+function hasOwnKernel({ command, runArgs, traits }: Engine): boolean {
+  const words = [...command, ...runArgs].flatMap((word) => word.split(/(?<=^--runtime)=/));
+  const at = words.lastIndexOf("--runtime");
+  return !SHARES_KERNEL.test(at < 0 ? traits.defaultRuntime : (words[at + 1] ?? ""));
+}
+
+/** A default is passed only to an engine that says it can keep it, since another may refuse to start. */
+export function limitArgs(engine: Engine, options: ProviderOptions): string[] {
+  const { memoryBytes, processes } = limitsOf(options);
+  const { limitsMemory, limitsProcesses } = engine.traits;
+  const args: string[] = [];
+  if (limitsMemory && memoryBytes !== Infinity) args.push(`--memory=${memoryBytes}`, `--memory-swap=${memoryBytes}`);
+  // On the host, such a kernel has threads of its own, and several for each guest. It dies if one is refused.
+  const pids = hasOwnKernel(engine) ? processes * 8 + 1024 : processes + OWN_PROCESSES;
+  if (limitsProcesses) args.push(`--pids-limit=${pids < 2 ** 22 ? pids : -1}`);
+  return args;
+}
+
+/** Of the running container. Rejects with `ENOTSUP` for a limit that was asked for, and that nothing enforces. */
+export async function findEnforcers(engine: Engine, name: string, options: ProviderOptions): Promise<Enforcers> {
+  const limits = limitsOf(options);
+  const mostPids = limits.processes + OWN_PROCESSES;
+  const ownKernel = hasOwnKernel(engine);
+  const [id = "", pid] = (await callEngine(engine, "inspect", "--format={{.Id}} {{.State.Pid}}", name))
+    .trim()
+    .split(" ");
+  const keepsMemory = (limit: string, swap: string, swaps: boolean): boolean =>
+    parseLimit(limit) <= limits.memoryBytes && (parseLimit(swap) <= limits.memoryBytes || !swaps);
+
+  const onHost = (controller: "memory" | "pids"): Enforcer | undefined => {
+    const cgroup = cgroupOf(`/proc/${pid}`, controller);
+    // The pid is another machine's if the engine runs in a VM, so the cgroup must bear the container's id.
+    for (let folder = cgroup?.folder ?? ""; cgroup && id && folder.includes(id); folder = dirname(folder)) {
+      const read = (file: string): string => readText(join(folder, file));
+      const { limit, swap } = MEMORY_FILES[cgroup.version];
+      const keeps =
+        controller === "pids"
+          ? parseLimit(read("pids.max")) <= mostPids
+          : keepsMemory(read(limit), read(swap), hasSwap(readText("/proc/swaps")));
+      if (keeps) return { by: "cgroup", folder, version: cgroup.version };
+    }
+    return undefined;
+  };
+  let memoryBytes = onHost("memory");
+  let processes = ownKernel ? undefined : onHost("pids");
+
+  if (!memoryBytes || !processes) {
+    const seen = await callEngine(engine, "exec", name, "sh", "-c", LOOK_INSIDE);
+    const [limit = "", swap = "", pids = "", swapLines, ulimit] = seen.split("\n");
+    if (keepsMemory(limit, swap, Number(swapLines) > 1)) memoryBytes ??= { by: "engine" };
+    if (parseLimit(pids) <= mostPids) processes ??= { by: "engine" };
+    // On the host's kernel it would count every process of the server's user.
+    if (ownKernel && ulimit === "binds") processes ??= { by: "rlimit" };
+  }
+  const orElse = (limit: "memoryBytes" | "processes"): Enforcer => {
+    if (isAsked(options, limit)) throw cannotKeep(limit, "the engine has started the container without it", CURE);
+    return { by: "sampling" };
+  };
+  return { memoryBytes: memoryBytes ?? orElse("memoryBytes"), processes: processes ?? orElse("processes") };
+}

@@ -1,0 +1,111 @@
+import { join } from "node:path";
+import type { Exit, Files, Job, ShellSetup } from "../provider/contract.ts";
+import type { Processes, ProcessSource, SpawnJob } from "../provider/processes.ts";
+import { type S3CachedFs, workspaceOf } from "../workspace/index.ts";
+import { nextHome } from "./checkout/home.ts";
+import { Coordinator } from "./coordinator.ts";
+import { FolderFiles } from "./folder-files.ts";
+import { JournalProcess, journalsOf } from "./journal-process.ts";
+import { type Layout, layoutOf } from "./layout.ts";
+import { CommandRun } from "./run-command.ts";
+import type { SandboxCommand } from "./sandbox/sandbox.ts";
+import type { ProviderConfig } from "./sandbox/types.ts";
+import { spawnProcess } from "./spawn.ts";
+import { SpawnedRun } from "./spawned-run.ts";
+
+type Stoppable = Pick<SandboxCommand, "stop">;
+
+/** For each coordinator, the commands that may have left something running, by the runner that started them. */
+const leftovers = new WeakMap<Coordinator, Map<NativeRunner, Stoppable[]>>();
+
+/** One shell's side of a real provider. Only its first command loads it. */
+export class NativeRunner implements Processes {
+  readonly #shell: ShellSetup;
+  readonly #layout: Layout;
+  /** That of the last command. One that an idle close has ended has nothing left to do. */
+  #coordinator: Coordinator | undefined;
+
+  constructor(shell: ShellSetup, config: ProviderConfig) {
+    this.#shell = shell;
+    const attached = Object.fromEntries(shell.attachments.map(({ at, folder }) => [at, folder.identity]));
+    this.#layout = layoutOf(config, shell.cwd, workspaceOf(shell.filesystem).policy.readonly, attached);
+  }
+
+  async run(job: Job): Promise<Exit> {
+    // The command's batch keeps the mount open.
+    const mount = await workspaceOf(job.command.fs).withMount((open) => open);
+    const coordinator = Coordinator.of(mount, this.#layout);
+    this.#coordinator = coordinator;
+    const run = new CommandRun(job, mount, coordinator);
+    const exit = await run.run(this.#shell);
+    if (!coordinator.mayHaveGuests) leftovers.delete(coordinator);
+    else if (run.process) this.#own(coordinator, run.process);
+    return exit;
+  }
+
+  spawn(job: SpawnJob): Promise<ProcessSource> {
+    const { filesystem } = this.#shell;
+    return workspaceOf(filesystem).withMount(async (mount) => {
+      const coordinator = Coordinator.of(mount, this.#layout);
+      this.#coordinator = coordinator;
+      const { run, record } = await spawnProcess(job, { mount, coordinator, layout: this.#layout, shell: this.#shell });
+      this.#own(coordinator, run);
+      return new JournalProcess({ entry: run.entry, record }, filesystem, this.#layout, job.text);
+    });
+  }
+
+  async get(id: string): Promise<ProcessSource | undefined> {
+    const { filesystem } = this.#shell;
+    const [found] = (await journalsOf(filesystem)).flatMap((journal) => journal.find(id) ?? []);
+    return found && new JournalProcess(found, filesystem, this.#layout);
+  }
+
+  async list(): Promise<ProcessSource[]> {
+    const { filesystem } = this.#shell;
+    const all = (await journalsOf(filesystem)).flatMap((journal) => journal.list());
+    all.sort((a, b) => a.record.startedAt - b.record.startedAt);
+    return all.map((listed) => new JournalProcess(listed, filesystem, this.#layout));
+  }
+
+  portUrl(port: number): Promise<string | undefined> {
+    return workspaceOf(this.#shell.filesystem).withMount((mount) =>
+      Coordinator.of(mount, this.#layout).session?.sandbox?.portUrl(port),
+    );
+  }
+
+  #own(coordinator: Coordinator, started: Stoppable): void {
+    const byRunner = leftovers.get(coordinator) ?? new Map<NativeRunner, Stoppable[]>();
+    const own = byRunner.get(this) ?? [];
+    own.push(started);
+    leftovers.set(coordinator, byRunner.set(this, own));
+  }
+
+  /** Under a provider without walls: where the checkout has `path`, or will have it. */
+  hostPath(path: string): Promise<string> {
+    return workspaceOf(this.#shell.filesystem).withMount((mount) => {
+      const { session } = Coordinator.of(mount, this.#layout);
+      const home =
+        session?.home.path ?? nextHome(mount.closeHooks.checkoutRoot, `${mount.key}.${this.#layout.variant}`);
+      return join(home, "root", path, ".");
+    });
+  }
+
+  /** On a read-only mount: the files that commands have as `/tmp`, by their paths under that. */
+  async privateTmp(fs: S3CachedFs): Promise<Files | undefined> {
+    const session = await workspaceOf(fs).withMount((mount) => Coordinator.of(mount, this.#layout).session);
+    if (!session || !this.#layout.readonly) return undefined;
+    return new FolderFiles(session.privateTmp);
+  }
+
+  /** Stops what this shell has left running, and commits its writes. Other shells' processes go on. */
+  async close({ detach }: { detach?: boolean }): Promise<void> {
+    const coordinator = this.#coordinator;
+    if (!coordinator) return;
+    const byRunner = leftovers.get(coordinator);
+    const own = byRunner?.get(this) ?? [];
+    byRunner?.delete(this);
+    for (const each of own) if (detach && each instanceof SpawnedRun) each.detach();
+    await Promise.all(own.map((command) => command.stop()));
+    await coordinator.commitLeftovers(!byRunner?.size);
+  }
+}

@@ -1,0 +1,73 @@
+import { posix } from "node:path";
+import * as v from "valibot";
+import { FsError } from "../../errors.ts";
+import { anything, check, optionsOf, rule, type Schema } from "../../options.ts";
+import { sandboxProvider } from "./registry.ts";
+import type { ProviderConfig, SandboxProvider } from "./types.ts";
+
+export const VARIABLE_NAME: RegExp = /^[A-Za-z_][A-Za-z0-9_]*$/;
+
+const isText = (value: unknown): value is string => typeof value === "string" && value !== "" && !value.includes("\0");
+const text: Schema = rule("a string that is not empty", isText);
+const listOf = (item: Schema): Schema => v.array(item, "an array");
+const limit: Schema = rule<number>("a whole number above 0", (n) => n === Infinity || (Number.isInteger(n) && n > 0));
+const folder: Schema = rule(
+  "the absolute path of a folder other than /",
+  (path) => isText(path) && path.startsWith("/") && posix.resolve(path) !== "/",
+);
+const allowlist: Schema = v.pipe(
+  optionsOf({ allow: listOf(text) }, { strict: true }),
+  v.check((network) => "allow" in network && network.allow !== undefined, "an object with `allow`"),
+);
+
+const PROVIDER_OPTIONS: Record<string, Schema> = {
+  expose: listOf(folder),
+  passEnv: listOf(text),
+  localPaths: listOf(text),
+  network: v.lazy((value) =>
+    typeof value === "object" ? allowlist : v.picklist(["none", "host"], '"none", "host" or { allow }'),
+  ),
+  limits: optionsOf({ memoryBytes: limit, processes: limit, diskBytes: limit }, { strict: true }),
+  image: text,
+  engine: v.picklist(["docker", "podman"], '"docker" or "podman"'),
+  runtime: text,
+  engineArgs: listOf(text),
+};
+const KEPT_BY_ALL = ["type", "passEnv", "localPaths"];
+
+/** What `provider: { type, ... }` may hold besides `type`. `checkProvider` says which of them it cannot keep. */
+export function optionSchemas(provider: SandboxProvider): Record<string, Schema> {
+  return { ...Object.fromEntries(provider.options.map((name) => [name, anything])), ...PROVIDER_OPTIONS };
+}
+
+/** The result is a copy in one form, so two that mean the same have the same JSON. */
+export function checkProvider(given: string | ProviderConfig): ProviderConfig {
+  const config = typeof given === "string" ? { type: given } : given;
+  const provider = sandboxProvider(config?.type);
+  check(optionsOf({ type: text, ...optionSchemas(provider) }, { strict: true }), config, "the provider");
+  const misnamed = config.passEnv?.findIndex((name) => !VARIABLE_NAME.test(name)) ?? -1;
+  if (misnamed >= 0) {
+    throw new FsError("EINVAL", `passEnv.${misnamed} must be the name of a variable`, { cure: "values go in `env`" });
+  }
+  const expose = config.expose && [...new Set(config.expose.map((path) => posix.resolve(path)))];
+  const checked = sortKeys({ ...config, expose }) as ProviderConfig;
+  for (const name of Object.keys(checked)) {
+    if (KEPT_BY_ALL.includes(name) || provider.options.includes(name)) continue;
+    throw unsupported(config.type, `\`${name}\``);
+  }
+  provider.check?.(checked);
+  return checked;
+}
+
+function unsupported(type: string, what: string): FsError {
+  return new FsError("ENOTSUP", `the provider ${type} does not support ${what}`, {
+    cure: "leave it out, or choose a provider that does",
+  });
+}
+
+function sortKeys(value: unknown): unknown {
+  if (Array.isArray(value)) return [...value];
+  if (!value || Object.getPrototypeOf(value) !== Object.prototype) return value;
+  const entries = Object.entries(value).filter(([, entry]) => entry !== undefined);
+  return Object.fromEntries(entries.sort(([a], [b]) => (a < b ? -1 : 1)).map(([key, entry]) => [key, sortKeys(entry)]));
+}

@@ -1,0 +1,62 @@
+import { inspect } from "node:util";
+import * as v from "valibot";
+import { FsError } from "../../errors.ts";
+import { aFunction, aString, check, flag, rule } from "../../options.ts";
+import { bubblewrap } from "../providers/bubblewrap.ts";
+import { container } from "../providers/container.ts";
+import { local } from "../providers/local.ts";
+import type { ProviderConfig, SandboxProvider } from "./types.ts";
+
+const BUILT_IN: Record<string, SandboxProvider> = { bubblewrap, local, container };
+const providers = new Map(Object.entries(BUILT_IN));
+
+const providerShape = v.object(
+  {
+    confines: flag,
+    options: v.array(aString, "an array of names"),
+    reservedPaths: aFunction,
+    describe: aFunction,
+    plan: aFunction,
+    check: v.optional(aFunction),
+  },
+  "given, as a SandboxProvider has it",
+);
+
+/** Makes `type` a value for the `provider` option and for `S3CFS_PROVIDER`. A second call replaces the first. */
+export function registerSandboxProvider(type: string, provider: SandboxProvider): void {
+  const isName = (name: unknown): boolean => typeof name === "string" && /^\w[\w.-]*$/.test(name);
+  check(rule("a name of letters, digits and dashes", isName), type, "the provider's type");
+  check(providerShape, provider, "the provider");
+  if (type === "just-bash" || Object.hasOwn(BUILT_IN, type)) {
+    throw new FsError("EEXIST", `the provider ${type} is built in`, { cure: "register yours under another name" });
+  }
+  providers.set(type, provider);
+}
+
+export function sandboxProviderTypes(): string[] {
+  return [...providers.keys()];
+}
+
+export function sandboxProvider(type: string): SandboxProvider {
+  const provider = providers.get(type);
+  if (provider) return provider;
+  throw new FsError("EINVAL", `there is no sandbox provider ${inspect(type)}`, {
+    cure: `use ${sandboxProviderTypes().join(" or ")}, or call registerSandboxProvider first`,
+  });
+}
+
+export function reservedPaths(config: ProviderConfig): string[] {
+  return sandboxProvider(config.type).reservedPaths(config);
+}
+
+export function describeSandbox(config: ProviderConfig): string {
+  const sentences = [
+    sandboxProvider(config.type).describe(config),
+    "Each call starts a new shell, so `cd` and variables do not carry over. " +
+      "A process started with `&` keeps running, and later calls can reach it; redirect its output to a file to read it.",
+  ];
+  if (config.localPaths?.length) {
+    sentences.push(`Not saved, unseen by the file tools, and liable to vanish: ${config.localPaths.join(", ")}.`);
+  }
+  return sentences.join(" ");
+}

@@ -1,0 +1,27 @@
+import type { Bash, BashOptions } from "just-bash";
+import type { AttachOption } from "../vfs/attachments.ts";
+
+export interface ShellOptions {
+  /** Default: `/workspace`. Created when missing. */
+  cwd?: string;
+  /** Nothing of the host's environment gets in otherwise. */
+  env?: Record<string, string>;
+  /** Loads the namespace into memory at the start, so that the first glob is as quick as later ones. */
+  primePathCache?: boolean;
+  /** Passed on to just-bash: `network`, `python`, `customCommands`, `executionLimits` and so on. */
+  bashOptions?: BashOptions;
+  /** For bundlers and tests: with this or `justBashModule`, just-bash is not imported. */
+  Bash?: typeof Bash;
+  justBashModule?: typeof import("just-bash");
+  /**
+   * just-bash runs in a process of its own, where a command may use `memoryBytes` (default: 1 GiB) and can always be
+   * ended. On by default, but off where the options hold a function, `Bash` or `justBashModule`.
+   */
+  isolation?: false | { memoryBytes?: number };
+  /** Modules whose default export is a list of just-bash's custom commands. Unlike functions, they can be isolated. */
+  commandModules?: (string | URL)[];
+  /** Output past `maxBytes` is cut to its tail, and kept whole in a file under `spillPath` (default: `/tmp`). */
+  output?: { maxBytes?: number; spillPath?: string };
+  /** Folders of other workspaces, shown read-only at these absolute paths. A bare `S3CachedFs` gives its `/workspace`. */
+  attach?: AttachOption;
+}

@@ -1,0 +1,21 @@
+export { registerSandboxProvider } from "../machines/sandbox/registry.ts";
+export type {
+  Enforcer,
+  Enforcers,
+  ProviderOptions,
+  SandboxBind,
+  SandboxPlan,
+  SandboxProvider,
+  SandboxSpec,
+} from "../machines/sandbox/types.ts";
+export type {
+  LogChunk,
+  LogOptions,
+  OutputChunk,
+  ProcessResult,
+  ProcessStatus,
+  WorkspaceProcess,
+} from "../provider/processes.ts";
+export type { ShellOptions } from "../provider/shell-options.ts";
+export type { ExecOptions, ExecResult, Provider, WorkspaceExecOptions } from "./options.ts";
+export { type WorkspaceExecResult, WorkspaceShell, type WorkspaceShellOptions } from "./shell.ts";

@@ -1,0 +1,52 @@
+import { inspect } from "node:util";
+import { FsError } from "../../errors.ts";
+import { abortSignal, aString, check, flag, optionsOf } from "../../options.ts";
+import { unlessAborted } from "../../provider/process-outcome.ts";
+import type { LogChunk, LogOptions, ProcessSource, WorkspaceProcess } from "../../provider/processes.ts";
+import { signalName } from "../../provider/signals.ts";
+import { sleep, systemRuntime } from "../../runtime.ts";
+
+const LOG_OPTIONS = optionsOf({ follow: flag, cursor: aString, signal: abortSignal }, { strict: true });
+const WAIT_OPTIONS = optionsOf({ signal: abortSignal }, { strict: true });
+/** A follower looks again this soon after output, and ever less often during silence. */
+const FOLLOW_MS = { least: 5, most: 100 };
+
+export function processHandle(source: ProcessSource): WorkspaceProcess {
+  return {
+    id: source.id,
+    command: source.command,
+    status: () => source.status(),
+    details: () => source.details(),
+    logs: (options = {}) => logs(source, options),
+    async wait(options = {}) {
+      check(WAIT_OPTIONS, options, "the options of wait");
+      options.signal?.throwIfAborted();
+      return unlessAborted(source.wait(options.signal), options.signal);
+    },
+    kill: async (signal = "SIGTERM") => source.kill(signalName(signal)),
+  };
+}
+
+/** Reads only when the caller asks for more, so a slow one costs no memory. */
+async function* logs(source: ProcessSource, options: LogOptions): AsyncGenerator<LogChunk> {
+  check(LOG_OPTIONS, options, "the options of logs");
+  const { follow, cursor = `${source.id}:0`, signal } = options;
+  const [, id, digits] = /^(\w+):(\d{1,15})$/.exec(cursor) ?? [];
+  let position = Number(digits);
+  // Without `follow` it ends where the log does now, which an endless writer would never let it reach.
+  const end = follow ? Infinity : await source.length();
+  for (let pause = FOLLOW_MS.least; ; ) {
+    signal?.throwIfAborted();
+    const wasRunning = follow && (await source.status()).state === "running";
+    const chunks = id === source.id ? await source.read(position) : undefined;
+    if (!chunks) throw new FsError("EINVAL", `${inspect(cursor)} is no cursor of the process ${source.id}`);
+    for (const chunk of chunks) {
+      signal?.throwIfAborted();
+      position = chunk.position;
+      yield { stream: chunk.stream, text: chunk.text, cursor: `${source.id}:${position}` };
+    }
+    if (position >= end || (chunks.length === 0 && !wasRunning)) return;
+    pause = chunks.length > 0 ? FOLLOW_MS.least : Math.min(pause * 2, FOLLOW_MS.most);
+    if (chunks.length === 0) await unlessAborted(sleep(systemRuntime, pause), signal);
+  }
+}

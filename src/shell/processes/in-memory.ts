@@ -1,0 +1,136 @@
+import { constants } from "node:os";
+import { FsError } from "../../errors.ts";
+import { MiB } from "../../limits.ts";
+import { DROPPED, ENDED_KEPT, refusal } from "../../provider/process-outcome.ts";
+import type {
+  OutputChunk,
+  Processes,
+  ProcessResult,
+  ProcessSource,
+  ProcessStatus,
+  SpawnJob,
+} from "../../provider/processes.ts";
+import type { Execution } from "../execution.ts";
+import type { RunOptions } from "../options.ts";
+
+/** Of each process, in characters. */
+const LOG_KEPT = 8 * MiB;
+/** These end no real process either. */
+const HARMLESS = ["SIGCHLD", "SIGCONT", "SIGURG", "SIGWINCH"];
+
+/** Starts a command as `exec` does. */
+export type Start = (
+  text: string,
+  options: RunOptions,
+) => { execution: Execution; result: ReturnType<Execution["run"]> };
+
+const tables = new WeakMap<object, Map<string, InMemoryProcess>>();
+
+/** For a provider without a journal: commands that nobody waits for. The shells of one `mount` share them. */
+export function inMemoryProcesses(mount: object, start: Start): Processes {
+  const table = tables.get(mount) ?? new Map<string, InMemoryProcess>();
+  tables.set(mount, table);
+  return {
+    async spawn(job) {
+      const ended = [...table.values()].filter((process) => process.hasEnded);
+      for (const { id } of ended.slice(0, -ENDED_KEPT)) table.delete(id);
+      const process = new InMemoryProcess(job, start);
+      table.set(job.id, process);
+      return process;
+    },
+    get: async (id) => table.get(id),
+    list: async () => [...table.values()],
+  };
+}
+
+class InMemoryProcess implements ProcessSource {
+  readonly id: string;
+  readonly command: string;
+  readonly #result: Promise<ProcessResult>;
+  /** The chunk at index i ends at position `#dropped + i + 1`. */
+  readonly #log: OutputChunk[] = [];
+  readonly #startedAt = Date.now();
+  #dropped = 0;
+  #logged = 0;
+  #execution: Execution | undefined;
+  #status: ProcessStatus = { state: "running" };
+  #signal: string | undefined;
+
+  constructor({ id, text, ...options }: SpawnJob, start: Start) {
+    this.id = id;
+    this.command = text;
+    const { execution, result } = start(text, { ...options, process: id, onOutput: (chunk) => this.#append(chunk) });
+    this.#execution = execution;
+    this.#result = result.then(
+      ({ exitCode, revision, failure }) => {
+        const { interruption } = execution;
+        const signal = interruption === "abort" && !failure ? this.#signal : undefined;
+        this.#end({
+          state: "exited",
+          exitCode,
+          ...(signal && { signal }),
+          ...(interruption === "timeout" && { timedOut: true }),
+        });
+        if (failure) throw refusal(failure);
+        if (execution.isUnconfirmed)
+          throw new FsError("EIO", `the store has not confirmed the writes of the process ${id}`);
+        return { exitCode, revision };
+      },
+      (error) => {
+        this.#end({ state: "lost" });
+        throw error;
+      },
+    );
+    this.#result.catch(() => {});
+  }
+
+  get hasEnded(): boolean {
+    return this.#status.state !== "running";
+  }
+
+  details(): ReturnType<ProcessSource["details"]> {
+    return { startedAt: new Date(this.#startedAt), isSettled: this.hasEnded };
+  }
+
+  async status(): Promise<ProcessStatus> {
+    return { ...this.#status };
+  }
+
+  async length(): Promise<number> {
+    return this.#dropped + this.#log.length;
+  }
+
+  async read(position: number): ReturnType<ProcessSource["read"]> {
+    if (position > this.#dropped + this.#log.length) return undefined;
+    if (position < this.#dropped) return [{ ...DROPPED, position: this.#dropped }];
+    return this.#log
+      .slice(position - this.#dropped)
+      .map((chunk, index) => ({ ...chunk, position: position + index + 1 }));
+  }
+
+  wait(): Promise<ProcessResult> {
+    return this.#result;
+  }
+
+  /** An interpreter has no signal handlers, so a signal ends it. */
+  async kill(signal: string): Promise<void> {
+    const execution = this.#execution;
+    if (!execution || execution.cancellation.interruption || HARMLESS.includes(signal)) return;
+    this.#signal = signal;
+    execution.kill(128 + constants.signals[signal as NodeJS.Signals]);
+  }
+
+  #append({ stream, text }: OutputChunk): void {
+    for (const [piece] of text.matchAll(/.{1,65536}/gsu)) {
+      // A copy, since a slice would keep all of a long text alive.
+      this.#log.push({ stream, text: Buffer.from(piece).toString() });
+      this.#logged += piece.length;
+      for (; this.#logged > LOG_KEPT; this.#dropped++) this.#logged -= this.#log.shift()?.text.length ?? 0;
+    }
+  }
+
+  #end(status: ProcessStatus): void {
+    this.#status = status;
+    this.#execution = undefined;
+  }
+}

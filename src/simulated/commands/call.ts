@@ -1,0 +1,248 @@
+import type { ExecResult, FsStat, ResolvedCommandContext } from "just-bash";
+import { quoted } from "../../provider/script-text.ts";
+import { unlessPathError } from "../fs/layer.ts";
+import { type Execute, stdoutBytes, withMembers } from "../workarounds/command-boundary.ts";
+import type { Streams } from "../workarounds/devices.ts";
+import type { EndlessInput } from "../workarounds/endless-input.ts";
+import { REAL_PROGRAMS, Refusal } from "../workarounds/notices.ts";
+import { type Bytes, textToBytes } from "../workarounds/raw-bytes.ts";
+import type { ScriptFs, ShellFiles } from "../workarounds/script-fs.ts";
+import { Options, optionNames, parseOptions, UnknownOption } from "./options.ts";
+
+/** A command that mends one of just-bash's, or that just-bash lacks. */
+export interface Tool {
+  name: string;
+  /** The options that it truly supports, as `parseOptions` takes them. Any other is refused. Absent: it reads its own. */
+  options?: string;
+  /** The first operand ends the options. */
+  ordered?: boolean;
+  /** Puts old-fashioned arguments, such as `head -5`, into the usual form. */
+  prepare?(args: string[]): string[];
+  /** The exit code of an error, where that is not 1. */
+  failure?: number;
+  /** It calls `import()`, which just-bash blocks in a command that it does not trust. */
+  loadsLibrary?: boolean;
+  /** Whether it might loop where nothing can stop it. Inside the server, just-bash's own then runs, which has limits. */
+  mayNotEnd?(args: string[]): boolean;
+  run(call: Call): Promise<void>;
+}
+
+export interface Surroundings {
+  builtin: Execute | undefined;
+  endless: EndlessInput;
+  /** The same files as the context's, without the copy that just-bash makes of every answer. */
+  fs: ScriptFs;
+}
+
+export const READ_AT_ONCE = 64;
+
+const REASONS: Record<string, string> = {
+  ENOENT: "No such file or directory",
+  EEXIST: "File exists",
+  ENOTDIR: "Not a directory",
+  EISDIR: "Is a directory",
+  ENOTEMPTY: "Directory not empty",
+  ELOOP: "Too many levels of symbolic links",
+  EPERM: "Operation not permitted",
+  EINVAL: "Invalid argument",
+  ENAMETOOLONG: "File name too long",
+  EROFS: "Read-only file system",
+  EDQUOT: "Disk quota exceeded",
+};
+
+function reasonOf(error: unknown): string | undefined {
+  return error instanceof Error ? REASONS[/^[A-Z]+(?=:)/.exec(error.message)?.[0] ?? ""] : undefined;
+}
+
+/** One run of a tool: its arguments, its files and its output. */
+export class Call {
+  readonly name: string;
+  readonly args: string[];
+  readonly context: ResolvedCommandContext;
+  readonly fs: ShellFiles;
+  readonly endless: EndlessInput;
+  readonly streams: Streams | undefined;
+  options = new Options();
+  exitCode = 0;
+  stdout: Bytes = "";
+  stderr = "";
+  readonly #builtin: Execute | undefined;
+  readonly #failure: number;
+  #answers: Bytes[] | undefined;
+
+  constructor(tool: Tool, args: string[], context: ResolvedCommandContext, { builtin, endless, fs }: Surroundings) {
+    this.name = tool.name;
+    this.args = args;
+    this.context = context;
+    this.fs = fs.files;
+    this.streams = fs.devices.streams;
+    this.endless = endless;
+    this.#builtin = builtin;
+    this.#failure = tool.failure ?? 1;
+  }
+
+  get operands(): string[] {
+    return this.options.operands;
+  }
+
+  /** The operands, or else stdin. */
+  get inputs(): string[] {
+    return this.operands.length > 0 ? this.operands : ["-"];
+  }
+
+  path(name: string): string {
+    return this.fs.resolvePath(this.context.cwd, name);
+  }
+
+  /** Undefined if there is no such thing. */
+  stat(name: string, follow = true): Promise<FsStat | undefined> {
+    return unlessPathError(follow ? this.fs.stat(this.path(name)) : this.fs.lstat(this.path(name)));
+  }
+
+  async read(name: string): Promise<Bytes> {
+    return String(name === "-" ? this.context.stdin : await this.fs.readFileBytes(this.path(name)));
+  }
+
+  /** Undefined, with a message, if it cannot be read. */
+  tryRead(name: string): Promise<Bytes | undefined> {
+    return this.attempt(name, () => this.read(name));
+  }
+
+  /** Each input that can be read. Several are fetched at once, since a cold file costs a request. */
+  async *readInputs(names: string[] = this.inputs): AsyncGenerator<[name: string, bytes: Bytes]> {
+    for (let start = 0; start < names.length; start += READ_AT_ONCE) {
+      const batch = names.slice(start, start + READ_AT_ONCE);
+      const reads = batch.map((name) => this.read(name));
+      await Promise.allSettled(reads);
+      for (const [index, name] of batch.entries()) {
+        const bytes = await this.attempt(name, () => reads[index] as Promise<Bytes>);
+        if (bytes !== undefined) yield [name, bytes];
+      }
+    }
+  }
+
+  /** The lines of all inputs, without their ends. */
+  async readLines(end = "\n", names: string[] = this.inputs): Promise<Bytes[]> {
+    const files: Bytes[][] = [];
+    for await (const [, bytes] of this.readInputs(names)) files.push(linesOf(bytes, end));
+    return files.length === 1 ? (files[0] as Bytes[]) : files.flat();
+  }
+
+  save(name: string, bytes: Bytes): Promise<void> {
+    return this.fs.writeFile(this.path(name), bytes, "binary");
+  }
+
+  /** Asks on stderr, and takes the next line of stdin for the answer. */
+  async confirm(question: string): Promise<boolean> {
+    this.stderr += `${this.name}: ${question} `;
+    this.#answers ??= linesOf(await this.read("-")).reverse();
+    return /^y/i.test(this.#answers.pop() ?? "");
+  }
+
+  write(bytes: Bytes): void {
+    this.checkRoom(bytes.length);
+    this.stdout += bytes;
+  }
+
+  /** Throws if so much more output would be too much. */
+  checkRoom(length: number): void {
+    const { maxStringLength } = this.context.limits;
+    if (this.stdout.length + length > maxStringLength)
+      throw new RangeError(`output size limit exceeded (${maxStringLength} bytes)`);
+  }
+
+  print(text: string): void {
+    this.write(textToBytes(text));
+  }
+
+  /** Reports an error, and goes on. */
+  fail(message: string, exitCode: number = this.#failure): void {
+    this.stderr += `${this.name}: ${message}\n`;
+    this.exitCode = exitCode;
+  }
+
+  /** Runs `work`. If a file is at fault, says so after `subject`, and goes on. */
+  async attempt<T>(subject: string, work: () => Promise<T>): Promise<T | undefined> {
+    try {
+      return await work();
+    } catch (error) {
+      const reason = reasonOf(error);
+      if (!reason) throw error;
+      this.fail(`${subject}: ${reason}`);
+      return undefined;
+    }
+  }
+
+  /** just-bash's command of the same name. */
+  builtin(args: string[], members?: Parameters<typeof withMembers>[1]): Promise<ExecResult> {
+    if (!this.#builtin) throw new Refusal("this command", "add it to bashOptions.commands");
+    return this.#builtin(args, members ? withMembers(this.context, members) : this.context);
+  }
+
+  /** Runs a program, as `xargs` and `find` do. */
+  spawn([name = "", ...args]: string[], stdin: Bytes = "", cwd: string = this.context.cwd): Promise<ExecResult> {
+    return this.shell(quoted(name), stdin, cwd, args);
+  }
+
+  async shell(script: string, stdin: Bytes = "", cwd: string = this.context.cwd, args?: string[]): Promise<ExecResult> {
+    const { exec, exportedEnv, signal } = this.context;
+    if (!exec) throw new Refusal("running a command");
+    return exec(script, { cwd, args, signal, stdin, stdinKind: "bytes", env: { ...exportedEnv, PWD: cwd } });
+  }
+
+  /** Takes the output of another command as its own. */
+  relay(result: ExecResult): number {
+    this.write(stdoutBytes(result));
+    this.stderr += result.stderr;
+    return result.exitCode;
+  }
+
+  /** Takes its exit code too. */
+  adopt(result: ExecResult): void {
+    this.exitCode = this.relay(result) || this.exitCode;
+  }
+}
+
+/** just-bash's own errors, such as a limit or an abort, carry the script's output and must reach the interpreter. */
+function isInterpreters(error: unknown): boolean {
+  return !(error instanceof Error) || "stdout" in error || error.name === "SecurityViolationError";
+}
+
+export function asCommand(tool: Tool, surroundings: Surroundings): Execute {
+  return async (given, context) => {
+    const call = new Call(tool, tool.prepare?.(given) ?? given, context, surroundings);
+    try {
+      if (tool.options !== undefined) call.options = parseOptions(tool.options, call.args, tool.ordered);
+      await tool.run(call);
+    } catch (error) {
+      if (isInterpreters(error)) throw error;
+      const { message } = error as Error;
+      const supported = optionNames(tool.options ?? "");
+      if (error instanceof RangeError) call.fail(message, 126);
+      else if (error instanceof SyntaxError) call.fail(message, 1);
+      else if (!(error instanceof UnknownOption))
+        call.fail(reasonOf(error) ? `${/'(.*)'$/.exec(message)?.[1]}: ${reasonOf(error)}` : message);
+      else if (message === "--version") call.print(`${tool.name} (simulated, not GNU's)\n`);
+      else if (message === "--help")
+        call.print(`Usage: ${tool.name} [OPTION]... [ARGUMENT]...\nSupported here: ${supported}\n`);
+      else call.fail(new Refusal(`the option ${message}`, `it has ${supported}; ${REAL_PROGRAMS}`).message);
+    }
+    return { stdout: call.stdout, stdoutKind: "bytes", stderr: call.stderr, exitCode: call.exitCode };
+  };
+}
+
+/** The lines of `bytes`, without their ends. */
+export function linesOf(bytes: Bytes, end = "\n"): Bytes[] {
+  const lines = bytes.split(end);
+  if (lines.at(-1) === "") lines.pop();
+  return lines;
+}
+
+export function joinLines(lines: readonly Bytes[], end = "\n"): Bytes {
+  return lines.length > 0 ? lines.join(end) + end : "";
+}
+
+/** `name` inside `folder`, as the user would spell it. */
+export function inside(folder: string, name: string): string {
+  return folder.endsWith("/") ? folder + name : `${folder}/${name}`;
+}

@@ -1,0 +1,114 @@
+import { asFailure } from "../../errors.ts";
+import { type S3CachedFs, type Workspace, workspaceOf } from "../../workspace/index.ts";
+import { isPathError } from "../fs/layer.ts";
+import type { Surroundings } from "../interpreter.ts";
+import { FileServer } from "./file-server.ts";
+import { type Call, packError, type Reply } from "./protocol.ts";
+
+const CANCELED = { reason: "ECANCELED: the command was stopped" };
+
+/**
+ * Carries out an interpreter's calls in order. After a stop its questions are refused, while its orders still count:
+ * they are writes that the script had made before it could know.
+ */
+export class CallQueue {
+  readonly #fs: S3CachedFs;
+  readonly #server: FileServer;
+  readonly #surroundings: Surroundings;
+  readonly #send: (reply: Reply) => void;
+  #calls: Call[] = [];
+  #working: Promise<void> | undefined;
+  /** The question that the interpreter is waiting on. */
+  #asked: Call | undefined;
+  /** The tree as the interpreter knows it. */
+  #known: ReturnType<Workspace["treeVersion"]>;
+  #takesOrders = true;
+  #isObeying = false;
+
+  constructor(fs: S3CachedFs, surroundings: Surroundings, send: (reply: Reply) => void) {
+    this.#fs = fs;
+    this.#server = new FileServer(fs, surroundings);
+    this.#surroundings = surroundings;
+    this.#send = send;
+    surroundings.cancellation.onStop(() => this.#refuse());
+  }
+
+  add(call: Call): void {
+    if (call[0] === "question") this.#asked = call;
+    if (this.#surroundings.cancellation.isStopped) this.#refuse();
+    this.#calls.push(call);
+    this.#working ??= this.#work();
+  }
+
+  /** Waits for the orders that are left, unless the store hangs past a timeout or abort. */
+  async close(): Promise<void> {
+    this.#asked = undefined;
+    const hasOrders = this.#isObeying || this.#calls.some(([, name]) => name === "write");
+    if (hasOrders && this.#working) await this.#surroundings.cancellation.awaitStore(this.#working);
+    this.#takesOrders = false;
+    this.#server.close();
+  }
+
+  async #work(): Promise<void> {
+    // Lets the rest of what has arrived join the queue.
+    await undefined;
+    for (let call = this.#calls.shift(); call; call = this.#calls.shift()) {
+      if (call === this.#asked) await this.#answer(call);
+      else if (call[0] === "order" && this.#takesOrders && !this.#joinsNext(call)) await this.#obey(call);
+    }
+    this.#working = undefined;
+  }
+
+  async #answer(call: Call): Promise<void> {
+    const before = workspaceOf(this.#fs).treeVersion();
+    let error: Reply[2];
+    let value: unknown;
+    try {
+      value = await this.#carryOut(call);
+    } catch (thrown) {
+      error = packError(thrown);
+      // The interpreter reports it too, but might be killed first.
+      if (call === this.#asked && !isPathError(thrown)) this.#surroundings.fail(asFailure(thrown));
+    }
+    const stopped = this.#surroundings.cancellation.isStopped;
+    if (call !== this.#asked) return;
+    const now = workspaceOf(this.#fs).treeVersion();
+    const changed = !now || now.tree !== this.#known?.tree || now.edits !== this.#known.edits;
+    this.#known = before;
+    this.#asked = undefined;
+    this.#send([changed, stopped, error, value]);
+  }
+
+  async #obey(call: Call): Promise<void> {
+    this.#isObeying = true;
+    try {
+      await this.#carryOut(call);
+      if (call[1] === "write" && this.#known) this.#known.edits++;
+    } catch (error) {
+      // The script has gone on as if it had been written.
+      this.#takesOrders = false;
+      this.#surroundings.fail(asFailure(error), true);
+      this.#surroundings.cancellation.stop();
+    }
+    this.#isObeying = false;
+  }
+
+  /** A redirection empties its file and then fills it, which one write can do. */
+  #joinsNext([, name, method, path, data]: Call): boolean {
+    const next = this.#calls[0];
+    const empties = name === "write" && method === "writeFile" && (data as Uint8Array).length === 0;
+    if (!empties || next?.[1] !== "write" || next[3] !== path) return false;
+    next[2] = "writeFile";
+    return true;
+  }
+
+  #carryOut([, name, ...args]: Call): unknown {
+    return Reflect.apply(this.#server[name as keyof FileServer], this.#server, args);
+  }
+
+  #refuse(): void {
+    const call = this.#asked;
+    this.#asked = undefined;
+    if (call) this.#send([true, true, call[1] === "poll" ? undefined : CANCELED]);
+  }
+}

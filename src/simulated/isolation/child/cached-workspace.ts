@@ -1,0 +1,150 @@
+import type { FsStat } from "just-bash";
+import { FsError, pathError } from "../../../errors.ts";
+import { KiB, LIMITS } from "../../../limits.ts";
+import { baseName, exceeds, isName, parentPath } from "../../../paths.ts";
+import { type Dirent, dirent, type WorkspaceLayer } from "../../fs/layer.ts";
+import { checkLength, remoteLayer } from "./remote-layer.ts";
+import type { ServerLink } from "./server-link.ts";
+import { type CachedEntry, type CachedFolder, TreeCache } from "./tree-cache.ts";
+
+/** How long a change by a parallel command, or a stop, may go unnoticed by a file call. */
+const FRESH_MS = 5;
+const UNAWAITED_BYTES = 64 * KiB;
+const TYPES = { f: "file", d: "directory", s: "symlink" } as const;
+
+/** The server's workspace layer, with the calls of scans and loops answered here. */
+export function cachedWorkspace(link: ServerLink, writesSucceed: boolean, memoryBytes: number): WorkspaceLayer {
+  const remote = remoteLayer(link, "workspace");
+  const cache = new TreeCache(link);
+  /** Folders that the server shows though they may not be stored, and their parents. */
+  const implied = new Set<string>();
+  const impliedIn = new Set<string>();
+  /** Until one write has gone through, the lease may be another's. */
+  let hasWritten = false;
+  let wanted: string[] = [];
+
+  function refresh(): void {
+    link.refresh(FRESH_MS);
+    if (link.signal.aborted) throw new Error("ECANCELED: the command was stopped");
+  }
+
+  /** Undefined where only the server can tell: for a symlink, an implied folder or a name that it would refuse. */
+  function find(path: string): { folder: CachedFolder; entry: CachedEntry | undefined } | undefined {
+    checkLength(path);
+    refresh();
+    const name = baseName(path);
+    const folder = name === "" ? undefined : cache.folder(parentPath(path));
+    const entry = folder?.byName.get(name);
+    const isPlain = entry
+      ? entry.type !== "s"
+      : !implied.has(path) && isName(name) && name.isWellFormed() && !exceeds(path, LIMITS.pathBytes);
+    return folder && isPlain ? { folder, entry } : undefined;
+  }
+
+  function missed<T>(call: Promise<T>): Promise<T> {
+    cache.missed();
+    return call;
+  }
+
+  async function stat(method: "stat" | "lstat", path: string): Promise<FsStat> {
+    const found = find(path);
+    if (found && !found.entry) throw pathError("ENOENT", method, path);
+    if (found?.entry && !found.entry.stat) cache.peek(parentPath(path), found.folder, found.entry, false);
+    const known = found?.entry?.stat;
+    if (!known) return missed(remote[method](path));
+    cache.hit();
+    return { ...known, mtime: new Date(known.mtime) };
+  }
+
+  function takeBytes(path: string, mayPeek: boolean): Uint8Array | undefined {
+    const { folder, entry } = find(path) ?? {};
+    if (mayPeek && folder && entry?.type === "f" && !entry.bytes) cache.peek(parentPath(path), folder, entry, true);
+    const bytes = entry?.bytes;
+    if (!bytes) return undefined;
+    entry.bytes = undefined;
+    cache.hit(bytes.length);
+    return bytes;
+  }
+
+  async function readFileBuffer(path: string, maxBytes?: number): Promise<Uint8Array> {
+    const cached = takeBytes(path, true);
+    if (cached) return cached;
+    // Questions are asked one at a time, so reads that were begun together are announced together.
+    wanted.push(path);
+    await undefined;
+    if (wanted.length > 1) link.order("prefetch", wanted);
+    wanted = [];
+    cache.missed();
+    const first = takeBytes(path, false) ?? link.ask("read", path, maxBytes);
+    if (typeof first !== "number") return first;
+    // Every command makes a copy of what it has read.
+    if (2 * first > memoryBytes) {
+      const reason = `'${path}' is too large to be read whole within the command's ${memoryBytes} bytes of memory`;
+      throw new FsError("EFBIG", reason, {
+        cure: "raise isolation.memoryBytes, or use head, tail, wc, grep or rg",
+        path,
+      });
+    }
+    const whole = Buffer.allocUnsafeSlow(first);
+    let length = 0;
+    for (let part = link.ask("readMore"); part; part = link.ask("readMore")) {
+      whole.set(part, length);
+      length += part.length;
+    }
+    return whole.subarray(0, length);
+  }
+
+  async function readdirWithFileTypes(path: string): Promise<Dirent[]> {
+    checkLength(path);
+    refresh();
+    if (impliedIn.has(path) || path === "/") return missed(remote.readdirWithFileTypes(path));
+    let folder = cache.folders.get(path);
+    if (folder && !folder.hasGrown) for (const _ of folder.listed) cache.hit();
+    else folder = cache.list(path);
+    const toDirent = ({ name, type }: CachedEntry): Dirent => dirent(name, TYPES[type as keyof typeof TYPES]);
+    return folder ? folder.listed.map(toDirent) : remote.readdirWithFileTypes(path);
+  }
+
+  async function write(method: "writeFile" | "appendFile", path: string, data: Uint8Array): Promise<void> {
+    const found = writesSucceed && hasWritten && data.length <= UNAWAITED_BYTES ? find(path) : undefined;
+    // The server's reply would have said so, had it just been stopped.
+    if (!found || found.entry?.type === "d" || link.signal.aborted) {
+      await missed(remote[method](path, data));
+      hasWritten = true;
+      return;
+    }
+    link.order("write", method, path, data);
+    cache.hit();
+    const name = baseName(path);
+    if (found.entry) Object.assign(found.entry, { stat: undefined, bytes: undefined, index: undefined });
+    else {
+      found.folder.byName.set(name, { name, type: "f" });
+      const parent = parentPath(path);
+      const folderEntry = cache.folders.get(parentPath(parent))?.byName.get(baseName(parent));
+      if (folderEntry) folderEntry.stat = undefined;
+    }
+  }
+
+  return {
+    ...remote,
+    imply(path) {
+      if (!implied.has(path)) link.imply(path);
+      for (let folder = path; folder !== "/"; folder = parentPath(folder)) {
+        implied.add(folder);
+        impliedIn.add(parentPath(folder));
+      }
+    },
+    async exists(path) {
+      const found = find(path);
+      return found ? found.entry !== undefined : implied.has(path) || missed(remote.exists(path));
+    },
+    isSymlink: async (path) => (find(path) ? false : missed(remote.isSymlink(path))),
+    realpath: async (path) => (find(path)?.entry ? path : missed(remote.realpath(path))),
+    stat: (path) => stat("stat", path),
+    lstat: (path) => stat("lstat", path),
+    readFileBuffer,
+    readdirWithFileTypes,
+    writeFile: (path, data) => write("writeFile", path, data),
+    appendFile: (path, data) => write("appendFile", path, data),
+  };
+}

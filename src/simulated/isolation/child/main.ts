@@ -1,0 +1,41 @@
+import { setImmediate } from "node:timers/promises";
+import { MiB } from "../../../limits.ts";
+import { loadBash } from "../../load.ts";
+import { packError, type Task } from "../protocol.ts";
+import { receive, report } from "./pipe.ts";
+import { runTask } from "./run-task.ts";
+import { Watchdog } from "./watchdog.ts";
+
+// An interpreter: a process that runs the server's commands, one at a time, until its pipe closes.
+
+/** A process that has grown by more, even after a collection, is not used again. */
+const KEPT_BYTES = 256 * MiB;
+
+// A terminal or a service manager signals the whole group, and the server may still want to finish its commands.
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => {});
+let hasStrayWork = false;
+process.on("unhandledRejection", () => {
+  hasStrayWork = true;
+});
+
+const watchdog = new Watchdog(Number(process.argv[2]));
+const BashClass = await loadBash({}).catch((error) => {
+  report("ready", packError(error));
+  return process.exit(1);
+});
+await watchdog.started;
+const startBytes = process.memoryUsage.rss();
+report("ready");
+
+for (;;) {
+  const [task] = receive() as [Task];
+  watchdog.watch(task.memoryBytes);
+  const outcome = await runTask(BashClass, task);
+  // What the command has left for the event loop runs on its own time, and not on the next one's.
+  await setImmediate();
+  watchdog.rest();
+  hasStrayWork ||= task.modules.length > 0 && process.getActiveResourcesInfo().includes("Timeout");
+  const isLean = (): boolean => process.memoryUsage.rss() - startBytes < Math.min(KEPT_BYTES, task.memoryBytes / 2);
+  if (outcome.reusable && !isLean()) globalThis.gc?.();
+  report("done", { ...outcome, reusable: outcome.reusable && isLean() && !hasStrayWork });
+}

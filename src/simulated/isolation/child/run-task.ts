@@ -1,0 +1,52 @@
+import type { Bash } from "just-bash";
+import pLimit from "p-limit";
+import { MiB } from "../../../limits.ts";
+import type { Exit, Stream } from "../../../provider/contract.ts";
+import { withModules } from "../../command-modules.ts";
+import { interpret } from "../../interpreter.ts";
+import { type Outcome, PART_BYTES, packError, type Task } from "../protocol.ts";
+import { cachedWorkspace } from "./cached-workspace.ts";
+import { report } from "./pipe.ts";
+import { remoteLayer } from "./remote-layer.ts";
+import { ServerLink } from "./server-link.ts";
+
+/** Only an interactive shell has a use for the variables that a script leaves, and they may hold whole files. */
+const VARIABLE_CHARS = MiB;
+
+let tasks = 0;
+
+/** Runs one command against the server's files, and sends its output. */
+export async function runTask(BashClass: typeof Bash, task: Task): Promise<Outcome> {
+  const link = new ServerLink(task.timeoutMs);
+  const ownTurns = pLimit(1);
+  try {
+    const options = await withModules(task.bashOptions, task.modules, ++tasks);
+    const { stdout, stderr, exitCode, cwd, env, leftRunning } = await interpret(BashClass, options, task.script, {
+      workspace: cachedWorkspace(link, task.writesSucceed, task.memoryBytes),
+      scratch: task.hasScratch ? remoteLayer(link, "scratch") : undefined,
+      cancellation: link,
+      canBeKilled: true,
+      search: async (request) => link.ask("search", request),
+      fail: (failure, stops = false) => report("failed", packError(failure), stops),
+      inTurn: (work) =>
+        ownTurns(() => {
+          link.ask("takeTurn");
+          return work().finally(() => link.order("endTurn"));
+        }),
+    });
+    print("stdout", stdout);
+    print("stderr", stderr);
+    const isSmall = Object.values(env ?? {}).reduce((sum, value) => sum + value.length, 0) <= VARIABLE_CHARS;
+    const exit: Exit = { exitCode, cwd, env: isSmall || task.script.binary ? env : undefined };
+    return { exit, reusable: !leftRunning };
+  } catch (error) {
+    return { rejection: packError(error), reusable: true };
+  } finally {
+    link.dispose();
+  }
+}
+
+function print(stream: Stream, output: string | Uint8Array): void {
+  const bytes = typeof output === "string" ? Buffer.from(output) : output;
+  for (let at = 0; at < bytes.length; at += PART_BYTES) report("output", stream, bytes.subarray(at, at + PART_BYTES));
+}

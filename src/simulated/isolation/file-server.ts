@@ -1,0 +1,121 @@
+import { LIMITS, MiB } from "../../limits.ts";
+import type { SearchRequest, SearchResult } from "../../search/index.ts";
+import { type Listing, type S3CachedFs, workspaceOf } from "../../workspace/index.ts";
+import { unlessPathError, type WorkspaceLayer } from "../fs/layer.ts";
+import type { Surroundings } from "../interpreter.ts";
+import {
+  LAYER_METHODS,
+  type LayerMethod,
+  type LayerName,
+  type Orders,
+  PART_BYTES,
+  PEEK_FIELDS,
+  type Questions,
+} from "./protocol.ts";
+
+type Served<T> = {
+  [Name in keyof T]: T[Name] extends (...args: infer A) => infer R ? (...args: A) => R | Promise<R> : never;
+};
+
+const WHOLE_BYTES = 4 * MiB;
+const PREFETCHED_FILES = 256;
+
+/** What the server does for the calls of one isolated command. */
+export class FileServer implements Served<Questions & Orders> {
+  readonly #fs: S3CachedFs;
+  readonly #surroundings: Surroundings;
+  #reading: ReadableStreamDefaultReader<Uint8Array> | undefined;
+  #turn: PromiseWithResolvers<void> | undefined;
+
+  constructor(fs: S3CachedFs, surroundings: Surroundings) {
+    this.#fs = fs;
+    this.#surroundings = surroundings;
+  }
+
+  layer(name: LayerName, method: LayerMethod, ...args: unknown[]): unknown {
+    if (!LAYER_METHODS.includes(method)) throw new Error(`a layer has no method ${method}`);
+    const layer = this.#surroundings[name] as Required<WorkspaceLayer>;
+    return Reflect.apply(layer[method], layer, args);
+  }
+
+  async read(path: string, maxBytes?: number): Promise<Uint8Array | number> {
+    const size = (await this.#isStoredAlone(path)) ? ((await unlessPathError(this.#fs.stat(path)))?.size ?? 0) : 0;
+    if (size <= WHOLE_BYTES || size > (maxBytes ?? LIMITS.readFileBytes))
+      return this.#surroundings.workspace.readFileBuffer(path, maxBytes);
+    // The range keeps a file that has grown meanwhile within the size that was told.
+    this.#reading = this.#fs.readStream(path, { end: size - 1 }).getReader();
+    return size;
+  }
+
+  async readMore(): Promise<Uint8Array | undefined> {
+    const parts: Uint8Array[] = [];
+    for (let length = 0; length < PART_BYTES; ) {
+      const { value } = (await this.#reading?.read()) ?? {};
+      if (!value) break;
+      parts.push(value);
+      length += value.length;
+    }
+    return parts.length > 0 ? Buffer.concat(parts) : undefined;
+  }
+
+  async list(folder: string, budget: number, deep: boolean): Promise<Listing[]> {
+    return (await this.#isStoredAlone(folder)) ? workspaceOf(this.#fs).listAhead(folder, budget, deep) : [];
+  }
+
+  async peek(folder: string, names: string, maxBytes: number): Promise<Uint8Array> {
+    const entries = await workspaceOf(this.#fs).peekAhead(folder, names.split("/"), maxBytes);
+    const fields = new Float64Array(entries.length * PEEK_FIELDS);
+    const reply: Uint8Array[] = [new Uint8Array(fields.buffer)];
+    entries.forEach(({ inode, parts }, index) => {
+      if (inode)
+        fields.set([inode.mode, inode.size, inode.mtime, inode.ino, inode.nlink, parts ? 1 : 0], index * PEEK_FIELDS);
+      reply.push(...(parts ?? []));
+    });
+    return Buffer.concat(reply);
+  }
+
+  search(request: SearchRequest): Promise<SearchResult> {
+    return this.#surroundings.search(request);
+  }
+
+  prefetch(paths: string[]): void {
+    const fetch = async (path: string): Promise<unknown> =>
+      (await this.#fs.stat(path)).size <= PART_BYTES && this.#fs.readFile(path);
+    // The read that follows meets any failure again.
+    for (const path of paths.slice(0, PREFETCHED_FILES)) fetch(path).catch(() => {});
+  }
+
+  imply(folders: string[]): void {
+    for (const folder of folders) this.#surroundings.workspace.imply(folder);
+  }
+
+  write(method: "writeFile" | "appendFile", path: string, data: Uint8Array): Promise<void> {
+    return this.#surroundings.workspace[method](path, data);
+  }
+
+  takeTurn(): Promise<void> {
+    const turn = Promise.withResolvers<void>();
+    this.#turn = turn;
+    return new Promise((taken) =>
+      this.#surroundings.inTurn(() => {
+        taken();
+        return turn.promise;
+      }),
+    );
+  }
+
+  endTurn(): void {
+    this.#turn?.resolve();
+  }
+
+  poll(): void {}
+
+  close(): void {
+    this.endTurn();
+    this.#reading?.cancel().catch(() => {});
+  }
+
+  async #isStoredAlone(path: string): Promise<boolean> {
+    return (await this.#surroundings.workspace.isStoredAlone?.(path)) !== false;
+  }
+}

@@ -1,0 +1,110 @@
+import { buffer } from "node:stream/consumers";
+import pLimit, { type LimitFunction } from "p-limit";
+import type { FsError } from "../errors.ts";
+import type { CommandProvider, Exit, Files, Job, Runner, ShellSetup } from "../provider/contract.ts";
+import { withAttachments } from "../vfs/attached.ts";
+import { type S3CachedFs, workspaceOf } from "../workspace/index.ts";
+import { moduleUrls, withModules } from "./command-modules.ts";
+import { describeShell } from "./describe.ts";
+import { fileView } from "./fs/file-view.ts";
+import type { Layer } from "./fs/layer.ts";
+import { newScratch } from "./fs/scratch.ts";
+import { WorkspaceFiles } from "./fs/workspace-files.ts";
+import { searchOnHost } from "./host-search.ts";
+import type { Script, Surroundings } from "./interpreter.ts";
+import { sharedPool } from "./isolation/pool.ts";
+import { runIsolated } from "./isolation/run-isolated.ts";
+import { type Isolation, isolationOf } from "./isolation/settings.ts";
+import { loadBash } from "./load.ts";
+import { QuotaFiles } from "./workarounds/quota-files.ts";
+
+/** A bash written in JavaScript, which works on the workspace itself. */
+export const justBash: CommandProvider = {
+  options: {},
+  check: (_, options) => void isolationOf(options),
+  async load(options) {
+    const isolation = isolationOf(options);
+    // The server needs the interpreter's own code only without isolation.
+    await (isolation ? sharedPool().warm(isolation) : Promise.all([loadBash(options), import("./interpreter.ts")]));
+  },
+  open: (shell) => new JustBashRunner(shell),
+};
+
+/** By mount: the commands that run `sqlite3` take turns. */
+const turns = new WeakMap<object, LimitFunction>();
+
+class JustBashRunner implements Runner {
+  /** just-bash has a limit of its own. */
+  readonly outputBytes = Infinity;
+  readonly #shell: ShellSetup;
+  readonly #isolation: Isolation | undefined;
+  #scratch: Layer | undefined;
+
+  constructor(shell: ShellSetup) {
+    this.#shell = shell;
+    this.#isolation = isolationOf(shell.options);
+  }
+
+  describe(): string {
+    return describeShell(this.#shell);
+  }
+
+  async run(job: Job): Promise<Exit> {
+    const { command, cancellation, text, cwd, env, binary } = job;
+    const { mount, policy } = workspaceOf(command.fs);
+    const { readonly, bytes, files } = policy;
+    const stored = new (Math.min(bytes, files) < Infinity && !readonly ? QuotaFiles : WorkspaceFiles)(command.fs);
+    const workspace = withAttachments(stored, this.#shell.attachments);
+    const inTurn = turns.get(mount) ?? pLimit(1);
+    turns.set(mount, inTurn);
+    // The failure that stopped the command, or else the first.
+    let failure: FsError | undefined;
+    let isFinal = false;
+    function fail(error: FsError, stops = false): void {
+      if (!failure || (stops && !isFinal && error.message !== failure.message)) failure = error;
+      isFinal ||= stops;
+    }
+
+    const home = { createsCwd: cwd === this.#shell.cwd, implied: readonly ? this.#shell.cwd : undefined };
+    const script = { text, cwd, env, binary, stdin: await wholeInput(job), ...home };
+    const layers = { workspace, scratch: await this.#loadScratch() };
+    const search: Surroundings["search"] = (request) => searchOnHost(request, command.fs, layers, cancellation);
+    const surroundings = { ...layers, inTurn, search, fail, cancellation };
+    const exit = this.#isolation
+      ? await runIsolated(this.#isolation, this.#shell.options.bashOptions ?? {}, script, surroundings, job)
+      : await this.#runHere(script, surroundings, job);
+    if (failure) job.fail(failure);
+    return exit;
+  }
+
+  async files(fs: S3CachedFs): Promise<Files> {
+    return fileView(fs, this.#shell.cwd, await this.#loadScratch(), this.#shell.attachments);
+  }
+
+  async #runHere(script: Script, surroundings: Surroundings, job: Job): Promise<Exit> {
+    const { options } = this.#shell;
+    const { interpret } = await import("./interpreter.ts");
+    const bashOptions = await withModules(options.bashOptions ?? {}, moduleUrls(options.commandModules));
+    const result = await interpret(await loadBash(options), bashOptions, script, surroundings);
+    job.exited();
+    await job.write("stdout", result.stdout);
+    await job.write("stderr", result.stderr);
+    return result;
+  }
+
+  async #loadScratch(): Promise<Layer | undefined> {
+    if (!workspaceOf(this.#shell.filesystem).policy.readonly) return undefined;
+    const Bash = await loadBash(this.#shell.options);
+    this.#scratch ??= newScratch(Bash);
+    return this.#scratch;
+  }
+}
+
+/** just-bash needs all of stdin before it starts. */
+async function wholeInput({ stdin, cancellation }: Job): Promise<string | Uint8Array | undefined> {
+  if (typeof stdin !== "object" || stdin instanceof Uint8Array) return stdin;
+  return Promise.race([
+    buffer(stdin),
+    new Promise<undefined>((resolve) => cancellation.onStop(() => resolve(undefined))),
+  ]);
+}

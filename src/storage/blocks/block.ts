@@ -1,0 +1,103 @@
+import { promisify } from "node:util";
+import { crc32, zstdCompress, zstdCompressSync, zstdDecompressSync } from "node:zlib";
+import { damaged } from "../../errors.ts";
+import { KiB, MiB } from "../../limits.ts";
+
+/** Where one workspace's objects lie: in the store, and in the cache. */
+export interface KeySpace {
+  root: string;
+  scope: string;
+  /** What tells the object `name` from an earlier one of that name, in the cache. */
+  versionOf(name: string): string;
+}
+
+/** A block's place in its object. It is compressed if `stored` is less than `raw`; `crc` covers the stored bytes. */
+export interface BlockSpan {
+  offset: number;
+  stored: number;
+  raw: number;
+  crc: number;
+}
+
+export interface PlacedBlock extends BlockSpan {
+  chunks: [chunk: number, skip: number][];
+}
+
+/** The chunks that one object holds. `generation` says which workspace of a fork's lineage wrote it. */
+export interface Placement {
+  generation: number;
+  name: string;
+  size: number;
+  blocks: PlacedBlock[];
+}
+
+export interface Block extends BlockSpan {
+  /** Its object's key in the store. */
+  key: string;
+  scope: string;
+  /** Names these very bytes, across workspaces. */
+  id: string;
+  /** Its row in the namespace that it came from, which follows the order of writing. */
+  row: number;
+}
+
+/** A run of a file's bytes: `length` of them, from `skip` on in a block. Without a block it is still in memory. */
+export interface Piece {
+  chunk: number;
+  length: number;
+  skip: number;
+  block: Block | undefined;
+}
+
+/** The format's bound on a block, which keeps a decoder from allocating what a damaged object asks for. */
+export const MAX_BLOCK_BYTES: number = 4 * MiB;
+
+/** Below this, handing work to another thread costs more than doing it. */
+const QUICK_BYTES = 64 * KiB;
+const SAMPLE_BYTES = 2 * KiB;
+const compressOffThread = promisify(zstdCompress);
+
+export function blockAt(keySpace: KeySpace, name: string, { offset, stored, raw, crc }: BlockSpan, row = 0): Block {
+  const id = `${keySpace.scope}/${name}${keySpace.versionOf(name)}@${offset}+${stored}:${crc}`;
+  return { key: keySpace.root + name, scope: keySpace.scope, id, row, offset, stored, raw, crc };
+}
+
+export async function compress(bytes: Uint8Array, quickBytes: number = QUICK_BYTES): Promise<Uint8Array> {
+  if (bytes.length < quickBytes) return zstdCompressSync(bytes);
+  return compressOffThread(bytes, { chunkSize: Math.min(bytes.length, MiB) });
+}
+
+/** Throws unless the result has exactly `length` bytes, and never allocates much more. */
+export function decompress(bytes: Uint8Array, length: number): Uint8Array {
+  const raw = zstdDecompressSync(bytes, { maxOutputLength: length, chunkSize: Math.max(length + 1, 64) });
+  if (raw.length !== length) throw new Error(`expected ${length} bytes and got ${raw.length}`);
+  return raw;
+}
+
+export async function encodeBlock(raw: Uint8Array): Promise<Uint8Array> {
+  if (raw.length >= QUICK_BYTES && looksRandom(raw)) return raw;
+  const packed = await compress(raw);
+  return packed.length < raw.length ? packed : raw;
+}
+
+export function isIntact(block: BlockSpan, stored: Uint8Array): boolean {
+  return stored.length === block.stored && crc32(stored) === block.crc;
+}
+
+/** `stored` has passed `isIntact`. */
+export function decodeBlock(block: Block, stored: Uint8Array): Uint8Array {
+  if (block.stored === block.raw) return stored;
+  try {
+    if (block.raw > MAX_BLOCK_BYTES) throw new Error(`a block of ${block.raw} bytes is too large`);
+    return decompress(stored, block.raw);
+  } catch (error) {
+    throw damaged(block.key, `has a block at byte ${block.offset} that cannot be decoded`, error);
+  }
+}
+
+/** Archives and media are stored as they are, without the cost of trying to compress all of them. */
+function looksRandom(raw: Uint8Array): boolean {
+  const starts = [0, raw.length >> 1, raw.length - SAMPLE_BYTES];
+  const sample = Buffer.concat(starts.map((start) => raw.subarray(start, start + SAMPLE_BYTES)));
+  return zstdCompressSync(sample).length >= sample.length;
+}

@@ -1,0 +1,99 @@
+import { FsError } from "../../errors.ts";
+import { listAll } from "../store/list-all.ts";
+import { type Fork, type HeadContent, readHead } from "./format/head.ts";
+import { checkpointOfMarker, markerName } from "./format/names.ts";
+import { Follower } from "./replay/follower.ts";
+import type { Replica, StoredSnapshot } from "./replay/replica.ts";
+import { noSuchSnapshot } from "./replay/revisions.ts";
+import type { WorkspaceStore } from "./workspace-store.ts";
+
+export interface ForkSource {
+  prefix: string;
+  snapshot: string;
+}
+
+export interface Marker {
+  key: string;
+  checkpoint: string;
+}
+
+/** Marks the snapshot's checkpoint for a fork at `store`, and then makes sure that the snapshot still stands (rule 14). */
+export async function plantFork(store: WorkspaceStore, from: ForkSource): Promise<Fork> {
+  const parent = store.at(from.prefix);
+  const head = await readHead(parent);
+  if (!head) throw noParent(parent);
+  const follower = await Follower.open(parent, head, true);
+  try {
+    if (!follower.replica.snapshot(from.snapshot)) await follower.catchUp();
+    const { image } = standing(parent, follower.replica, from.snapshot);
+    const { workspace, fork } = follower.replica.head;
+    const marker = parent.root + markerName(image.name, store.runtime.id());
+    await store.objects.put(marker, Buffer.from(JSON.stringify({ prefix: store.prefix })));
+    try {
+      await follower.catchUp();
+      if (standing(parent, follower.replica, from.snapshot).image.name !== image.name) {
+        throw new FsError("ESTALE", `the snapshot '${from.snapshot}' was replaced while it was being forked`);
+      }
+    } catch (error) {
+      await store.objects.delete([marker]).catch(() => {});
+      throw error;
+    }
+    const ancestors = [...(fork?.ancestors ?? []), { prefix: parent.prefix, workspace }];
+    return { ancestors, snapshot: from.snapshot, image, marker };
+  } finally {
+    follower.replica.release();
+  }
+}
+
+/** Removes the marker of a fork that lost the race for its prefix. If that fails, `check` names it. */
+export async function withdrawUnused(store: WorkspaceStore, fork: Fork | undefined, head: HeadContent): Promise<void> {
+  if (fork && head.fork?.marker !== fork.marker) await store.objects.delete([fork.marker]).catch(() => {});
+}
+
+/** A fork mounts under any snapshot of its parent, so that a template can move on and its old forks still open. */
+export function checkRelated(store: WorkspaceStore, replica: Replica, from: ForkSource | undefined): void {
+  if (!from || replica.position.destroyed || replica.head.fork?.ancestors.at(-1)?.prefix === from.prefix) return;
+  throw new FsError(
+    "EEXIST",
+    `${store.description} already holds a workspace that is no fork of '${from.prefix}'; ` +
+      "fork to another prefix, or destroy this one first",
+  );
+}
+
+export async function listMarkers(store: WorkspaceStore): Promise<Marker[]> {
+  const { objects } = await listAll(store.objects, `${store.root}forks/`);
+  return objects.flatMap(({ key }) => {
+    const checkpoint = checkpointOfMarker(key.slice(store.root.length));
+    return checkpoint ? [{ key, checkpoint }] : [];
+  });
+}
+
+/** The prefix of the fork that a marker stands for, unless the marker is gone or unreadable. */
+export async function prefixOfMarker(store: WorkspaceStore, marker: { key: string }): Promise<string | undefined> {
+  const object = await store.objects.get(marker.key);
+  try {
+    const { prefix } = JSON.parse(new TextDecoder().decode(object?.body));
+    return typeof prefix === "string" ? prefix : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** A copy of a fork at another prefix names the original's marker, which is not its to remove. */
+export async function removeOwnMarker(store: WorkspaceStore, key: string): Promise<void> {
+  const isMarker = checkpointOfMarker(key.slice(key.lastIndexOf("forks/"))) !== undefined;
+  if (isMarker && (await prefixOfMarker(store, { key })) === store.prefix) await store.objects.delete([key]);
+}
+
+function standing(parent: WorkspaceStore, replica: Replica, name: string): StoredSnapshot {
+  if (replica.position.destroyed) throw noParent(parent);
+  // Rule 15.
+  if (replica.position.last === "bar") throw new FsError("EBUSY", `${parent.description} is being destroyed`);
+  const snapshot = replica.snapshot(name);
+  if (!snapshot) throw noSuchSnapshot(parent, name);
+  return snapshot;
+}
+
+function noParent(parent: WorkspaceStore): FsError {
+  return new FsError("ENODEV", `there is no workspace at ${parent.description} to fork; check from.prefix`);
+}

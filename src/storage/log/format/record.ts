@@ -1,0 +1,116 @@
+import { damaged, FsError } from "../../../errors.ts";
+import type { PlacedBlock, Placement } from "../../blocks/block.ts";
+import type { Operation } from "../../namespace/operations.ts";
+import { decodeFrame, encodeFrame, frameLength } from "./frame.ts";
+
+export type Tags = Record<string, string>;
+
+/** One command or batch that ends in a commit. One that has tags labels every commit that it writes in. */
+export interface Label {
+  text?: string;
+  exitCode?: number;
+  tags?: Tags;
+  /** The revision of each fork, by its workspace id, that it has merged. */
+  merged?: Record<string, number>;
+  /** The id of a spawned process. */
+  process?: string;
+}
+
+/** A checkpoint's name, and the checksum in its frame. */
+export interface ImageRef {
+  name: string;
+  crc: number;
+}
+
+export interface CommitBody {
+  kind: "commit";
+  labels: Label[];
+  /** It holds writes with tags and writes without. */
+  shared?: true;
+  operations: Operation[];
+  /** Data in other objects. */
+  placements: Placement[];
+  /** Data that follows the frame in this object. Offsets count from the frame's end. */
+  inline: PlacedBlock[];
+}
+
+/** What a prune saw before its claim: the log ended at `seq`, and had last been used at the store's time `since`. */
+export interface Idle {
+  seq: number;
+  since: number;
+}
+
+export type RecordBody =
+  | CommitBody
+  | { kind: "claim"; instance: string; idle?: Idle }
+  | { kind: "renew" | "release" | "bar" | "destroy" }
+  | { kind: "snapshot"; name: string; revision: number; image: ImageRef }
+  | { kind: "unsnapshot"; name: string }
+  /** Revisions before this one are no longer kept. */
+  | { kind: "horizon"; revision: number };
+
+export type LogRecord = RecordBody & {
+  id: string;
+  seq: number;
+  tenure: number;
+  /** The id of the tenure's claim. A seq alone could be that of a workspace which was deleted by hand. */
+  claim: string;
+  time: number;
+  leaseMs: number;
+};
+
+export interface StoredRecord {
+  record: LogRecord;
+  frameBytes: number;
+}
+
+export async function encodeRecord(record: LogRecord): Promise<Uint8Array> {
+  let json: string;
+  try {
+    json = JSON.stringify(record.kind === "commit" ? recode(record, toSteps) : record);
+  } catch (error) {
+    throw new FsError("EFBIG", "the commit has more metadata than one record holds", { cause: error });
+  }
+  return encodeFrame("record", Buffer.from(json));
+}
+
+/** `bytes` holds at least the record's frame. */
+export function decodeRecord(key: string, seq: number, bytes: Uint8Array): StoredRecord {
+  const json = decodeFrame("record", key, bytes);
+  try {
+    const record: LogRecord = JSON.parse(new TextDecoder().decode(json));
+    if (record.seq !== seq) throw new Error(`it is record ${record.seq}`);
+    if (![record.tenure, record.time, record.leaseMs].every(Number.isFinite)) throw new Error("a number is missing");
+    return { record: record.kind === "commit" ? recode(record, fromSteps) : record, frameBytes: frameLength(bytes) };
+  } catch (error) {
+    throw damaged(key, "is not the record that belongs there", error);
+  }
+}
+
+type Chunks = PlacedBlock["chunks"];
+
+/** A block's chunks are stored as the step from each pair to the next, which compresses far better. */
+function recode<T extends CommitBody>(commit: T, convert: (chunks: Chunks) => Chunks): T {
+  const each = (blocks: PlacedBlock[]): PlacedBlock[] =>
+    blocks.map((block) => ({ ...block, chunks: convert(block.chunks) }));
+  return {
+    ...commit,
+    placements: commit.placements.map((placement) => ({ ...placement, blocks: each(placement.blocks) })),
+    inline: each(commit.inline),
+  };
+}
+
+function toSteps(chunks: Chunks): Chunks {
+  return chunks.map(([chunk, skip], index) => {
+    const [lastChunk, lastSkip] = chunks[index - 1] ?? [0, 0];
+    return [chunk - lastChunk, skip - lastSkip];
+  });
+}
+
+function fromSteps(steps: Chunks): Chunks {
+  let last: Chunks[number] = [0, 0];
+  return steps.map(([chunk, skip]) => {
+    last = [last[0] + chunk, last[1] + skip];
+    return last;
+  });
+}

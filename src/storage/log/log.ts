@@ -1,0 +1,360 @@
+import pLimit from "p-limit";
+import { FsError, hasCode } from "../../errors.ts";
+import type { Connection } from "./connection.ts";
+import { checkRelated } from "./fork.ts";
+import { Maintenance } from "./maintenance/maintenance.ts";
+import { sweep } from "./maintenance/sweep.ts";
+import { createHead, findHead, noWorkspace } from "./open.ts";
+import { Follower } from "./replay/follower.ts";
+import type { Replica } from "./replay/replica.ts";
+import { openRevision } from "./replay/revisions.ts";
+import type { WorkspaceStore } from "./workspace-store.ts";
+import { acquire, Renewal } from "./writer/lease.ts";
+import type { Writer } from "./writer/writer.ts";
+
+export interface Tenure {
+  writer: Writer;
+  maintenance: Maintenance;
+}
+
+/**
+ * following → writing (`#acquire`); writing → following (`#catchUp`, once the writer has been fenced);
+ * either → closed (`close`).
+ */
+type Role = { name: "following" } | ({ name: "writing"; renewal: Renewal } & Tenure) | { name: "closed" };
+
+/** A reader that keeps its own revision (rule 10). `view` throws if it can no longer go on. */
+export interface Pinned {
+  view(): Replica;
+}
+
+/**
+ * How new a view must be. No view shows a write whose failure was reported and that is not yet `settled`. Unless a live
+ * lease shows that nothing can be new, a `recent` one was checked within the last second, and the `latest` is checked now.
+ */
+export type Freshness = "settled" | "recent" | "latest" | Pinned;
+
+const RECENT_MS = 1000;
+const REVISION_TRIES = 8;
+const DEFAULT_KEEP_MS = 7 * 24 * 60 * 60 * 1000;
+
+export function closedError(): FsError {
+  return new FsError("EBADF", "the workspace has been closed", { cure: "mount it again" });
+}
+
+/** One workspace's open log. It follows what others write, and holds the lease while it writes. */
+export class Log {
+  readonly store: WorkspaceStore;
+  readonly #connection: Connection;
+  readonly #follower: Follower;
+  /** Replicas that showed writes which were then dropped. */
+  readonly #invalidated = new WeakSet<Replica>();
+  /** The running work that keeps the lease. */
+  readonly #leaseHolders = new Set<{ onWriting?(): void }>();
+  readonly #exclusively = pLimit(1);
+  /** The catch-up that is under way, and the one after it that later callers share. */
+  readonly #catchUps: { running?: Promise<void>; next?: Promise<void> } = {};
+  #role: Role = { name: "following" };
+  /** What an `at` mount shows. */
+  #past: Replica | undefined;
+  #acquiring: Promise<void> | undefined;
+  /** When a lazy log had been opened, until its first claim. */
+  #unclaimedSince: number | undefined;
+  /** Set by `expire`, until a catch-up that began after that has succeeded. */
+  #expiry: object | undefined;
+
+  private constructor(connection: Connection, follower: Follower) {
+    this.#connection = connection;
+    this.store = connection.store;
+    this.#follower = follower;
+  }
+
+  /** Takes over `connection`, and closes it on failure. With `lazy`, the claim waits for the first write. */
+  static async open(connection: Connection, lazy = false): Promise<Log> {
+    const { store } = connection;
+    const { readonly, from, at } = connection.settings();
+    let log: Log | undefined;
+    try {
+      let head = await findHead(store, from !== undefined && !readonly);
+      if (!head && readonly) throw noWorkspace(store);
+      head ??= await createHead(store, from);
+      store.cache.chargeTo(store.keySpace(head.workspace).scope);
+      log = new Log(connection, await Follower.open(store, head, !readonly && !lazy));
+      checkRelated(store, log.present, from);
+      const { destroyed } = log.present.position;
+      if (readonly && destroyed) throw noWorkspace(store);
+      if (!readonly && (!lazy || destroyed)) await log.#acquire();
+      else if (!readonly) log.#unclaimedSince = store.runtime.now();
+      checkRelated(store, log.present, from);
+      if (at !== undefined) log.#past = await log.openRevision(at);
+      return log;
+    } catch (error) {
+      if (log) await log.close().catch(() => {});
+      else connection.close();
+      throw error;
+    }
+  }
+
+  /** The newest state that is known here, with this log's unconfirmed writes. */
+  get present(): Replica {
+    return this.#follower.replica;
+  }
+
+  /** What calls see. Use it through `read`. */
+  get view(): Replica {
+    return this.#past ?? this.present;
+  }
+
+  get showsPast(): boolean {
+    return this.#past !== undefined;
+  }
+
+  get isClosed(): boolean {
+    return this.#role.name === "closed";
+  }
+
+  get hasLease(): boolean {
+    return this.#tenure?.writer.hasLease ?? false;
+  }
+
+  /** How long the lease still runs, whoever holds it. */
+  get leaseLeftMs(): number {
+    return (this.#tenure?.writer ?? this.#follower).leaseLeftMs;
+  }
+
+  /** A mount that names no retention keeps at least what an earlier one asked for. */
+  get keepMs(): number {
+    return this.#connection.settings().keepMs ?? Math.max(DEFAULT_KEEP_MS, this.present.head.keepMs ?? 0);
+  }
+
+  get #tenure(): (Tenure & { renewal: Renewal }) | undefined {
+    return this.#role.name === "writing" ? this.#role : undefined;
+  }
+
+  /** Calls `use` once the view is fit to be seen, which is usually at once. The view is good until the next `await`. */
+  read<T>(freshness: Freshness, use: (view: Replica) => T | Promise<T>): T | Promise<T> {
+    const isPinned = typeof freshness === "object";
+    const view = isPinned ? freshness.view() : this.view;
+    const due = this.#catchUpDue(freshness);
+    if (!due) return use(view);
+    const caughtUp = (due === "any" && this.#catchUps.running) || this.catchUp();
+    return caughtUp.then(() => this.read(isPinned ? freshness : "settled", use));
+  }
+
+  /** Whether `read` would not wait. */
+  canRead(freshness: Freshness): boolean {
+    return !this.#catchUpDue(freshness);
+  }
+
+  /** Calls `work` at a moment when this log is the writer, and has room for more unconfirmed data. */
+  async write<T>(freshness: Freshness, work: (tenure: Tenure) => T | Promise<T>): Promise<T> {
+    return this.read(freshness, () => {
+      const tenure = this.#tenure;
+      const buffer = tenure?.writer.draft.buffer;
+      if (tenure && !tenure.writer.ended && buffer?.hasRoom) return work(tenure);
+      const ready = !buffer ? this.#acquire() : tenure?.writer.ended ? this.catchUp() : buffer.room();
+      return ready.then(() => this.write(typeof freshness === "object" ? freshness : "settled", work));
+    });
+  }
+
+  /** Resolves after a read of the log that began after this call. */
+  catchUp(): Promise<void> {
+    // `close` may be waiting for the caller, so this must not wait for `close`.
+    if (this.isClosed) return Promise.reject(closedError());
+    const catchUps = this.#catchUps;
+    catchUps.next ??= this.#exclusively(async () => {
+      catchUps.running = catchUps.next;
+      catchUps.next = undefined;
+      const expiry = this.#expiry;
+      try {
+        await this.#catchUp();
+        if (this.#expiry === expiry) this.#expiry = undefined;
+      } finally {
+        catchUps.running = undefined;
+      }
+    }).then(() => this.#ifDestroyed());
+    return catchUps.next;
+  }
+
+  /** Makes the next read ask for the `latest` view, as that of a log which has just been opened is. */
+  expire(): void {
+    if (!this.hasLease) this.#expiry = {};
+  }
+
+  /** Takes the lease that a lazy opening has put off. */
+  async claim(): Promise<void> {
+    if (this.#unclaimedSince !== undefined) await this.write("settled", () => {});
+  }
+
+  /** Whether `replica` shows writes that have been dropped. */
+  isInvalid(replica: Replica): boolean {
+    const writer = this.#tenure?.writer;
+    return this.#invalidated.has(replica) || (writer?.ended !== undefined && writer.replica === replica);
+  }
+
+  /** The writer of the unconfirmed changes that `replica` shows, if it shows any. */
+  unconfirmedIn(replica: Replica): Pick<Writer, "find"> | undefined {
+    const writer = this.#tenure?.writer;
+    return writer?.replica === replica && !writer.isClean ? writer : undefined;
+  }
+
+  /** Whether this manager made that claim, on this mount or on an earlier one. */
+  isOwnClaim(claim: string): boolean {
+    return this.#connection.ownClaims.has(claim);
+  }
+
+  /** Renews the lease until the returned function is called. `onWriting` hears of a new tenure before it writes. */
+  keepLease(onWriting?: () => void): () => void {
+    const holder = { onWriting };
+    if (this.#leaseHolders.add(holder).size === 1) this.#tenure?.renewal.start();
+    return () => {
+      if (this.#leaseHolders.delete(holder) && this.#leaseHolders.size === 0) this.#tenure?.renewal.finish();
+    };
+  }
+
+  /** Tells later mounts how long to keep history. For a lazy log, and while another writer is active, our next claim does. */
+  async recordRetention(keepMs: number): Promise<void> {
+    while (this.#unclaimedSince === undefined && this.present.head.keepMs !== keepMs) {
+      if (!this.#tenure) await this.catchUp();
+      if (!this.#tenure && this.leaseLeftMs > 0) return;
+      await this.write("settled", ({ writer, maintenance }) =>
+        maintenance.exclusively(() => writer.updateHead((head) => ({ ...head, keepMs }))),
+      ).catch((error) => {
+        if (!hasCode(error, "ESTALE", "EBUSY")) throw error;
+      });
+    }
+  }
+
+  /** For the caller to release. */
+  async openRevision(revision: number | string): Promise<Replica> {
+    for (let tries = 0; tries < REVISION_TRIES; tries++) {
+      if (this.isClosed) throw closedError();
+      const replica = await openRevision(this.store, this.present, revision);
+      if (replica) return replica;
+      await this.catchUp();
+    }
+    throw new FsError("ESTALE", `revision ${revision} kept being collected while it was read`, { cure: "try again" });
+  }
+
+  /** Gives an `at` mount a newer build of its revision. */
+  renewPast(replica: Replica): void {
+    if (!this.#past || this.isClosed) return;
+    this.#past.release();
+    this.#past = replica.hold();
+  }
+
+  /** Rejects only if a write that somebody asked for could not be confirmed. With `skipCheckpoint` it only frees the lease. */
+  close(skipCheckpoint = false): Promise<void> {
+    return this.#exclusively(async () => {
+      if (this.isClosed) return;
+      const tenure = this.#tenure;
+      this.#role = { name: "closed" };
+      tenure?.renewal.stop();
+      try {
+        if (tenure) await this.#resign(tenure, skipCheckpoint);
+      } finally {
+        this.#past?.release();
+        this.present.release();
+        this.#connection.close();
+      }
+    });
+  }
+
+  /** The one answer to "may I read now?". If not: whether it takes a `new` catch-up, or `any` that is under way. */
+  #catchUpDue(freshness: Freshness): "new" | "any" | undefined {
+    if (this.isClosed) throw closedError();
+    const writer = this.#tenure?.writer;
+    if (writer?.inDoubt) return "new";
+    if (this.#past || typeof freshness === "object") return undefined;
+    if (writer?.ended) return "new";
+    if (freshness === "settled" || writer?.hasLease) return undefined;
+    if (freshness === "latest" || this.#expiry || this.present.position.destroyed) return "new";
+    const checkedAt = Math.max(this.#follower.caughtUpAt, writer?.verifiedAt ?? 0, this.#unclaimedSince ?? 0);
+    const age = this.store.runtime.now() - checkedAt;
+    return age >= 0 && age <= RECENT_MS ? undefined : "any";
+  }
+
+  async #catchUp(): Promise<void> {
+    if (this.isClosed) throw closedError();
+    const tenure = this.#tenure;
+    if (!tenure) return this.#follower.catchUp();
+    const { writer } = tenure;
+    try {
+      if (writer.inDoubt) await writer.settle();
+      if (!writer.ended) await writer.checkFenced();
+    } catch (error) {
+      if (!writer.ended) throw error;
+    }
+    if (!writer.ended) return;
+    tenure.renewal.stop();
+    this.#invalidated.add(writer.replica);
+    this.#connection.onAbandoned(writer.replica.position.claim);
+    await this.#follower.reload();
+    this.#role = { name: "following" };
+  }
+
+  /** A destroyed workspace is gone for a reader, empty for a writer, and a new fork for one that has `from`. */
+  async #ifDestroyed(): Promise<void> {
+    const { keySpace, position } = this.present;
+    const before = this.store.cache.chargeTo(keySpace.scope);
+    if (before !== keySpace.scope || position.destroyed) await this.store.cache.drop(before);
+    if (!position.destroyed || this.#past) return;
+    const { readonly, from } = this.#connection.settings();
+    if (readonly) throw noWorkspace(this.store);
+    if (from && !this.#tenure) await this.#acquire();
+  }
+
+  #acquire(): Promise<void> {
+    let recreated = false;
+    this.#acquiring ??= acquire(this.#connection, this.#follower, {
+      recreate: true,
+      exclusively: (step) =>
+        this.#exclusively(() => {
+          if (this.isClosed) throw closedError();
+          return step();
+        }),
+      onAcquired: (writer) => {
+        this.#unclaimedSince = undefined;
+        const renewal = new Renewal(writer);
+        this.#role = { name: "writing", writer, renewal, maintenance: new Maintenance(writer, () => this.keepMs) };
+        if (this.#leaseHolders.size > 0) renewal.start();
+        for (const { onWriting } of this.#leaseHolders) onWriting?.();
+        const { head, position, keySpace } = writer.replica;
+        this.store.cache.chargeTo(keySpace.scope);
+        recreated = head.floor > 0 && head.floor === position.seq - 1 && !head.checkpoints[0]?.image;
+      },
+    })
+      .then(async () => {
+        // The destroy that came before may have been cut short. If this is too, the next collection finishes it.
+        const tenure = this.#tenure;
+        if (recreated && tenure) await tenure.maintenance.exclusively(() => sweep(tenure.writer)).catch(() => {});
+      })
+      .finally(() => {
+        this.#acquiring = undefined;
+      });
+    return this.#acquiring;
+  }
+
+  async #resign({ writer, maintenance }: Tenure, skipCheckpoint: boolean): Promise<void> {
+    try {
+      // Those who were waiting have been told; so has everybody, if the tenure is over.
+      if (writer.ended) return;
+      await writer.settle().catch((error) => {
+        if (writer.inDoubt && !writer.ended) throw error;
+      });
+      // Every acknowledged write is in the log. What follows only spares the next mount some work and a wait.
+      try {
+        if (!writer.hasLease && skipCheckpoint) return;
+        if (!writer.hasLease) await writer.checkFenced();
+        if (!skipCheckpoint)
+          await maintenance.finish().catch((error) => {
+            if (hasCode(error, "EIO")) throw error;
+          });
+        await writer.append({ kind: "release" });
+      } catch {}
+    } finally {
+      writer.end(closedError());
+      this.#connection.onAbandoned(writer.replica.position.claim);
+    }
+  }
+}

@@ -1,0 +1,257 @@
+import { damaged } from "../../../errors.ts";
+import { childPath } from "../../../paths.ts";
+import type { KeySpace, Placement } from "../../blocks/block.ts";
+import { Namespace } from "../../namespace/namespace.ts";
+import type { Inode } from "../../namespace/tree.ts";
+import type { Checkpoint, Head } from "../format/head.ts";
+import { recordName } from "../format/names.ts";
+import type { CommitBody, ImageRef, LogRecord, StoredRecord } from "../format/record.ts";
+import type { WorkspaceStore } from "../workspace-store.ts";
+import { commitFilter } from "./commit-filter.ts";
+
+/** What the records up to `seq` add up to, beside the namespace. It is stored in checkpoints. */
+export interface Position {
+  seq: number;
+  revision: number;
+  /** The oldest revision that is kept. */
+  horizon: number;
+  /** When the horizon was last committed. */
+  collectedAt: number;
+  /** The kind of record `seq`. */
+  last: LogRecord["kind"] | "origin";
+  tenure: number;
+  /** The id of the tenure's claim, and the process that made it. */
+  claim: string;
+  instance: string;
+  leaseMs: number;
+  destroyed: boolean;
+}
+
+export interface StoredSnapshot {
+  name: string;
+  revision: number;
+  time: number;
+  image: ImageRef;
+}
+
+/** What has been applied since the checkpoint. */
+export interface Tail {
+  records: number;
+  bytes: number;
+  /** The tree's `turnover` at the checkpoint. */
+  turnover: number;
+}
+
+/** A workspace at one point of its log, in memory. */
+export class Replica {
+  readonly namespace: Namespace;
+  readonly position: Position;
+  /** The head that it was built from, or a later one with the same newest checkpoint. */
+  head: Head;
+  tail: Tail;
+  readonly #store: WorkspaceStore;
+  #holders = 1;
+
+  private constructor(store: WorkspaceStore, head: Head, namespace: Namespace, position: Position) {
+    this.#store = store;
+    this.head = head;
+    this.namespace = namespace;
+    this.position = position;
+    this.tail = { records: 0, bytes: 0, turnover: namespace.tree.turnover };
+  }
+
+  static fromImage(store: WorkspaceStore, head: Head, image: Uint8Array): Replica {
+    const namespace = new Namespace(lineage(store, head), image);
+    const position = namespace.tables.readMeta<Position>("position");
+    if (!position) throw new Error("the image has no position");
+    return new Replica(store, head, namespace, position);
+  }
+
+  /** Where a workspace begins. A fork's `image` is its parent's, of which only the files count. */
+  static atOrigin(store: WorkspaceStore, head: Head, origin: Checkpoint, image?: Uint8Array): Replica {
+    const replica = new Replica(store, head, new Namespace(lineage(store, head), image), {
+      seq: origin.seq,
+      revision: 0,
+      horizon: 0,
+      collectedAt: 0,
+      last: "origin",
+      tenure: head.tenure,
+      claim: "",
+      instance: "",
+      leaseMs: 0,
+      destroyed: head.destroyed ?? false,
+    });
+    if (image) {
+      replica.#forgetHistory();
+      replica.namespace.tables.run("DELETE FROM fences");
+      replica.namespace.locations.resetUse();
+    }
+    return replica;
+  }
+
+  get keySpace(): KeySpace {
+    return this.#store.keySpace(this.head.workspace);
+  }
+
+  /** Whether somebody besides its first holder relies on it. */
+  get isShared(): boolean {
+    return this.#holders > 1;
+  }
+
+  hold(): this {
+    this.#holders++;
+    return this;
+  }
+
+  /** Frees the database once every holder, the one that made it included, has let go. */
+  release(): void {
+    if (--this.#holders === 0) this.namespace.tables.close();
+  }
+
+  image(): Uint8Array {
+    this.namespace.tables.writeMeta("position", this.position);
+    return this.namespace.image();
+  }
+
+  clone(): Replica {
+    const copy = Replica.fromImage(this.#store, this.head, this.image());
+    copy.tail = { ...this.tail };
+    return copy;
+  }
+
+  /** Applies another's record: all of it, or, if it does not fit, none. */
+  replay(stored: StoredRecord): void {
+    const { record } = stored;
+    try {
+      const claim = record.kind === "claim" ? record.id : this.position.claim;
+      if (record.seq !== this.position.seq + 1 || record.claim !== claim) {
+        throw new Error(`it was written under another claim than record ${this.position.seq}`);
+      }
+      this.namespace.atomically(() => {
+        if (record.kind === "commit") for (const operation of record.operations) this.namespace.apply(operation);
+        this.confirm(stored);
+      });
+    } catch (error) {
+      throw damaged(this.#store.root + recordName(record.seq), "does not fit the records before it", error);
+    }
+  }
+
+  /** Applies a record but for its operations, which a writer has applied as they were made. */
+  confirm(stored: StoredRecord): void {
+    const { record } = stored;
+    const { position } = this;
+    const { tables, locations } = this.namespace;
+    switch (record.kind) {
+      case "claim":
+        // Rule 3.
+        if (position.last !== "release") tables.run("INSERT OR IGNORE INTO fences VALUES (?)", record.seq);
+        Object.assign(position, { tenure: record.seq, claim: record.id, instance: record.instance });
+        break;
+      case "commit":
+        this.#store.noteRecord(record);
+        tables.transaction(() => {
+          for (const placement of [...record.placements, ...this.inlinePlacement(record, stored.frameBytes)]) {
+            locations.place(placement, record.seq);
+            this.tail.bytes += placement.blocks.reduce((bytes, block) => bytes + block.stored, 0);
+          }
+          tables.run("INSERT INTO commits VALUES (?, ?)", record.seq, record.time);
+          const filter = commitFilter(record);
+          if (filter) tables.run("INSERT OR REPLACE INTO filters VALUES (?, ?, ?)", record.seq, record.time, filter);
+        });
+        position.revision = record.seq;
+        break;
+      case "snapshot": {
+        const { name, revision, time, image } = record;
+        tables.run("INSERT INTO snapshots VALUES (?, ?, ?, ?, ?)", name, revision, time, image.name, image.crc);
+        break;
+      }
+      case "unsnapshot":
+        tables.run("DELETE FROM snapshots WHERE name = ?", record.name);
+        break;
+      case "horizon":
+        tables.run("DELETE FROM commits WHERE revision < ?", record.revision);
+        tables.run("DELETE FROM filters WHERE revision <= ?", record.revision);
+        Object.assign(position, { horizon: record.revision, collectedAt: record.time });
+        break;
+      case "destroy":
+        for (const { name } of this.namespace.tree.list(this.namespace.tree.lookup("/") as Inode)) {
+          this.namespace.apply({ op: "remove", path: childPath("/", name), time: record.time });
+        }
+        this.#forgetHistory();
+        Object.assign(position, { destroyed: true, revision: 0, horizon: 0 });
+        break;
+      case "renew":
+      case "release":
+      case "bar":
+        break;
+      default:
+        throw new Error("it is of no known kind");
+    }
+    Object.assign(position, { seq: record.seq, last: record.kind, leaseMs: record.leaseMs });
+    this.tail.records++;
+    this.tail.bytes += stored.frameBytes;
+  }
+
+  /** A commit's inline data as a placement in the record's own object. None if it has no such data. */
+  inlinePlacement(record: CommitBody & { seq: number }, frameBytes: number): Placement[] {
+    const blocks = record.inline.map((block) => ({ ...block, offset: frameBytes + block.offset }));
+    const last = blocks.at(-1);
+    const { generation } = this.namespace.locations;
+    return last ? [{ generation, name: recordName(record.seq), size: last.offset + last.stored, blocks }] : [];
+  }
+
+  /** Oldest first. */
+  snapshots(): StoredSnapshot[] {
+    return this.namespace.tables
+      .all<Omit<StoredSnapshot, "image"> & { checkpoint: string; crc: number }>(
+        "SELECT * FROM snapshots ORDER BY revision, time, name",
+      )
+      .map(({ name, revision, time, checkpoint, crc }) => ({ name, revision, time, image: { name: checkpoint, crc } }));
+  }
+
+  snapshot(name: string): StoredSnapshot | undefined {
+    return this.snapshots().find((snapshot) => snapshot.name === name);
+  }
+
+  /** The claims that may never be deleted. */
+  fences(): number[] {
+    const own = this.namespace.tables.column<number>("SELECT seq AS value FROM fences");
+    return [...new Set([...this.head.fences, ...own])];
+  }
+
+  /** Retained commits below `before`, newest first, each with its filter if it has one. */
+  commits(before: number, count: number): { revision: number; time: number; filter: Uint8Array | null }[] {
+    // By time too: a writer that knows no filters leaves a parent's in its fork's image.
+    return this.namespace.tables.all(
+      `SELECT revision, time, bits AS filter FROM commits LEFT JOIN filters USING (revision, time)
+       WHERE revision < ? ORDER BY revision DESC LIMIT ?`,
+      before,
+      count,
+    );
+  }
+
+  retains(revision: number): boolean {
+    return revision === this.position.horizon || this.commits(revision + 1, 1)[0]?.revision === revision;
+  }
+
+  /** The revision that stood at `time`. Writers' clocks differ, so the first commit that seems later ends the search. */
+  revisionAt(time: number): number {
+    const [later] = this.namespace.tables.column<number>(
+      "SELECT revision AS value FROM commits WHERE time > ? ORDER BY revision LIMIT 1",
+      time,
+    );
+    if (later === undefined) return this.position.revision;
+    return this.commits(later, 1)[0]?.revision ?? this.position.horizon;
+  }
+
+  #forgetHistory(): void {
+    this.namespace.tables.run("DELETE FROM commits");
+    this.namespace.tables.run("DELETE FROM filters");
+    this.namespace.tables.run("DELETE FROM snapshots");
+  }
+}
+
+export function lineage(store: WorkspaceStore, head: Head): KeySpace[] {
+  const ancestors = head.fork?.ancestors.map(({ prefix, workspace }) => store.at(prefix).keySpace(workspace)) ?? [];
+  return [...ancestors, store.keySpace(head.workspace)];
+}

@@ -1,0 +1,137 @@
+import { hasCode } from "../../../errors.ts";
+import { ignoresConditions, NO_SUCH_ETAG } from "../../store/conditions.ts";
+import type { Connection } from "../connection.ts";
+import { type Fork, firstHead, type HeadContent, swapHead } from "../format/head.ts";
+import { recordName } from "../format/names.ts";
+import { encodeRecord, type LogRecord, type StoredRecord } from "../format/record.ts";
+import type { Follower } from "../replay/follower.ts";
+import type { Replica } from "../replay/replica.ts";
+import { cacheRecord, fetchFrame } from "../replay/tail.ts";
+import type { WorkspaceStore } from "../workspace-store.ts";
+import { Writer } from "./writer.ts";
+
+/** What a destroyed workspace becomes under a claim. */
+type Recreate = { fork?: Fork } | "stay destroyed";
+
+/** Tries once to become the writer. If another got there first, the follower is up to date afterwards. */
+export async function claim(
+  connection: Connection,
+  follower: Follower,
+  recreate: Recreate,
+): Promise<Writer | undefined> {
+  const { store, settings } = connection;
+  const { runtime } = store;
+  const claimedAt = runtime.now();
+  const seq = follower.replica.position.seq + 1;
+  const id = runtime.id();
+  const base = { seq, tenure: seq, claim: id, time: claimedAt, leaseMs: settings().leaseMs };
+  const record: LogRecord = { id, ...base, kind: "claim", instance: connection.instance(), idle: settings().idle };
+  connection.ownClaims.set(id, true);
+  const bytes = await encodeRecord(record);
+
+  const proven = store.traits.honoursConditions;
+  let stands = false;
+  try {
+    const answer = await putClaim(store, record, bytes, proven ? 1 : 2, () => {
+      stands = true;
+    });
+    stands = answer.ours;
+    if (!stands) {
+      await follower.catchUp();
+      return undefined;
+    }
+    if (!proven && !answer.refused) {
+      // A collector may have freed the slot between the two, but then the claim does not count.
+      await follower.reload();
+      if (!isOurs(follower.replica, record)) return undefined;
+      throw ignoresConditions(store.description, "If-None-Match");
+    }
+    // Rules 2 and 4 rest on the other condition. It is tried on the claim, where it can do no harm.
+    const probe = proven
+      ? undefined
+      : store.objects.put(store.root + recordName(seq), bytes, { ifMatch: NO_SUCH_ETAG });
+    const taken = takeHead(connection, follower, { record, frameBytes: bytes.length }, recreate);
+    await Promise.allSettled([probe, taken]);
+    if ((await probe)?.stored) throw ignoresConditions(store.description, "If-Match");
+    if (!(await taken)) return undefined;
+    store.traits.honoursConditions = true;
+    if (answer.etag) cacheRecord(store, follower.replica.keySpace, seq, answer.etag, bytes);
+    return new Writer(store, follower.replica, { leaseMs: () => settings().leaseMs, claimedAt });
+  } catch (error) {
+    connection.onAbandoned(record.id);
+    if (stands && !hasCode(error, "EIO")) {
+      const release = await encodeRecord({ id: runtime.id(), ...base, seq: seq + 1, kind: "release" });
+      await store.objects.put(store.root + recordName(seq + 1), release, { ifAbsent: true }).catch(() => {});
+    }
+    throw error;
+  }
+}
+
+/** The head that replaces a destroyed workspace's: nothing of that one stays but its fences. */
+export function recreatedHead(store: WorkspaceStore, replica: Replica, seq: number, recreate: Recreate): HeadContent {
+  const { head } = replica;
+  const destroyed = recreate === "stay destroyed";
+  return {
+    ...firstHead(store.runtime.id(), seq, destroyed ? undefined : recreate.fork),
+    destroyed: destroyed || undefined,
+    fences: replica.fences(),
+    unmark: head.fork ? [...head.unmark, head.fork.marker] : head.unmark,
+  };
+}
+
+/** Rule 8: of two copies sent at once, a store that is yet to be proven must refuse one. */
+async function putClaim(
+  store: WorkspaceStore,
+  record: LogRecord,
+  bytes: Uint8Array,
+  copies: number,
+  onStored: () => void,
+): Promise<{ ours: boolean; refused: boolean; etag?: string }> {
+  const key = store.root + recordName(record.seq);
+  const puts = Array.from({ length: copies }, () => store.objects.put(key, bytes, { ifAbsent: true }));
+  if ((await Promise.allSettled(puts)).some((put) => put.status === "fulfilled" && put.value.stored)) onStored();
+  const results = await Promise.all(puts);
+  const etag = results.find((result) => result.stored)?.etag;
+  const ours = etag !== undefined || (await fetchFrame(store, record.seq))?.record.id === record.id;
+  return { ours, refused: results.some((result) => !result.stored), etag };
+}
+
+/**
+ * Writes our tenure into the head that the replica was built from. That the swap succeeds shows that `floor` has not
+ * moved since (rule 4), and from then on no predecessor can publish a checkpoint that we do not know of (rule 13).
+ */
+async function takeHead(
+  { store, settings }: Connection,
+  follower: Follower,
+  stored: StoredRecord,
+  recreate: Recreate,
+): Promise<boolean> {
+  const { record } = stored;
+  for (;;) {
+    const { replica } = follower;
+    // Rule 2.
+    if (replica.head.tenure > record.seq) {
+      await follower.catchUp();
+      return false;
+    }
+    const recreated = replica.position.destroyed;
+    const content = recreated ? recreatedHead(store, replica, record.seq - 1, recreate) : replica.head;
+    const { swapped, head } = await swapHead(store, replica.head, {
+      ...content,
+      tenure: record.seq,
+      writer: content.destroyed ? undefined : settings().name,
+      keepMs: settings().keepMs ?? content.keepMs,
+    });
+    if (swapped) {
+      await follower.adopt(head, stored);
+      return true;
+    }
+    await follower.reload(head);
+    if (!isOurs(follower.replica, record)) return false;
+  }
+}
+
+/** A claim in a slot that had been collected is not: no checked replay goes through it. */
+function isOurs({ position }: Replica, record: LogRecord): boolean {
+  return position.claim === record.id && position.seq === record.seq;
+}

@@ -1,0 +1,338 @@
+import pLimit from "p-limit";
+import { FsError, hasCode, inContext } from "../../../errors.ts";
+import { type Step, traced } from "../../../telemetry.ts";
+import { type EncodedBlock, encodeBlocks } from "../../blocks/pack.ts";
+import { type HeadContent, swapHead } from "../format/head.ts";
+import { recordName } from "../format/names.ts";
+import { encodeRecord, type Label, type LogRecord, type RecordBody, type StoredRecord } from "../format/record.ts";
+import type { Replica } from "../replay/replica.ts";
+import { cacheRecord, listRecords } from "../replay/tail.ts";
+import type { WorkspaceStore } from "../workspace-store.ts";
+import { Draft } from "./draft.ts";
+import { PackBuffer } from "./pack-buffer.ts";
+import { putRecord } from "./slot.ts";
+import { Uploader } from "./uploader.ts";
+
+/** The one record that has been begun and not confirmed. Once it is encoded, every try sends the same bytes. */
+interface Flight {
+  content: Draft | RecordBody;
+  encoded?: StoredRecord & { bytes: Uint8Array; blocks: EncodedBlock[] };
+  /** When it was first sent, if it may be in the store. */
+  sentAt?: number;
+  onConfirmed?: (stored: StoredRecord) => void;
+}
+
+/**
+ * idle → flying (`#send`) → idle (`#land`). A flight that fails stays, and is flown again before anything else.
+ * Either → ended (`end`), for good: fenced, released or closed.
+ */
+type Phase = { name: "idle" } | { name: "flying"; flight: Flight } | { name: "ended"; error: FsError };
+
+export interface WriterOptions {
+  leaseMs(): number;
+  /** When the claim was sent. */
+  claimedAt: number;
+}
+
+/** One tenure: appends records one at a time, and gathers what callers write meanwhile into the next commit. */
+export class Writer {
+  readonly store: WorkspaceStore;
+  readonly replica: Replica;
+  readonly tenure: number;
+  readonly uploader: Uploader;
+  draft: Draft;
+  /** When the last confirmed record was first sent. */
+  renewedAt: number;
+  readonly #options: WriterOptions;
+  readonly #queue = pLimit(1);
+  #onSeal: (() => Flight["onConfirmed"]) | undefined;
+  #phase: Phase = { name: "idle" };
+  #lastFailure: { error: unknown } | undefined;
+  #inDoubt = false;
+  #checkedAt = Number.NEGATIVE_INFINITY;
+
+  constructor(store: WorkspaceStore, replica: Replica, options: WriterOptions) {
+    this.store = store;
+    this.replica = replica;
+    this.tenure = replica.position.tenure;
+    this.uploader = new Uploader(store, replica, () => this.ended);
+    this.draft = this.#newDraft();
+    this.renewedAt = options.claimedAt;
+    this.#options = options;
+  }
+
+  /** Why the tenure is over, if it is. */
+  get ended(): FsError | undefined {
+    return this.#phase.name === "ended" ? this.#phase.error : undefined;
+  }
+
+  /** Whether a write whose callers were told of a failure has yet to be settled. */
+  get inDoubt(): boolean {
+    return this.#inDoubt;
+  }
+
+  get hasLease(): boolean {
+    return this.leaseLeftMs > 0;
+  }
+
+  get leaseLeftMs(): number {
+    return this.renewedAt + this.replica.position.leaseMs - this.store.runtime.now();
+  }
+
+  /** When it was last known to have no successor. */
+  get verifiedAt(): number {
+    return Math.max(this.renewedAt, this.#checkedAt);
+  }
+
+  /** Whether the replica holds exactly what the log does. */
+  get isClean(): boolean {
+    return this.draft.isEmpty && !this.#flyingDraft && !this.ended;
+  }
+
+  get #flyingDraft(): Draft | undefined {
+    const content = this.#phase.name === "flying" ? this.#phase.flight.content : undefined;
+    return content instanceof Draft ? content : undefined;
+  }
+
+  /** The objects that an unconfirmed commit names. Those of a restore may have been dead until then. */
+  get pendingObjects(): string[] {
+    const placements = [...this.draft.placements, ...(this.#flyingDraft?.placements ?? [])];
+    const { generation } = this.replica.namespace.locations;
+    return placements.filter((placement) => placement.generation === generation).map(({ name }) => name);
+  }
+
+  /** `listener` is called at the one moment when the replica holds exactly the commit that is about to be sent. */
+  watchSeals(listener: () => Flight["onConfirmed"]): void {
+    this.#onSeal = listener;
+  }
+
+  /** The bytes of a chunk that has no place yet. */
+  find(chunk: number): Uint8Array | undefined {
+    return this.draft.buffer.find(chunk) ?? this.#flyingDraft?.buffer.find(chunk);
+  }
+
+  /** Resolves when everything that has been applied so far is durable. */
+  async commit(label?: Label): Promise<void> {
+    if (this.ended) throw this.ended;
+    if (label) this.draft.labels.push(label);
+    const draft = this.draft.isEmpty ? this.#flyingDraft : this.draft;
+    if (!draft) return;
+    draft.commitState.is = "wanted";
+    draft.turn ??= this.#enqueue(() => (draft === this.draft ? this.#seal() : undefined))
+      .catch((error) => {
+        if (draft.commitState.is === "confirmed") return;
+        this.#inDoubt = true;
+        throw this.ended ? error : unconfirmed(error);
+      })
+      .finally(() => {
+        draft.turn = undefined;
+      });
+    return draft.turn;
+  }
+
+  /** Confirms every write that somebody has asked to be durable, and leaves those of running commands alone. */
+  async settle(): Promise<void> {
+    const failure = this.#lastFailure;
+    await this.#enqueue(() => {}).catch((error) => {
+      throw this.ended || !this.#inDoubt ? error : unconfirmed(error);
+    });
+    if (this.draft.commitState.is === "wanted") await this.commit();
+    if (failure === this.#lastFailure) this.#inDoubt = false;
+  }
+
+  /** Appends a record that is no commit. */
+  append(body: RecordBody): Promise<void> {
+    return this.#enqueue(async () => {
+      await this.#send({ content: body }).catch((error) => {
+        if (this.ended || (body.kind !== "snapshot" && body.kind !== "unsnapshot")) throw error;
+        this.#inDoubt = true;
+        throw unconfirmed(error);
+      });
+      if (body.kind === "release") this.end(new FsError("EBADF", "the mount has been closed"));
+    });
+  }
+
+  /** Looks for a successor. Its claim would stand in our next slot, and by rule 3 it would stay there. */
+  async checkFenced(): Promise<void> {
+    const { position } = this.replica;
+    const began = this.store.runtime.now();
+    // A record that is in flight may have landed long ago. Only one that is sent from now on proves anything.
+    const fresh = position.seq + (this.#phase.name === "flying" ? 2 : 1);
+    while (position.seq < fresh) {
+      const slot = position.seq + 1;
+      if (this.#phase.name === "idle") {
+        // Our last record is asked for too: an empty slot means nothing in a log that somebody has deleted.
+        const { records } = await listRecords(this.store, slot - 1, slot);
+        if (records.has(slot - 1) && !records.has(slot)) break;
+      }
+      // A record of our own in flight is settled first. If the slot is still our next, what is in it is another's.
+      await this.#enqueue(async () => {
+        if (position.seq < slot) throw await this.#fence();
+      });
+    }
+    this.#checkedAt = began;
+  }
+
+  /** Rule 2. Calls must not overlap, and `change` may be called again. */
+  async updateHead(change: (head: HeadContent) => HeadContent): Promise<void> {
+    for (;;) {
+      if (this.ended) throw this.ended;
+      const { swapped, head } = await swapHead(this.store, this.replica.head, change(this.replica.head));
+      if (head.tenure !== this.tenure) {
+        // The queue settles a record in flight first, so that its callers learn what became of it.
+        return this.#enqueue(async () => {
+          throw await this.#fence();
+        });
+      }
+      // If it was not swapped, an earlier try of ours that went unanswered has landed.
+      this.replica.head = head;
+      if (swapped) return;
+    }
+  }
+
+  /** Drops whatever is unconfirmed. Returns the error that every later call gets. */
+  end(error: FsError): FsError {
+    if (this.#phase.name === "ended") return this.#phase.error;
+    const flying = this.#flyingDraft;
+    if (flying && this.#phase.name === "flying" && this.#phase.flight.sentAt !== undefined)
+      flying.commitState.is = "unknown";
+    this.#phase = { name: "ended", error };
+    return error;
+  }
+
+  /** Those who wait behind a failure share it, and do not each wait out the store's timeout again. */
+  #enqueue(job: () => void | Promise<void>): Promise<void> {
+    const failure = this.#lastFailure;
+    return this.#queue(async () => {
+      if (this.ended) throw this.ended;
+      if (this.#lastFailure !== failure) throw this.#lastFailure?.error;
+      try {
+        if (this.#phase.name === "flying") await this.#fly(this.#phase.flight);
+        await job();
+      } catch (error) {
+        this.#lastFailure = { error };
+        throw error;
+      }
+    });
+  }
+
+  #seal(): Promise<void> {
+    const { draft } = this;
+    draft.buffer.dropDead();
+    const onConfirmed = this.#onSeal?.();
+    this.draft = this.#newDraft();
+    return this.#send({ content: draft, onConfirmed });
+  }
+
+  #send(flight: Flight): Promise<void> {
+    if (this.ended) throw this.ended;
+    this.#phase = { name: "flying", flight };
+    return this.#fly(flight);
+  }
+
+  #fly(flight: Flight): Promise<void> {
+    if (!(flight.content instanceof Draft)) return this.#land(flight);
+    const attributes = () => ({ "s3cfs.prefix": this.store.prefix, "s3cfs.revision": this.replica.position.seq + 1 });
+    return traced("commit", attributes, (step) => this.#land(flight, step));
+  }
+
+  async #land(flight: Flight, step?: Step): Promise<void> {
+    flight.encoded ??= await this.#encode(flight.content);
+    if (this.ended) throw this.ended;
+    const { record, frameBytes, bytes, blocks } = flight.encoded;
+    step?.set({ "s3cfs.bytes": bytes.length });
+    const resent = flight.sentAt !== undefined;
+    flight.sentAt ??= this.store.runtime.now();
+    const outcome = await putRecord(this.store, record, bytes, resent);
+    if (outcome.name === "taken") {
+      flight.sentAt = undefined;
+      throw await this.#fence();
+    }
+    if (outcome.name === "unknown") {
+      await this.#fence();
+      throw new FsError("EIO", "another writer took over, and whether this write landed first can no longer be told");
+    }
+    if (this.ended) throw this.ended;
+
+    this.replica.confirm({ record, frameBytes });
+    this.renewedAt = flight.sentAt;
+    this.#phase = { name: "idle" };
+    if (outcome.etag)
+      cacheRecord(this.store, this.replica.keySpace, record.seq, outcome.etag, bytes.subarray(0, frameBytes));
+    if (flight.content instanceof Draft) {
+      flight.content.commitState.is = "confirmed";
+      this.uploader.cache(recordName(record.seq), frameBytes, blocks, "memory");
+      this.uploader.unpin([...flight.content.buffer.names, ...flight.content.pins]);
+    }
+    flight.onConfirmed?.({ record, frameBytes });
+  }
+
+  async #encode(content: Draft | RecordBody): Promise<NonNullable<Flight["encoded"]>> {
+    const { runtime, tuning } = this.store;
+    let body: RecordBody;
+    let blocks: EncodedBlock[] = [];
+    if (content instanceof Draft) {
+      const { buffer, operations, labels } = content;
+      [blocks] = await Promise.all([encodeBlocks(buffer.loose, tuning.blockBytes), buffer.drain()]);
+      const placements = [...content.placements, ...buffer.placements];
+      body = {
+        kind: "commit",
+        labels,
+        shared: content.isShared || undefined,
+        operations,
+        placements,
+        inline: blocks.map((block) => block.placed),
+      };
+    } else {
+      body = content;
+    }
+    const record: LogRecord = {
+      id: runtime.id(),
+      seq: this.replica.position.seq + 1,
+      tenure: this.tenure,
+      claim: this.replica.position.claim,
+      time: runtime.now(),
+      leaseMs: this.#options.leaseMs(),
+      ...body,
+    };
+    // What cannot be encoded never will be, and the replica already shows it.
+    const frame = await encodeRecord(record).catch((error) => {
+      throw hasCode(error, "EFBIG") ? this.end(error) : error;
+    });
+    const bytes = Buffer.concat([frame, ...blocks.map((block) => block.stored)]);
+    return { record, frameBytes: frame.length, bytes, blocks };
+  }
+
+  async #fence(): Promise<FsError> {
+    // A record that was sent twice may have filled its slot again after that was collected.
+    const strays = [...this.uploader.pins, recordName(this.replica.position.seq)];
+    const error = this.end(
+      new FsError(
+        "ESTALE",
+        `another writer took over ${this.store.description}, and this call's writes were not saved`,
+      ),
+    );
+    await this.uploader.discardIfDestroyed(strays);
+    return error;
+  }
+
+  #newDraft(): Draft {
+    const { replica, store } = this;
+    const { tree, locations } = replica.namespace;
+    return new Draft(
+      new PackBuffer(this.uploader, {
+        packBytes: store.tuning.packBytes,
+        keep: (bytes) => store.cache.keepFor(bytes),
+        isLive: (chunk) => tree.lengthOf(chunk) !== undefined,
+        onStored: (placement) => {
+          if (!this.ended) locations.place(placement, replica.position.seq + 1);
+        },
+      }),
+    );
+  }
+}
+
+function unconfirmed(error: unknown): unknown {
+  if (!(error instanceof FsError)) return error;
+  return inContext("a write is unconfirmed, and may have landed or still land", error);
+}

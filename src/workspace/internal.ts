@@ -1,0 +1,183 @@
+import { FsError } from "../errors.ts";
+import type { Tags } from "../storage/log/format/record.ts";
+import type { Attributes } from "../telemetry.ts";
+import { commandLabel } from "./arguments.ts";
+import { ancestor } from "./history/ancestors.ts";
+import { readRange, readUpTo } from "./io/bounded-reads.ts";
+import { type Listing, listAhead, peekAhead, treeVersion } from "./io/read-ahead.ts";
+import { type SearchAccess, searchAccess } from "./io/search.ts";
+import { SharedFolder } from "./io/shared-folder.ts";
+import { allPaths, appendPaced, isSymlink, primePaths, rmdir, writeFileWithParents } from "./io/shell-files.ts";
+import { backendKey, call, type HandleBackend, isHandle } from "./mount/backend.ts";
+import { type OpenBatch, openBatch } from "./mount/batch.ts";
+import type { Policy } from "./mount/mount-config.ts";
+import { type OpenMount, storedAt, withMount } from "./mount/open-mount.ts";
+import { isNew, type Status, workspaceStatus } from "./mount/status.ts";
+import { S3CachedFs } from "./s3-cached-fs.ts";
+import type { TransferAccess } from "./transfer/access.ts";
+import { copyWorkspace } from "./transfer/copy-workspace.ts";
+import { transferAccess } from "./transfer/open-access.ts";
+import type { TransferOptions } from "./transfer/types.ts";
+import type { Revision } from "./types.ts";
+
+export interface OpenCommand extends Pick<OpenBatch, "end"> {
+  /** The command's own handle: a batch, whose writes resolve at once. */
+  readonly fs: S3CachedFs;
+}
+
+export function checkFilesystem(filesystem: unknown): void {
+  if (isHandle(filesystem)) return;
+  const cure = "pass the result of `await manager.mount(...)`";
+  throw new FsError("EINVAL", "filesystem must be an S3CachedFs", { cure });
+}
+
+export function workspaceOf(fs: S3CachedFs): Workspace {
+  return new Workspace(fs[backendKey]());
+}
+
+/** All that the layers above may ask of a handle besides its public methods. Nothing else reaches behind one. */
+export class Workspace {
+  readonly #backend: HandleBackend;
+
+  constructor(backend: HandleBackend) {
+    this.#backend = backend;
+  }
+
+  /** The same object for all handles that share files. */
+  get mount(): object {
+    return this.#backend.mount;
+  }
+
+  get policy(): Policy {
+    return this.#backend.policy();
+  }
+
+  /** Reads the log, unless a live lease shows that nothing can be new. */
+  catchUp(): Promise<void> {
+    return call(this.#backend, (context) => context.read(() => {}, "latest"));
+  }
+
+  // Commands
+
+  /** Catches up and opens a batch, labelled with the command's text where `history.commands` allows. */
+  async openCommand(text: string, tags?: Tags): Promise<OpenCommand> {
+    const batch = await openBatch(this.#backend, { text: this.#label(text), tags });
+    return { fs: new S3CachedFs(batch.backend), end: batch.end };
+  }
+
+  /** For a command's span, which has its text where history does. */
+  commandAttributes(text: string): Attributes {
+    return {
+      "s3cfs.prefix": this.#backend.prefix,
+      "s3cfs.readonly": this.policy.readonly,
+      "s3cfs.command.text": this.#label(text),
+    };
+  }
+
+  // File calls that node:fs has no name for
+
+  /** All of it, or nothing. */
+  writeWithParents(path: string, data: Uint8Array): Promise<void> {
+    return writeFileWithParents(this.#backend, path, data);
+  }
+
+  /** `appendFile`, which lets the event loop turn while it takes in a large one. */
+  appendPaced(path: string, data: Uint8Array): Promise<void> {
+    return appendPaced(this.#backend, path, data);
+  }
+
+  rmdir(path: string): Promise<void> {
+    return rmdir(this.#backend, path);
+  }
+
+  /** Asks without the cost of an error where the path is absent. */
+  isSymlink(path: string): Promise<boolean> {
+    return isSymlink(this.#backend, path);
+  }
+
+  /** `end` is exclusive. */
+  readRange(path: string, start: number, end: number): Promise<Uint8Array> {
+    return readRange(this.#backend, path, start, end);
+  }
+
+  /** Refuses a larger file before it fetches any of it. */
+  readUpTo(path: string, maxBytes: number, refusal: () => Error): Promise<Uint8Array> {
+    return readUpTo(this.#backend, path, maxBytes, refusal);
+  }
+
+  sharedFolder(path: string): SharedFolder {
+    return new SharedFolder(this.#backend, path);
+  }
+
+  // Answers from memory, which cost no request
+
+  allPaths(): string[] {
+    return allPaths(this.#backend);
+  }
+
+  /** Loads the namespace into the caches in memory, as far as they reach. */
+  primePaths(): void {
+    primePaths(this.#backend);
+  }
+
+  /** What is stored at or directly under `paths`. */
+  storedAt(paths: string[]): string[] {
+    return storedAt(this.#backend, paths);
+  }
+
+  /** Stays the same for as long as the tree does. `edits` rises by one with each call that writes. */
+  treeVersion(): ReturnType<typeof treeVersion> {
+    return treeVersion(this.#backend);
+  }
+
+  /** `top` and, if `deep`, folders under it, up to `budget` entries. With `deep`, `top` itself may exceed it. */
+  listAhead(top: string, budget: number, deep: boolean): Promise<Listing[]> {
+    return listAhead(this.#backend, top, budget, deep);
+  }
+
+  /** The inodes of these entries of `folder`, and the borrowed bytes of those that are in memory, up to `maxBytes` in all. */
+  peekAhead(folder: string, names: string[], maxBytes: number): ReturnType<typeof peekAhead> {
+    return peekAhead(this.#backend, folder, names, maxBytes);
+  }
+
+  // Work on many files
+
+  get search(): SearchAccess {
+    return searchAccess(this.#backend);
+  }
+
+  get transfer(): TransferAccess {
+    return transferAccess(this.#backend);
+  }
+
+  /** Copies another workspace's whole tree into this new one, as one commit. */
+  copyTreeFrom(source: S3CachedFs, label: string, options: TransferOptions): Promise<void> {
+    return copyWorkspace(workspaceOf(source).transfer, this.transfer, label, options);
+  }
+
+  /** For checkouts. The mount stays open while `work` runs. */
+  withMount<T>(work: (mount: OpenMount) => T | Promise<T>): Promise<T> {
+    return withMount(this.#backend, work);
+  }
+
+  // The log
+
+  /** Reads the store. */
+  status(): Promise<Status> {
+    return workspaceStatus(this.#backend);
+  }
+
+  /** Whether it is empty, and its log begins with the claim that stands. */
+  isNew(): Promise<boolean> {
+    return isNew(this.#backend);
+  }
+
+  /** The number of the revision that lies `steps` commits before `start`. Reads nothing from the store. */
+  ancestor(start: Revision, steps: number): Promise<number> {
+    return ancestor(this.#backend, start, steps);
+  }
+
+  #label(text: string): string | undefined {
+    return this.policy.keepCommands ? commandLabel(text) : undefined;
+  }
+}

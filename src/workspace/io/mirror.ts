@@ -1,0 +1,225 @@
+import { FsError } from "../../errors.ts";
+import { under } from "../../paths.ts";
+import type { Part } from "../../storage/blocks/piece-reader.ts";
+import type { Log } from "../../storage/log/log.ts";
+import type { Replica } from "../../storage/log/replay/replica.ts";
+import { overQuota } from "../../storage/log/writer/apply-plan.ts";
+import { reuseInSteps } from "../../storage/namespace/change-set.ts";
+import type { Extent, Operation } from "../../storage/namespace/operations.ts";
+import { realFolderPath } from "../../storage/namespace/resolve.ts";
+import type { Inode } from "../../storage/namespace/tree.ts";
+import type { CallContext } from "../mount/call-context.ts";
+import type { Pieces } from "../transfer/access.ts";
+import { readMany } from "./read-many.ts";
+import { Contents } from "./reading.ts";
+import { stage } from "./staging.ts";
+
+export interface StoredEntry extends Inode {
+  extents: Extent[];
+}
+
+/** Where a file's bytes lay at one moment. They can be read whatever happens to the file afterwards. */
+export type Located = Contents;
+
+/** A confirmed state of a workspace. The time tells it from that of a bucket which was put back from a backup. */
+export interface Version {
+  revision: number;
+  time: number | undefined;
+}
+
+/** New data on its way to one edit. */
+export interface Upload {
+  readonly blockBytes: number;
+  /** Takes a copy of at most a block. */
+  add(bytes: Uint8Array): Promise<Extent>;
+  /** Whether the edit may name this extent. Those of the workspace's files go when the last of those does. */
+  holds(extent: Extent): boolean;
+  /** Refuses a file that no quota could admit, before it is read. */
+  checkSize(bytes: number): void;
+}
+
+export interface Decision {
+  /** About how many operations it will come to. */
+  size: number;
+  /** Reads the workspace as the operations will find it. Only the last run counts. It yields wherever it may be paused. */
+  decide(time: number): Generator<unknown, Operation[]>;
+  /** Called at the moment of the edit, which it may refuse by throwing. */
+  check(): void;
+}
+
+/**
+ * What a copy of the workspace on disk needs: its entries, a feed of this mount's changes, bulk reads and one edit.
+ * It stays on one line of history, and no other writer's commit shows in it.
+ */
+export class Mirror {
+  readonly #log: Log;
+  readonly #onChange: (path: string, deep: boolean) => void;
+  readonly #folder: string;
+  /** The operations of the edit that it is making. */
+  readonly #own = new Set<Operation>();
+  #replica: Replica;
+  #unwatch: () => void;
+  /** It has shown writes that it has not seen confirmed. */
+  #hasShownUnconfirmed = true;
+
+  /**
+   * `onChange` is told where the workspace may have changed, and whether under that path too. It must only take note.
+   * A mirror of one `folder` has that as its root, and is not for edits.
+   */
+  constructor(log: Log, onChange: (path: string, deep: boolean) => void, folder = "/") {
+    this.#log = log;
+    this.#folder = folder;
+    this.#onChange = folder === "/" ? onChange : () => onChange("/", true);
+    this.#replica = log.view.hold();
+    this.#unwatch = this.#watch();
+  }
+
+  /** Tells this workspace from any other that has lived at its place, or at any other. */
+  get key(): string {
+    return this.#replica.keySpace.scope;
+  }
+
+  get description(): string {
+    return this.#log.store.description;
+  }
+
+  /** Whether it still shows the workspace. It moves on to a new build of the same revision, and to nothing else. */
+  follow(): boolean {
+    const log = this.#log;
+    const { view } = log;
+    if (log.isClosed || log.isInvalid(view)) return false;
+    if (view === this.#replica) return true;
+    const { head, position } = this.#replica;
+    const isSame = view.head.workspace === head.workspace && view.position.revision === position.revision;
+    if (!isSame || view.position.destroyed || this.#hasShownUnconfirmed || log.unconfirmedIn(view)) return false;
+    this.close();
+    this.#replica = view.hold();
+    this.#unwatch = this.#watch();
+    return true;
+  }
+
+  /** Undefined while it shows unconfirmed writes, whose chunk numbers a successor might give to other bytes. */
+  version(): Version | undefined {
+    if (this.#log.isInvalid(this.#replica) || this.#log.unconfirmedIn(this.#replica)) return undefined;
+    this.#hasShownUnconfirmed = false;
+    const { revision } = this.#replica.position;
+    return { revision, time: timeOf(this.#replica, revision) };
+  }
+
+  /** Whether the workspace has been at `version`, as far as can be told, so that its chunk numbers still hold. */
+  hasBeenAt({ revision, time }: Version): boolean {
+    const { present } = this.#log;
+    if (revision <= present.position.horizon) return true;
+    return revision <= present.position.revision && timeOf(present, revision) === time;
+  }
+
+  /** `path` is canonical, and no symlink in it is followed. */
+  entry(path: string): StoredEntry | undefined {
+    const { tree } = this.#replica.namespace;
+    const inode = this.#lookup(path);
+    return inode && { ...inode, extents: inode.type === "file" ? tree.extents(inode) : [] };
+  }
+
+  /** Empty for anything but a folder. */
+  list(path: string): Map<string, StoredEntry> {
+    const { tree } = this.#replica.namespace;
+    const folder = this.#lookup(path);
+    return folder ? tree.listWithExtents(folder) : new Map();
+  }
+
+  /** Undefined if no file has these bytes any longer. */
+  locate(path: string, { size, extents }: StoredEntry): Located | undefined {
+    const { locations } = this.#replica.namespace;
+    const parts: Part[] = [];
+    for (const [chunk, length] of extents) {
+      const place = locations.find(chunk);
+      const bytes = place ? undefined : this.#log.unconfirmedIn(this.#replica)?.find(chunk);
+      if (!place && !bytes) return undefined;
+      parts.push({ chunk, length, skip: place?.skip ?? 0, block: place?.block, bytes });
+    }
+    return new Contents(this.#log, this.#replica, path, { size, parts });
+  }
+
+  /** The files in the order in which they are stored, each with one piece for each of its extents. */
+  read<File extends { located: Located }>(files: File[]): AsyncIterable<[File, Pieces]> {
+    return readMany(files, ({ located }) => located);
+  }
+
+  /**
+   * Runs `work`, which uploads data unseen, and applies what it decides on as one edit of `context`'s batch, or nothing.
+   * The feed does not hear of it.
+   */
+  edit(context: CallContext, work: (upload: Upload) => Promise<Decision>): Promise<void> {
+    return stage(context, { call: "commit", path: "/" }, async (staging, apply) => {
+      this.#checkCurrent(context);
+      const { tree } = this.#replica.namespace;
+      const decision = await work({
+        blockBytes: this.#log.store.tuning.blockBytes,
+        add: (bytes) => staging.addBlock(bytes),
+        holds: (extent) => staging.holds({ tree, size: extent[1], extents: [extent] }),
+        checkSize: (bytes) => {
+          const quota = context.policy().bytes;
+          if (bytes > Math.max(quota, tree.totals.bytes)) throw overQuota("bytes", bytes, quota);
+        },
+      });
+      const own = this.#own;
+      await apply({
+        operations: decision.size,
+        check: () => {
+          this.#checkCurrent(context);
+          decision.check();
+        },
+        *steps(editor) {
+          const operations = yield* decision.decide(editor.time);
+          const chunks = operations.flatMap((each) => (each.op === "write" ? each.extents.map(([id]) => id) : []));
+          yield* reuseInSteps(editor, chunks, (chunk) => !staging.hasMade(chunk));
+          for (const operation of operations) {
+            own.add(operation);
+            yield editor.apply(operation);
+          }
+        },
+      }).finally(() => own.clear());
+    });
+  }
+
+  close(): void {
+    this.#unwatch();
+    this.#replica.release();
+  }
+
+  #lookup(path: string): Inode | undefined {
+    const { tree } = this.#replica.namespace;
+    const top = this.#folder === "/" ? "/" : realFolderPath(tree, this.#folder);
+    return top === undefined ? undefined : tree.lookup(under(top, path));
+  }
+
+  #checkCurrent(context: CallContext): void {
+    if (!this.follow() || context.view !== this.#replica) throw overtaken(this.description);
+  }
+
+  #watch(): () => void {
+    const { namespace } = this.#replica;
+    return namespace.watch(([operation, another]) => {
+      this.#hasShownUnconfirmed = true;
+      if (!operation || this.#own.has(operation)) return;
+      if (another) return this.#onChange("/", true);
+      const { op, path } = operation;
+      const isInPlace = op === "write" || op === "append" || op === "attributes";
+      const inode = isInPlace ? namespace.tree.lookup(path) : undefined;
+      // Nothing leads from one name of a file to its others.
+      if (op === "link" || (inode && inode.type !== "directory" && inode.nlink > 1)) this.#onChange("/", true);
+      else this.#onChange(path, op !== "attributes");
+      if (operation.op === "rename") this.#onChange(operation.from, true);
+    });
+  }
+}
+
+export function overtaken(description: string): FsError {
+  const reason = `another writer changed ${description} while programs were running; their uncommitted writes were not saved`;
+  return new FsError("ESTALE", reason);
+}
+
+function timeOf(replica: Replica, revision: number): number | undefined {
+  const [commit] = replica.commits(revision + 1, 1);
+  return commit?.revision === revision ? commit.time : undefined;
+}

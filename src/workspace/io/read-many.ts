@@ -1,0 +1,40 @@
+import { hasCode } from "../../errors.ts";
+import { readParts } from "../../storage/blocks/piece-reader.ts";
+import { closedError } from "../../storage/log/log.ts";
+import type { Pieces } from "../transfer/access.ts";
+import type { Contents } from "./reading.ts";
+
+/** Many files of one mount as one long read, in the order in which they are stored, so that each pack is fetched once. */
+export async function* readMany<File>(
+  files: File[],
+  contentsOf: (file: File) => Contents,
+): AsyncGenerator<[File, Pieces]> {
+  if (files.length === 0) return;
+  const { log } = contentsOf(files[0] as File);
+  const byBlock = Map.groupBy(files, (file) => contentsOf(file).parts[0]?.block?.row ?? 0);
+  const ordered = [...byBlock.keys()].sort((a, b) => a - b).flatMap((row) => byBlock.get(row) as File[]);
+  const parts = ordered.flatMap((file) => contentsOf(file).parts);
+  const { reader, cache } = log.store;
+  const bytes = parts.reduce((total, { length }) => total + length, 0);
+  let bulk: AsyncIterator<Uint8Array> | undefined = readParts(reader, parts, cache.keepFor(bytes));
+
+  for (const file of ordered) {
+    let taken = 0;
+    let alone: AsyncIterator<Uint8Array> | undefined;
+    const next = async (): Promise<Uint8Array> => {
+      if (log.isClosed) throw closedError();
+      try {
+        const piece = bulk && (await bulk.next()).value;
+        if (piece) taken++;
+        if (piece) return piece;
+      } catch (error) {
+        if (!hasCode(error, "EBADMSG")) throw error;
+        bulk = undefined;
+      }
+      // Data has been moved, or is damaged. A read of one file finds out which, and names the file.
+      alone ??= contentsOf(file).borrowed(taken, contentsOf(file).partsNow());
+      return (await alone.next()).value;
+    };
+    yield [file, { next }];
+  }
+}

@@ -1,0 +1,71 @@
+import { InFlightCalls } from "../../in-flight-calls.ts";
+import { closedError, type Log } from "../../storage/log/log.ts";
+import type { CallGuard, HandleBackend } from "./backend.ts";
+import { CallContext } from "./call-context.ts";
+import type { MountRequest } from "./mount-config.ts";
+import type { SharedMount } from "./shared-mount.ts";
+
+/** A stream that was dropped half read never leaves, and would keep its mount from going idle. */
+const droppedStreams = new FinalizationRegistry<() => void>((leave) => leave());
+
+/** What one call of `mount` gets: its own policy and running calls, on a mount that it may share. */
+export async function openHandle(
+  mount: SharedMount,
+  request: MountRequest,
+  admit?: () => void,
+): Promise<HandleBackend> {
+  const policy = await mount.join(request);
+  const calls = new InFlightCalls();
+  let closed: Promise<void> | undefined;
+
+  function enter(kind?: "stream"): CallGuard | Promise<CallGuard> {
+    calls.throwIfShut();
+    admit?.();
+    const leaveMount = mount.use(kind);
+    const leaveHandle = kind === "stream" ? undefined : calls.enter();
+    const leave = (): void => {
+      leaveHandle?.();
+      leaveMount();
+    };
+    const guard = (log: Log): CallGuard => ({
+      context: new CallContext(log, policy),
+      leave: kind === "stream" ? alsoWhenDropped(leave) : leave,
+    });
+    const log = mount.open(request);
+    if (!(log instanceof Promise)) return guard(log);
+    log.catch(leave);
+    return log.then(guard);
+  }
+
+  return {
+    mount,
+    shows: JSON.stringify([request.place, request.at]),
+    prefix: request.prefix,
+    closeHooks: mount.closeHooks,
+    privateFolders: mount.privateFolders,
+    policy,
+    keepOpen: () => mount.use("stream"),
+    enter,
+    current: () => mount.log && new CallContext(mount.log, policy),
+    summary: () => mount.summary(),
+    // Loaded here, so that a program that has only folders never pays for the SDK.
+    withBucket: async (place, work) =>
+      (await import("../../storage/store/plain-bucket.ts")).withBucket(request.store, place, work),
+    close() {
+      // Only the first call reports a failure.
+      if (closed) return closed.catch(() => {});
+      calls.shut(closedError);
+      closed = calls.drain(mount.drainTimeout).then(() => mount.leave());
+      return closed;
+    },
+  };
+}
+
+function alsoWhenDropped(leave: () => void): () => void {
+  const byHand = (): void => {
+    droppedStreams.unregister(byHand);
+    leave();
+  };
+  droppedStreams.register(byHand, leave, byHand);
+  return byHand;
+}

@@ -1,0 +1,94 @@
+import { Batch } from "../../storage/log/batch.ts";
+import type { Label } from "../../storage/log/format/record.ts";
+import type { Log } from "../../storage/log/log.ts";
+import { type Authorship, commitsAfter } from "../history/records.ts";
+import { Mirror } from "../io/mirror.ts";
+import { call, type HandleBackend } from "./backend.ts";
+import { CallContext } from "./call-context.ts";
+import type { CloseHooks } from "./close-hooks.ts";
+
+/** An open mount as its close hooks have it. It outlives the handle and the call that it came from. */
+export class OpenMount {
+  /** That of the call, which is a command's batch if the handle is. */
+  readonly context: CallContext;
+  readonly closeHooks: CloseHooks;
+  /** The host's folders that hold this or other workspaces' data. */
+  readonly privateFolders: string[];
+  /** Keeps the mount from going idle until the returned function is called. A close does not wait for that. */
+  readonly keepOpen: () => () => void;
+
+  constructor(backend: HandleBackend, context: CallContext) {
+    this.context = context;
+    this.closeHooks = backend.closeHooks;
+    this.privateFolders = backend.privateFolders;
+    this.keepOpen = backend.keepOpen;
+  }
+
+  get readonly(): boolean {
+    return this.context.policy().readonly;
+  }
+
+  /** As `Mirror` has it. */
+  get key(): string {
+    return this.#log.view.keySpace.scope;
+  }
+
+  get revision(): number {
+    return this.#log.present.position.revision;
+  }
+
+  /** That of the latest tenure, if this manager made it. */
+  get ownClaim(): string | undefined {
+    const { claim } = this.#log.present.position;
+    return claim && this.isOwnClaim(claim) ? claim : undefined;
+  }
+
+  isOwnClaim(claim: string): boolean {
+    return this.#log.isOwnClaim(claim);
+  }
+
+  commitsAfter(revision: number, which?: "retained"): Promise<Authorship[] | undefined> {
+    return commitsAfter(this.#log, revision, which);
+  }
+
+  get #log(): Log {
+    return this.context.log;
+  }
+
+  mirror(onChange: ConstructorParameters<typeof Mirror>[1], folder?: string): Mirror {
+    return new Mirror(this.#log, onChange, folder);
+  }
+
+  async takeLease(): Promise<void> {
+    if (!this.readonly) await this.context.withTenure("run", "/", () => {});
+  }
+
+  /** Runs `work` in a batch of its own, also while the mount is closing. Resolves to its revision, once that is durable. */
+  async inBatch(label: Label, work: (context: CallContext) => Promise<void>): Promise<number> {
+    const log = this.#log;
+    const batch = await log.read("latest", () => new Batch(log));
+    batch.suggestLabel(label);
+    let ended: Promise<number>;
+    try {
+      await work(new CallContext(log, this.context.policy, batch));
+    } finally {
+      ended = batch.end(label.exitCode, label.process);
+      await ended;
+    }
+    return ended;
+  }
+}
+
+export function withMount<T>(backend: HandleBackend, work: (mount: OpenMount) => T | Promise<T>): Promise<T> {
+  return call(backend, (context) => work(new OpenMount(backend, context)));
+}
+
+/** What is stored at or directly under `paths`, as far as that can be told without waiting. */
+export function storedAt(backend: HandleBackend, paths: string[]): string[] {
+  const tree = backend.current()?.log.view.namespace.tree;
+  return paths.flatMap((path) => {
+    const inode = tree?.lookup(path);
+    if (!tree || !inode) return [];
+    return inode.type === "directory" ? tree.list(inode).map(({ name }) => `${path}/${name}`) : [path];
+  });
+}

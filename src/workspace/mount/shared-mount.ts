@@ -1,0 +1,277 @@
+import type { LimitFunction } from "p-limit";
+import { FsError } from "../../errors.ts";
+import { InFlightCalls } from "../../in-flight-calls.ts";
+import { checkRelated } from "../../storage/log/fork.ts";
+import { closedError, Log } from "../../storage/log/log.ts";
+import { traced } from "../../telemetry.ts";
+import type { Stats } from "../types.ts";
+import { CloseHooks } from "./close-hooks.ts";
+import type { ManagerResources } from "./manager-resources.ts";
+import { DEFAULT_POLICY, DEFAULT_SETTINGS, type MountRequest, type Policy, type Settings } from "./mount-config.ts";
+
+/**
+ * closed → opening (`#open`, at a call) → open, or closed again if that fails.
+ * open → closing (`#close`, when it is idle, released or ended) → closed.
+ */
+type State =
+  | { name: "closed" }
+  | { name: "opening"; done: Promise<unknown> }
+  | { name: "open"; log: Log }
+  | { name: "closing"; done: Promise<unknown>; log: Log };
+
+/** What a mount needs of its manager. */
+interface MountHost {
+  resources: ManagerResources;
+  /** Settles when the running `destroy` of this workspace has ended, if there is one. */
+  destroying(): Promise<unknown> | undefined;
+  onOpening(): void;
+  onClosed(): void;
+}
+
+/** The life of one mount, which all its handles share: opened by a call, closed when idle, and at last ended. */
+export class SharedMount {
+  readonly place: string;
+  readonly closeHooks: CloseHooks;
+  /** The host's folders that hold this or other workspaces' data. */
+  readonly privateFolders: string[];
+  readonly #host: MountHost;
+  readonly #calls = new InFlightCalls();
+  /** Each limit as it was last named, and the number of the handle whose call named it. */
+  readonly #limits: Partial<Record<keyof Policy, { value: number | boolean; handle: number }>> = {};
+  readonly #requests: Stats["requests"] = { get: 0, put: 0, list: 0, delete: 0 };
+  readonly #handles = { made: 0, open: 0 };
+  /** The adapters that have used it. */
+  #owners: WeakSet<object> | undefined;
+  #settings: Settings;
+  #state: State = { name: "closed" };
+  #ending: { done: Promise<void>; mayReopen: boolean } | undefined;
+  /** Running calls and open streams. */
+  #users = 0;
+  #cancelIdle: (() => void) | undefined;
+  /** The replica's figures when it was last closed. */
+  #last = { revision: 0, files: 0, bytes: 0, cache: { bytes: 0, hits: 0, misses: 0 } };
+  /** The workspace whose past an `at` mount shows. */
+  #pastOf: string | undefined;
+
+  constructor(request: MountRequest, host: MountHost) {
+    this.#host = host;
+    this.place = request.place;
+    const { cacheRoot, checkoutRoot } = host.resources;
+    this.closeHooks = new CloseHooks(checkoutRoot);
+    this.privateFolders = [checkoutRoot.path, cacheRoot, request.store.directory ?? []].flat();
+    this.#settings = { ...DEFAULT_SETTINGS, readonly: request.readonly, at: request.at };
+  }
+
+  /** Defined once it takes no more calls, and resolves when it has been closed. */
+  get ended(): Promise<void> | undefined {
+    return this.#ending?.done;
+  }
+
+  get isOwned(): boolean {
+    return this.#owners !== undefined;
+  }
+
+  get log(): Log | undefined {
+    return this.#state.name === "open" ? this.#state.log : undefined;
+  }
+
+  /** How long a close waits for running calls. An adapter's are commands, which have deadlines of their own. */
+  get drainTimeout(): Parameters<InFlightCalls["drain"]>[0] {
+    return this.isOwned ? undefined : { runtime: this.#host.resources.runtime, ms: this.#settings.storeTimeoutMs };
+  }
+
+  addOwner(owner: object): void {
+    this.#owners ??= new WeakSet();
+    this.#owners.add(owner);
+  }
+
+  isOwnedBy(owner: object): boolean {
+    return this.#owners?.has(owner) ?? false;
+  }
+
+  /**
+   * Opens the mount for one more handle, which must `leave` it, and gives that handle's policy. What the request names
+   * is set for the earlier handles too. What it omits stays as they have it.
+   */
+  async join(request: MountRequest): Promise<() => Policy> {
+    this.#handles.open++;
+    const leave = this.use();
+    try {
+      const wasOpen = this.#state.name !== "closed";
+      const log = await this.open(request, request.settings);
+      checkRelated(log.store, log.present, request.settings.from);
+      if (wasOpen) log.expire();
+      if (!request.lazy) await log.claim();
+      const { keepMs } = request.settings;
+      if (keepMs !== undefined && !request.readonly) await log.recordRetention(keepMs);
+    } catch (error) {
+      leave();
+      await this.leave().catch(() => {});
+      throw error;
+    }
+    this.#settings = { ...this.#settings, ...request.settings };
+    const handle = ++this.#handles.made;
+    for (const [name, value] of Object.entries(request.policy)) this.#limits[name as keyof Policy] = { value, handle };
+    leave();
+
+    let cached = { policy: DEFAULT_POLICY, at: 0 };
+    return () => {
+      if (cached.at === this.#handles.made) return cached.policy;
+      const named = Object.entries(this.#limits).filter(([, limit]) => limit.handle >= handle);
+      const limits = Object.fromEntries(named.map(([name, { value }]) => [name, value]));
+      cached = { policy: { ...DEFAULT_POLICY, readonly: request.readonly, ...limits }, at: this.#handles.made };
+      return cached.policy;
+    };
+  }
+
+  /** Whether an `at` mount shows what its revision or snapshot's name stands for by now. Either can be taken again. */
+  async showsWhatIsNamed(request: MountRequest): Promise<boolean> {
+    const { log } = this;
+    if (!log) return this.#state.name === "opening";
+    try {
+      await log.catchUp();
+      const { present, view } = log;
+      const revision = typeof request.at === "string" ? present.snapshot(request.at)?.revision : request.at;
+      return present.head.workspace === view.head.workspace && revision === view.position.revision;
+    } catch {
+      // A mount of its own meets the same failure, unless it was this one's close.
+      return false;
+    }
+  }
+
+  /** The last handle to leave ends the mount, unless an adapter has it. */
+  async leave(): Promise<void> {
+    if (--this.#handles.open === 0 && !this.isOwned) await this.end(closedError);
+  }
+
+  /** Keeps the mount from going idle until the returned function is called. A close does not wait for a `stream`. */
+  use(kind?: "stream"): () => void {
+    this.#calls.throwIfShut();
+    const leave = kind === "stream" ? undefined : this.#calls.enter();
+    this.#users++;
+    this.#cancelIdle?.();
+    return () => {
+      leave?.();
+      if (--this.#users === 0) this.#closeWhenIdle();
+    };
+  }
+
+  /** The open log. `named` applies to the opening that this call causes. The caller is using the mount. */
+  open(request: MountRequest, named?: Partial<Settings>): Log | Promise<Log> {
+    const state = this.#state;
+    if (state.name === "open") return state.log;
+    const again = (): Log | Promise<Log> => this.open(request, named);
+    if (state.name === "opening") return state.done.then(again);
+    const barrier = state.name === "closing" ? state.done : this.#host.destroying();
+    if (barrier) return barrier.then(again, again);
+    if (!this.#ending?.mayReopen) this.#calls.throwIfShut();
+    this.#host.onOpening();
+    const attributes = () => ({ "s3cfs.prefix": request.prefix, "s3cfs.readonly": request.readonly });
+    const first = { ...this.#settings, ...named };
+    const done = traced("mount", attributes, () => this.#open(request, first));
+    this.#state = { name: "opening", done };
+    return done;
+  }
+
+  /** Waits for the running calls, and closes the mount unless others have begun since. The next call reopens it. */
+  async release(closeQueue?: LimitFunction): Promise<void> {
+    await this.#calls.drain(this.drainTimeout);
+    if (this.#calls.isEmpty) await this.#close(closeQueue);
+  }
+
+  /** Closes it for a `destroy`. The calls of one that is not open are waiting for that, and cannot be waited for. */
+  async suspend(): Promise<void> {
+    while (this.#state.name === "opening") await this.#state.done.catch(() => {});
+    if (this.log) await this.#calls.drain(this.drainTimeout);
+    await this.#close();
+  }
+
+  /** Gives every later call `refusal`, and closes for good. Only the first call reports a failure. */
+  end(refusal: () => FsError, running?: "drain", closeQueue?: LimitFunction): Promise<void> {
+    if (this.#ending) return this.#ending.done;
+    this.#calls.shut(refusal);
+    // Calls that wait for a destroy cannot be waited for by it.
+    const drains = running === "drain" && (this.log !== undefined || !this.#host.destroying());
+    const ending = { mayReopen: drains, done: Promise.resolve() };
+    const closed = (drains ? this.#calls.drain(this.drainTimeout) : Promise.resolve()).then(() => {
+      ending.mayReopen = false;
+      return this.#close(closeQueue);
+    });
+    ending.done = closed.catch(() => {});
+    this.#ending = ending;
+    return closed;
+  }
+
+  summary(): { revision: number; stats: Stats } {
+    const { revision, files, bytes, cache } = this.#figures();
+    return { revision, stats: { files, bytes, requests: { ...this.#requests }, cache: { ...cache } } };
+  }
+
+  #figures(): { revision: number; files: number; bytes: number; cache: Stats["cache"] } {
+    // A catch-up or a commit that is under way still moves the revision of a log that is closing.
+    if (this.#state.name === "closing") return { ...this.#last, ...sizeOf(this.#state.log) };
+    const { log } = this;
+    if (!log) return this.#last;
+    const [now, before] = [log.store.cache, this.#last.cache];
+    const cache = { bytes: now.bytes, hits: before.hits + now.hits, misses: before.misses + now.misses };
+    return { ...sizeOf(log), cache };
+  }
+
+  async #open(request: MountRequest, first: Settings): Promise<Log> {
+    let isOpen = false;
+    try {
+      const settings = (): Settings => (isOpen ? this.#settings : first);
+      const log = await Log.open(await this.#host.resources.connect(request, settings, this.#requests), request.lazy);
+      if (log.showsPast) await this.#checkPast(log);
+      this.#settings = { ...first, at: log.showsPast ? log.view.position.revision : undefined };
+      isOpen = true;
+      this.#state = { name: "open", log };
+      return log;
+    } catch (error) {
+      this.#onClosed();
+      throw error;
+    }
+  }
+
+  /** A snapshot's name and a workspace's prefix can both be taken again, and a reopened mount must show the same. */
+  async #checkPast(log: Log): Promise<void> {
+    this.#pastOf ??= log.view.head.workspace;
+    if (this.#pastOf === log.view.head.workspace) return;
+    await log.close();
+    throw new FsError("ESTALE", "the workspace has been destroyed");
+  }
+
+  /** Given a `closeQueue`, it waits for its turn there, and takes no checkpoint. */
+  async #close(closeQueue?: LimitFunction): Promise<void> {
+    while (this.#state.name === "opening") await this.#state.done.catch(() => {});
+    const state = this.#state;
+    if (state.name === "closing") await state.done;
+    if (state.name !== "open") return;
+    this.#cancelIdle?.();
+    this.#last = this.#figures();
+    const { log } = state;
+    const closeLog = (): Promise<void> => (closeQueue ? closeQueue(() => log.close(true)) : log.close());
+    const done = (this.closeHooks.close()?.finally(closeLog) ?? closeLog()).finally(() => this.#onClosed());
+    this.#state = { name: "closing", done, log };
+    await done;
+  }
+
+  /** Every write has had its own answer by then. A close that fails costs only a checkpoint and a wait for the lease. */
+  #closeWhenIdle(): void {
+    const { idleMs = Infinity } = this.#settings;
+    if (idleMs === Infinity || !this.log) return;
+    const close = (): void => void this.#close().catch(() => {});
+    this.#cancelIdle = this.#host.resources.runtime.after(idleMs, close, { background: true });
+  }
+
+  #onClosed(): void {
+    this.#last = this.#figures();
+    this.#state = { name: "closed" };
+    this.#host.onClosed();
+  }
+}
+
+function sizeOf({ view }: Log): { revision: number; files: number; bytes: number } {
+  const { files, bytes } = view.namespace.tree.totals;
+  return { revision: view.position.revision, files, bytes };
+}

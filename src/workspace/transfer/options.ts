@@ -1,0 +1,74 @@
+import picomatch from "picomatch";
+import * as v from "valibot";
+import { FsError } from "../../errors.ts";
+import { abortSignal, aFunction, aString, check, flag, optionsOf, rule, type Schema } from "../../options.ts";
+import { FOLDER } from "../../storage/log/format/names.ts";
+import type { BucketPlace } from "../../storage/store/plain-bucket.ts";
+import type { ExportOptions, ImportOptions, Place } from "./types.ts";
+
+export const DEFAULT_PATH = "/workspace";
+
+/** Whether the entry at this relative path is left out. It does not look at the entry's parents. */
+export type Excluded = (path: string, isDirectory: boolean) => boolean;
+
+const text = (expected: string): Schema => rule(expected, isText);
+const PLACE = optionsOf({
+  directory: text("a folder's path"),
+  bucket: text("a bucket's name"),
+  prefix: v.nullable(aString),
+});
+const PATH = rule(
+  `an absolute path in the workspace, such as ${DEFAULT_PATH}`,
+  (path) => isText(path) && path.startsWith("/"),
+);
+const SHARED = { exclude: v.array(text("a glob"), "a list of globs"), onProgress: aFunction, signal: abortSignal };
+const OPTIONS = { to: optionsOf({ ...SHARED, to: PATH, delete: flag }), from: optionsOf({ ...SHARED, from: PATH }) };
+
+export function checkPlace(place: Place): { directory: string } | BucketPlace {
+  if (place instanceof Object) check<unknown>(PLACE, place, "the place");
+  const { directory, bucket, prefix } = (place ?? {}) as Record<string, string | undefined>;
+  if (directory && bucket === undefined && prefix === undefined) return { directory };
+  if (bucket && !directory) return { bucket, prefix: checkPrefix(prefix) };
+  throw new FsError("EINVAL", "a place is either { directory } or { bucket, prefix }");
+}
+
+export function checkPrefix(prefix: string | undefined): string {
+  const segments = (prefix ?? "").split("/").filter(Boolean);
+  const refused = segments.find((segment) => [".", "..", FOLDER].includes(segment.toLowerCase()));
+  if (refused) throw new FsError("EINVAL", `the prefix '${prefix}' may not have a '${refused}' segment`);
+  return segments.map((segment) => `${segment}/`).join("");
+}
+
+/** `pathOption` is the one that names the workspace's side. */
+export function checkOptions(
+  pathOption: "to" | "from",
+  options: ImportOptions & ExportOptions,
+): { path: string; excluded: Excluded } {
+  check<unknown>(OPTIONS[pathOption], options, "the transfer's options");
+  return {
+    path: (options[pathOption] ?? DEFAULT_PATH).replace(/(?<=[^/])\/+$/, ""),
+    excluded: compileExclude(options.exclude ?? []),
+  };
+}
+
+export function compileExclude(patterns: string[]): Excluded {
+  const rules = patterns.map(compile);
+  return (path, isDirectory) => rules.some((rule) => rule(path, isDirectory));
+}
+
+function compile(pattern: string): Excluded {
+  const foldersOnly = pattern.endsWith("/");
+  const trimmed = pattern.replace(/\/+$/, "");
+  const anchored = trimmed.includes("/");
+  const glob = trimmed.replace(/^\.?\/+/, "");
+  if (glob === "" || glob === "." || glob.startsWith("!")) {
+    throw new FsError("EINVAL", `cannot exclude '${pattern}': a pattern names what to leave out, and has no '!' form`);
+  }
+  const matches = picomatch(glob, { dot: true, windows: false });
+  return (path, isDirectory) =>
+    (isDirectory || !foldersOnly) && matches(anchored ? path : path.slice(path.lastIndexOf("/") + 1));
+}
+
+function isText(value: unknown): value is string {
+  return typeof value === "string" && value !== "" && !value.includes("\0");
+}
