@@ -6,7 +6,8 @@ export const debug: ReturnType<typeof debuglog> = debuglog("s3cfs");
 
 /** Gives an error that is caught, and not thrown on, its line in the debug log. Fits `promise.catch`. */
 export function logCaught(error: unknown): undefined {
-  if (debug.enabled) debug("caught %s", JSON.stringify(describe(error)));
+  // Described only if the line is printed. Bun has no `debug.enabled`.
+  debug("caught %s", { toString: () => JSON.stringify(describe(error)) });
 }
 
 /** For work whose failure may cost time and never a result. */
