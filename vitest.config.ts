@@ -23,7 +23,6 @@ const SLOW = [
   "test/fleet/{copy,prune}.test.ts",
   "test/flue/{coding-agent,quickstart,tenants}.test.ts",
   "test/package/contents.test.ts",
-  "test/released/cli.test.ts",
   "test/shell/{attach,failures,gnu,refusals}.test.ts",
   "test/simulation/seeds.test.ts",
   "test/store/providers.test.ts",

@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { HeadObjectCommand, ListObjectsV2Command, S3Client } from "@aws-sdk/client-s3";
 import { expect, onTestFinished } from "vitest";
+import { S3CachedFsManager } from "../../src/index.ts";
 import { freshBucket, s3Client } from "../support/minio.ts";
 import { MINIO_KMS_KEY } from "../support/minio-server.ts";
 import { startProxy } from "../support/proxy.ts";
@@ -9,8 +10,8 @@ import { bareEtagsOnly, first, isCompletion, objectLock, oneWriteASecond, redire
 
 const MiB = 2 ** 20;
 
-/** A new bucket behind the proxy, and managers of the given build. */
-export async function rig({ S3CachedFsManager }) {
+/** A new bucket behind the proxy, and managers to reach it. */
+export async function rig() {
   const direct = await freshBucket();
   const proxy = await startProxy(direct.endpoint);
   const client = s3Client(direct);
@@ -49,11 +50,10 @@ async function exportWith({ proxy, config, machine, out, head }: Rig, fault) {
   expect((await head("out/big")).ContentLength).toBe(6 * MiB);
 }
 
-/** Each case, and how the released build fails it. */
-export const PROVIDER_CASES: [name: string, released: RegExp, run: (rig: Rig) => Promise<void>][] = [
+/** What providers do differently from S3, each as a test. */
+export const PROVIDER_CASES: [name: string, run: (rig: Rig) => Promise<void>][] = [
   [
     "a store that wants bare ETags holds a workspace, and is asked only once for each manager",
-    /ENOTSUP.*refuses a conditional write/,
     async ({ proxy, config, machine, read }) => {
       proxy.fault = bareEtagsOnly;
       const manager = machine();
@@ -69,7 +69,6 @@ export const PROVIDER_CASES: [name: string, released: RegExp, run: (rig: Rig) =>
   ],
   [
     "a store that refuses quoted ETags and ignores bare ones is found out",
-    /ignores conditional writes/,
     async ({ proxy, config, machine }) => {
       proxy.fault = (request) => bareEtagsOnly(request) ?? { type: "strip-headers", names: /^if-match$/ };
       const manager = machine();
@@ -79,7 +78,6 @@ export const PROVIDER_CASES: [name: string, released: RegExp, run: (rig: Rig) =>
   ],
   [
     "with one write a second to a key, a remount puts each key once, and no later mount meets a 429",
-    /EIO.*429|less than or equal to 2/,
     async ({ proxy, config, machine, read }) => {
       proxy.fault = oneWriteASecond();
       const manager = machine();
@@ -101,7 +99,6 @@ export const PROVIDER_CASES: [name: string, released: RegExp, run: (rig: Rig) =>
   ],
   [
     "a bucket with Object Lock takes commits, packs and exports",
-    /EINVAL.*InvalidRequest/,
     async ({ proxy, config, machine, out, keys, read }) => {
       proxy.fault = objectLock;
       const fs = await machine().mount(config);
@@ -114,7 +111,6 @@ export const PROVIDER_CASES: [name: string, released: RegExp, run: (rig: Rig) =>
   ],
   ...["exportTo", "importFrom"].map((method): (typeof PROVIDER_CASES)[0] => [
     `${method} asks for new credentials when the store calls them expired`,
-    /EACCES.*ExpiredToken/,
     async ({ proxy, config, machine, out, keys }) => {
       let asked = 0;
       const fs = await machine().mount({ ...config, credentials: async () => ({ ...config.credentials, n: ++asked }) });
@@ -129,7 +125,6 @@ export const PROVIDER_CASES: [name: string, released: RegExp, run: (rig: Rig) =>
   ]),
   [
     "an export waits while the store completes its upload and sends white space",
-    /EIO.*did not answer/,
     async (rig) => {
       await exportWith(rig, (request) => (isCompletion(request) ? { type: "white-space", ms: 5000 } : undefined));
       expect(rig.proxy.requests.filter(isCompletion)).toHaveLength(1);
@@ -137,7 +132,6 @@ export const PROVIDER_CASES: [name: string, released: RegExp, run: (rig: Rig) =>
   ],
   [
     "an export whose completion went unanswered finds its object",
-    /NoSuchUpload|status 404/,
     async (rig) => {
       const lost = first(1, isCompletion, { type: "lose-reply" });
       const gone = { type: "status", status: 404, code: "NoSuchUpload" };
@@ -146,7 +140,6 @@ export const PROVIDER_CASES: [name: string, released: RegExp, run: (rig: Rig) =>
   ],
   ...["Throttling", "RequestLimitExceeded", "TooManyRequestsException"].map((code): (typeof PROVIDER_CASES)[0] => [
     `400 ${code} is repeated`,
-    new RegExp(`EINVAL.*${code}`),
     async ({ proxy, config, machine, read }) => {
       const fs = await machine().mount(config);
       proxy.fault = first(2, () => true, { type: "status", status: 400, code });
@@ -156,7 +149,6 @@ export const PROVIDER_CASES: [name: string, released: RegExp, run: (rig: Rig) =>
   ]),
   [
     "a bulk delete goes on with the keys that got SlowDown",
-    /EIO.*SlowDown/,
     async ({ proxy, config, machine, keys }) => {
       const fs = await machine().mount({ ...config, storeTimeoutMs: 12_000 });
       for (let n = 0; n < 12; n++) await fs.writeFile("/f", `${n}`);
@@ -168,7 +160,6 @@ export const PROVIDER_CASES: [name: string, released: RegExp, run: (rig: Rig) =>
   ],
   [
     "307 names the bucket's region",
-    /set region to eu-west-3/,
     async ({ proxy, config, machine }) => {
       proxy.fault = () => redirectTo("eu-west-3");
       await expect(machine().mount(config)).rejects.toThrow(/ENODEV.*set region to eu-west-3/);
@@ -176,7 +167,6 @@ export const PROVIDER_CASES: [name: string, released: RegExp, run: (rig: Rig) =>
   ],
   [
     "307 within the right region passes",
-    /ENODEV.*status 307/,
     async ({ proxy, config, machine }) => {
       proxy.fault = first(3, () => true, redirectTo(config.region));
       expect(await (await machine().mount(config)).readdir("/")).toEqual([]);
@@ -184,7 +174,6 @@ export const PROVIDER_CASES: [name: string, released: RegExp, run: (rig: Rig) =>
   ],
   [
     "the alias of an S3 Express access point is refused before any request",
-    /S3 Express/,
     async ({ proxy, config, machine }) => {
       const bucket = "point--usw2-az1--xa-s3";
       await expect(machine().mount({ ...config, bucket, storeTimeoutMs: 1000 })).rejects.toThrow(/ENOTSUP.*S3 Express/);
@@ -193,7 +182,6 @@ export const PROVIDER_CASES: [name: string, released: RegExp, run: (rig: Rig) =>
   ],
   [
     "kmsKeyId encrypts every object of a workspace and of its exports, and no other's",
-    /aws:kms/,
     async ({ config, machine, head, keys, out }) => {
       const tenant = { ...config, prefix: "tenant", kmsKeyId: MINIO_KMS_KEY };
       const manager = machine();
@@ -225,7 +213,6 @@ export const PROVIDER_CASES: [name: string, released: RegExp, run: (rig: Rig) =>
   ],
   [
     "tenants that wait for a connection to a healthy store send each commit once",
-    /EIO|to be 40/,
     async ({ proxy, config, machine }) => {
       const client = new S3Client({
         ...config,
@@ -248,7 +235,6 @@ export const PROVIDER_CASES: [name: string, released: RegExp, run: (rig: Rig) =>
   ],
   [
     "an answer that waits behind a blocked event loop is no silence",
-    /to be 1/,
     async ({ proxy, config, machine }) => {
       const fs = await machine().mount({ ...config, storeTimeoutMs: 15_000, leaseMs: 600_000 });
       const before = fs.stats().requests.put;

@@ -1,5 +1,4 @@
 import { describe, expect, test } from "vitest";
-import * as today from "../../src/index.ts";
 import { json, ok } from "../cli/s3cfs.ts";
 import { awsEnv, hasMinio } from "../support/minio.ts";
 import { MINIO_KMS_KEY } from "../support/minio-server.ts";
@@ -9,7 +8,7 @@ import { bareEtagsOnly, objectLock } from "./quirks.ts";
 
 describe.skipIf(!hasMinio)("s3cfs", () => {
   test("finds a locked bucket that wants bare ETags fit, and writes to it under --kms-key-id", async () => {
-    const { proxy, config, keys, head } = await rig(today);
+    const { proxy, config, keys, head } = await rig();
     proxy.fault = (request) => objectLock(request) ?? bareEtagsOnly(request);
     const env = { ...awsEnv(config), S3CFS_WORKSPACE: `s3://${config.bucket}` };
     expect(await json(["doctor"], { env })).toMatchObject({ ok: true });

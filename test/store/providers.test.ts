@@ -2,7 +2,6 @@ import { readFileSync } from "node:fs";
 import { CreateBucketCommand, PutObjectLockConfigurationCommand } from "@aws-sdk/client-s3";
 import { describe, expect, test } from "vitest";
 import manifest from "../../package.json" with { type: "json" };
-import * as today from "../../src/index.ts";
 import { openStore } from "../../src/storage/store/open-store.ts";
 import { hasMinio, s3Client } from "../support/minio.ts";
 import { MINIO_KMS_KEY } from "../support/minio-server.ts";
@@ -12,7 +11,7 @@ import { PROVIDER_CASES, rig } from "./provider-cases.ts";
 import { bareEtagsOnly, isCompletion } from "./quirks.ts";
 
 describe.skipIf(!hasMinio)("providers", () => {
-  test.for(PROVIDER_CASES)("%s", async ([, , run]) => run(await rig(today)));
+  test.for(PROVIDER_CASES)("%s", async ([, run]) => run(await rig()));
 
   test.each([
     ["wants bare ETags", bareEtagsOnly],
@@ -21,7 +20,7 @@ describe.skipIf(!hasMinio)("providers", () => {
       ({ headers }) => (/^\w/.test(headers["if-match"] ?? "") ? { type: "strip-conditions" } : undefined),
     ],
   ])("an outdated swap loses on a store that %s", async (_, quirk) => {
-    const { proxy, config } = await rig(today);
+    const { proxy, config } = await rig();
     proxy.fault = quirk;
     const [winner, loser] = [await openStore(config), await openStore(config)];
     const { etag: ifMatch } = await winner.store.put("k", bytes("old"));
@@ -33,7 +32,7 @@ describe.skipIf(!hasMinio)("providers", () => {
   });
 
   test("the manual's mounts work, pointed at MinIO and its key", async () => {
-    const { config, machine } = await rig(today);
+    const { config, machine } = await rig();
     const manual = readFileSync(new URL("../../docs/stores.md", import.meta.url), "utf8");
     const examples = [...manual.matchAll(/^await manager\.mount\((.*)\);$/gm)];
     expect(examples).toHaveLength(3);
@@ -46,12 +45,12 @@ describe.skipIf(!hasMinio)("providers", () => {
   });
 
   test("one store's proof does not stand for another, nor for another way to it", async () => {
-    const { proxy, config, direct, machine } = await rig(today);
+    const { proxy, config, direct, machine } = await rig();
     const manager = machine();
     await (await manager.mount(config)).close();
     proxy.fault = () => ({ type: "strip-conditions" });
     const client = s3Client(config);
-    const other = await rig(today);
+    const other = await rig();
     for (const unproven of [
       { bucket: direct.bucket, client },
       { ...config, bucket: other.direct.bucket },
@@ -62,7 +61,7 @@ describe.skipIf(!hasMinio)("providers", () => {
   });
 
   test("MinIO's own Object Lock, with a default retention, holds a workspace", async () => {
-    const { direct, machine } = await rig(today);
+    const { direct, machine } = await rig();
     const [client, Bucket] = [s3Client(direct), `${direct.bucket}-locked`];
     await client.send(new CreateBucketCommand({ Bucket, ObjectLockEnabledForBucket: true }));
     const Rule = { DefaultRetention: { Mode: "GOVERNANCE", Days: 1 } };
@@ -77,7 +76,7 @@ describe.skipIf(!hasMinio)("providers", () => {
   });
 
   test("a bulk delete in which every key gets SlowDown fails", async () => {
-    const { proxy, config, machine } = await rig(today);
+    const { proxy, config, machine } = await rig();
     const fs = await machine().mount({ ...config, storeTimeoutMs: 3000 });
     for (const version of "ab") await fs.writeFile("/f", version);
     proxy.fault = ({ kind }) => (kind === "delete" ? { type: "slow-down-keys", keys: 0 } : undefined);
@@ -85,7 +84,7 @@ describe.skipIf(!hasMinio)("providers", () => {
   });
 
   test("an upload that is gone does not pass for complete because of an older object", async () => {
-    const { proxy, config, machine, out } = await rig(today);
+    const { proxy, config, machine, out } = await rig();
     const fs = await machine().mount(config);
     await fs.writeFile("/big", new Uint8Array(6 * 2 ** 20));
     await fs.exportTo(out, { from: "/" });
@@ -102,13 +101,13 @@ test("engines leaves out Node 23, whose early releases have no zstd", () => {
 
 describe.skipIf(!hasMinio)("kmsKeyId", () => {
   test("of a key that does not exist stores nothing", async () => {
-    const { config, machine, keys } = await rig(today);
+    const { config, machine, keys } = await rig();
     await expect(machine().mount({ ...config, kmsKeyId: "no-such-key" })).rejects.toThrow(/EACCES.*check kmsKeyId/);
     expect(await keys()).toEqual([]);
   });
 
   test("that a later call names reaches the shared mount, and a call without it lifts nothing", async () => {
-    const { config, machine, keys, head } = await rig(today);
+    const { config, machine, keys, head } = await rig();
     const manager = machine();
     await manager.mount(config);
     await manager.mount({ ...config, kmsKeyId: MINIO_KMS_KEY });
@@ -117,7 +116,7 @@ describe.skipIf(!hasMinio)("kmsKeyId", () => {
   });
 
   test("that the store ignores is ENOTSUP, for a mount and for an export", async () => {
-    const { proxy, config, machine, out, keys } = await rig(today);
+    const { proxy, config, machine, out, keys } = await rig();
     const encrypted = { ...config, kmsKeyId: ` ${MINIO_KMS_KEY}\r\n` };
     const fs = await machine().mount(encrypted);
     await fs.writeFile("/big", new Uint8Array(6 * 2 ** 20));
@@ -132,7 +131,7 @@ describe.skipIf(!hasMinio)("kmsKeyId", () => {
     [{ bucket: "b", kmsKeyId: "" }, /EINVAL: kmsKeyId must be/],
     [{ bucket: "b", kmsKeyId: "a\r\nx-amz-acl: public-read" }, /EINVAL: kmsKeyId must be/],
   ])("in %j is refused", async (options, message) => {
-    const { config, machine } = await rig(today);
+    const { config, machine } = await rig();
     await expect(machine().mount({ endpoint: config.endpoint, ...options })).rejects.toThrow(message);
   });
 });

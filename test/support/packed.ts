@@ -30,20 +30,17 @@ let result: Promise<Packed> | undefined;
 
 /** The package as the sources stand, built once for each state of them. Give the first call two minutes. */
 export function packed(): Promise<Packed> {
-  result ??= findOrBuild(fingerprint(), copyCheckout);
+  result ??= findOrBuild(fingerprint());
   return result;
 }
 
-/** Fills an empty folder with the sources to pack. */
-type Sources = (folder: string) => unknown;
-
-/** The package that is cached under `name`, built from `sources` by the first process that asks. */
-export async function findOrBuild(name: string, sources: Sources): Promise<Packed> {
+/** The package that is cached under `name`, built by the first process that asks. */
+async function findOrBuild(name: string): Promise<Packed> {
   const home = join(builds, name);
   fs.mkdirSync(builds, { recursive: true });
   while (!fs.existsSync(home)) {
     const lock = openLockFile(`${builds}.lock`);
-    if (lock) await build(home, sources).finally(() => lock.close());
+    if (lock) await build(home).finally(() => lock.close());
     else await sleep(100 + Math.random() * 100);
   }
   fs.utimesSync(home, new Date(), new Date());
@@ -74,7 +71,7 @@ function copyCheckout(copy: string): void {
 }
 
 /** In a private copy that is then renamed into place, so that nobody finds half a package. */
-async function build(home: string, sources: Sources): Promise<void> {
+async function build(home: string): Promise<void> {
   if (fs.existsSync(home)) return;
   for (const name of fs.readdirSync(builds)) {
     const touched = fs.statSync(join(builds, name), { throwIfNoEntry: false })?.mtimeMs ?? Date.now();
@@ -83,7 +80,7 @@ async function build(home: string, sources: Sources): Promise<void> {
   const draft = fs.mkdtempSync(join(builds, "draft-"));
   const copy = fs.mkdtempSync(join(tmpdir(), "s3cfs-pack-"));
   try {
-    await sources(copy);
+    copyCheckout(copy);
     fs.symlinkSync(join(checkout, "node_modules"), join(copy, "node_modules"));
     await run("npm", ["pack", "--pack-destination", draft], { cwd: copy, env: userEnv() });
     fs.renameSync(join(draft, fs.readdirSync(draft)[0]), join(draft, "package.tgz"));

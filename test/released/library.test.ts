@@ -1,4 +1,0 @@
-import { packed } from "../support/packed.ts";
-import { pinLibrary } from "./pin/library.ts";
-
-pinLibrary(await packed());
