@@ -7,17 +7,9 @@ import { FsError } from "./errors.ts";
 
 export type Schema<T = unknown> = v.GenericSchema<unknown, T>;
 
-interface UnknownKeys {
-  /** Slips that no spelling rule finds, in lower case, each with what was meant. */
-  meant?: Record<string, string>;
-  /** Refuses every unknown key. For objects that have always done so, and for new ones. */
-  strict?: boolean;
-}
-
 /** What may be a secret: a message names its type and never shows it. */
 const SECRET = /^(?:env|credentials|endpoint|client|store|bucket|directory)$/;
-const WARNINGS_AT_MOST = 1000;
-const warned = new Set<string>();
+const KEYS_SHOWN = 10;
 
 /** Throws `EINVAL` for the first fault. `what` names the value, as in "the label" or "the options of exec". */
 export function check<T>(schema: Schema<T>, value: unknown, what: string): asserts value is T {
@@ -32,6 +24,18 @@ export function check<T>(schema: Schema<T>, value: unknown, what: string): asser
     ? `of type ${typeof issue.input}`
     : inspect(issue.input, { maxStringLength: 100, depth: 0 });
   throw new FsError("EINVAL", `${name} must be ${issue.message}, not ${shown}`);
+}
+
+/**
+ * Throws `EINVAL` for arguments past those that a call takes. The call collects them as `...surplus: never[]`, and
+ * `signature` lists what it takes, as in "rename(from, to)". An `undefined` asks for nothing, and passes.
+ */
+export function checkSurplus(surplus: readonly unknown[], signature: string): void {
+  const given = surplus.find((argument) => argument !== undefined);
+  if (given === undefined) return;
+  const keys = v.is(anObject, given) ? Object.keys(given as object).slice(0, KEYS_SHOWN) : [];
+  const shown = keys.length > 0 ? `{ ${keys.join(", ")} }` : `of type ${typeof given}`;
+  throw new FsError("EINVAL", `there is a surplus argument, ${shown}`, { cure: `the call is ${signature}` });
 }
 
 export function rule<T>(expected: string, holds: (value: T) => boolean): Schema<T> {
@@ -59,26 +63,32 @@ export const abortSignal: Schema<AbortSignal> = rule(
 export const anything: Schema = v.unknown();
 
 /**
- * An object in which every entry may be left out. A near miss of a known key is refused, since ignoring it could open
- * another workspace or lift a limit. Any other key gets one warning, since released programs may pass it.
+ * An object in which every entry may be left out, and any other key is refused unless its value is `undefined`.
+ * `slips` are wrong names that no spelling rule finds, in lower case, each with what was meant.
  */
-export function optionsOf(entries: Record<string, Schema>, unknownKeys: UnknownKeys = {}): Schema<object> {
+export function optionsOf(entries: Record<string, Schema>, slips: Record<string, string> = {}): Schema<object> {
   const known = Object.keys(entries);
+  const taken = known.length > 0 ? `the options are ${known.join(", ")}` : "there are no options";
+  // A Map, a Promise or an AbortSignal has no keys of its own, and would pass for no options.
+  const isRecord = (value: unknown): boolean => /Object]|Module]/.test(Object.prototype.toString.call(value));
   const checkKeys = v.rawCheck<object>(({ dataset, addIssue }) => {
-    for (const [key, value] of dataset.typed ? Object.entries(dataset.value) : []) {
-      if (Object.hasOwn(entries, key)) continue;
-      const alias = Object.entries(unknownKeys.meant ?? {}).find(([slip]) => slip === plain(key));
-      const meant = alias?.[1] ?? known.find((option) => isNearMiss(key, option));
-      if (meant) addIssue({ input: key, message: `did you mean ${meant}?` });
-      else if (unknownKeys.strict) addIssue({ input: key, message: `use ${known.join(" or ")}` });
-      else if (value !== undefined) warnOnce(`the option ${inspect(key)} is ignored; there are ${known.join(", ")}`);
+    const given = (dataset.typed ? dataset.value : {}) as Record<string, unknown>;
+    for (const key in given) {
+      if (Object.hasOwn(entries, key) || given[key] === undefined) continue;
+      const slip = Object.entries(slips).find(([name]) => name === plain(key));
+      const meant = slip?.[1] ?? known.find((option) => isNearMiss(key, option));
+      addIssue({ input: key, message: meant ? `did you mean ${meant}? In all, ${taken}` : taken });
     }
   });
   const optional = Object.fromEntries(Object.entries(entries).map(([key, schema]) => [key, v.optional(schema)]));
-  return v.pipe(anObject, checkKeys, v.object(optional) as v.GenericSchema<object>);
+  return v.pipe(
+    rule<object>(`an object (${taken})`, isRecord),
+    checkKeys,
+    v.object(optional) as v.GenericSchema<object>,
+  );
 }
 
-/** Only the options that `entries` names, for a layer that would warn of the others. */
+/** The options that `entries` names, inherited ones too, for a layer that takes fewer than its caller. */
 export function pick<T extends object, K extends string>(options: T, entries: Record<K, Schema>): Pick<T, K & keyof T> {
   return Object.fromEntries(Object.keys(entries).map((key) => [key, options[key as keyof T]])) as Pick<T, K & keyof T>;
 }
@@ -94,10 +104,4 @@ function isNearMiss(key: string, option: string): boolean {
   if ([...given].sort().join() === [...known].sort().join()) return true;
   const addsWord = key.startsWith(option) && /^[A-Z_]/.test(key.slice(option.length));
   return distance(given, known) <= (known.length >= 6 && !addsWord ? 2 : 1);
-}
-
-function warnOnce(message: string): void {
-  if (warned.has(message) || warned.size >= WARNINGS_AT_MOST) return;
-  warned.add(message);
-  process.emitWarning(`s3-bun-cached-fs: ${message}`, { code: "S3CFS_UNKNOWN_OPTION" });
 }

@@ -84,7 +84,7 @@ const memoryBytes = rule(
 );
 const isolationOptions = v.pipe(
   rule<object>("false, or an object such as { memoryBytes }", (value) => typeof value === "object"),
-  optionsOf({ memoryBytes }, { strict: true }) as v.GenericSchema<object>,
+  optionsOf({ memoryBytes }) as v.GenericSchema<object>,
 );
 
 export const SHELL_OPTIONS: Record<keyof ShellOptions, Schema> = {

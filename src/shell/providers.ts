@@ -35,7 +35,7 @@ export function chooseProvider(options: Options): { provider: CommandProvider; c
   if (forJustBash && provider !== justBash) {
     throw new FsError("EINVAL", `${forJustBash} is an option of just-bash, and the provider is ${type}`);
   }
-  const entries = optionsOf({ type: anything, ...provider.options }, { strict: true });
+  const entries = optionsOf({ type: anything, ...provider.options });
   check(optionsOf({ provider: entries }), { provider: given }, "the options");
   const config = { ...given, type };
   provider.check?.(config, options);

@@ -140,7 +140,7 @@ export class WorkspaceShell {
    * past the close of the workspace. The workspace stays open. Safe to repeat.
    */
   async close(options: { detach?: boolean } = {}): Promise<void> {
-    check(optionsOf({ detach: flag }, { strict: true }), options, "the options of close");
+    check(optionsOf({ detach: flag }), options, "the options of close");
     this.#closing ??= this.#close(options);
     return this.#closing;
   }

@@ -19,10 +19,10 @@ const MOST_ATTACHMENTS = 64;
 /** Commands must be able to write there. */
 const WRITABLE = ["/tmp", "/home/user"];
 
-const SOURCE = optionsOf(
-  { filesystem: anything, path: rule("an absolute path", (path) => typeof path === "string" && path.startsWith("/")) },
-  { strict: true },
-);
+const SOURCE = optionsOf({
+  filesystem: anything,
+  path: rule("an absolute path", (path) => typeof path === "string" && path.startsWith("/")),
+});
 
 /** Sorted by `at`. Throws for a place that cannot take one, which includes the provider's `reserved` paths. Does no I/O. */
 export function attachmentsOf(attach: AttachOption = {}, reserved: readonly string[] = SYSTEM_ROOTS): Attachment[] {

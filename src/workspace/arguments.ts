@@ -49,13 +49,10 @@ export function checkCommits(commits: unknown): void {
   check(SOME_COMMITS, commits, "the commits to revert");
 }
 
-const MERGE = optionsOf(
-  {
-    dryRun: flag,
-    onConflict: v.picklist(["stop", "ours", "theirs", "markers"], '"stop", "ours", "theirs" or "markers"'),
-  },
-  { strict: true },
-);
+const MERGE = optionsOf({
+  dryRun: flag,
+  onConflict: v.picklist(["stop", "ours", "theirs", "markers"], '"stop", "ours", "theirs" or "markers"'),
+});
 
 export function checkMergeOptions(options: unknown): void {
   check(MERGE, options, "the options");

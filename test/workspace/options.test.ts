@@ -1,12 +1,8 @@
 import { inspect } from "node:util";
-import { afterEach, expect, test, vi } from "vitest";
+import { expect, test } from "vitest";
 import { acceleratedFsSandbox } from "../../flue/index.ts";
 import { FsError, S3CachedFsManager } from "../../src/index.ts";
 import { failure, folder, machine, mount, objects } from "./helpers.ts";
-
-afterEach(() => vi.restoreAllMocks());
-
-const warnings = () => vi.spyOn(process, "emitWarning").mockImplementation(() => {});
 
 test.each([
   ["prefx", "prefix"],
@@ -40,19 +36,20 @@ test("so is a near miss anywhere else", async () => {
     idleMs: async () => acceleratedFsSandbox({ mount: folder(), idleMS: 1 }),
   };
   for (const [meant, call] of Object.entries(calls)) {
-    await expect(call()).rejects.toMatchObject({ code: "EINVAL", cure: `did you mean ${meant}?` });
+    await expect(call()).rejects.toMatchObject({
+      code: "EINVAL",
+      cure: expect.stringContaining(`did you mean ${meant}?`),
+    });
   }
 });
 
-test("any other unknown option gives one warning, without its value, and works", async () => {
-  const warn = warnings();
-  const config = { ...folder(), tenantToken: "secret", clientId: 1, unset: undefined };
-  const manager = machine();
-  await manager.mount(config);
-  await (await manager.mount(config)).writeFile("/f", "");
-  const told = warn.mock.calls.map(([text]) => String(text)).filter((text) => text.includes("is ignored"));
-  expect(told).toEqual([expect.stringContaining("'tenantToken'"), expect.stringContaining("'clientId'")]);
-  expect(told.join()).not.toContain("secret");
+test("any other unknown option is refused too, without its value, unless that is undefined", async () => {
+  const config = folder();
+  const error = await mount({ ...config, tenantToken: "secret" }).catch((error) => error);
+  expect(error).toMatchObject(failure("EINVAL", "there is no option 'tenantToken'; the options are bucket, directory"));
+  expect(error.message).not.toContain("secret");
+  expect(objects(config)).toEqual([]);
+  await (await machine().mount({ ...config, unset: undefined, prefx: undefined })).writeFile("/f", "");
 });
 
 test("a handle shows no credentials", async () => {

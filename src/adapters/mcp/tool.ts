@@ -72,7 +72,7 @@ export function defineTool<const Required extends Parameters, const Optional ext
     async call(input, context) {
       // Some models send null for what they leave out.
       const given = Object.fromEntries(Object.entries(input ?? {}).filter(([, value]) => value !== null));
-      check<unknown>(optionsOf(schemas, { strict: true }), given, `the arguments of ${name}`);
+      check<unknown>(optionsOf(schemas), given, `the arguments of ${name}`);
       for (const key of required) check<unknown>(schemas[key] as Schema, given[key], key);
       const answer = await run(given as Values<Required> & Values<Optional>, context);
       return typeof answer === "string" ? { text: answer } : answer;

@@ -16,7 +16,7 @@ const folder: Schema = rule(
   (path) => isText(path) && path.startsWith("/") && posix.resolve(path) !== "/",
 );
 const allowlist: Schema = v.pipe(
-  optionsOf({ allow: listOf(text) }, { strict: true }),
+  optionsOf({ allow: listOf(text) }),
   v.check((network) => "allow" in network && network.allow !== undefined, "an object with `allow`"),
 );
 
@@ -27,7 +27,7 @@ const PROVIDER_OPTIONS: Record<string, Schema> = {
   network: v.lazy((value) =>
     typeof value === "object" ? allowlist : v.picklist(["none", "host"], '"none", "host" or { allow }'),
   ),
-  limits: optionsOf({ memoryBytes: limit, processes: limit, diskBytes: limit }, { strict: true }),
+  limits: optionsOf({ memoryBytes: limit, processes: limit, diskBytes: limit }),
   image: text,
   engine: v.picklist(["docker", "podman"], '"docker" or "podman"'),
   runtime: text,
@@ -44,7 +44,7 @@ export function optionSchemas(provider: SandboxProvider): Record<string, Schema>
 export function checkProvider(given: string | ProviderConfig): ProviderConfig {
   const config = typeof given === "string" ? { type: given } : given;
   const provider = sandboxProvider(config?.type);
-  check(optionsOf({ type: text, ...optionSchemas(provider) }, { strict: true }), config, "the provider");
+  check(optionsOf({ type: text, ...optionSchemas(provider) }), config, "the provider");
   const misnamed = config.passEnv?.findIndex((name) => !VARIABLE_NAME.test(name)) ?? -1;
   if (misnamed >= 0) {
     throw new FsError("EINVAL", `passEnv.${misnamed} must be the name of a variable`, { cure: "values go in `env`" });

@@ -6,8 +6,8 @@ import type { LogChunk, LogOptions, ProcessSource, WorkspaceProcess } from "../.
 import { signalName } from "../../provider/signals.ts";
 import { sleep, systemRuntime } from "../../runtime.ts";
 
-const LOG_OPTIONS = optionsOf({ follow: flag, cursor: aString, signal: abortSignal }, { strict: true });
-const WAIT_OPTIONS = optionsOf({ signal: abortSignal }, { strict: true });
+const LOG_OPTIONS = optionsOf({ follow: flag, cursor: aString, signal: abortSignal });
+const WAIT_OPTIONS = optionsOf({ signal: abortSignal });
 /** A follower looks again this soon after output, and ever less often during silence. */
 const FOLLOW_MS = { least: 5, most: 100 };
 

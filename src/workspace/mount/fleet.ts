@@ -11,7 +11,7 @@ import { DEFAULT_SETTINGS, type MountRequest, mountRequest } from "./mount-confi
 
 // A manager's calls that work on a store and mount nothing.
 
-const COPY_OPTIONS = optionsOf({ signal: abortSignal, onProgress: aFunction }, { strict: true });
+const COPY_OPTIONS = optionsOf({ signal: abortSignal, onProgress: aFunction });
 
 export async function* listAt(resources: ManagerResources, place: MountConfig): AsyncGenerator<ListedWorkspace> {
   const connection = await connect(resources, await mountRequest(place));

@@ -71,18 +71,15 @@ const MOUNT_CONFIG = optionsOf(
     leaseWaitMs: amount,
     idleMs: amount,
     lease: v.picklist(["eager", "lazy"], '"eager" or "lazy"'),
-    quota: optionsOf({ bytes: amount, files: amount }, { strict: true }),
-    history: optionsOf({ keepMs: amount, commands: flag }, { strict: true }),
+    quota: optionsOf({ bytes: amount, files: amount }),
+    history: optionsOf({ keepMs: amount, commands: flag }),
     at: aRevision,
     from: v.object(
       { prefix: aString, snapshot: v.pipe(aString, v.nonEmpty("a name")) },
       "given, as { prefix, snapshot }",
     ),
   },
-  // These would pass in silence, and open another workspace or a writable one.
-  {
-    meant: { readonly: 'mode: "readonly"', accesskeyid: "credentials", keepms: "history.keepMs", keyprefix: "prefix" },
-  },
+  { readonly: 'mode: "readonly"', accesskeyid: "credentials", keepms: "history.keepMs", keyprefix: "prefix" },
 );
 
 /** Does no I/O. */
