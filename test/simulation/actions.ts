@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { text } from "node:stream/consumers";
 import { FsError, type FsErrorCode, type S3CachedFs } from "../../src/index.ts";
-import { writeFileWithParents } from "../../src/workspace/io/shell-files.ts";
+import { workspaceOf } from "../../src/workspace/index.ts";
 import { assertOneOf, attempt, contentOf, editionOf, readAll, Write } from "./calls.ts";
 import type { Timeline } from "./ledger.ts";
 import type { Machine } from "./machine.ts";
@@ -102,7 +102,7 @@ export const ACTIONS = {
           return op === "copy" ? fs.cp(top, `/d${id}`, { recursive: true }) : fs.rename(top, `/d${id}`);
         const path = `${top ?? `/d${id}`}/sub/deep/f${id}`;
         effects.push(`write ${path}`);
-        return writeFileWithParents(fs, path, Buffer.from(contentOf(`/f${id}`)));
+        return workspaceOf(fs).writeWithParents(path, Buffer.from(contentOf(`/f${id}`)));
       },
       "ENOENT",
     ),
