@@ -1,6 +1,7 @@
 import { GetObjectCommand } from "@aws-sdk/client-s3";
 import { FsError, hasCode } from "../../errors.ts";
 import { MiB } from "../../limits.ts";
+import { mapAhead } from "../../parallel.ts";
 import { FOLDER } from "../../storage/log/format/names.ts";
 import { bareEtag } from "../../storage/store/conditions.ts";
 import { listAll } from "../../storage/store/list-all.ts";
@@ -10,7 +11,6 @@ import { statusOf } from "../../storage/store/s3-errors.ts";
 import { keysAsTree } from "./bucket-keys.ts";
 import { changedMeanwhile, onlyWorkspaces } from "./failures.ts";
 import type { Excluded } from "./options.ts";
-import { mapAhead } from "./parallel.ts";
 import type { OpenFile, SourceEntry } from "./source.ts";
 
 const RANGE_BYTES = 4 * MiB;

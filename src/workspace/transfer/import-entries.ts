@@ -1,12 +1,12 @@
 import { isUtf8 } from "node:buffer";
 import { FsError, hasCode, pathError } from "../../errors.ts";
-import { forEachParallel } from "../../parallel.ts";
+import { forEachParallel, mapAhead } from "../../parallel.ts";
 import { sameBytes } from "../../storage/blocks/same-bytes.ts";
 import type { PathChange } from "../../storage/namespace/change-set.ts";
 import type { Stage, TransferAccess, WalkedEntry } from "./access.ts";
 import { Meter } from "./meter.ts";
 import type { Excluded } from "./options.ts";
-import { isLarge, isSmall, LARGE_FILES_AT_ONCE, mapAhead, SMALL_FILES_AT_ONCE } from "./parallel.ts";
+import { isLarge, isSmall, LARGE_FILES_AT_ONCE, SMALL_FILES_AT_ONCE } from "./parallel.ts";
 import { removals } from "./removals.ts";
 import type { SourceEntry, SourceFile } from "./source.ts";
 import type { ImportOptions, TransferResult } from "./types.ts";
