@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { SandboxFactory, SandboxToolFactory } from "@flue/runtime";
 import { FsError } from "../src/errors.ts";
-import { pick } from "../src/options.ts";
+import { aString, check, checkSurplus, pick } from "../src/options.ts";
 import { baseCwd } from "../src/shell/options.ts";
 import { loadProvider } from "../src/shell/providers.ts";
 import { WorkspaceShell } from "../src/shell/shell.ts";
@@ -27,7 +27,8 @@ export type AcceleratedFsSandbox = SandboxFactory & {
 };
 
 /** A Flue sandbox on a durable workspace. It does no I/O, so it may be called on every render. */
-export function acceleratedFsSandbox(given: AcceleratedFsSandboxOptions): AcceleratedFsSandbox {
+export function acceleratedFsSandbox(given: AcceleratedFsSandboxOptions, ...surplus: never[]): AcceleratedFsSandbox {
+  checkSurplus(surplus, "acceleratedFsSandbox(options)");
   checkOptions(given);
   const options = { ...given };
   const { filesystem: supplied, closeOnClose = !supplied, managerConfig } = options;
@@ -83,6 +84,15 @@ export function acceleratedFsSandbox(given: AcceleratedFsSandboxOptions): Accele
     return new WorkspaceShell({ ...pick(options, FOR_SHELL), filesystem: await filesystem(id) });
   }
 
+  /** The id is checked even where `mount` has no use for it, or `destroy({ dryRun: true })` would pass. */
+  function byAgent<T>(name: string, method: (id: string | undefined) => Promise<T>): (id?: string) => Promise<T> {
+    return async (id, ...surplus: never[]) => {
+      if (id !== undefined) check(aString, id, `the agent's id, which is all that ${name} takes,`);
+      checkSurplus(surplus, `${name}(id)`);
+      return track(() => method(id));
+    };
+  }
+
   return {
     createSandbox: (agent) => track(() => createSandbox(agent)),
     createSessionEnv: (agent) => track(() => createSandbox(agent)),
@@ -91,10 +101,11 @@ export function acceleratedFsSandbox(given: AcceleratedFsSandboxOptions): Accele
       const flue = loadedFlue();
       return flue && !exportsTools(flue) ? undefined : tools;
     },
-    filesystem: (id) => track(() => filesystem(id)),
-    shell: (id) => track(() => shell(id)),
-    destroy: (id) => track(async () => managerFor(managerConfig).destroy(await mountConfig(options, id))),
-    async close() {
+    filesystem: byAgent("filesystem", filesystem),
+    shell: byAgent("shell", shell),
+    destroy: byAgent("destroy", async (id) => managerFor(managerConfig).destroy(await mountConfig(options, id))),
+    async close(...surplus: never[]) {
+      checkSurplus(surplus, "close()");
       if (!closeOnClose) return drain.calls.drain();
       await drain.close("the sandbox has been closed");
       await (supplied ? closeAdopted(supplied) : managerFor(managerConfig).release(drain));

@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
 import { FsError } from "../src/errors.ts";
 import { allClosed, InFlightCalls } from "../src/in-flight-calls.ts";
+import { checkSurplus } from "../src/options.ts";
 import { type ManagerConfig, type S3CachedFs, S3CachedFsManager } from "../src/workspace/index.ts";
 
 /** The calls that a close waits for, and the sandboxes and handles that it ends. It can be used again afterwards. */
@@ -50,7 +51,12 @@ export function closeAdopted(filesystem: S3CachedFs): Promise<void> {
 }
 
 /** For an application's shutdown path: waits for running calls, then closes the mounts of every factory. */
-export async function closeAllSandboxes(): Promise<void> {
+export async function closeAllSandboxes(...surplus: unknown[]): Promise<void> {
+  // It is passed as a listener, and then given a signal's name or a test's context. Only options are refused.
+  checkSurplus(
+    surplus.filter((given) => given?.constructor === Object),
+    "closeAllSandboxes()",
+  );
   await registry.drain.close("all sandboxes have been closed");
   const released = [...registry.managers.values()].map((manager) => manager.release());
   await allClosed([...released, ...[...registry.adopted].map(closeAdopted)]);

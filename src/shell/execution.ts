@@ -92,6 +92,9 @@ export class Execution {
         }
       }
       const result = this.#report();
+      // A callback that hangs is left behind after a timeout or an abort, as a silent store is.
+      await this.cancellation.awaitStore(this.#output.onOutput.finished());
+      this.#output.onOutput.throwIfFailed();
       const failure = result.failure?.code ?? this.#interruption;
       step?.set({ "process.exit.code": result.exitCode, "s3cfs.revision": result.revision, "error.type": failure });
       return result;
@@ -203,7 +206,6 @@ export class Execution {
     const output = this.#output;
     let shown: Output = { stdout: output.stdout, stderr: joinLines(output.stderr, this.#verdict()) };
     output.tell({ stream: "stderr", text: shown.stderr.slice(output.stderr.length) });
-    if (output.thrown) throw output.thrown.error;
     if (!fits(output, limits)) {
       const totals = `${output.totals.bytes} bytes, ${output.totals.lines} lines`;
       shown = cut(

@@ -20,6 +20,7 @@ import type { ShellOptions } from "../provider/shell-options.ts";
 import { isSystemPath } from "../simulated/fs/system-files.ts";
 import { resolvePath } from "../vfs/resolve-path.ts";
 import { isHandle, someTags, type Tags } from "../workspace/index.ts";
+import { bashOptionsOf } from "./bash-options.ts";
 import type { OutputLimits } from "./cut-output.ts";
 
 /** What runs the commands. Without one, `S3CFS_PROVIDER` names it, and without that it is just-bash. */
@@ -45,8 +46,8 @@ export interface SpawnOptions extends ExecOptions {
 }
 
 export interface WorkspaceExecOptions extends SpawnOptions {
-  /** All output, uncut, as the provider yields it. If it throws, `exec` rejects with that once it has committed. */
-  onOutput?(chunk: OutputChunk): void;
+  /** All output, uncut, as the provider yields it. If it throws or rejects, `exec` rejects with that once it has committed. */
+  onOutput?(chunk: OutputChunk): unknown;
 }
 
 /** What the Flue driver and the CLI may ask for besides. */
@@ -75,8 +76,6 @@ export interface ExecResult {
 const isPath = (path: string): boolean => typeof path === "string" && !path.includes("\0") && path.isWellFormed();
 const folder = rule<string>("an absolute path", (path) => isPath(path) && path.startsWith("/"));
 const variables = v.pipe(anObject, v.record(v.string(), v.optional(aString)) as v.GenericSchema<object>);
-const noFiles = rule("left out: bashOptions takes neither fs nor files, so write them to the workspace", (x) => !x);
-const bashOptions = v.partial(v.object({ cwd: folder, env: variables, fs: noFiles, files: noFiles }));
 
 const memoryBytes = rule(
   "a number of bytes, 16 MiB or more",
@@ -91,7 +90,7 @@ export const SHELL_OPTIONS: Record<keyof ShellOptions, Schema> = {
   cwd: folder,
   env: variables,
   primePathCache: flag,
-  bashOptions: v.pipe(anObject, bashOptions as v.GenericSchema<object>),
+  bashOptions: bashOptionsOf({ cwd: folder, env: variables }),
   Bash: v.function("just-bash's Bash class"),
   justBashModule: rule<{ Bash?: unknown }>("the just-bash module", (module) => typeof module?.Bash === "function"),
   isolation: v.lazy((isolation) => (isolation === false ? flag : isolationOptions)),

@@ -1,5 +1,6 @@
 import { StringDecoder } from "node:string_decoder";
 import { setImmediate } from "node:timers/promises";
+import { Callback } from "../callback.ts";
 import { MiB } from "../limits.ts";
 import type { Stream } from "../provider/contract.ts";
 import type { OutputChunk } from "../provider/processes.ts";
@@ -15,8 +16,7 @@ const TURN_BYTES = 8 * MiB;
 export class CommandOutput {
   stdout = "";
   stderr = "";
-  /** What `onOutput` threw. It is not called again. */
-  thrown: { error: unknown } | undefined;
+  readonly onOutput: Callback<OutputChunk>;
   readonly #options: RunOptions;
   readonly #decoders = { stdout: new StringDecoder(), stderr: new StringDecoder() };
   /** Only where there are limits: what lets a large output be cut and kept without one long pass over it. */
@@ -27,6 +27,7 @@ export class CommandOutput {
 
   constructor(options: RunOptions) {
     this.#options = options;
+    this.onOutput = new Callback(options.onOutput);
   }
 
   get stdoutBytes(): Uint8Array {
@@ -84,11 +85,7 @@ export class CommandOutput {
   }
 
   tell(chunk: OutputChunk): void {
-    try {
-      if (chunk.text !== "" && !this.thrown) this.#options.onOutput?.(chunk);
-    } catch (error) {
-      this.thrown = { error };
-    }
+    if (chunk.text !== "") this.onOutput.call(chunk);
   }
 
   #wholeParts(): string[] {

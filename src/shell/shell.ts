@@ -1,5 +1,5 @@
 import { FsError } from "../errors.ts";
-import { anything, aString, check, flag, optionsOf, pick, rule, type Schema } from "../options.ts";
+import { anything, aString, check, checkSurplus, flag, optionsOf, pick, rule, type Schema } from "../options.ts";
 import type { CommandProvider, Files, Runner } from "../provider/contract.ts";
 import type { Processes, WorkspaceProcess } from "../provider/processes.ts";
 import type { ShellOptions } from "../provider/shell-options.ts";
@@ -57,7 +57,8 @@ export class WorkspaceShell {
   readonly #spawning = new Set<Promise<unknown>>();
   #closing: Promise<void> | undefined;
 
-  constructor(options: WorkspaceShellOptions) {
+  constructor(options: WorkspaceShellOptions, ...surplus: never[]) {
+    checkSurplus(surplus, "new WorkspaceShell(options)");
     check(OPTIONS, options ?? {}, "the options of the shell");
     checkFilesystem(options?.filesystem);
     const { filesystem } = options;
@@ -76,7 +77,8 @@ export class WorkspaceShell {
    * Resolves once the command's writes are durable, or with an exit code that says otherwise: 74 for a failure of the
    * workspace, 124 for a timeout, 130 for an abort. Rejects for a malformed option, or a provider that cannot start.
    */
-  async exec(command: string, options: WorkspaceExecOptions = {}): Promise<WorkspaceExecResult> {
+  async exec(command: string, options: WorkspaceExecOptions = {}, ...surplus: never[]): Promise<WorkspaceExecResult> {
+    checkSurplus(surplus, "exec(command, options)");
     checkExec(command, options, WORKSPACE_EXEC_OPTIONS);
     const request = { ...pick(options, WORKSPACE_EXEC_OPTIONS), output: this.#options.output };
     const { stdout, stderr, exitCode, revision } = await this.run(command, request);
@@ -84,12 +86,14 @@ export class WorkspaceShell {
   }
 
   /** For a tool's description: what this shell is, has and lacks. */
-  describe(): string {
+  describe(...surplus: never[]): string {
+    checkSurplus(surplus, "describe()");
     return this.#runner.describe() + this.#attached;
   }
 
   /** Starts a process that outlives this call and, under a real provider, this server. Resolves once it runs. */
-  async spawn(command: string, options: SpawnOptions = {}): Promise<WorkspaceProcess> {
+  async spawn(command: string, options: SpawnOptions = {}, ...surplus: never[]): Promise<WorkspaceProcess> {
+    checkSurplus(surplus, "spawn(command, options)");
     checkExec(command, options, SPAWN_OPTIONS);
     await this.#provider.load?.(this.#options);
     this.#throwIfClosed();
@@ -102,14 +106,16 @@ export class WorkspaceShell {
   }
 
   /** A process of this workspace on this machine, whichever shell or server spawned it. */
-  async getProcess(id: string): Promise<WorkspaceProcess | undefined> {
+  async getProcess(id: string, ...surplus: never[]): Promise<WorkspaceProcess | undefined> {
+    checkSurplus(surplus, "getProcess(id)");
     check(aString, id, "the id");
     const source = await this.#processes.get(id);
     return source && processHandle(source);
   }
 
   /** Those that run, and those that ended last. Oldest first. */
-  async listProcesses(): Promise<WorkspaceProcess[]> {
+  async listProcesses(...surplus: never[]): Promise<WorkspaceProcess[]> {
+    checkSurplus(surplus, "listProcesses()");
     return (await this.#processes.list()).map(processHandle);
   }
 
@@ -117,7 +123,8 @@ export class WorkspaceShell {
    * A URL on this machine's loopback that leads to `port` inside the sandbox, whatever its `network`. It is the same on
    * each call, and dies with the sandbox or this server. Nothing need be listening yet.
    */
-  async portUrl(port: number): Promise<string> {
+  async portUrl(port: number, ...surplus: never[]): Promise<string> {
+    checkSurplus(surplus, "portUrl(port)");
     check(PORT, port, "the port");
     this.#throwIfClosed();
     const runner = this.#runner;
@@ -139,7 +146,8 @@ export class WorkspaceShell {
    * Stops what this shell has started, and waits for the commits. With `detach`, its spawned processes run on, also
    * past the close of the workspace. The workspace stays open. Safe to repeat.
    */
-  async close(options: { detach?: boolean } = {}): Promise<void> {
+  async close(options: { detach?: boolean } = {}, ...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "close({ detach })");
     check(optionsOf({ detach: flag }), options, "the options of close");
     this.#closing ??= this.#close(options);
     return this.#closing;

@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import { LIMITS } from "../limits.ts";
-import { amount, anything, check, flag, optionsOf, rule, type Schema, wholeNumber } from "../options.ts";
+import { amount, anything, aString, check, flag, optionsOf, rule, type Schema, wholeNumber } from "../options.ts";
 import { exceeds } from "../paths.ts";
 import type { Tags } from "../storage/log/format/record.ts";
 import type { Inode } from "../storage/namespace/tree.ts";
@@ -45,7 +45,10 @@ const SOME_COMMITS = rule<number | { tags: Tags }>(
       : v.is(someTags, commits?.tags) && Object.keys(commits.tags).length > 0,
 );
 
+const TAGGED = optionsOf({ tags: anything });
+
 export function checkCommits(commits: unknown): void {
+  if (typeof commits === "object" && commits !== null) check(TAGGED, commits, "the commits to revert");
   check(SOME_COMMITS, commits, "the commits to revert");
 }
 
@@ -58,25 +61,25 @@ export function checkMergeOptions(options: unknown): void {
   check(MERGE, options, "the options");
 }
 
-/** The options of each method of `S3CachedFs`. Modes and paths are checked where they are used. */
+/** The options of each method of `S3CachedFs`. A mode, and the form of a path, are checked where they are used. */
 const OPTIONS = {
   readFile: optionsOf({ encoding: ENCODING }),
   writeFile: optionsOf({ encoding: ENCODING, mode: anything, flag: v.picklist(["w", "wx"], '"w" or "wx"') }),
   readStream: optionsOf({ start: wholeNumber, end: wholeNumber }),
-  readdir: optionsOf({ withFileTypes: anything }),
-  mkdir: optionsOf({ recursive: anything, mode: anything }),
-  rm: optionsOf({ recursive: anything, force: anything }),
-  cp: optionsOf({ recursive: anything }),
+  readdir: optionsOf({ withFileTypes: flag }),
+  mkdir: optionsOf({ recursive: flag, mode: anything }),
+  rm: optionsOf({ recursive: flag, force: flag }),
+  cp: optionsOf({ recursive: flag }),
   batch: optionsOf({ label: LABEL, tags: someTags }),
-  history: optionsOf({ limit: wholeNumber, before: wholeNumber, path: anything, tags: someTags }),
-  restore: optionsOf({ path: anything }),
+  history: optionsOf({ limit: wholeNumber, before: wholeNumber, path: aString, tags: someTags }),
+  restore: optionsOf({ path: aString }),
   gc: optionsOf({ keepMs: amount }),
 };
 
-/** As in Node, a string stands for `{ encoding }`. Other values that are no objects have always been ignored. */
+/** As in Node, a string stands for `{ encoding }`. `null` asks for nothing. */
 export function checkOptions(method: keyof typeof OPTIONS, options: unknown): void {
   const given = typeof options === "string" && method.endsWith("File") ? { encoding: options } : options;
-  if (typeof given === "object" && given !== null) check(OPTIONS[method], given, `the options of ${method}`);
+  if (given !== undefined && given !== null) check(OPTIONS[method], given, `the options of ${method}`);
 }
 
 export function toBytes(data: string | Uint8Array): Uint8Array {

@@ -1,6 +1,6 @@
 import { FsError, pathError } from "../errors.ts";
 import { LIMITS } from "../limits.ts";
-import { aFunction, check, rule } from "../options.ts";
+import { aFunction, check, checkSurplus, rule } from "../options.ts";
 import { check as checkStore } from "../storage/log/check/index.ts";
 import type { Tags } from "../storage/log/format/record.ts";
 import type { Tenure } from "../storage/log/log.ts";
@@ -61,11 +61,11 @@ export class S3CachedFs implements AsyncDisposable {
 
   readFile(path: string): Promise<Uint8Array>;
   readFile(path: string, encoding: "utf8"): Promise<string>;
-  readFile(path: string, encoding?: "utf8"): Promise<Uint8Array | string> {
+  async readFile(path: string, encoding?: "utf8", ...surplus: never[]): Promise<Uint8Array | string> {
+    checkSurplus(surplus, "readFile(path, encoding)");
+    const isText = wantsText(encoding);
     return call<Uint8Array | string>(this.#backend, (context) =>
-      wantsText(encoding)
-        ? readFile(context, path, LIMITS.textBytes).then((bytes) => utf8.decode(bytes))
-        : readFile(context, path),
+      isText ? readFile(context, path, LIMITS.textBytes).then((bytes) => utf8.decode(bytes)) : readFile(context, path),
     );
   }
 
@@ -73,7 +73,9 @@ export class S3CachedFs implements AsyncDisposable {
     path: string,
     data: string | Uint8Array,
     options?: { mode?: number; flag?: "w" | "wx" },
+    ...surplus: never[]
   ): Promise<void> {
+    checkSurplus(surplus, "writeFile(path, data, { mode, flag })");
     const bytes = toBytes(data);
     checkOptions("writeFile", options);
     const { mode = edits.FILE_MODE, flag = "w" } = options ?? {};
@@ -83,18 +85,20 @@ export class S3CachedFs implements AsyncDisposable {
     );
   }
 
-  async appendFile(path: string, data: string | Uint8Array): Promise<void> {
+  async appendFile(path: string, data: string | Uint8Array, ...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "appendFile(path, data)");
     const bytes = toBytes(data);
     return this.#write("open", path, (editor) => edits.appendFile(editor, path, bytes));
   }
 
   /** Reads the file as it is at this call. `end` is inclusive. */
-  readStream(path: string, range?: ByteRange): ReadableStream<Uint8Array> {
-    return readStream(this.#backend, path, range ?? {});
+  readStream(path: string, range?: ByteRange, ...surplus: never[]): ReadableStream<Uint8Array> {
+    return readStream(this.#backend, path, range ?? {}, surplus);
   }
 
   /** Any size. The file appears whole or not at all. */
-  writeStream(path: string, source: AsyncIterable<Uint8Array>): Promise<void> {
+  async writeStream(path: string, source: AsyncIterable<Uint8Array>, ...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "writeStream(path, source)");
     return call(this.#backend, (context) => {
       check<unknown>(SOURCE, source, "the source");
       return stage(context, { call: "open", path }, async (staging, apply) => {
@@ -105,58 +109,68 @@ export class S3CachedFs implements AsyncDisposable {
     });
   }
 
-  stat(path: string): Promise<Stat> {
+  async stat(path: string, ...surplus: never[]): Promise<Stat> {
+    checkSurplus(surplus, "stat(path)");
     return this.#read((tree) => toStat(find(tree, path, "follow", "stat").inode));
   }
 
-  lstat(path: string): Promise<Stat> {
+  async lstat(path: string, ...surplus: never[]): Promise<Stat> {
+    checkSurplus(surplus, "lstat(path)");
     return this.#read((tree) => toStat(find(tree, path, "keep", "lstat").inode));
   }
 
   /** Follows symlinks. It rejects, and never says `false`, when the store cannot be asked. */
-  exists(path: string): Promise<boolean> {
+  async exists(path: string, ...surplus: never[]): Promise<boolean> {
+    checkSurplus(surplus, "exists(path)");
     return this.#read((tree) => typeof tryFind(tree, path, "follow") !== "string");
   }
 
   /** Sorted. */
   readdir(path: string, options?: { withFileTypes?: false }): Promise<string[]>;
   readdir(path: string, options: { withFileTypes: true }): Promise<{ name: string; type: Stat["type"] }[]>;
-  readdir(path: string, options?: { withFileTypes?: boolean }): Promise<unknown[]> {
+  async readdir(path: string, options?: { withFileTypes?: boolean }, ...surplus: never[]): Promise<unknown[]> {
+    checkSurplus(surplus, "readdir(path, { withFileTypes })");
+    checkOptions("readdir", options);
     return call(this.#backend, async (context) => {
-      checkOptions("readdir", options);
       return (await listFolder(context, path)).map(({ name, type }) =>
         options?.withFileTypes ? { name, type } : name,
       );
     });
   }
 
-  async mkdir(path: string, options?: { recursive?: boolean; mode?: number }): Promise<void> {
+  async mkdir(path: string, options?: { recursive?: boolean; mode?: number }, ...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "mkdir(path, { recursive, mode })");
     checkOptions("mkdir", options);
     const mode = edits.permissionBits(options?.mode ?? edits.FOLDER_MODE);
     const make = options?.recursive ? edits.mkdirRecursive : edits.mkdir;
     return this.#write("mkdir", path, (editor) => make(editor, path, mode));
   }
 
-  async rm(path: string, options?: { recursive?: boolean; force?: boolean }): Promise<void> {
+  async rm(path: string, options?: { recursive?: boolean; force?: boolean }, ...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "rm(path, { recursive, force })");
     checkOptions("rm", options);
     return this.#write("rm", path, (editor) => edits.rm(editor, path, options ?? {}));
   }
 
-  rename(from: string, to: string): Promise<void> {
+  async rename(from: string, to: string, ...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "rename(from, to)");
     return this.#write("rename", from, (editor) => edits.rename(editor, from, to));
   }
 
   /** Metadata only: no data moves. Symlinks are copied as they are. */
-  async cp(from: string, to: string, options?: { recursive?: boolean }): Promise<void> {
+  async cp(from: string, to: string, options?: { recursive?: boolean }, ...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "cp(from, to, { recursive })");
     checkOptions("cp", options);
     return this.#write("cp", to, (editor) => edits.cp(editor, from, to, options?.recursive ?? false));
   }
 
-  symlink(target: string, path: string): Promise<void> {
+  async symlink(target: string, path: string, ...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "symlink(target, path)");
     return this.#write("symlink", path, (editor) => edits.symlink(editor, target, path));
   }
 
-  readlink(path: string): Promise<string> {
+  async readlink(path: string, ...surplus: never[]): Promise<string> {
+    checkSurplus(surplus, "readlink(path)");
     return this.#read((tree) => {
       const { inode } = find(tree, path, "keep", "readlink");
       if (inode.type !== "symlink") throw pathError("EINVAL", "readlink", path);
@@ -164,21 +178,25 @@ export class S3CachedFs implements AsyncDisposable {
     });
   }
 
-  realpath(path: string): Promise<string> {
+  async realpath(path: string, ...surplus: never[]): Promise<string> {
+    checkSurplus(surplus, "realpath(path)");
     return this.#read((tree) => find(tree, path, "follow", "realpath").path);
   }
 
-  link(existing: string, path: string): Promise<void> {
+  async link(existing: string, path: string, ...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "link(existing, path)");
     return this.#write("link", path, (editor) => edits.link(editor, existing, path));
   }
 
-  async chmod(path: string, mode: number): Promise<void> {
+  async chmod(path: string, mode: number, ...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "chmod(path, mode)");
     const bits = edits.permissionBits(mode);
     return this.#write("chmod", path, (editor) => edits.chmod(editor, path, bits));
   }
 
   /** Access times are not kept. */
-  async utimes(path: string, atime: Date, mtime: Date): Promise<void> {
+  async utimes(path: string, atime: Date, mtime: Date, ...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "utimes(path, atime, mtime)");
     edits.milliseconds(atime);
     const time = edits.milliseconds(mtime);
     return this.#write("utime", path, (editor) => edits.utimes(editor, path, time));
@@ -188,7 +206,12 @@ export class S3CachedFs implements AsyncDisposable {
    * Calls on `fs` resolve at once; the batch resolves when all of them are durable, as one commit.
    * It is not a rollback: if `work` throws, what it wrote before is committed.
    */
-  async batch<T>(work: (fs: S3CachedFs) => Promise<T>, options?: { label?: string; tags?: Tags }): Promise<T> {
+  async batch<T>(
+    work: (fs: S3CachedFs) => Promise<T>,
+    options?: { label?: string; tags?: Tags },
+    ...surplus: never[]
+  ): Promise<T> {
+    checkSurplus(surplus, "batch(work, { label, tags })");
     check<unknown>(aFunction, work, "the batch's work");
     checkOptions("batch", options);
     const { backend, end } = await openBatch(this.#backend, { text: options?.label, tags: options?.tags });
@@ -200,7 +223,8 @@ export class S3CachedFs implements AsyncDisposable {
   }
 
   /** Catches up with the store now. A running batch keeps its revision. */
-  refresh(): Promise<void> {
+  async refresh(...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "refresh()");
     return call(this.#backend, (context) => (context.batch ? context.read(() => {}) : context.log.catchUp()));
   }
 
@@ -209,63 +233,79 @@ export class S3CachedFs implements AsyncDisposable {
     return this.#backend.summary().revision;
   }
 
-  stats(): Stats {
+  stats(...surplus: never[]): Stats {
+    checkSurplus(surplus, "stats()");
     return this.#backend.summary().stats;
   }
 
   /** Newest first. */
-  history(options?: HistoryOptions): Promise<Commit[]> {
+  async history(options?: HistoryOptions, ...surplus: never[]): Promise<Commit[]> {
+    checkSurplus(surplus, "history({ limit, before, path, tags })");
+    checkOptions("history", options);
     return call(this.#backend, (context) => history(context, options ?? {}));
   }
 
   /** Sorted by path. `to` defaults to what the mount shows. */
-  diff(from: Revision, to?: Revision): Promise<Change[]> {
+  async diff(from: Revision, to?: Revision, ...surplus: never[]): Promise<Change[]> {
+    checkSurplus(surplus, "diff(from, to)");
     return call(this.#backend, (context) => diff(context, from, to));
   }
 
   /** Brings back the whole tree or one path, as a new commit. */
-  async restore(revision: Revision, options?: { path?: string }): Promise<void> {
+  async restore(revision: Revision, options?: { path?: string }, ...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "restore(revision, { path })");
     checkOptions("restore", options);
     return call(this.#backend, (context) => restore(context, revision, options?.path));
   }
 
   /** Takes back what those commits changed, as a new commit, and keeps what came later. */
-  async revert(commits: number | { tags: Tags }, options: MergeOptions = {}): Promise<MergeResult> {
+  async revert(
+    commits: number | { tags: Tags },
+    options: MergeOptions = {},
+    ...surplus: never[]
+  ): Promise<MergeResult> {
+    checkSurplus(surplus, "revert(commits, { dryRun, onConflict })");
     checkCommits(commits);
     checkMergeOptions(options);
     return call(this.#backend, (context) => revert(context, commits, options));
   }
 
   /** Brings in what `fork` has changed since it began, or since it was last merged here, as one commit. */
-  async merge(fork: S3CachedFs, options: MergeOptions = {}): Promise<MergeResult> {
+  async merge(fork: S3CachedFs, options: MergeOptions = {}, ...surplus: never[]): Promise<MergeResult> {
+    checkSurplus(surplus, "merge(fork, { dryRun, onConflict })");
     checkMergeOptions(options);
     return call(this.#backend, (context) => mergeFork(context, fork, options));
   }
 
   /** Names the last durable revision, which then outlives the history's retention. */
-  async snapshot(name: string): Promise<Snapshot> {
+  async snapshot(name: string, ...surplus: never[]): Promise<Snapshot> {
+    checkSurplus(surplus, "snapshot(name)");
     checkSnapshotName(name);
     return toSnapshot(await this.#maintenance("snapshot", ({ maintenance }) => maintenance.snapshot(name)));
   }
 
   /** Oldest first. */
-  snapshots(): Promise<Snapshot[]> {
+  async snapshots(...surplus: never[]): Promise<Snapshot[]> {
+    checkSurplus(surplus, "snapshots()");
     return call(this.#backend, (context) => context.read(() => context.log.present.snapshots().map(toSnapshot)));
   }
 
   /** Forks of it keep their data. */
-  deleteSnapshot(name: string): Promise<void> {
+  async deleteSnapshot(name: string, ...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "deleteSnapshot(name)");
     return this.#maintenance("deleteSnapshot", ({ maintenance }) => maintenance.deleteSnapshot(name));
   }
 
   /** Drops history older than `keepMs`, and deletes what nothing needs. With 0, deleted data is erased. */
-  async gc(options?: { keepMs?: number }): Promise<Collected> {
+  async gc(options?: { keepMs?: number }, ...surplus: never[]): Promise<Collected> {
+    checkSurplus(surplus, "gc({ keepMs })");
     checkOptions("gc", options);
     return this.#maintenance("gc", ({ maintenance }) => maintenance.collect(options?.keepMs));
   }
 
   /** Reads the store, not the cache. */
-  check(): Promise<{ problems: string[] }> {
+  async check(...surplus: never[]): Promise<{ problems: string[] }> {
+    checkSurplus(surplus, "check()");
     return call(this.#backend, async ({ log }) => {
       const known = log.present.clone();
       try {
@@ -276,16 +316,19 @@ export class S3CachedFs implements AsyncDisposable {
     });
   }
 
-  importFrom(source: Place, options?: ImportOptions): Promise<TransferResult> {
+  async importFrom(source: Place, options?: ImportOptions, ...surplus: never[]): Promise<TransferResult> {
+    checkSurplus(surplus, "importFrom(source, options)");
     return call(this.#backend, (context) => importFrom(transferAccess(this.#backend, context), source, options));
   }
 
-  exportTo(target: Place, options?: ExportOptions): Promise<TransferResult> {
+  async exportTo(target: Place, options?: ExportOptions, ...surplus: never[]): Promise<TransferResult> {
+    checkSurplus(surplus, "exportTo(target, options)");
     return call(this.#backend, (context) => exportTo(transferAccess(this.#backend, context), target, options));
   }
 
   /** Waits for this handle's running calls. The last handle takes a final checkpoint and releases the lease. */
-  close(): Promise<void> {
+  async close(...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "close()");
     return this.#backend.close();
   }
 

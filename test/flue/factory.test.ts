@@ -24,7 +24,8 @@ describe("options", () => {
   const mount = { directory: "unused" };
   test.each([
     [undefined, /must be an object/],
-    [{ bucket: "b" }, /needs a workspace: pass mount/],
+    [{}, /needs a workspace: pass mount/],
+    [{ bucket: "b" }, /no option 'bucket'.*mount/],
     [{ mount, filesystem: {} }, /not both/],
     [{ filesystem: Promise.resolve() }, /await manager.mount/],
     [{ mount: {} }, /bucket/],
@@ -112,7 +113,7 @@ describe("one mount for the process", () => {
 describe("closing", () => {
   const closers = [
     ["close", (factory) => factory.close()],
-    ["closeAllSandboxes", closeAllSandboxes],
+    ["closeAllSandboxes", () => closeAllSandboxes()],
   ] as const;
 
   test.each(closers)("%s releases the lease and ends what was handed out", async (_, close) => {

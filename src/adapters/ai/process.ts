@@ -1,4 +1,5 @@
 import { STOP_GRACE_MS } from "../../host/supervisor.ts";
+import { checkSurplus } from "../../options.ts";
 import type { Stream } from "../../provider/contract.ts";
 import type { WorkspaceProcess } from "../../provider/processes.ts";
 import type { SessionProcess } from "./types.ts";
@@ -9,12 +10,14 @@ export function sessionProcess(process: WorkspaceProcess, signal: AbortSignal | 
     id: process.id,
     stdout: output(process, "stdout"),
     stderr: output(process, "stderr"),
-    async wait() {
+    async wait(...surplus: never[]) {
+      checkSurplus(surplus, "wait()");
       const { exitCode } = await process.wait();
       if (exitCode === 130) signal?.throwIfAborted();
       return { exitCode };
     },
-    async kill() {
+    async kill(...surplus: never[]) {
+      checkSurplus(surplus, "kill()");
       await process.kill();
       // What became of its writes is for `wait` to tell.
       await process.wait({ signal: AbortSignal.timeout(STOP_GRACE_MS) }).catch(() => {});

@@ -1,4 +1,5 @@
-import { check, optionsOf, pick, rule } from "../../options.ts";
+import * as v from "valibot";
+import { abortSignal, anything, aString, check, checkSurplus, flag, optionsOf, pick, rule } from "../../options.ts";
 import type { ExecResult } from "../../shell/options.ts";
 import { WORKSPACE_SHELL_OPTIONS, WorkspaceShell } from "../../shell/shell.ts";
 import { AgentFiles, refuseDamagedText, utf8 } from "../agent-files.ts";
@@ -31,20 +32,30 @@ export interface WorkspaceSandbox extends SessionFiles {
 
 const OPTIONS = optionsOf(SANDBOX_OPTIONS);
 const LENGTH = rule<number>("a whole number above 0", (length) => Number.isSafeInteger(length) && length > 0);
+/** The shell checks the values. */
+const COMMAND_OPTIONS = { command: anything, workingDirectory: anything, env: anything, abortSignal };
+const RUN_OPTIONS = optionsOf({ ...COMMAND_OPTIONS, maxOutputLength: LENGTH }, { cwd: "workingDirectory" });
+const SPAWN_OPTIONS = optionsOf({ ...COMMAND_OPTIONS, stdin: flag }, { cwd: "workingDirectory" });
+const FILES = v.array(optionsOf({ path: anything, content: anything }), "a list of { path, content }");
 /** bash-tool starts each command so. Its folder is a path of the workspace, which under `local` no command knows. */
 const ENTERS_FOLDER = /^(mkdir -p \/tmp\/bash-tool && )?cd "(\/[^"$`\\]*)" && /;
 
 /** A sandbox session on a durable workspace. It does no I/O, so one may be made for each request. */
-export function workspaceSandbox(options: SandboxOptions): WorkspaceSandbox {
+export function workspaceSandbox(options: SandboxOptions, ...surplus: never[]): WorkspaceSandbox {
+  checkSurplus(surplus, "workspaceSandbox(options)");
   check(OPTIONS, options ?? {}, "the options of workspaceSandbox");
   const shell = new WorkspaceShell(pick(options ?? {}, WORKSPACE_SHELL_OPTIONS));
   const { tags, timeoutMs } = options;
   const files = new AgentFiles(options.filesystem, shell, () => tags);
   const session = sessionFiles(files);
 
-  async function run(request: Parameters<WorkspaceSandbox["run"]>[0]): ReturnType<WorkspaceSandbox["run"]> {
+  async function run(
+    request: Parameters<WorkspaceSandbox["run"]>[0],
+    ...surplus: never[]
+  ): ReturnType<WorkspaceSandbox["run"]> {
+    checkSurplus(surplus, "run(options)");
+    check<unknown>(RUN_OPTIONS, request, "the options of run");
     const { command, workingDirectory: cwd, env, abortSignal: signal, maxOutputLength: most } = request;
-    if (most !== undefined) check(LENGTH, most, "maxOutputLength");
     signal?.throwIfAborted();
     const { stdout, stderr, exitCode } = await shell.exec(command, { cwd, env, signal, timeoutMs, tags });
     if (exitCode === 130) signal?.throwIfAborted();
@@ -53,13 +64,16 @@ export function workspaceSandbox(options: SandboxOptions): WorkspaceSandbox {
     return { stdout: startOf(stdout, most), stderr: startOf(stderr, most), exitCode, ...lengths };
   }
 
-  async function spawn(request: CommandOptions & { stdin?: boolean }): Promise<SessionProcess> {
+  async function spawn(request: CommandOptions & { stdin?: boolean }, ...surplus: never[]): Promise<SessionProcess> {
+    checkSurplus(surplus, "spawn(options)");
+    check<unknown>(SPAWN_OPTIONS, request, "the options of spawn");
     const { command, workingDirectory: cwd, env, abortSignal: signal, stdin } = request;
     if (stdin) throw noStdin();
     return sessionProcess(await shell.spawn(command, { cwd, env, signal, tags }), signal);
   }
 
-  async function readFile(what: string | PathOptions): Promise<unknown> {
+  async function readFile(what: string | PathOptions, ...surplus: never[]): Promise<unknown> {
+    checkSurplus(surplus, "readFile(path) or readFile(options)");
     return typeof what === "string" ? utf8.decode(await files.readForText(what)) : session.readFile(what);
   }
 
@@ -72,18 +86,22 @@ export function workspaceSandbox(options: SandboxOptions): WorkspaceSandbox {
     run,
     spawn: spawn as WorkspaceSandbox["spawn"],
     readFile: readFile as WorkspaceSandbox["readFile"],
-    executeCommand(command) {
+    async executeCommand(command, ...surplus: never[]) {
+      checkSurplus(surplus, "executeCommand(command)");
+      check(aString, command, "the command");
       const [prefix = "", before = "", workingDirectory] = ENTERS_FOLDER.exec(command) ?? [];
       return run({ command: before + command.slice(prefix.length), workingDirectory });
     },
-    async writeFiles(list) {
+    async writeFiles(list, ...surplus: never[]) {
+      checkSurplus(surplus, "writeFiles(files)");
+      check<unknown>(FILES, list, "the files");
       const writes = list.map(({ path, content }) => ({ at: files.resolve(path), content }));
       await files.commit(`write ${writes.length === 1 ? writes[0]?.at : `${writes.length} files`}`, async (tree) => {
         for (const { at, content } of writes) await refuseDamagedText(tree, at, content);
         for (const { at, content } of writes) await tree.writeFile(at, content);
       });
     },
-    close: (how) => shell.close(how),
+    close: (how, ...surplus: never[]) => shell.close(how, ...surplus),
   };
 }
 

@@ -6,12 +6,44 @@ import {
   SandboxProcessManager,
   type SpawnProcessOptions,
 } from "@mastra/core/workspace";
+import { Callback } from "../../callback.ts";
+import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
+import {
+  abortSignal,
+  aFunction,
+  amount,
+  anything,
+  aString,
+  check,
+  checkSurplus,
+  optionsOf,
+  type Schema,
+} from "../../options.ts";
 import type { WorkspaceProcess } from "../../provider/processes.ts";
 import { joinLines } from "../../shell/cut-output.ts";
 import type { SpawnOptions } from "../../shell/options.ts";
 import type { WorkspaceShell } from "../../shell/shell.ts";
 import { noStdin } from "../options.ts";
+
+/** Mastra's `CommandOptions`. The shell checks the values that it is given. */
+export const COMMAND_OPTIONS: Record<string, Schema> = {
+  timeout: anything,
+  env: anything,
+  cwd: anything,
+  onStdout: aFunction,
+  onStderr: aFunction,
+  abortSignal,
+  maxRetainedBytes: amount,
+};
+const SPAWN_OPTIONS = optionsOf({
+  ...COMMAND_OPTIONS,
+  originalInvocation: anything,
+  stdinMode: aString,
+  retainedOutputHardLimitBytes: amount,
+});
+
+type Listeners = Pick<SpawnProcessOptions, "onStdout" | "onStderr">;
 
 export interface Host {
   shell(): WorkspaceShell;
@@ -27,7 +59,13 @@ export class Processes extends SandboxProcessManager {
     this.#host = host;
   }
 
-  override async spawn(command: string, options: SpawnProcessOptions = {}): Promise<ProcessHandle> {
+  override async spawn(
+    command: string,
+    options: SpawnProcessOptions = {},
+    ...surplus: never[]
+  ): Promise<ProcessHandle> {
+    checkSurplus(surplus, "spawn(command, options)");
+    check<unknown>(SPAWN_OPTIONS, options, "the options of spawn");
     if (options.stdinMode === "pipe") throw noStdin();
     return this.#track(await this.#host.shell().spawn(command, this.#host.spawnOptions(options)), options);
   }
@@ -62,6 +100,16 @@ export class Processes extends SandboxProcessManager {
   }
 }
 
+/** Mastra calls a listener and drops its promise. What one of these throws or rejects with is kept for `wait`. */
+function guarded<T extends Listeners>(given: T | undefined): { options: T; finished(): Promise<unknown> } {
+  const [stdout, stderr] = [new Callback(given?.onStdout), new Callback(given?.onStderr)];
+  const listeners: Listeners = { onStdout: (text) => stdout.call(text), onStderr: (text) => stderr.call(text) };
+  return {
+    options: { ...given, ...listeners } as T,
+    finished: () => Promise.all([stdout.finished(), stderr.finished()]),
+  };
+}
+
 class Handle extends ProcessHandle {
   readonly pid: string;
   /** Known only once its writes are durable, or lost. */
@@ -72,12 +120,21 @@ class Handle extends ProcessHandle {
   readonly #result: Promise<CommandResult>;
 
   constructor(process: WorkspaceProcess, options?: SpawnProcessOptions) {
-    super(options);
+    const listeners = guarded(options);
+    super(listeners.options);
+    // Mastra's constructor has wrapped `wait`, so that it takes listeners too.
+    const wait: ProcessHandle["wait"] = this.wait;
+    this.wait = async (given?: Listeners) => {
+      const own = guarded(given);
+      const result = await wait(own.options);
+      await Promise.all([listeners.finished(), own.finished()]);
+      return result;
+    };
     this.pid = process.id;
     this.command = process.command;
     this.#process = process;
     this.#result = this.#follow().finally(this.#replayed.resolve);
-    this.#result.catch(() => {});
+    this.#result.catch(logCaught);
   }
 
   override wait(): Promise<CommandResult> {

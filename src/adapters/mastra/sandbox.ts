@@ -8,9 +8,10 @@ import {
   type SandboxNetworking,
   type SandboxProcessManager,
 } from "@mastra/core/workspace";
+import * as v from "valibot";
 import { hasCode } from "../../errors.ts";
 import { MiB } from "../../limits.ts";
-import { aFunction, aString, check, optionsOf, pick } from "../../options.ts";
+import { aFunction, aString, check, checkSurplus, optionsOf, pick } from "../../options.ts";
 import type { OutputChunk } from "../../provider/processes.ts";
 import { scriptOf } from "../../provider/script-text.ts";
 import { systemRuntime } from "../../runtime.ts";
@@ -19,7 +20,7 @@ import type { SpawnOptions } from "../../shell/options.ts";
 import { loadProvider } from "../../shell/providers.ts";
 import { WORKSPACE_SHELL_OPTIONS, WorkspaceShell } from "../../shell/shell.ts";
 import { SANDBOX_OPTIONS, type SandboxOptions } from "../options.ts";
-import { Processes } from "./processes.ts";
+import { COMMAND_OPTIONS, Processes } from "./processes.ts";
 
 export interface S3CachedSandboxOptions
   extends SandboxOptions,
@@ -34,6 +35,8 @@ const OPTIONS = optionsOf({
   onStop: aFunction,
   onDestroy: aFunction,
 });
+const ARGUMENTS = v.array(aString, "a list of strings");
+const EXECUTE_OPTIONS = optionsOf(COMMAND_OPTIONS);
 
 /** Mastra's command and process tools on a workspace, under any provider. */
 export class S3CachedSandbox extends MastraSandbox {
@@ -47,7 +50,8 @@ export class S3CachedSandbox extends MastraSandbox {
   readonly #createdAt = new Date();
   #shell: WorkspaceShell;
 
-  constructor(options: S3CachedSandboxOptions) {
+  constructor(options: S3CachedSandboxOptions, ...surplus: never[]) {
+    checkSurplus(surplus, "new S3CachedSandbox(options)");
     check(OPTIONS, options ?? {}, "the options of S3CachedSandbox");
     const shell = new WorkspaceShell(pick(options ?? {}, WORKSPACE_SHELL_OPTIONS));
     const { onStart, onStop, onDestroy } = options;
@@ -76,12 +80,16 @@ export class S3CachedSandbox extends MastraSandbox {
     program: string,
     args: string[] = [],
     options: CommandOptions = {},
+    ...surplus: never[]
   ): Promise<CommandResult> {
+    checkSurplus(surplus, "executeCommand(command, args, options)");
+    check<unknown>(ARGUMENTS, args, "the arguments");
+    check<unknown>(EXECUTE_OPTIONS, options, "the options of executeCommand");
     await this.ensureRunning();
     const { timeout = this.#options.timeoutMs, abortSignal: signal, maxRetainedBytes = MiB } = options;
     const command = args.length > 0 ? `${program} ${scriptOf(args)}` : program;
-    const onOutput = ({ stream, text }: OutputChunk): void =>
-      void (stream === "stdout" ? options.onStdout : options.onStderr)?.(text);
+    const onOutput = ({ stream, text }: OutputChunk): unknown =>
+      (stream === "stdout" ? options.onStdout : options.onStderr)?.(text);
     const startedAt = Date.now();
     const result = await this.#shell.run(command, {
       ...this.#execOptions({ ...options, timeout }),
@@ -115,14 +123,16 @@ export class S3CachedSandbox extends MastraSandbox {
   }
 
   /** Ends its commands and processes, and commits their writes. The workspace stays open. */
-  override async stop(): Promise<void> {
+  override async stop(...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "stop()");
     const shell = this.#shell;
     this.#shell = new WorkspaceShell(pick(this.#options, WORKSPACE_SHELL_OPTIONS));
     await shell.close().finally(() => (this.processes as Processes).forget());
   }
 
   /** As `stop`. Only `manager.destroy` removes a workspace. */
-  override destroy(): Promise<void> {
+  override async destroy(...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "destroy()");
     return this.stop();
   }
 

@@ -1,5 +1,6 @@
 import { posix } from "node:path";
 import * as v from "valibot";
+import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { anything, check, optionsOf, rule, type Schema } from "../../options.ts";
 import { sandboxProvider } from "./registry.ts";
@@ -55,7 +56,14 @@ export function checkProvider(given: string | ProviderConfig): ProviderConfig {
     if (KEPT_BY_ALL.includes(name) || provider.options.includes(name)) continue;
     throw unsupported(config.type, `\`${name}\``);
   }
-  provider.check?.(checked);
+  const verdict: unknown = provider.check?.(checked);
+  if (verdict instanceof Promise) {
+    verdict.catch(logCaught);
+    throw new FsError(
+      "EINVAL",
+      `the check of the provider ${config.type} is async, so it could refuse nothing in time`,
+    );
+  }
   return checked;
 }
 

@@ -1,7 +1,7 @@
 import { inspect } from "node:util";
 import * as v from "valibot";
 import { FsError } from "../../errors.ts";
-import { aFunction, aString, check, flag, rule } from "../../options.ts";
+import { aFunction, aString, check, checkSurplus, flag, optionsOf, rule } from "../../options.ts";
 import { bubblewrap } from "../providers/bubblewrap.ts";
 import { container } from "../providers/container.ts";
 import { local } from "../providers/local.ts";
@@ -10,22 +10,23 @@ import type { ProviderConfig, SandboxProvider } from "./types.ts";
 const BUILT_IN: Record<string, SandboxProvider> = { bubblewrap, local, container };
 const providers = new Map(Object.entries(BUILT_IN));
 
-const providerShape = v.object(
-  {
-    confines: flag,
-    options: v.array(aString, "an array of names"),
-    reservedPaths: aFunction,
-    describe: aFunction,
-    plan: aFunction,
-    check: v.optional(aFunction),
-  },
-  "given, as a SandboxProvider has it",
-);
+const PROVIDER_FIELDS = {
+  confines: flag,
+  options: v.array(aString, "an array of names"),
+  reservedPaths: aFunction,
+  describe: aFunction,
+  plan: aFunction,
+  check: v.optional(aFunction),
+};
+const providerShape = v.object(PROVIDER_FIELDS, "given, as a SandboxProvider has it");
 
 /** Makes `type` a value for the `provider` option and for `S3CFS_PROVIDER`. A second call replaces the first. */
-export function registerSandboxProvider(type: string, provider: SandboxProvider): void {
+export function registerSandboxProvider(type: string, provider: SandboxProvider, ...surplus: never[]): void {
+  checkSurplus(surplus, "registerSandboxProvider(type, provider)");
   const isName = (name: unknown): boolean => typeof name === "string" && /^\w[\w.-]*$/.test(name);
   check(rule("a name of letters, digits and dashes", isName), type, "the provider's type");
+  // An instance of a class has fields of its own besides.
+  if (provider?.constructor === Object) check<unknown>(optionsOf(PROVIDER_FIELDS), provider, "the provider");
   check(providerShape, provider, "the provider");
   if (type === "just-bash" || Object.hasOwn(BUILT_IN, type)) {
     throw new FsError("EEXIST", `the provider ${type} is built in`, { cure: "register yours under another name" });

@@ -1,6 +1,6 @@
 import { inspect } from "node:util";
 import { FsError } from "../../errors.ts";
-import { abortSignal, aString, check, flag, optionsOf } from "../../options.ts";
+import { abortSignal, aString, check, checkSurplus, flag, optionsOf } from "../../options.ts";
 import { unlessAborted } from "../../provider/process-outcome.ts";
 import type { LogChunk, LogOptions, ProcessSource, WorkspaceProcess } from "../../provider/processes.ts";
 import { signalName } from "../../provider/signals.ts";
@@ -15,20 +15,28 @@ export function processHandle(source: ProcessSource): WorkspaceProcess {
   return {
     id: source.id,
     command: source.command,
-    status: () => source.status(),
+    async status(...surplus: never[]) {
+      checkSurplus(surplus, "status()");
+      return source.status();
+    },
     details: () => source.details(),
-    logs: (options = {}) => logs(source, options),
-    async wait(options = {}) {
+    logs: (options = {}, ...surplus: never[]) => logs(source, options, surplus),
+    async wait(options = {}, ...surplus: never[]) {
+      checkSurplus(surplus, "wait({ signal })");
       check(WAIT_OPTIONS, options, "the options of wait");
       options.signal?.throwIfAborted();
       return unlessAborted(source.wait(options.signal), options.signal);
     },
-    kill: async (signal = "SIGTERM") => source.kill(signalName(signal)),
+    async kill(signal = "SIGTERM", ...surplus: never[]) {
+      checkSurplus(surplus, "kill(signal)");
+      return source.kill(signalName(signal));
+    },
   };
 }
 
 /** Reads only when the caller asks for more, so a slow one costs no memory. */
-async function* logs(source: ProcessSource, options: LogOptions): AsyncGenerator<LogChunk> {
+async function* logs(source: ProcessSource, options: LogOptions, surplus: unknown[]): AsyncGenerator<LogChunk> {
+  checkSurplus(surplus, "logs({ follow, cursor, signal })");
   check(LOG_OPTIONS, options, "the options of logs");
   const { follow, cursor = `${source.id}:0`, signal } = options;
   const [, id, digits] = /^(\w+):(\d{1,15})$/.exec(cursor) ?? [];

@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import { FsError } from "../../errors.ts";
-import { aFunction, anything, check, flag, rule, type Schema } from "../../options.ts";
+import { aFunction, anything, check, flag, optionsOf, rule, type Schema } from "../../options.ts";
 import type { StoreConfig } from "./store-config.ts";
 
 const PLACES = ["bucket", "directory", "store"] as const;
@@ -9,6 +9,16 @@ const URL_START = /^\s*[a-z][a-z0-9+.-]+:\/\//i;
 const text = (what: string): Schema => rule(what, (s) => typeof s === "string" && s.trim() !== "" && !s.includes("\0"));
 const KEY = "set, unless credentials is left out for the AWS SDK's own chain";
 const KEYS = v.object({ accessKeyId: text(KEY), secretAccessKey: text(KEY) }, KEY);
+/** The AWS SDK's own. It adds `$source` to the object that it is given. */
+const CREDENTIAL_FIELDS = optionsOf({
+  accessKeyId: anything,
+  secretAccessKey: anything,
+  sessionToken: anything,
+  expiration: anything,
+  credentialScope: anything,
+  accountId: anything,
+  $source: anything,
+});
 
 const S3_OPTIONS: Record<string, Schema> = {
   client: rule<StoreConfig["client"]>("an S3Client", (c) => typeof c?.send === "function" && Boolean(c.config)),
@@ -31,6 +41,7 @@ export const STORE_OPTIONS: Record<string, Schema> = {
     (id) => typeof id === "string" && /^[!-~]{1,2048}$/.test(id.trim()),
   ),
   ...Object.fromEntries(Object.keys(S3_OPTIONS).map((name) => [name, anything])),
+  credentials: v.lazy((given) => (typeof given === "object" && given !== null ? CREDENTIAL_FIELDS : anything)),
 };
 
 const [STORE, S3] = [v.partial(v.object(STORE_OPTIONS)), v.partial(v.object(S3_OPTIONS))];

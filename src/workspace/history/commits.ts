@@ -6,7 +6,6 @@ import type { Log } from "../../storage/log/log.ts";
 import { mayHave, mayTouch, tagKeys } from "../../storage/log/replay/commit-filter.ts";
 import type { Replica } from "../../storage/log/replay/replica.ts";
 import { tryResolve } from "../../storage/namespace/resolve.ts";
-import { checkOptions } from "../arguments.ts";
 import type { CallContext } from "../mount/call-context.ts";
 import type { Commit } from "../types.ts";
 import { commitRecords, hasTags } from "./records.ts";
@@ -24,7 +23,6 @@ export interface HistoryOptions {
 
 export async function history(context: CallContext, options: HistoryOptions): Promise<Commit[]> {
   const { log } = context;
-  checkOptions("history", options);
   const { limit = Infinity, tags = {} } = options;
   let { before = Infinity } = options;
   const paths = await context.read((view) => {

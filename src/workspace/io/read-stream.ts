@@ -1,4 +1,5 @@
 import { FsError } from "../../errors.ts";
+import { checkSurplus } from "../../options.ts";
 import { checkOptions } from "../arguments.ts";
 import type { HandleBackend } from "../mount/backend.ts";
 import { openFile } from "./reading.ts";
@@ -10,13 +11,19 @@ export interface ByteRange {
 }
 
 /** The file is found at once and its bytes are fetched on demand. Every failure comes through the stream. */
-export function readStream(backend: HandleBackend, path: string, range: ByteRange): ReadableStream<Uint8Array> {
+export function readStream(
+  backend: HandleBackend,
+  path: string,
+  range: ByteRange,
+  surplus: unknown[],
+): ReadableStream<Uint8Array> {
   let leave: (() => void) | undefined;
   const finish = (): void => {
     leave?.();
     leave = undefined;
   };
   const opened = (async () => {
+    checkSurplus(surplus, "readStream(path, { start, end })");
     checkOptions("readStream", range);
     const { start = 0, end = Infinity } = range;
     if (start > end) throw new FsError("EINVAL", `the range starts at ${start}, after its end at ${end}`, { path });

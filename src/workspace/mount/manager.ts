@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import pLimit, { type LimitFunction } from "p-limit";
 import { FsError } from "../../errors.ts";
 import { allClosed, InFlightCalls } from "../../in-flight-calls.ts";
+import { checkSurplus } from "../../options.ts";
 import type { CopyOptions } from "../../storage/log/fleet/copy-types.ts";
 import type { PruneOptions } from "../../storage/log/fleet/prune.ts";
 import type { ListedWorkspace } from "../../storage/log/fleet/survey.ts";
@@ -38,12 +39,14 @@ export class S3CachedFsManager {
   /** Whether a call has named `idleMs`. Such a manager holds no memory or file while none of its mounts is open. */
   #idles = false;
 
-  constructor(config: ManagerConfig = {}) {
+  constructor(config: ManagerConfig = {}, ...surplus: never[]) {
+    checkSurplus(surplus, "new S3CachedFsManager(config)");
     this.#resources = new ManagerResources(config);
   }
 
   /** Calls that name the same workspace in the same way share one mount, and each gets a handle of its own. */
-  mount(config: MountConfig): Promise<S3CachedFs> {
+  async mount(config: MountConfig, ...surplus: never[]): Promise<S3CachedFs> {
+    checkSurplus(surplus, "mount(config)");
     return this.#calls.track(() => this.#mount(config));
   }
 
@@ -67,17 +70,20 @@ export class S3CachedFsManager {
   }
 
   /** Removes the workspace for good, and closes this manager's mounts of it. Safe to repeat. */
-  destroy(config: MountConfig): Promise<void> {
+  async destroy(config: MountConfig, ...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "destroy(config)");
     return this.#calls.track(() => this.#destroy(config));
   }
 
   /** The workspaces at and under `prefix`, without destroyed ones, in one pass over the keys. It mounts none. */
-  list(place: MountConfig): AsyncIterable<ListedWorkspace> {
-    return listAt(this.#resources, place);
+  async *list(place: MountConfig, ...surplus: never[]): AsyncIterable<ListedWorkspace> {
+    checkSurplus(surplus, "list(place)");
+    yield* listAt(this.#resources, place);
   }
 
   /** To an empty place in any store, with history and snapshots; a fork is flattened to its present. Safe to repeat until it succeeds. */
-  async copy(from: MountConfig, to: MountConfig, options: CopyOptions = {}): Promise<void> {
+  async copy(from: MountConfig, to: MountConfig, options: CopyOptions = {}, ...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "copy(from, to, { signal, onProgress })");
     await this.copyAndTell(from, to, options);
   }
 
@@ -99,7 +105,8 @@ export class S3CachedFsManager {
   }
 
   /** Closes every mount, also those that are still opening. Safe to repeat. */
-  async close(): Promise<void> {
+  async close(...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "close()");
     await this.#calls.drain();
     const closeQueue = closeQueueFor(this.#open.size);
     await allClosed(this.#known().map((mount) => mount.end(closedError, "drain", closeQueue))).finally(() =>

@@ -74,9 +74,9 @@ const MOUNT_CONFIG = optionsOf(
     quota: optionsOf({ bytes: amount, files: amount }),
     history: optionsOf({ keepMs: amount, commands: flag }),
     at: aRevision,
-    from: v.object(
-      { prefix: aString, snapshot: v.pipe(aString, v.nonEmpty("a name")) },
-      "given, as { prefix, snapshot }",
+    from: v.pipe(
+      optionsOf({ prefix: aString, snapshot: v.pipe(aString, v.nonEmpty("a name")) }),
+      v.object({ prefix: aString, snapshot: aString }, "given, as { prefix, snapshot }") as v.GenericSchema<object>,
     ),
   },
   { readonly: 'mode: "readonly"', accesskeyid: "credentials", keepms: "history.keepMs", keyprefix: "prefix" },

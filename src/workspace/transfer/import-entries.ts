@@ -41,6 +41,7 @@ export async function importEntries(
     meter.advance(links.length + changes.filter(({ type }) => type === "symlink").length, 0);
     const files = entries.filter((entry) => entry.type === "file");
     const staged = await uploadChanged(files, present, stage.upload, meter);
+    await meter.reported();
 
     for (;;) {
       try {

@@ -54,6 +54,7 @@ export async function exportTo(
     const { writeBucket } = await import("./bucket-target.ts");
     await workspace.withBucket(place, (bucket) => writeBucket(bucket, entries, meter, options.signal));
   }
+  await meter.reported();
   return meter.result;
 }
 

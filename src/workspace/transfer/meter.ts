@@ -1,12 +1,15 @@
+import { Callback } from "../../callback.ts";
 import type { TransferOptions, TransferProgress, TransferResult } from "./types.ts";
 
 /** Counts what has been dealt with and reports it. Every step passes through here, so it is also where an abort strikes. */
 export class Meter {
   readonly #options: TransferOptions;
+  readonly #onProgress: Callback<TransferProgress>;
   readonly #progress: TransferProgress = { files: 0, bytes: 0, totalFiles: 0, totalBytes: 0 };
 
   constructor(entries: { type: string; size?: number }[], options: TransferOptions) {
     this.#options = options;
+    this.#onProgress = new Callback(options.onProgress);
     for (const { type, size = 0 } of entries) {
       if (type !== "directory") this.#progress.totalFiles++;
       if (type === "file") this.#progress.totalBytes += size;
@@ -21,8 +24,14 @@ export class Meter {
   advance(files: number, bytes: number): void {
     this.#progress.files += files;
     this.#progress.bytes += bytes;
-    this.#options.onProgress?.({ ...this.#progress });
+    this.#onProgress.call({ ...this.#progress });
+    this.#onProgress.throwIfFailed();
     this.#options.signal?.throwIfAborted();
+  }
+
+  /** Waits for an async `onProgress`, and rejects if that has. */
+  reported(): Promise<void> {
+    return this.#onProgress.finished();
   }
 
   /** For bytes that turned out to be no file's contents. */

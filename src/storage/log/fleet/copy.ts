@@ -1,3 +1,4 @@
+import { Callback } from "../../../callback.ts";
 import { FsError, hasCode } from "../../../errors.ts";
 import { forEachParallel } from "../../../parallel.ts";
 import { type HeadContent, readExistingHead } from "../format/head.ts";
@@ -22,6 +23,11 @@ export async function copy(
   to: WorkspaceStore,
   options: CopyOptions,
 ): Promise<{ revision: number; flattened: boolean }> {
+  const progress = new Callback(options.onProgress);
+  const onProgress: CopyOptions["onProgress"] = (made) => {
+    progress.call(made);
+    progress.throwIfFailed();
+  };
   let job: { workspace: string; target: CopyTarget; copier: Copier } | undefined;
   for (let round = 0; round < ROUNDS; round++) {
     options.signal?.throwIfAborted();
@@ -38,13 +44,18 @@ export async function copy(
       } else {
         const target = await CopyTarget.take(to, { workspace, revision });
         if (!target) return result;
-        job = { workspace, target, copier: new (fork ? Flattener : ObjectCopier)(source, target, options) };
+        job = {
+          workspace,
+          target,
+          copier: new (fork ? Flattener : ObjectCopier)(source, target, { signal: options.signal, onProgress }),
+        };
       }
       const copied = await job.copier.copy(replica).catch(async (error) => {
         // Every collection rewrites the head before it deletes, so under the same head this is damage.
         if (!hasCode(error, "EBADMSG") || (await readExistingHead(source)).etag === etag) throw error;
       });
       if (!copied) continue;
+      await progress.finished();
       const head: HeadContent = { ...copied.head, keepMs: replica.head.keepMs };
       await endLog(job.target, copied.position, copied.names);
       await job.target.finish(head, copied.names, revision);
