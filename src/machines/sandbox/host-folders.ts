@@ -35,7 +35,8 @@ export function hiddenInside(shown: string[], hidden: string[]): string[] {
     for (const folder of [...hidden, ...serverFolders(), ...CONFIGURATION].map(real)) {
       if (folder === source || !isWithin(folder, source)) continue;
       // Only what exists can be covered, and a cache may be made after the start.
-      if (hidden.some((other) => real(other) === folder)) quietly(() => mkdirSync(folder, { recursive: true }));
+      if (hidden.some((other) => real(other) === folder))
+        quietly(() => mkdirSync(folder, { recursive: true, mode: 0o700 }));
       if (existsSync(folder)) masks.add(join(path, relative(source, folder)));
     }
   }

@@ -65,8 +65,12 @@ async function readRange(file: FileHandle, start: number, end: number, options: 
 }
 
 /** Writes and syncs a new file, and resolves with its ETag. */
-export async function writeObject(path: string, body: Uint8Array, options: GetOptions): Promise<string> {
-  const file = await open(path, "wx");
+export async function writeObject(
+  path: string,
+  body: Uint8Array,
+  options: GetOptions & { mode: number },
+): Promise<string> {
+  const file = await open(path, "wx", options.mode);
   try {
     for (let done = 0; done < body.length; ) {
       options.signal?.throwIfAborted();

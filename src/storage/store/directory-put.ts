@@ -15,7 +15,9 @@ const HELD_OPEN = new Set<string | undefined>(["EPERM", "EBUSY"]);
 /** About two seconds. */
 const ROUNDS_WHILE_HELD = 45;
 
-export async function putFile(path: string, body: Uint8Array, options: PutOptions): Promise<PutResult> {
+type FilePut = PutOptions & { mode: number };
+
+export async function putFile(path: string, body: Uint8Array, options: FilePut): Promise<PutResult> {
   for (let round = 0; ; round++) {
     const result = await tryPut(path, body, options).catch((error) => {
       if (!HELD_OPEN.has(errno(error)) || round >= ROUNDS_WHILE_HELD) throw error;
@@ -30,7 +32,7 @@ export async function putFile(path: string, body: Uint8Array, options: PutOption
 }
 
 /** Undefined if a rival withdrew our bid. */
-async function tryPut(path: string, body: Uint8Array, options: PutOptions): Promise<PutResult | undefined> {
+async function tryPut(path: string, body: Uint8Array, options: FilePut): Promise<PutResult | undefined> {
   const draft = join(dirname(path), `${SCRATCH_PREFIX}${process.pid}-${randomBytes(8).toString("hex")}`);
   const bid = `${draft}-${tagOf(basename(path))}`;
   let leftover = draft;

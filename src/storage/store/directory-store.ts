@@ -1,8 +1,9 @@
 import { mkdir, readdir, realpath, unlink } from "node:fs/promises";
-import { basename, dirname, join, sep } from "node:path";
+import { basename, dirname, join, relative, sep } from "node:path";
 import pLimit from "p-limit";
 import { FsError, type FsErrorCode } from "../../errors.ts";
 import { describeObject, errno, ifMissing, readObject, syncFolder } from "./directory-files.ts";
+import { newFileMode, newFolderMode, PRIVATE_FOLDER } from "./directory-modes.ts";
 import { putFile, removeLeftovers, SCRATCH_PREFIX, withdrawBids } from "./directory-put.ts";
 import type {
   CallOptions,
@@ -44,7 +45,7 @@ export class DirectoryStore implements ObjectStore {
     return this.#explained(`put '${key}'`, options, async () => {
       const path = this.#path(key);
       await this.#prepare(dirname(path));
-      return putFile(path, body, options);
+      return putFile(path, body, { ...options, mode: await newFileMode(dirname(path), this.#segments(dirname(path))) });
     });
   }
 
@@ -97,6 +98,10 @@ export class DirectoryStore implements ObjectStore {
     return join(this.#root, key);
   }
 
+  #segments(folder: string): string[] {
+    return relative(this.#root, folder).split(sep);
+  }
+
   /** Refuses a folder that is really another one: through a link, or on a disk that ignores letter case. */
   async #isFolder(folder: string): Promise<boolean> {
     const real = await realpath(folder).catch(ifMissing);
@@ -112,8 +117,10 @@ export class DirectoryStore implements ObjectStore {
   /** Syncs each folder into its parent even if it exists, since whoever made it may have crashed before doing so. */
   async #prepare(folder: string): Promise<void> {
     if ((await this.#isFolder(folder)) && this.#prepared.has(folder)) return;
-    if (folder !== this.#root) await this.#prepare(dirname(folder));
-    const firstMade = await mkdir(folder, { recursive: true });
+    const parent = folder === this.#root ? undefined : dirname(folder);
+    if (parent) await this.#prepare(parent);
+    const mode = parent ? await newFolderMode(parent, this.#segments(parent)) : PRIVATE_FOLDER;
+    const firstMade = await mkdir(folder, { recursive: true, mode });
     await this.#isFolder(folder);
     for (
       let made = folder;
