@@ -45,10 +45,7 @@ export class AcceleratedFlueSandboxApi {
   }
 
   async readFile(path: string): Promise<string> {
-    const call = toolCall.getStore();
-    if (call?.kind !== "edit") return utf8.decode(await this.#files.readForText(path));
-    call.read = await this.#files.readForEdit(path);
-    return utf8.decode(call.read);
+    return utf8.decode(await this.#files.readForText(path));
   }
 
   readFileBuffer(path: string): Promise<Uint8Array> {
@@ -57,16 +54,17 @@ export class AcceleratedFlueSandboxApi {
 
   /** Creates missing parents, in the same commit. */
   writeFile(path: string, content: string | Uint8Array): Promise<void> {
-    const call = toolCall.getStore();
-    return this.#files.write(path, content, call?.kind === "edit" ? call.read : undefined);
+    return this.#files.write(path, content);
   }
 
-  stat(path: string): Promise<DriverStat> {
-    return this.#files.stat(path);
+  async stat(path: string): Promise<DriverStat> {
+    const { type, size, mtime } = await this.#files.stat(path);
+    const isSymbolicLink = await (await this.#files.tree()).isSymlink(this.#files.resolve(path));
+    return { isFile: type === "file", isDirectory: type === "directory", isSymbolicLink, size, mtime };
   }
 
-  readdir(path: string): Promise<string[]> {
-    return this.#files.readdir(path);
+  async readdir(path: string): Promise<string[]> {
+    return (await this.#files.readdir(path)).map(({ name }) => name);
   }
 
   /** Rejects if the store fails, since `false` would tell Flue that there is no AGENTS.md. */
@@ -88,7 +86,7 @@ export class AcceleratedFlueSandboxApi {
     const { timeout } = options;
     const timeoutMs = options.timeoutMs ?? (typeof timeout === "number" ? timeout * 1000 : timeout);
     const kind = toolCall.getStore()?.kind;
-    const search = this.#shell.searchFs && asSearch(command, options);
+    const search = asSearch(command, options);
     if (search) {
       const cwd = resolvePath(this.#shell.cwd, options.cwd ?? ".");
       return answerSearch(search, this.#files, { cwd, timeoutMs, signal: options.signal });

@@ -5,8 +5,7 @@ import { aString, check, checkSurplus, pick } from "../src/options.ts";
 import { baseCwd } from "../src/shell/options.ts";
 import { loadProvider } from "../src/shell/providers.ts";
 import { WorkspaceShell } from "../src/shell/shell.ts";
-// biome-ignore lint/style/noRestrictedImports: until it stands on src/vfs
-import { unlessPathError } from "../src/simulated/fs/layer.ts";
+import { unlessPathError } from "../src/vfs/errors.ts";
 import { type S3CachedFs, workspaceOf } from "../src/workspace/index.ts";
 import { AcceleratedFlueSandboxApi } from "./driver.ts";
 import { exportsTools, loadedFlue, loadFlue } from "./flue-runtime.ts";

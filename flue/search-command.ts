@@ -1,6 +1,8 @@
 /** What Flue's grep and glob tools ask of a sandbox. The probe is `rg --version`, by which grep chooses its program. */
 export type SearchCommand =
-  { tool: "probe" } | { tool: "grep"; args: string[] } | { tool: "glob"; path: string; pattern: string; limit: number };
+  | { tool: "probe" }
+  | { tool: "grep"; path: string; pattern: string; literal: boolean; include: string | undefined }
+  | { tool: "glob"; path: string; pattern: string; limit: number };
 
 export const PROBE = "rg --version";
 
@@ -13,8 +15,8 @@ export function parseSearchCommand(text: string): SearchCommand | undefined {
   if (text === PROBE) return { tool: "probe" };
   const [, dialect, include, expression, operand] = GREP.exec(text) ?? [];
   if (dialect && expression && operand) {
-    const filter = include ? [`--include=${unquoted(include)}`] : [];
-    return { tool: "grep", args: ["-rnH", dialect, ...filter, "--", unquoted(expression), unquoted(operand)] };
+    const [path, pattern] = [unquoted(operand), unquoted(expression)];
+    return { tool: "grep", path, pattern, literal: dialect === "-F", include: include && unquoted(include) };
   }
   const [, path, pattern, limit] = GLOB.exec(text) ?? [];
   if (path && pattern) return { tool: "glob", path: unquoted(path), pattern: unquoted(pattern), limit: Number(limit) };

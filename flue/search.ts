@@ -1,52 +1,96 @@
 import { posix } from "node:path";
 import type { AgentFiles } from "../src/adapters/agent-files.ts";
-import { listFolder, type Searcher, searchProgram, searchWorkspace } from "../src/adapters/agent-search.ts";
-import { Pacer } from "../src/pacer.ts";
-import { globMatcher } from "../src/search/glob.ts";
-import type { SearchFs } from "../src/search/index.ts";
-import type { ExecOptions, ExecResult } from "../src/shell/options.ts";
-// biome-ignore lint/style/noRestrictedImports: until it stands on src/vfs
-import { unlessPathError } from "../src/simulated/fs/layer.ts";
+import {
+  Interrupted,
+  isBadSearch,
+  mostTellingFirst,
+  printedLines,
+  type SearchLimits,
+  searchWorkspace,
+} from "../src/adapters/agent-search.ts";
+import { globMatcher } from "../src/regex/glob.ts";
+import { type FileQuery, glob } from "../src/search/glob.ts";
+import { grep } from "../src/search/grep.ts";
+import { matchedLines } from "../src/search/matches.ts";
+import type { Search } from "../src/search/search.ts";
+import type { ExecResult } from "../src/shell/options.ts";
+import { workspacePath } from "../src/vfs/host-paths.ts";
 import type { SearchCommand } from "./search-command.ts";
 
-/** Answers the command of Flue's grep or glob tool from the workspace itself, with no shell. A failure rejects. */
+/** How many lines Flue's grep tool shows. It says so itself if there are more. */
+const GREP_LINES = 100;
+
+/** Answers the command of Flue's grep or glob tool from the workspace itself, with no shell. A failure of the store rejects. */
 export async function answerSearch(
   command: SearchCommand,
   files: AgentFiles,
-  options: ExecOptions & { cwd: string },
+  { cwd, ...limits }: SearchLimits & { cwd: string },
 ): Promise<ExecResult> {
   // Flue then takes grep, which searches dot-files too.
   if (command.tool === "probe") return { stdout: "", stderr: "rg: command not found\n", exitCode: 127 };
-  const searcher: Searcher =
-    command.tool === "grep"
-      ? searchProgram("grep", command.args)
-      : async (fs, cwd, signal) => ({ stdout: await findFiles(fs, cwd, command, signal), stderr: "", exitCode: 0 });
-  return searchWorkspace(files, searcher, options);
+  try {
+    return await searchWorkspace(files, cwd, limits, (search) =>
+      command.tool === "grep" ? answerGrep(search, command) : answerGlob(search, command),
+    );
+  } catch (error) {
+    if (error instanceof Interrupted)
+      return { stdout: "", stderr: `${error.message}\n`, exitCode: error.interruption === "timeout" ? 124 : 130 };
+    if (!isBadSearch(error)) throw error;
+    return { stdout: "", stderr: `${command.tool}: ${error.message}\n`, exitCode: 2 };
+  }
 }
 
-/** As `find PATH -type f -name PATTERN 2>/dev/null | head -LIMIT`. */
-async function findFiles(
-  fs: SearchFs,
-  cwd: string,
+async function answerGrep(
+  search: Search,
+  { path, include, pattern, literal }: SearchCommand & { tool: "grep" },
+): Promise<ExecResult> {
+  const plan = matchedLines(search, { patterns: pattern.split("\n"), dialect: literal ? "fixed" : "extended" });
+  const { files } = await grep(search, fileQuery(search, path, include), plan);
+  const isCut = files.reduce((sum, { output }) => sum + output.length, 0) > GREP_LINES;
+  const ordered = isCut ? mostTellingFirst(files, ({ name }) => below(path, name)) : files;
+  return {
+    stdout: asText(ordered.flatMap(({ name, output }) => printedLines(name, output))),
+    stderr: asText(search.messages.map((message) => `grep: ${message}`)),
+    exitCode: search.failed ? 2 : files.length > 0 ? 0 : 1,
+  };
+}
+
+/** Flue shows every line of the answer, so the last one can say what was cut. */
+async function answerGlob(
+  search: Search,
   { path, pattern, limit }: SearchCommand & { tool: "glob" },
-  signal: AbortSignal,
-): Promise<string> {
-  const matches = globMatcher([pattern], "name");
-  const pacer = new Pacer(signal);
-  const found: string[] = [];
+): Promise<ExecResult> {
+  const names = await glob(search, fileQuery(search, path, pattern));
+  if (names.length <= limit) return { stdout: asText(names), stderr: "", exitCode: 0 };
+  const shown = mostTellingFirst(names, (name) => below(path, name)).slice(0, limit);
+  const note = `[Showing ${limit} of ${names.length} files. The list is truncated: narrow the pattern or the path.]`;
+  return { stdout: asText([...shown, note]), stderr: "", exitCode: 0 };
+}
 
-  async function walk(folder: string, prefix: string): Promise<void> {
-    for (const { name, type } of (await unlessPathError(listFolder(fs, folder))) ?? []) {
-      if (found.length === limit) return;
-      if (pacer.isDue) await pacer.pause();
-      if (type === "directory") await walk(posix.join(folder, name), `${prefix}${name}/`);
-      else if (type === "file" && matches(Buffer.from(name))) found.push(`${prefix}${name}\n`);
-    }
-  }
+/** Flue's commands match a file's name alone, and would find nothing for `src/**` or `*.{ts,js}`. Models mean those as paths. */
+function fileQuery(search: Search, path: string, pattern: string | undefined): FileQuery {
+  const operands = [{ name: path }];
+  if (pattern === undefined) return { operands };
+  const byName = globMatcher([pattern], "name");
+  const anchored = pattern.startsWith("/") ? workspacePath(pattern) : pattern.replace(/^(?:\.\/)+/, "");
+  const byPath = /[/{]/.test(pattern) ? globMatcher([anchored], "path") : undefined;
+  const matches = (shown: string): boolean => {
+    const name = posix.basename(shown);
+    if (!byPath || !pattern.includes("/")) return byName(name) || byPath?.(name) === true;
+    return [below(path, shown), posix.normalize(shown), workspacePath(search.resolve(shown))].some(byPath);
+  };
+  return {
+    operands,
+    admitsOperand: (name, isFolder) => isFolder || matches(name),
+    rules: () => ({ admits: (_, shown, isFolder) => isFolder || matches(shown) }),
+  };
+}
 
-  const start = posix.resolve(cwd, path);
-  const status = await unlessPathError(fs.stat(start));
-  if (status?.isDirectory) await walk(await fs.realpath(start), path.endsWith("/") ? path : `${path}/`);
-  else if (status && matches(Buffer.from(posix.basename(path)))) found.push(`${path}\n`);
-  return found.join("");
+/** A printed name, from the folder that was searched. */
+function below(path: string, name: string): string {
+  return name.slice(path.replace(/\/?$/, "/").length);
+}
+
+function asText(lines: string[]): string {
+  return lines.map((line) => `${line}\n`).join("");
 }

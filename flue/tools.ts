@@ -1,4 +1,5 @@
 import type { Sandbox, SandboxToolFactory } from "@flue/runtime";
+import { asEdit, asReplacement } from "../src/adapters/edit-guard.ts";
 import type { FlueRuntime } from "./flue-runtime.ts";
 import { type ToolCall, toolCall } from "./tool-call.ts";
 
@@ -27,7 +28,11 @@ export async function search(sandbox: Sandbox, ...call: Parameters<Sandbox["exec
 }
 
 function announced(tool: Tool, kind: "write" | "edit"): Tool {
-  return { ...tool, execute: (id, ...rest) => toolCall.run({ kind, id }, () => tool.execute(id, ...rest)) };
+  const guarded = kind === "edit" ? asEdit : asReplacement;
+  return {
+    ...tool,
+    execute: (id, ...rest) => toolCall.run({ kind, id }, () => guarded(() => tool.execute(id, ...rest))),
+  };
 }
 
 function bashTool(flue: FlueRuntime, sandbox: Sandbox): Tool {

@@ -1,12 +1,17 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 
 const SLICE_MS = 8;
+/** Taken now, since just-bash hides `performance` while a script runs. */
+const now = performance.now.bind(performance);
+
+/** Work that may take long, and so yields wherever it can be paused. */
+export type Work<Result> = Generator<void, Result, void>;
 
 /** Cuts a long run of synchronous work into slices, so that the server goes on answering. */
 export class Pacer {
   readonly #signal: AbortSignal | undefined;
   readonly #onPause: (() => void) | undefined;
-  #sliceEnd = performance.now() + SLICE_MS;
+  #sliceEnd = now() + SLICE_MS;
 
   constructor(signal?: AbortSignal, onPause?: () => void) {
     this.#onPause = onPause;
@@ -15,7 +20,7 @@ export class Pacer {
 
   /** Asked first, since an `await` for each file would cost as much as the work. */
   get isDue(): boolean {
-    return performance.now() >= this.#sliceEnd;
+    return now() >= this.#sliceEnd;
   }
 
   /** Runs a generator that yields wherever it may be paused. */
@@ -32,7 +37,7 @@ export class Pacer {
     await nextTurn();
     this.#signal?.throwIfAborted();
     // Tasks that share a pacer share its slice too.
-    if (this.isDue) this.#sliceEnd = performance.now() + SLICE_MS;
+    if (this.isDue) this.#sliceEnd = now() + SLICE_MS;
   }
 }
 

@@ -1,92 +1,135 @@
 import { isUtf8 } from "node:buffer";
+import { buffer } from "node:stream/consumers";
+import { logCaught } from "../debug.ts";
 import { FsError, hasCode, pathError } from "../errors.ts";
 import { LIMITS } from "../limits.ts";
 import { checkText } from "../paths.ts";
-import type { FileStatus, Files } from "../provider/contract.ts";
-import type { SearchFs } from "../search/index.ts";
 import type { WorkspaceShell } from "../shell/shell.ts";
-// biome-ignore lint/style/noRestrictedImports: until it stands on src/vfs
-import { unlessPathError } from "../simulated/fs/layer.ts";
-// biome-ignore lint/style/noRestrictedImports: until it stands on src/vfs
-import type { ShellFs } from "../simulated/fs/shell-fs.ts";
-// biome-ignore lint/style/noRestrictedImports: until it stands on src/vfs
-import { shellSearchFs } from "../simulated/host-search.ts";
+import { unlessPathError } from "../vfs/errors.ts";
 import { workspacePath } from "../vfs/host-paths.ts";
 import { resolvePath } from "../vfs/resolve-path.ts";
-import type { S3CachedFs, Tags } from "../workspace/index.ts";
+import type { FileStatus, FolderEntry, Vfs } from "../vfs/vfs.ts";
+import { type S3CachedFs, type Tags, workspaceOf } from "../workspace/index.ts";
+import { changedMeanwhile, EditGuard, intent } from "./edit-guard.ts";
 
 /** Keeps a byte order mark, so that an edit writes it back. */
 export const utf8: InstanceType<typeof TextDecoder> = new TextDecoder("utf-8", { ignoreBOM: true });
 
-/** The tree that an agent's commands see. */
-export type Tree = Pick<WorkspaceShell, "cwd" | "files" | "searchFs">;
+/** The tree that an agent's commands see, and where they start. */
+export type AgentView = Pick<WorkspaceShell, "cwd" | "files">;
 
-/** What the file tools of every framework stand on. Relative paths start from the tree's `cwd`; a change is one commit. */
+/** What the file tools of every framework stand on. Relative paths start from the view's `cwd`; a change is one commit. */
 export class AgentFiles {
   readonly filesystem: S3CachedFs;
-  readonly #tree: Tree;
+  readonly #view: AgentView;
   readonly #tags: () => Tags | undefined;
+  readonly #guard: EditGuard;
 
-  constructor(filesystem: S3CachedFs, tree: Tree, tags: () => Tags | undefined = () => undefined) {
+  constructor(filesystem: S3CachedFs, view: AgentView, tags: () => Tags | undefined = () => undefined) {
     this.filesystem = filesystem;
-    this.#tree = tree;
+    this.#view = view;
     this.#tags = tags;
+    this.#guard = new EditGuard(workspaceOf(filesystem).mount);
+  }
+
+  tree(): Promise<Vfs> {
+    return this.#view.files();
   }
 
   /** The workspace's name for a path, which a command may have printed. */
   resolve(path: string): string {
     checkText(path, "the path");
     if (path === "") throw pathError("ENOENT", "open", path);
-    return workspacePath(resolvePath(this.#tree.cwd, path));
+    return workspacePath(resolvePath(this.#view.cwd, path));
   }
 
   async read(path: string): Promise<Uint8Array> {
-    return (await this.#tree.files()).readFileBuffer(this.resolve(path));
-  }
-
-  /** Refuses a file that no string can hold, before it fetches any of it. */
-  async readForText(path: string): Promise<Uint8Array> {
-    // The read says what is wrong with a path.
-    const size = (await this.stat(path).catch(() => undefined))?.size ?? 0;
-    if (size <= LIMITS.textBytes) return this.read(path);
-    const cure = "read a part of it with head, tail or grep";
-    throw new FsError("EFBIG", `'${path}' has ${size} bytes, and text may have ${LIMITS.textBytes}`, { cure, path });
-  }
-
-  async readForEdit(path: string): Promise<Uint8Array> {
-    const bytes = await this.readForText(path);
-    if (!isUtf8(bytes)) throw notText(path);
-    return bytes;
-  }
-
-  /** Creates missing parents, in the same commit. An edit passes what it read as `expected`, which must still be there. */
-  async write(path: string, content: string | Uint8Array, expected?: Uint8Array): Promise<void> {
     const at = this.resolve(path);
-    await this.commit(`${expected ? "edit" : "write"} ${at}`, async (files) => {
-      if (expected && Buffer.compare(expected, await files.readFileBuffer(at)) !== 0) {
-        const cure = "read it again";
-        throw new FsError("ESTALE", `'${at}' changed during the edit, which was not made`, { cure, path: at });
+    const files = await this.tree();
+    // The caller may change its bytes, and the guard needs them as they were.
+    return Uint8Array.prototype.slice.call(await this.#guard.read(files, at, () => files.readFile(at)));
+  }
+
+  /** Refuses a file that no string can hold, before it fetches any of it. The caller must not change the bytes. */
+  async readForText(path: string): Promise<Uint8Array> {
+    const at = this.resolve(path);
+    const files = await this.tree();
+    return this.#guard.read(files, at, async () => {
+      // The read says what is wrong with a path.
+      const size = (await unlessPathError(files.stat(at)))?.size ?? 0;
+      if (size > LIMITS.textBytes) {
+        const cure = "read a part of it with head, tail or grep";
+        throw new FsError("EFBIG", `'${path}' has ${size} bytes, and text may have ${LIMITS.textBytes}`, {
+          cure,
+          path,
+        });
       }
-      await files.writeFile(at, content);
+      const bytes = await files.readFile(at);
+      if (intent() === "edit" && !isUtf8(bytes)) throw notText(path);
+      return bytes;
     });
   }
 
-  /** `isSymbolicLink` is of the path itself; the other fields describe what it leads to. */
-  async stat(path: string): Promise<FileStatus> {
+  /** Creates missing parents, in the same commit. `check` may refuse the write, while no other tool can make one. */
+  async write(
+    path: string,
+    content: string | Uint8Array,
+    check?: (files: Vfs, at: string) => Promise<void>,
+  ): Promise<void> {
     const at = this.resolve(path);
-    const files = await this.#tree.files();
-    const { isFile, isDirectory, size, mtime } = await files.stat(at);
-    const { isSymbolicLink } = await files.lstat(at);
-    return { isFile, isDirectory, isSymbolicLink, size, mtime };
+    await this.#guard.write(this.tree(), at, (expected) =>
+      this.commit(`${intent() === "edit" ? "edit" : "write"} ${at}`, async (files) => {
+        await check?.(files, at);
+        if (!intent()) await refuseDamagedText(files, at, content);
+        await (expected ? replace(files, at, expected, asBytes(content)) : files.writeFile(at, asBytes(content)));
+      }),
+    );
   }
 
-  async readdir(path: string): Promise<string[]> {
-    return (await this.#tree.files()).readdir(this.resolve(path));
+  /** As one commit. */
+  async writeAll(list: { path: string; content: string | Uint8Array }[]): Promise<void> {
+    const [only] = list;
+    if (only && list.length === 1) return this.write(only.path, only.content);
+    const writes = list.map(({ path, content }) => ({ at: this.resolve(path), content }));
+    await this.commit(`write ${list.length} files`, async (files) => {
+      for (const { at, content } of writes) await refuseDamagedText(files, at, content);
+      for (const { at, content } of writes) await files.writeFile(at, asBytes(content));
+    });
+  }
+
+  /** The file keeps its old bytes until the new ones are whole. */
+  async writeStream(path: string, content: ReadableStream<Uint8Array>): Promise<void> {
+    const at = this.resolve(path);
+    await this.#guard.write(this.tree(), at, () =>
+      this.#commitOnce(`write ${at}`, async (files) => {
+        const isNew = !(await unlessPathError(files.lstat(at)));
+        // This makes the parents, and meets any refusal.
+        await files.appendFile(at, new Uint8Array(0));
+        try {
+          const stored = await files.stored(at);
+          await (stored
+            ? stored.filesystem.writeStream(stored.path, content)
+            : files.writeFile(at, await buffer(content)));
+        } catch (error) {
+          if (isNew) await files.rm(at, { force: true });
+          throw error;
+        }
+      }),
+    );
+  }
+
+  /** Of what it leads to. */
+  async stat(path: string): Promise<FileStatus> {
+    return (await this.tree()).stat(this.resolve(path));
+  }
+
+  async readdir(path: string): Promise<FolderEntry[]> {
+    return (await this.tree()).readdir(this.resolve(path));
   }
 
   /** Rejects if the store fails, which `false` would hide. */
   async exists(path: string): Promise<boolean> {
-    const files = await this.#tree.files();
+    const files = await this.tree();
     const look = async (): Promise<boolean> => files.exists(this.resolve(path));
     return (await unlessPathError(look())) ?? false;
   }
@@ -99,43 +142,50 @@ export class AgentFiles {
   async rm(path: string, options?: { recursive?: boolean; force?: boolean }): Promise<void> {
     const at = this.resolve(path);
     await this.commit(`rm ${at}`, async (files) => {
-      // just-bash's `rm` takes an empty folder; Node's does not.
-      const isFolder = (await unlessPathError(files.lstat(at)))?.isDirectory;
+      // As in Node, not even an empty folder goes without `recursive`.
+      const isFolder = (await unlessPathError(files.lstat(at)))?.type === "directory";
       if (isFolder && !options?.recursive) throw pathError("EISDIR", "rm", at);
       await files.rm(at, options);
     });
   }
 
-  /** The same tree, for listing and searching it fast. */
-  async searchFs(): Promise<SearchFs> {
-    const own = this.#tree.searchFs?.(this.filesystem);
-    // Only just-bash has none, since its own grep searches the workspace itself.
-    return own ?? shellSearchFs((await this.#tree.files()) as ShellFs, this.filesystem);
-  }
-
   /** `change` may run twice, so it must itself look at all that it depends on. */
-  async commit(label: string, change: (files: Files, fs: S3CachedFs) => Promise<void>): Promise<void> {
+  async commit(label: string, change: (files: Vfs) => Promise<void>): Promise<void> {
     try {
-      await this.commitOnce(label, change);
+      await this.#commitOnce(label, change);
     } catch (error) {
       if (!hasCode(error, "ESTALE")) throw error;
       // Another server had a turn, and the write was not saved.
-      await this.commitOnce(label, change);
+      logCaught(error);
+      await this.#commitOnce(label, change);
     }
   }
 
-  commitOnce(label: string, change: (files: Files, fs: S3CachedFs) => Promise<void>): Promise<void> {
-    return this.filesystem.batch(async (fs) => change(await this.#tree.files(fs), fs), { label, tags: this.#tags() });
+  #commitOnce(label: string, change: (files: Vfs) => Promise<void>): Promise<void> {
+    return this.filesystem.batch(async (fs) => change(await this.#view.files(fs)), { label, tags: this.#tags() });
   }
+}
+
+function asBytes(content: string | Uint8Array): Uint8Array {
+  return typeof content === "string" ? Buffer.from(content) : content;
+}
+
+/** Writes over a file only if it still holds `expected`, even where a command is writing it too. */
+async function replace(files: Vfs, path: string, expected: Uint8Array, bytes: Uint8Array): Promise<void> {
+  const stored = await files.stored(path);
+  if (stored) return stored.workspace.replaceIf(stored.path, expected, bytes, () => changedMeanwhile(path));
+  const present = await unlessPathError(files.readFile(path));
+  if (!present || Buffer.compare(present, expected) !== 0) throw changedMeanwhile(path);
+  await files.writeFile(path, bytes);
 }
 
 /**
  * For frameworks that edit by reading text and writing it back, unknown to us. Bytes that are not UTF-8 would come back
  * as replacement characters, so text with those is not written over a file with such bytes.
  */
-export async function refuseDamagedText(files: Files, path: string, content: string | Uint8Array): Promise<void> {
+async function refuseDamagedText(files: Vfs, path: string, content: string | Uint8Array): Promise<void> {
   if (typeof content !== "string" || !content.includes("\ufffd")) return;
-  const present = await unlessPathError(files.readFileBuffer(path));
+  const present = await unlessPathError(files.readFile(path));
   if (present && !isUtf8(present)) throw notText(path);
 }
 

@@ -1,67 +1,87 @@
 import { FsError } from "../errors.ts";
-import { Cancellation } from "../provider/cancellation.ts";
-import { runSearch, type SearchFs, type SearchRequest } from "../search/index.ts";
-import type { ExecOptions, ExecResult } from "../shell/options.ts";
+import { Cancellation, type Interruption } from "../provider/cancellation.ts";
+import { PatternError } from "../regex/pattern.ts";
+import type { MatchedLine } from "../search/matches.ts";
+import { Search, SearchError } from "../search/search.ts";
 import { OUTPUT_BYTES } from "../shell/output.ts";
-// biome-ignore lint/style/noRestrictedImports: until it stands on src/vfs
-import { unlessPathError } from "../simulated/fs/layer.ts";
-import { type SearchEntry, workspaceOf } from "../workspace/index.ts";
+import { unlessPathError } from "../vfs/errors.ts";
+import { workspaceOf } from "../workspace/index.ts";
 import type { AgentFiles } from "./agent-files.ts";
 
-/** Answers as a command would. */
-export type Searcher = (fs: SearchFs, cwd: string, signal: AbortSignal) => Promise<ExecResult>;
+export interface SearchLimits {
+  timeoutMs?: number | undefined;
+  signal?: AbortSignal | undefined;
+  maxOutputBytes?: number;
+}
 
-/** Searches the workspace itself at its latest, with no shell and no checkout. */
-export async function searchWorkspace(
+/** Folders that hold other people's code or a tool's own files, and often most of a project's matches. */
+const DEPENDENCY = /(?:^|\/)(?:node_modules|\.git|\.?venv|site-packages|__pycache__|vendor)\//;
+
+/**
+ * Searches the workspace itself at its latest, with no shell and no checkout. A failure of the store rejects, and so
+ * does a timeout or an abort, with `Interrupted`.
+ */
+export async function searchWorkspace<T>(
   files: AgentFiles,
-  searcher: Searcher,
-  options: ExecOptions & { cwd: string },
-): Promise<ExecResult> {
-  const { cwd } = options;
-  const cancellation = new Cancellation(options);
-  const { signal } = cancellation;
-  const search = async (): Promise<ExecResult> => {
+  cwd: string,
+  limits: SearchLimits,
+  work: (search: Search) => Promise<T>,
+): Promise<T> {
+  const { maxOutputBytes = OUTPUT_BYTES } = limits;
+  const cancellation = new Cancellation(limits);
+  const checkStopped = (): void => {
+    if (cancellation.isStopped) throw new Interrupted(cancellation.interruption ?? "abort");
+  };
+  const run = async (): Promise<[T]> => {
     await workspaceOf(files.filesystem).catchUp();
-    const fs = await files.searchFs();
-    if (!(await unlessPathError(fs.stat(cwd)))?.isDirectory) {
+    const tree = await files.tree();
+    if ((await unlessPathError(tree.stat(cwd)))?.type !== "directory")
       throw new FsError("ENOENT", `cannot search in '${cwd}': there is no such folder`, { path: cwd });
-    }
-    return searcher(fs, cwd, signal);
+    return [await work(new Search({ files: tree, cwd, maxOutputBytes, checkStopped }))];
   };
   try {
-    const result = await cancellation.awaitStore(search()).catch((error) => {
-      if (error !== signal.reason) throw error;
-    });
-    return result ?? stopped(cancellation);
+    const result = await cancellation.awaitStore(run());
+    if (!result) throw new Interrupted(cancellation.interruption ?? "abort");
+    return result[0];
   } finally {
     cancellation.dispose();
   }
 }
 
-export function searchProgram(
-  program: SearchRequest["program"],
-  args: string[],
-  { dialect }: Pick<SearchRequest, "dialect"> = {},
-): Searcher {
-  return async (fs, cwd, signal) => {
-    const request = { program, args, cwd, stdin: Uint8Array.of(), maxOutputBytes: OUTPUT_BYTES, dialect };
-    const result = await runSearch(request, fs, () => signal.throwIfAborted());
-    return { ...result, stdout: Buffer.from(result.stdout, "latin1").toString() };
-  };
+export class Interrupted extends Error {
+  readonly interruption: Interruption;
+
+  constructor(interruption: Interruption) {
+    super(interruption === "timeout" ? "the search timed out" : "the search was aborted");
+    this.interruption = interruption;
+  }
 }
 
-/** Sorted. A file's `contents`, where they come with it, tell its size. */
-export async function listFolder(fs: SearchFs, folder: string): Promise<SearchEntry[]> {
-  const stored = await fs.stored?.list(folder);
-  if (stored) return stored;
-  return (await fs.readdirWithFileTypes(folder)).map(({ name, isSymbolicLink, isDirectory }) => ({
-    name,
-    type: isSymbolicLink ? "symlink" : isDirectory ? "directory" : "file",
-    contents: undefined,
-  }));
+/** Whether the search itself was at fault: its pattern, or the size of its answer. */
+export function isBadSearch(error: unknown): error is Error {
+  return error instanceof SearchError || error instanceof PatternError;
 }
 
-function stopped({ interruption }: Cancellation): ExecResult {
-  if (interruption === "timeout") return { stdout: "", stderr: "the search timed out\n", exitCode: 124 };
-  return { stdout: "", stderr: "the search was aborted\n", exitCode: 130 };
+/**
+ * The order for an answer that has to be cut. Dependencies come last, and the top folders take turns, so that one crowded
+ * folder hides no other. `nameOf` gives a path from the folder that was searched.
+ */
+export function mostTellingFirst<T>(found: T[], nameOf: (item: T) => string): T[] {
+  const turns = new Map<string, number>();
+  const ranked = found.map((item) => {
+    const name = nameOf(item);
+    const top = name.slice(0, name.indexOf("/") + 1);
+    const isDependency = DEPENDENCY.test(name);
+    const turn = isDependency ? found.length : (turns.get(top) ?? 0);
+    if (!isDependency) turns.set(top, turn + 1);
+    return { item, turn };
+  });
+  return ranked.sort((a, b) => a.turn - b.turn).map(({ item }) => item);
+}
+
+/** As grep prints them. */
+export function printedLines(name: string, lines: MatchedLine[]): string[] {
+  return lines.map(({ number, text, isBinary }) =>
+    isBinary ? `${name}: binary file matches` : `${name}:${number}:${text}`,
+  );
 }

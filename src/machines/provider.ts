@@ -1,11 +1,12 @@
 import type { CommandProvider, Runner, ShellSetup } from "../provider/contract.ts";
 import { attachmentsOf } from "../vfs/attachments.ts";
+import type { Vfs } from "../vfs/vfs.ts";
+import { toolView } from "../vfs/view.ts";
 import { compileExclude, type S3CachedFs, workspaceOf } from "../workspace/index.ts";
 import { listed, quoted } from "./conflict-tracker.ts";
 import type { NativeRunner } from "./runner.ts";
 import { checkProvider, optionSchemas } from "./sandbox/options.ts";
 import { describeSandbox, reservedPaths, sandboxProvider } from "./sandbox/registry.ts";
-import { ToolFiles } from "./tool-files.ts";
 
 /** Runs real programs on a checkout, in a sandbox of the registered `type`. */
 export function nativeProvider(type: string): CommandProvider {
@@ -23,9 +24,9 @@ function open(shell: ShellSetup): Runner {
     loading ??= import("./runner.ts").then(({ NativeRunner }) => new NativeRunner(shell, config));
     return loading;
   };
-  const toolFiles = async (fs: S3CachedFs): Promise<ToolFiles> => {
+  const files = async (fs: S3CachedFs): Promise<Vfs> => {
     const tmp = workspaceOf(fs).policy.readonly ? await (await load()).privateTmp(fs) : undefined;
-    return new ToolFiles(fs, shell.cwd, { tmp, takesHostPaths: !confines, attachments: shell.attachments });
+    return toolView(fs, { cwd: shell.cwd, attachments: shell.attachments, tmp, takesHostPaths: !confines });
   };
   return {
     describe() {
@@ -35,8 +36,7 @@ function open(shell: ShellSetup): Runner {
     },
     run: async (job) => (await load()).run(job),
     commandPath: confines ? undefined : async (path) => (await load()).hostPath(path),
-    files: async (fs) => (await toolFiles(fs)).files,
-    searchFs: async (fs) => (await toolFiles(fs)).searchFs,
+    files,
     portUrl: async (port) => (await load()).portUrl(port),
     processes: {
       spawn: async (job) => (await load()).spawn(job),

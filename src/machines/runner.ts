@@ -1,6 +1,7 @@
 import { join } from "node:path";
-import type { Exit, Files, Job, ShellSetup } from "../provider/contract.ts";
+import type { Exit, Job, ShellSetup } from "../provider/contract.ts";
 import type { Processes, ProcessSource, SpawnJob } from "../provider/processes.ts";
+import type { Vfs } from "../vfs/vfs.ts";
 import { type S3CachedFs, workspaceOf } from "../workspace/index.ts";
 import { nextHome } from "./checkout/home.ts";
 import { Coordinator } from "./coordinator.ts";
@@ -90,8 +91,8 @@ export class NativeRunner implements Processes {
     });
   }
 
-  /** On a read-only mount: the files that commands have as `/tmp`, by their paths under that. */
-  async privateTmp(fs: S3CachedFs): Promise<Files | undefined> {
+  /** On a read-only mount: the files that commands have as `/tmp`. */
+  async privateTmp(fs: S3CachedFs): Promise<Vfs | undefined> {
     const session = await workspaceOf(fs).withMount((mount) => Coordinator.of(mount, this.#layout).session);
     if (!session || !this.#layout.readonly) return undefined;
     return new FolderFiles(session.privateTmp);

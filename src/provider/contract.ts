@@ -1,7 +1,7 @@
 import type { FsError } from "../errors.ts";
 import type { Schema } from "../options.ts";
-import type { SearchFs } from "../search/index.ts";
 import type { Attachment } from "../vfs/attachments.ts";
+import type { Vfs } from "../vfs/vfs.ts";
 import type { OpenCommand, S3CachedFs, TransferProgress } from "../workspace/index.ts";
 import type { Cancellation } from "./cancellation.ts";
 import type { Foreground } from "./foreground.ts";
@@ -45,9 +45,7 @@ export interface Runner {
   /** How much a stream may hold before the command is stopped. Default: 256 MiB. */
   readonly outputBytes?: number;
   /** The tree as commands see it, on top of `fs`. */
-  files(fs: S3CachedFs): Promise<Files>;
-  /** The same tree for Flue's grep and glob tools, where running them as commands would cost a checkout. */
-  searchFs?(fs: S3CachedFs): Promise<SearchFs>;
+  files(fs: S3CachedFs): Promise<Vfs>;
   /** Without these, a spawned process is a command of this server that nobody waits for. */
   readonly processes?: Processes;
   /** An address on the host's loopback for that port of its sandbox. Undefined until a command has started one. */
@@ -89,26 +87,4 @@ export interface Exit {
   /** As the command left them, where the provider can tell. */
   cwd?: string;
   env?: Record<string, string>;
-}
-
-export interface FileStatus {
-  isFile: boolean;
-  isDirectory: boolean;
-  isSymbolicLink: boolean;
-  size: number;
-  mtime: Date;
-}
-
-/** What Flue's file tools and the spilling of output need. A write creates missing parents. */
-export interface Files {
-  readFileBuffer(path: string): Promise<Uint8Array>;
-  writeFile(path: string, content: string | Uint8Array): Promise<void>;
-  appendFile(path: string, content: Uint8Array): Promise<void>;
-  createExclusive(path: string, options: { mode: number }): Promise<void>;
-  exists(path: string): Promise<boolean>;
-  stat(path: string): Promise<FileStatus>;
-  lstat(path: string): Promise<FileStatus>;
-  readdir(path: string): Promise<string[]>;
-  mkdir(path: string, options?: { recursive?: boolean }): Promise<void>;
-  rm(path: string, options?: { recursive?: boolean; force?: boolean }): Promise<void>;
 }

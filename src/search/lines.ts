@@ -1,10 +1,10 @@
 import { MiB } from "../limits.ts";
+import type { Work } from "../pacer.ts";
+import type { Span } from "../regex/backtracker.ts";
+import type { Matcher } from "../regex/matcher.ts";
 import { LineCounter } from "./line-counter.ts";
 import { LongLine } from "./long-line.ts";
-import type { Span } from "./regex/backtracker.ts";
-import type { Matcher } from "./regex/matcher.ts";
-import type { Work } from "./search.ts";
-import { FileError } from "./search-files.ts";
+import { FileError } from "./search.ts";
 
 /** The most that is held of one line. A longer one can be counted, but not printed. */
 export const MAX_LINE_BYTES: number = 128 * MiB;

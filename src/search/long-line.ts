@@ -1,5 +1,5 @@
-import { type Dfa, NOT_FOUND } from "./regex/dfa.ts";
-import type { Work } from "./search.ts";
+import type { Work } from "../pacer.ts";
+import { type Dfa, NOT_FOUND } from "../regex/dfa.ts";
 
 /** Tells whether a line matches without holding it. */
 export class LongLine {

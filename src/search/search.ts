@@ -1,45 +1,38 @@
 import { posix } from "node:path";
-import { setImmediate } from "node:timers/promises";
-import type { SearchAccess } from "../workspace/index.ts";
+import { logCaught } from "../debug.ts";
+import type { FsErrorCode } from "../errors.ts";
+import { Pacer, type Work } from "../pacer.ts";
+import { isPathError } from "../vfs/errors.ts";
+import type { FolderEntry, Vfs } from "../vfs/vfs.ts";
+import type { Contents, SearchAccess, SearchEntry } from "../workspace/index.ts";
 
-/** What a search needs of a filesystem. Paths are absolute, and an error's message starts with its code. */
-export interface SearchFs {
-  stat(path: string): Promise<{ isDirectory: boolean; size: number }>;
-  realpath(path: string): Promise<string>;
-  readdirWithFileTypes(path: string): Promise<{ name: string; isDirectory: boolean; isSymbolicLink: boolean }[]>;
-  readFileBuffer(path: string): Promise<Uint8Array>;
-  /** The faster way to the files that lie in a workspace. Where it has no answer, the calls above are used. */
-  stored?: SearchAccess;
-}
-
-export interface SearchRequest {
-  program: "grep" | "egrep" | "fgrep" | "rg";
-  args: string[];
+export interface SearchOptions {
+  files: Vfs;
   cwd: string;
-  stdin: Uint8Array;
   maxOutputBytes: number;
-  /** For `rg`, in place of its own. */
-  dialect?: "perl";
+  stdin?: Uint8Array;
+  /** Called every few milliseconds, after the event loop has turned. It may throw. */
+  checkStopped(): void;
 }
 
-/** Work that may take long, and so yields wherever it can be paused. */
-export type Work<Result> = Generator<void, Result, void>;
-
-/** Ends the search with exit code 2, since 1 would read as "no match". */
+/** Ends the search. A command then exits with 2, since 1 would read as "no match". */
 export class SearchError extends Error {}
 
-const TURN_MS = 10;
+/** A failure of one file, which does not end the search. */
+export class FileError extends Error {}
 
-const REASONS: Record<string, string> = {
+const REASONS: Partial<Record<FsErrorCode, string>> = {
   ENOENT: "No such file or directory",
   ENOTDIR: "Not a directory",
   EISDIR: "Is a directory",
   ELOOP: "Too many levels of symbolic links",
 };
 
+/** What is wrong with one file or path. Any other error, such as the store's, ends the search and is thrown on. */
 export function reasonOf(error: unknown): string {
-  const message = error instanceof Error ? error.message : String(error);
-  return REASONS[/^E[A-Z]+(?=:)/.exec(message)?.[0] ?? ""] ?? message;
+  if (!(error instanceof FileError || isPathError(error))) throw error;
+  logCaught(error);
+  return (isPathError(error) && REASONS[error.code]) || error.message;
 }
 
 export function asBuffer(bytes: Uint8Array): Buffer {
@@ -51,41 +44,58 @@ export function toRaw(text: string): string {
   return /^[ -~]*$/.test(text) ? text : Buffer.from(text).toString("latin1");
 }
 
-/** One run of a search command: its surroundings, its output, and what has gone wrong so far. */
+/** One search: its surroundings, how much it has found, and what has gone wrong so far. */
 export class Search {
-  readonly program: string;
-  readonly request: SearchRequest;
-  readonly fs: SearchFs;
-  /** Raw text. */
-  stdout = "";
+  readonly files: Vfs;
+  readonly cwd: string;
   failed = false;
-  /** Keeps trouble with single files off stderr, though not out of the exit code. */
+  /** Keeps trouble with single files out of `messages`, though not out of `failed`. */
   silent = false;
   /** How many files have been found. They are searched in another order, and a message takes its place among them. */
   found = 0;
+  readonly #options: SearchOptions;
   readonly #messages: { order: number; text: string }[] = [];
-  readonly #checkStopped: () => void;
+  readonly #pacer = new Pacer();
+  /** That of the workspace in which `list` and `open` have found contents. */
+  #access: SearchAccess | undefined;
   #outputBytes = 0;
   #stdinIsTaken = false;
-  #turnStart = Date.now();
 
-  constructor(request: SearchRequest, fs: SearchFs, checkStopped: () => void) {
-    this.program = request.program === "rg" ? "rg" : "grep";
-    this.request = request;
-    this.fs = fs;
-    this.#checkStopped = checkStopped;
+  constructor(options: SearchOptions) {
+    this.files = options.files;
+    this.cwd = options.cwd;
+    this.#options = options;
   }
 
-  get stderr(): string {
-    return this.#messages.toSorted((a, b) => a.order - b.order).reduce((all, { text }) => all + text, "");
+  get messages(): string[] {
+    return this.#messages.toSorted((a, b) => a.order - b.order).map(({ text }) => text);
   }
 
   resolve(name: string): string {
-    return posix.resolve(this.request.cwd, name);
+    return posix.resolve(this.cwd, name);
+  }
+
+  /** A folder's entries, with the places of their bytes where a workspace holds them. */
+  async list(folder: string): Promise<readonly (FolderEntry & Partial<SearchEntry>)[]> {
+    const stored = await this.files.stored(folder);
+    this.#access ??= stored?.workspace.search;
+    return (stored && (await this.#access?.list(stored.path))) ?? this.files.readdir(folder);
+  }
+
+  /** Undefined unless it is a file that a workspace holds. */
+  async open(path: string): Promise<Contents | undefined> {
+    const stored = await this.files.stored(path);
+    this.#access ??= stored?.workspace.search;
+    return stored && this.#access?.open(stored.path);
+  }
+
+  /** `contents` are from `list` and `open`. */
+  async scan(...call: Parameters<SearchAccess["scan"]>): Promise<void> {
+    await this.#access?.scan(...call);
   }
 
   takeStdin(): Buffer {
-    const bytes = asBuffer(this.request.stdin).subarray(0, this.#stdinIsTaken ? 0 : undefined);
+    const bytes = asBuffer(this.#options.stdin ?? Buffer.of()).subarray(0, this.#stdinIsTaken ? 0 : undefined);
     this.#stdinIsTaken = true;
     return bytes;
   }
@@ -94,15 +104,15 @@ export class Search {
   async readLines(name: string): Promise<string[]> {
     try {
       const bytes =
-        name === "-" || name === "/dev/stdin" ? this.takeStdin() : await this.fs.readFileBuffer(this.resolve(name));
+        name === "-" || name === "/dev/stdin" ? this.takeStdin() : await this.files.readFile(this.resolve(name));
       return bytes.length === 0 ? [] : new TextDecoder().decode(bytes).replace(/\n$/, "").split("\n");
     } catch (error) {
       throw new SearchError(`${name}: ${reasonOf(error)}`);
     }
   }
 
-  say(message: string, order: number = this.found): void {
-    this.#messages.push({ order, text: `${this.program}: ${message}\n` });
+  say(text: string, order: number = this.found): void {
+    this.#messages.push({ order, text });
   }
 
   warn(name: string, message: string, order?: number): void {
@@ -114,41 +124,34 @@ export class Search {
     this.warn(name, message, order);
   }
 
-  /** Counts raw text that is going to be output, and returns it. */
-  counted(raw: string): string {
-    const limit = this.request.maxOutputBytes;
-    this.#outputBytes += raw.length;
+  /** Counts text that is going to be output, and returns it. */
+  counted(text: string, overhead = 0): string {
+    const limit = this.#options.maxOutputBytes;
+    this.#outputBytes += text.length + overhead;
     if (this.#outputBytes > limit)
       throw new SearchError(`the output exceeds the limit of ${limit} bytes; narrow the search`);
-    return raw;
+    return text;
   }
 
-  /** If this turn is over: lets timers and other tenants run, and rejects if the command was stopped meanwhile. */
+  /** If this turn is over: lets timers and other tenants run, and rejects if the search was stopped meanwhile. */
   pause(): Promise<void> | undefined {
-    return Math.abs(Date.now() - this.#turnStart) < TURN_MS ? undefined : this.#nextTurn();
+    return this.#pacer.isDue ? this.#pacer.pause().then(this.#options.checkStopped) : undefined;
   }
 
   /** A promise only if it had to pause, since one for each file would cost more than searching it. */
   finish<Result>(work: Work<Result>): Result | Promise<Result> {
     for (let step = work.next(); ; step = work.next()) {
       if (step.done) return step.value;
+      if (this.#pacer.isDue) return this.#finishLater(work);
+    }
+  }
+
+  async #finishLater<Result>(work: Work<Result>): Promise<Result> {
+    for (;;) {
       const pause = this.pause();
-      if (pause) return this.#finishLater(pause, work);
-    }
-  }
-
-  async #finishLater<Result>(pause: Promise<void>, work: Work<Result>): Promise<Result> {
-    await pause;
-    for (let step = work.next(); ; step = work.next()) {
+      if (pause) await pause;
+      const step = work.next();
       if (step.done) return step.value;
-      const next = this.pause();
-      if (next) await next;
     }
-  }
-
-  async #nextTurn(): Promise<void> {
-    await setImmediate();
-    this.#checkStopped();
-    this.#turnStart = Date.now();
   }
 }

@@ -1,8 +1,9 @@
 import { asFailure, FsError } from "../errors.ts";
 import { MiB } from "../limits.ts";
 import { Cancellation, type Interruption } from "../provider/cancellation.ts";
-import type { Exit, Files, Job, Runner, Stream } from "../provider/contract.ts";
+import type { Exit, Job, Runner, Stream } from "../provider/contract.ts";
 import { type Step, traced } from "../telemetry.ts";
+import type { Vfs } from "../vfs/vfs.ts";
 import { type OpenCommand, type S3CachedFs, workspaceOf } from "../workspace/index.ts";
 import { cut, fits, joinLines, type Output } from "./cut-output.ts";
 import type { ExecResult, RunOptions } from "./options.ts";
@@ -20,7 +21,7 @@ export interface Request extends RunOptions {
   provider: string;
   runner: Runner;
   spillPath: string;
-  files(fs: S3CachedFs): Promise<Files>;
+  files(fs: S3CachedFs): Promise<Vfs>;
 }
 
 export interface RunResult extends ExecResult, Required<Exit> {

@@ -17,7 +17,7 @@ import type { Job } from "../provider/contract.ts";
 import type { Foreground } from "../provider/foreground.ts";
 import type { OutputChunk } from "../provider/processes.ts";
 import type { ShellOptions } from "../provider/shell-options.ts";
-import { isSystemPath } from "../simulated/fs/system-files.ts";
+import { isSystemPath } from "../vfs/devices.ts";
 import { resolvePath } from "../vfs/resolve-path.ts";
 import { isHandle, someTags, type Tags } from "../workspace/index.ts";
 import { bashOptionsOf } from "./bash-options.ts";

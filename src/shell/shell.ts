@@ -1,11 +1,12 @@
 import { FsError } from "../errors.ts";
 import { anything, aString, check, checkSurplus, flag, optionsOf, pick, rule, type Schema } from "../options.ts";
-import type { CommandProvider, Files, Runner } from "../provider/contract.ts";
+import type { CommandProvider, Runner } from "../provider/contract.ts";
 import type { Processes, WorkspaceProcess } from "../provider/processes.ts";
 import type { ShellOptions } from "../provider/shell-options.ts";
 import { systemRuntime } from "../runtime.ts";
 import { attachmentsOf, describeAttachments } from "../vfs/attachments.ts";
 import { resolvePath } from "../vfs/resolve-path.ts";
+import type { Vfs } from "../vfs/vfs.ts";
 import { checkFilesystem, type S3CachedFs, workspaceOf } from "../workspace/index.ts";
 import { Execution, type RunResult } from "./execution.ts";
 import {
@@ -211,13 +212,8 @@ export class WorkspaceShell {
     return this.#runner.commandPath?.(path) ?? path;
   }
 
-  /** @internal As the runner's. */
-  get searchFs(): Runner["searchFs"] {
-    return this.#runner.searchFs;
-  }
-
   /** @internal The tree as commands see it, on top of `fs`. */
-  async files(fs: S3CachedFs = this.#options.filesystem): Promise<Files> {
+  async files(fs: S3CachedFs = this.#options.filesystem): Promise<Vfs> {
     return this.#runner.files(fs);
   }
 }

@@ -1,7 +1,8 @@
 import { MiB } from "../limits.ts";
 import { childPath } from "../paths.ts";
-import type { Files } from "../provider/contract.ts";
 import { systemRuntime } from "../runtime.ts";
+import { unlessPathError } from "../vfs/errors.ts";
+import type { Vfs } from "../vfs/vfs.ts";
 
 /** Of a folder's spill files, the newest stay, up to this count and size. */
 const KEPT_FILES = 20;
@@ -17,25 +18,28 @@ function newName(): string {
   return `shell-output-${lastTime}-${systemRuntime.id().slice(0, 8)}.txt`;
 }
 
-async function makeRoom(fs: Files, folder: string, room: number): Promise<void> {
-  const newestFirst = (await fs.readdir(folder)).filter((name) => SPILL_NAME.test(name)).reverse();
+async function makeRoom(fs: Vfs, folder: string, room: number): Promise<void> {
+  const newestFirst = (await fs.readdir(folder))
+    .map(({ name }) => name)
+    .filter((name) => SPILL_NAME.test(name))
+    .reverse();
   let left = room;
   for (const [index, name] of newestFirst.entries()) {
     const path = childPath(folder, name);
     // A parallel command may be making room too.
-    const stat = await fs.lstat(path).catch(() => undefined);
-    if (!stat?.isFile) continue;
+    const stat = await unlessPathError(fs.lstat(path));
+    if (stat?.type !== "file") continue;
     left -= stat.size;
     if (left < 0 || index >= KEPT_FILES - 1) await fs.rm(path, { force: true });
   }
 }
 
 /** Writes `data` to a new private file in `folder`, and returns its path. Old files never take much of a quota. */
-export async function spill(fs: Files, folder: string, data: Uint8Array, quotaBytes = Infinity): Promise<string> {
+export async function spill(fs: Vfs, folder: string, data: Uint8Array, quotaBytes = Infinity): Promise<string> {
   await fs.mkdir(folder, { recursive: true });
   await makeRoom(fs, folder, Math.min(KEPT_BYTES, quotaBytes / 4) - data.length);
   const path = childPath(folder, newName());
-  await fs.createExclusive(path, { mode: 0o600 });
+  await fs.createFile(path, 0o600);
   try {
     await fs.appendFile(path, data);
   } catch (error) {

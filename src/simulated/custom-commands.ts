@@ -1,5 +1,5 @@
-import type { BashOptions, Command, CustomCommand, IFileSystem } from "just-bash";
-import type { SearchFs } from "../search/index.ts";
+import type { BashOptions, Command, CustomCommand } from "just-bash";
+import type { Vfs } from "../vfs/vfs.ts";
 import { type SearchOnHost, searchCommands } from "./search-commands.ts";
 import { wrapBuiltin } from "./workarounds/wrap-builtin.ts";
 
@@ -16,11 +16,11 @@ function sqliteInTurn(inTurn: InTurn): Command {
 /** Our overrides of built-in commands, but for those that the user has left out or overridden, then the user's. */
 export function customCommands(
   options: BashOptions,
-  { fs, inTurn, search }: { fs: IFileSystem & SearchFs; inTurn: InTurn; search: SearchOnHost },
+  { files, inTurn, search }: { files: Vfs; inTurn: InTurn; search: SearchOnHost },
 ): CustomCommand[] {
   const own = options.customCommands ?? [];
   const allowed: readonly string[] | undefined = options.commands;
-  const ours = [...searchCommands(fs, search), sqliteInTurn(inTurn)].filter(
+  const ours = [...searchCommands(files, search), sqliteInTurn(inTurn)].filter(
     ({ name }) => (allowed?.includes(name) ?? true) && !own.some((command) => command.name === name),
   );
   return [...ours, ...own];

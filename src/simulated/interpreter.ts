@@ -3,11 +3,12 @@ import { FsError } from "../errors.ts";
 import type { Cancellation } from "../provider/cancellation.ts";
 import type { Exit } from "../provider/contract.ts";
 import { scriptText } from "../provider/script-text.ts";
+import { isPathError, unlessPathError } from "../vfs/errors.ts";
+import type { Vfs } from "../vfs/vfs.ts";
 import { customCommands } from "./custom-commands.ts";
 import { executionLimits } from "./execution-limits.ts";
 import { CommandBridge } from "./fs/command-bridge.ts";
-import { isMissing, isPathError, type Layer, unlessPathError, type WorkspaceLayer } from "./fs/layer.ts";
-import { ShellFs } from "./fs/shell-fs.ts";
+import { type ShellParts, shellTree } from "./fs/shell-tree.ts";
 import type { SearchOnHost } from "./search-commands.ts";
 import { CAPTURE_PATH, captureBytes } from "./workarounds/capture-bytes.ts";
 import { MendedShell } from "./workarounds/index.ts";
@@ -34,10 +35,7 @@ export interface Script {
   binary: boolean;
 }
 
-export interface Surroundings {
-  workspace: WorkspaceLayer;
-  /** `/tmp`, on a read-only mount. */
-  scratch: Layer | undefined;
+export interface Surroundings extends ShellParts {
   cancellation: Cancellation;
   canBeKilled?: boolean;
   /** Runs grep or rg where the files' blocks are. */
@@ -60,15 +58,16 @@ export async function interpret(
   BashClass: typeof Bash,
   options: BashOptions,
   script: Script,
-  { workspace, scratch, cancellation, inTurn, search, fail, canBeKilled }: Surroundings,
+  surroundings: Surroundings,
 ): Promise<ScriptResult> {
   const { cwd, env, binary } = script;
-  if (script.implied) workspace.imply(script.implied);
-  const bridge = new CommandBridge((failure, stops) => {
+  const { cancellation, inTurn, search, fail, canBeKilled } = surroundings;
+  const tree = shellTree(surroundings);
+  if (script.implied) tree.imply(script.implied);
+  const bridge = new CommandBridge(tree.files, (failure, stops) => {
     fail(failure, stops);
     if (stops) cancellation.stop();
   });
-  const fs = new ShellFs(workspace, bridge, scratch);
   const stopped = new Promise<void>((resolve) => cancellation.onStop(resolve));
   const abort = new AbortController();
   const left = Promise.withResolvers<undefined>();
@@ -80,7 +79,7 @@ export async function interpret(
   const sleep = (ms: number): Promise<void> =>
     bridge.outside(() => Promise.race([stopped, new Promise<void>((resolve) => cancellation.after(ms, resolve))]));
 
-  const mended = new MendedShell(fs, canBeKilled);
+  const mended = new MendedShell(bridge, tree, canBeKilled);
   const bash = construct(BashClass, {
     ...options,
     fs: mended.fs,
@@ -88,7 +87,7 @@ export async function interpret(
     env: { ...env, PWD: cwd },
     sleep: options.sleep ?? sleep,
     customCommands: customCommands(options, {
-      fs,
+      files: bridge,
       inTurn,
       search: (request) => bridge.pass("/", () => search(request)),
     }),
@@ -102,11 +101,11 @@ export async function interpret(
 
   // A signal slows every command of the script, and where it can be killed only custom commands have a use for one.
   const needsSignal = !canBeKilled || Boolean(options.customCommands?.length);
-  const ended = await Promise.race([run(bash, fs, script, needsSignal ? abort.signal : undefined), left.promise]);
+  const ended = await Promise.race([run(bash, bridge, script, needsSignal ? abort.signal : undefined), left.promise]);
   bridge.shut();
   const { stdout = "", stderr = "", exitCode = 1, env: variables } = mended.finish(ended ?? {});
   const printed = bridge.correct(stdout);
-  const captured = binary ? await unlessPathError(fs.readFileBuffer(CAPTURE_PATH)) : undefined;
+  const captured = binary ? await unlessPathError(bridge.readFile(CAPTURE_PATH)) : undefined;
   return {
     stdout: binary ? Buffer.concat([captured ?? Buffer.of(), toBuffer(textToBytes(printed))]) : readable(printed),
     stderr: bridge.correct(cancellation.isStopped ? withoutStopMessages(stderr) : stderr),
@@ -125,18 +124,18 @@ function construct(BashClass: typeof Bash, options: BashOptions): Bash {
   }
 }
 
-async function run(bash: Bash, fs: ShellFs, script: Script, signal?: AbortSignal): Promise<Partial<BashExecResult>> {
+async function run(bash: Bash, fs: Vfs, script: Script, signal?: AbortSignal): Promise<Partial<BashExecResult>> {
   const { text, stdin, cwd, env } = script;
   const cannotRun = (fault: string): { stderr: string } => ({ stderr: `bash: cannot run in '${cwd}': ${fault}\n` });
   // just-bash would run in a folder that does not exist.
   try {
     const found = await unlessPathError(fs.stat(cwd));
     if (script.createsCwd && !found) await fs.mkdir(cwd, { recursive: true });
-    if (!(found ?? (await fs.stat(cwd))).isDirectory) return cannotRun("Not a directory");
+    if ((found ?? (await fs.stat(cwd))).type !== "directory") return cannotRun("Not a directory");
   } catch (error) {
     // The bridge has kept any other error.
     if (!isPathError(error)) return {};
-    return cannotRun(isMissing(error) ? "No such file or directory" : (error as Error).message);
+    return cannotRun(error.code === "ENOENT" ? "No such file or directory" : error.message);
   }
   const input =
     stdin instanceof Uint8Array

@@ -1,16 +1,17 @@
 import { buffer } from "node:stream/consumers";
 import pLimit, { type LimitFunction } from "p-limit";
 import type { FsError } from "../errors.ts";
-import type { CommandProvider, Exit, Files, Job, Runner, ShellSetup } from "../provider/contract.ts";
+import type { CommandProvider, Exit, Job, Runner, ShellSetup } from "../provider/contract.ts";
+import { runSearch } from "../search/run-command.ts";
 import { withAttachments } from "../vfs/attached.ts";
+import { ImpliedFolders } from "../vfs/implied.ts";
+import { StoredFiles } from "../vfs/stored.ts";
+import type { Vfs } from "../vfs/vfs.ts";
 import { type S3CachedFs, workspaceOf } from "../workspace/index.ts";
 import { moduleUrls, withModules } from "./command-modules.ts";
 import { describeShell } from "./describe.ts";
-import { fileView } from "./fs/file-view.ts";
-import type { Layer } from "./fs/layer.ts";
 import { newScratch } from "./fs/scratch.ts";
-import { WorkspaceFiles } from "./fs/workspace-files.ts";
-import { searchOnHost } from "./host-search.ts";
+import { type ShellParts, shellTree } from "./fs/shell-tree.ts";
 import type { Script, Surroundings } from "./interpreter.ts";
 import { sharedPool } from "./isolation/pool.ts";
 import { runIsolated } from "./isolation/run-isolated.ts";
@@ -38,7 +39,7 @@ class JustBashRunner implements Runner {
   readonly outputBytes = Infinity;
   readonly #shell: ShellSetup;
   readonly #isolation: Isolation | undefined;
-  #scratch: Layer | undefined;
+  #scratch: Vfs | undefined;
 
   constructor(shell: ShellSetup) {
     this.#shell = shell;
@@ -53,8 +54,7 @@ class JustBashRunner implements Runner {
     const { command, cancellation, text, cwd, env, binary } = job;
     const { mount, policy } = workspaceOf(command.fs);
     const { readonly, bytes, files } = policy;
-    const stored = new (Math.min(bytes, files) < Infinity && !readonly ? QuotaFiles : WorkspaceFiles)(command.fs);
-    const workspace = withAttachments(stored, this.#shell.attachments);
+    const stored = new (Math.min(bytes, files) < Infinity && !readonly ? QuotaFiles : StoredFiles)(command.fs);
     const inTurn = turns.get(mount) ?? pLimit(1);
     turns.set(mount, inTurn);
     // The failure that stopped the command, or else the first.
@@ -67,9 +67,12 @@ class JustBashRunner implements Runner {
 
     const home = { createsCwd: cwd === this.#shell.cwd, implied: readonly ? this.#shell.cwd : undefined };
     const script = { text, cwd, env, binary, stdin: await wholeInput(job), ...home };
-    const layers = { workspace, scratch: await this.#loadScratch() };
-    const search: Surroundings["search"] = (request) => searchOnHost(request, command.fs, layers, cancellation);
-    const surroundings = { ...layers, inTurn, search, fail, cancellation };
+    const parts = await this.#partsOn(stored);
+    const search: Surroundings["search"] = (request) =>
+      runSearch(request, shellTree(parts).files, () => {
+        if (cancellation.isStopped) throw new Error("ECANCELED: the command was stopped");
+      });
+    const surroundings = { ...parts, inTurn, search, fail, cancellation };
     const exit = this.#isolation
       ? await runIsolated(this.#isolation, this.#shell.options.bashOptions ?? {}, script, surroundings, job)
       : await this.#runHere(script, surroundings, job);
@@ -77,8 +80,20 @@ class JustBashRunner implements Runner {
     return exit;
   }
 
-  async files(fs: S3CachedFs): Promise<Files> {
-    return fileView(fs, this.#shell.cwd, await this.#loadScratch(), this.#shell.attachments);
+  async files(fs: S3CachedFs): Promise<Vfs> {
+    const tree = shellTree(await this.#partsOn(new StoredFiles(fs)));
+    tree.imply(this.#shell.cwd);
+    return tree.files;
+  }
+
+  async #partsOn(stored: Vfs): Promise<ShellParts> {
+    const { attachments } = this.#shell;
+    const implied = new ImpliedFolders(
+      stored,
+      attachments.map(({ at }) => at),
+    );
+    const imply = (folder: string): void => implied.imply(folder);
+    return { workspace: withAttachments(implied, attachments), imply, scratch: await this.#loadScratch() };
   }
 
   async #runHere(script: Script, surroundings: Surroundings, job: Job): Promise<Exit> {
@@ -92,7 +107,7 @@ class JustBashRunner implements Runner {
     return result;
   }
 
-  async #loadScratch(): Promise<Layer | undefined> {
+  async #loadScratch(): Promise<Vfs | undefined> {
     if (!workspaceOf(this.#shell.filesystem).policy.readonly) return undefined;
     const Bash = await loadBash(this.#shell.options);
     this.#scratch ??= newScratch(Bash);

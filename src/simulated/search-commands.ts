@@ -1,5 +1,8 @@
 import type { Command } from "just-bash";
-import { readsOnlyStdin, runSearch, type SearchFs, type SearchRequest, type SearchResult } from "../search/index.ts";
+import { logCaught } from "../debug.ts";
+import { FsError } from "../errors.ts";
+import { readsOnlyStdin, runSearch, type SearchRequest, type SearchResult } from "../search/run-command.ts";
+import type { Vfs } from "../vfs/vfs.ts";
 import { wrapBuiltin } from "./workarounds/wrap-builtin.ts";
 
 export type SearchOnHost = (request: SearchRequest) => Promise<SearchResult>;
@@ -10,9 +13,9 @@ const NAMES_STDIN = /^-$|^-.*[f=]-$|\/dev\/stdin$/;
 
 /**
  * Overrides for just-bash's search commands. Files are searched `onHost`, where their blocks are, and pipes right here.
- * `fs` is the filesystem that the `Bash` was given: the one in a command's context copies every buffer and listing.
+ * `files` are those that the `Bash` was given: the filesystem in a command's context copies every buffer and listing.
  */
-export function searchCommands(fs: SearchFs, onHost?: SearchOnHost): Command[] {
+export function searchCommands(files: Vfs, onHost?: SearchOnHost): Command[] {
   return (["grep", "egrep", "fgrep", "rg"] as const).map((program) =>
     wrapBuiltin(program, async (args, builtin, { cwd, stdin, limits, executionScope }) => {
       // It runs a command for each file, which only the interpreter can.
@@ -20,11 +23,15 @@ export function searchCommands(fs: SearchFs, onHost?: SearchOnHost): Command[] {
       const maxOutputBytes = Math.min(limits.maxOutputSize, limits.maxStringLength);
       const request = { program, args: [...args], cwd, stdin: Buffer.from(String(stdin), "latin1"), maxOutputBytes };
       const staysHere = !onHost || [cwd, ...args].some((arg) => OWN_PATH.test(arg)) || readsOnlyStdin(request);
-      const result = staysHere
-        ? await runSearch(request, fs, () => executionScope?.throwIfAborted(program))
-        : await onHost(args.some((arg) => NAMES_STDIN.test(arg)) ? request : { ...request, stdin: Buffer.of() }).catch(
-            (error: Error) => ({ stdout: "", stderr: `${program}: ${error.message}\n`, exitCode: 2 }),
-          );
+      const searching = staysHere
+        ? runSearch(request, files, () => executionScope?.throwIfAborted(program))
+        : onHost(args.some((arg) => NAMES_STDIN.test(arg)) ? request : { ...request, stdin: Buffer.of() });
+      const result = await searching.catch((error: Error) => {
+        // just-bash's own errors stop the script. It would give ours exit code 1, which reads as "no match".
+        if (staysHere && !(error instanceof FsError)) throw error;
+        logCaught(error);
+        return { stdout: "", stderr: `${program}: ${error.message}\n`, exitCode: 2 };
+      });
       return { ...result, stdoutKind: "bytes", stdoutEncoding: "binary" };
     }),
   );

@@ -1,230 +1,124 @@
-import { posix } from "node:path";
-import type { CpOptions, CreateExclusiveOptions, FsStat, MkdirOptions, RmOptions } from "just-bash";
 import { pathError } from "../errors.ts";
-import { LIMITS } from "../limits.ts";
-import { childPath, isWithin, under } from "../paths.ts";
-// biome-ignore lint/style/noRestrictedImports: until it stands on src/vfs
-import { copyAcross } from "../simulated/fs/copy-across.ts";
-// biome-ignore lint/style/noRestrictedImports: until it stands on src/vfs
-import { type Dirent, dirent, unlessPathError, type WorkspaceLayer } from "../simulated/fs/layer.ts";
+import { childPath, isWithin } from "../paths.ts";
 import type { Attachment } from "./attachments.ts";
+import { copyAcross } from "./copy-across.ts";
+import { unlessPathError } from "./errors.ts";
+import { followLinks } from "./follow-links.ts";
+import { SharedFiles } from "./shared.ts";
+import { type FolderEntry, METHODS, type Method, type StoredPath, type Vfs } from "./vfs.ts";
+import { type Call, Wrapper } from "./wrapper.ts";
 
-/** Where a path leads: to `path` of the workspace, or to `inside` of an attached folder. */
-type Location = { path: string; real: string } & (
-  | { attachment: Attachment; inside: string }
-  | { attachment?: undefined }
-);
-
-export function withAttachments(workspace: WorkspaceLayer, attachments: Attachment[]): WorkspaceLayer {
-  return attachments.length > 0 ? new AttachedFiles(workspace, attachments) : workspace;
+/** Where a path leads. `path` is what to give `files`, and `real` has no symlink in it. */
+interface Location {
+  files: Vfs;
+  path: string;
+  real: string;
 }
 
-/** The workspace with other workspaces' folders laid over it, as read-only bind mounts are: a symlink in one leads on from where it is shown. */
-class AttachedFiles implements WorkspaceLayer {
-  readonly #workspace: WorkspaceLayer;
-  readonly #attachments: Attachment[];
+/** `files` must show the places of the attached folders as folders. */
+export function withAttachments(files: Vfs, attachments: Attachment[]): Vfs {
+  return attachments.length > 0 ? new AttachedFiles(files, attachments) : files;
+}
 
-  constructor(workspace: WorkspaceLayer, attachments: Attachment[]) {
-    this.#workspace = workspace;
-    this.#attachments = attachments;
-    for (const { at } of attachments) workspace.imply(at);
+/** A tree with other workspaces' folders laid over it, as read-only bind mounts are: a symlink in one leads on from where it is shown. */
+class AttachedFiles extends Wrapper {
+  readonly #shared: SharedFiles[];
+
+  constructor(inner: Vfs, attachments: Attachment[]) {
+    super(inner);
+    this.#shared = attachments.map((attachment) => new SharedFiles(attachment));
   }
 
-  imply(path: string): void {
-    this.#workspace.imply(path);
+  protected override async around<T>(method: Method, path: string, call: Call<T>): Promise<T> {
+    const found = await this.#locate(path, METHODS[method].follows);
+    return call(found.files, found.path);
   }
 
-  async isStoredAlone(path: string): Promise<boolean> {
-    const place = await unlessPathError(this.#locate(path, true));
-    return place?.path === path && !place.attachment && !this.#holdsAttachment(place.real);
+  override async exists(path: string): Promise<boolean> {
+    return (await unlessPathError(super.exists(path))) ?? false;
   }
 
-  getAllPaths(): string[] {
-    const own = this.#workspace.getAllPaths().filter((path) => !this.#attachmentOf(path));
-    return own.concat(this.#attachments.flatMap(({ at, folder }) => folder.allPaths().map((path) => under(at, path))));
-  }
-
-  async exists(path: string): Promise<boolean> {
-    const place = await unlessPathError(this.#locate(path, true));
-    if (!place?.attachment) return place !== undefined && this.#workspace.exists(place.path);
-    return (await place.attachment.folder.lookup(place.inside)) !== undefined;
-  }
-
-  stat(path: string): Promise<FsStat> {
-    return this.#stat("stat", path);
-  }
-
-  lstat(path: string): Promise<FsStat> {
-    return this.#stat("lstat", path);
-  }
-
-  async isSymlink(path: string): Promise<boolean> {
-    return (await unlessPathError(this.lstat(path)))?.isSymbolicLink ?? false;
-  }
-
-  async realpath(path: string): Promise<string> {
+  override async realpath(path: string): Promise<string> {
     await this.stat(path);
     return (await this.#locate(path, true)).real;
   }
 
-  async readlink(path: string): Promise<string> {
-    const place = await this.#locate(path, false);
-    if (!place.attachment) return this.#workspace.readlink(place.path);
-    const inode = await place.attachment.folder.lookup(place.inside);
-    if (inode?.type !== "symlink") throw pathError(inode ? "EINVAL" : "ENOENT", "readlink", path);
-    return inode.target;
+  override async readdir(path: string): Promise<FolderEntry[]> {
+    const found = await this.#locate(path, true);
+    if (!this.#isAbove(found)) return found.files.readdir(found.path);
+    return (await this.inner.readdir(found.real)).map(({ name, type }) => ({
+      name,
+      type: this.#sharedAt(childPath(found.real, name)) ? "directory" : type,
+    }));
   }
 
-  async readFileBuffer(path: string, maxBytes?: number): Promise<Uint8Array> {
-    const place = await this.#locate(path, true);
-    if (!place.attachment) return this.#workspace.readFileBuffer(place.path, maxBytes);
-    return place.attachment.folder.read(place.inside, path, 0, Infinity, maxBytes);
+  override allPaths(): string[] {
+    const own = this.inner.allPaths().filter((path) => !this.#sharedAt(path));
+    return own.concat(this.#shared.flatMap((files) => files.allPaths()));
   }
 
-  async readRange(path: string, start: number, end: number): Promise<Uint8Array> {
-    const place = await this.#locate(path, true);
-    return place.attachment
-      ? place.attachment.folder.read(place.inside, path, start, end)
-      : this.#workspace.readRange(place.path, start, end);
+  override async stored(path: string): Promise<StoredPath | undefined> {
+    const found = await unlessPathError(this.#locate(path, true));
+    return found?.path === path && !this.#isAbove(found) ? found.files.stored(path) : undefined;
   }
 
-  async readdirWithFileTypes(path: string): Promise<Dirent[]> {
-    const place = await this.#locate(path, true);
-    if (!place.attachment) {
-      const entries = await this.#workspace.readdirWithFileTypes(
-        this.#holdsAttachment(place.real) ? place.real : place.path,
-      );
-      return entries.map((entry) =>
-        this.#attachmentOf(childPath(place.real, entry.name)) ? dirent(entry.name, "directory") : entry,
-      );
-    }
-    if (!(await this.stat(path)).isDirectory) throw pathError("ENOTDIR", "scandir", path);
-    return (await place.attachment.folder.list(place.inside)).map(({ name, type }) => dirent(name, type));
+  override async mkdir(path: string, options?: { recursive?: boolean; mode?: number }): Promise<void> {
+    const followed = await this.#locate(path, true);
+    const found = followed.files === this.inner ? await this.#locate(path, false) : followed;
+    await found.files.mkdir(found.path, options);
   }
 
-  async writeFile(path: string, data: Uint8Array): Promise<void> {
-    await this.#workspace.writeFile(await this.#writable("open", path, true), data);
-  }
-
-  async appendFile(path: string, data: Uint8Array): Promise<void> {
-    await this.#workspace.appendFile(await this.#writable("open", path, true), data);
-  }
-
-  async mkdir(path: string, options?: MkdirOptions): Promise<void> {
-    const { attachment } = await this.#locate(path, true);
-    const there = attachment && (await unlessPathError(this.stat(path)));
-    if (there && !(options?.recursive && there.isDirectory)) throw pathError("EEXIST", "mkdir", path);
-    if (!there) await this.#workspace.mkdir(await this.#writable("mkdir", path, false), options);
-  }
-
-  async createExclusive(path: string, options: CreateExclusiveOptions): Promise<void> {
-    await this.#workspace.createExclusive(await this.#writable("open", path, false), options);
-  }
-
-  async rm(path: string, options?: RmOptions): Promise<void> {
-    const { attachment, real } = await this.#locate(path, false);
-    if (attachment && !(await unlessPathError(this.lstat(path)))) {
-      if (options?.force) return;
-      throw pathError("ENOENT", "lstat", path);
-    }
-    if (!this.#holdsAttachment(real) || attachment)
-      return this.#workspace.rm(await this.#writable("rm", path, false), options);
+  override async rm(path: string, options?: { recursive?: boolean; force?: boolean }): Promise<void> {
+    const found = await this.#locate(path, false);
+    if (!this.#isAbove(found)) return found.files.rm(found.path, options);
     if (!options?.recursive) throw pathError("ENOTEMPTY", "rmdir", path);
     // As with a mount under it: the rest goes, and the folder stays.
-    await this.#workspace.rm(real, { recursive: true, force: true });
-    throw pathError("EROFS", "rm", this.#attachments.find(({ at }) => isWithin(at, real))?.at ?? path);
+    await this.inner.rm(found.real, { recursive: true, force: true });
+    throw pathError("EROFS", "rm", this.#shared.find(({ at }) => isWithin(at, found.real))?.at ?? path);
   }
 
-  async cp(from: string, to: string, options?: CpOptions): Promise<void> {
+  override async cp(from: string, to: string, options?: { recursive?: boolean }): Promise<void> {
     const recursive = options?.recursive === true;
     const [source, target] = [await this.#locate(from, !recursive), await this.#locate(to, true)];
-    if (![source, target].some(({ attachment, real }) => attachment || this.#holdsAttachment(real))) {
-      return this.#workspace.cp(source.path, target.path, options);
-    }
+    if ([source, target].every((found) => found.files === this.inner && !this.#isAbove(found)))
+      return this.inner.cp(source.path, target.path, options);
     if (isWithin(target.real, source.real)) throw pathError("EINVAL", "cp", from, to);
     await copyAcross(this, from, this, to, recursive);
   }
 
-  async mv(from: string, to: string): Promise<void> {
-    if (this.#holdsAttachment((await this.#locate(from, false)).real)) throw pathError("EROFS", "rename", from, to);
-    await this.#workspace.mv(await this.#writable("rename", from, false), await this.#writable("rename", to, false));
+  override async rename(from: string, to: string): Promise<void> {
+    const [source, target] = [await this.#locate(from, false), await this.#locate(to, false)];
+    if (this.#isAbove(source) || source.files !== target.files) throw pathError("EROFS", "rename", from, to);
+    await target.files.rename(source.path, target.path);
   }
 
-  async symlink(target: string, path: string): Promise<void> {
-    await this.#workspace.symlink(target, await this.#writable("symlink", path, false));
-  }
-
-  async link(existing: string, path: string): Promise<void> {
+  override async link(existing: string, path: string): Promise<void> {
     const source = await this.#locate(existing, false);
-    if (source.attachment) throw pathError("EPERM", "link", existing, path);
-    await this.#workspace.link(source.path, await this.#writable("link", path, false));
+    if (source.files !== this.inner) throw pathError("EPERM", "link", existing, path);
+    await super.link(source.path, path);
   }
 
-  async chmod(path: string, mode: number): Promise<void> {
-    await this.#workspace.chmod(await this.#writable("chmod", path, true), mode);
-  }
-
-  async utimes(path: string, atime: Date, mtime: Date): Promise<void> {
-    await this.#workspace.utimes(await this.#writable("utime", path, true), atime, mtime);
-  }
-
-  async #stat(call: "stat" | "lstat", path: string): Promise<FsStat> {
-    const place = await this.#locate(path, call === "stat");
-    if (!place.attachment) return this.#workspace[call](place.path);
-    const inode = await place.attachment.folder.lookup(place.inside);
-    if (!inode) throw pathError("ENOENT", call, path);
-    const { name: _, ...kind } = dirent("", inode.type);
-    return {
-      ...kind,
-      mode: inode.mode,
-      size: inode.size,
-      mtime: new Date(inode.mtime),
-      identity: `${place.attachment.at}:${inode.ino}`,
-    };
-  }
-
-  /** The path to give the workspace. */
-  async #writable(call: string, path: string, followsLast: boolean): Promise<string> {
-    const place = await this.#locate(path, followsLast);
-    if (place.attachment) throw pathError("EROFS", call, path);
-    return place.path;
-  }
-
-  /** Follows symlinks through the tree as it is shown. A path that meets no attached folder is left as it was given. */
+  /** A path that meets no attached folder is left as it was given. */
   async #locate(path: string, followsLast: boolean): Promise<Location> {
-    const rest = path.split("/").reverse();
-    let [real, hops, hasMetOne] = ["/", 0, false];
-    for (let name = rest.pop(); name !== undefined; name = rest.pop()) {
-      const next = posix.join(real, name);
-      const attachment = this.#attachmentOf(next);
-      hasMetOne ||= attachment !== undefined;
-      const target =
-        next !== real && (followsLast || rest.length > 0) ? await this.#targetOf(next, attachment) : undefined;
-      if (target === undefined) real = next;
-      else if (++hops > LIMITS.symlinkHops) throw pathError("ELOOP", "open", path);
-      else {
-        if (target.startsWith("/")) real = "/";
-        rest.push(...target.split("/").reverse());
-      }
-    }
-    const attachment = this.#attachmentOf(real);
-    if (!attachment) return { path: hasMetOne ? real : path, real };
-    return { path: real, real, attachment, inside: real.slice(attachment.at.length) || "/" };
+    let hasMetOne = false;
+    const real = await followLinks(path, followsLast, async (step) => {
+      const shared = this.#sharedAt(step);
+      hasMetOne ||= shared !== undefined;
+      // The folders above an attached one are folders, whatever is stored there.
+      if (this.#shared.some(({ at }) => at !== step && isWithin(at, step))) return undefined;
+      const files = shared ?? this.inner;
+      return (await unlessPathError(files.isSymlink(step))) ? files.readlink(step) : undefined;
+    });
+    const shared = this.#sharedAt(real);
+    return { files: shared ?? this.inner, path: shared || hasMetOne ? real : path, real };
   }
 
-  async #targetOf(path: string, attachment: Attachment | undefined): Promise<string | undefined> {
-    if (attachment)
-      return (await attachment.folder.lookup(path.slice(attachment.at.length) || "/"))?.target || undefined;
-    // The folders above an attached one are folders, whatever is stored there.
-    const isLink = !this.#holdsAttachment(path) && (await unlessPathError(this.#workspace.isSymlink(path)));
-    return isLink ? this.#workspace.readlink(path) : undefined;
+  #sharedAt(path: string): SharedFiles | undefined {
+    return this.#shared.find(({ at }) => isWithin(path, at));
   }
 
-  #attachmentOf(path: string): Attachment | undefined {
-    return this.#attachments.find(({ at }) => isWithin(path, at));
-  }
-
-  #holdsAttachment(path: string): boolean {
-    return this.#attachments.some(({ at }) => isWithin(at, path));
+  /** Whether an attached folder lies under it. */
+  #isAbove({ files, real }: Location): boolean {
+    return files === this.inner && this.#shared.some(({ at }) => isWithin(at, real));
   }
 }

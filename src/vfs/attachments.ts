@@ -2,9 +2,8 @@ import { inspect } from "node:util";
 import { FsError } from "../errors.ts";
 import { anything, check, optionsOf, rule } from "../options.ts";
 import { checkPath, isWithin } from "../paths.ts";
-// biome-ignore lint/style/noRestrictedImports: until it stands on src/vfs
-import { SYSTEM_ROOTS } from "../simulated/fs/system-files.ts";
 import { isHandle, type S3CachedFs, type SharedFolder, workspaceOf } from "../workspace/index.ts";
+import { SYSTEM_ROOTS } from "./devices.ts";
 import { resolvePath } from "./resolve-path.ts";
 
 export type AttachOption = Record<string, S3CachedFs | { filesystem: S3CachedFs; path: string }>;
@@ -29,7 +28,7 @@ export function attachmentsOf(attach: AttachOption = {}, reserved: readonly stri
   const all = Object.entries(attach).map(([given, source]): Attachment => {
     if (!given.startsWith("/")) throw refusal(given, "it is no absolute path");
     checkPath(given);
-    if (!isHandle(source)) check<unknown>(SOURCE, source, `attach[${inspect(given)}]`);
+    if (!isHandle(source) && !(source instanceof Promise)) check<unknown>(SOURCE, source, `attach[${inspect(given)}]`);
     const { filesystem, path = DEFAULT_FOLDER } = isHandle(source)
       ? { filesystem: source }
       : (source as { filesystem: unknown; path?: string });

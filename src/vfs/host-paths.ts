@@ -1,5 +1,7 @@
-import { posix } from "node:path";
-import { LIMITS } from "../limits.ts";
+import { unlessPathError } from "./errors.ts";
+import { followLinks } from "./follow-links.ts";
+import { METHODS, type Method } from "./vfs.ts";
+import { type Call, Wrapper } from "./wrapper.ts";
 
 // A provider without walls cannot move paths, so its commands know the workspace's files by their place in a checkout.
 
@@ -11,29 +13,35 @@ export function workspacePath(path: string): string {
   return stripped === "" && path !== "" ? "/" : stripped;
 }
 
-/**
- * Where `path` leads if a symlink on its way names a place in a checkout, as `ln -s "$PWD/a" b` stores it. Any other
- * path is returned as it is. `targetOf` is undefined for what is no symlink.
- */
-export async function throughHostLinks(
-  path: string,
-  targetOf: (path: string) => Promise<string | undefined>,
-): Promise<string> {
-  const rest = path.split("/");
-  let at = "/";
-  let hasMetOne = false;
-  for (let hops = 0; rest.length > 0; ) {
-    const next = posix.join(at, rest.shift() as string);
-    const stored = await targetOf(next);
-    if (stored === undefined) {
-      at = next;
-      continue;
-    }
-    if (++hops > LIMITS.symlinkHops) return path;
-    const target = workspacePath(stored);
-    hasMetOne ||= target !== stored;
-    if (target.startsWith("/")) at = "/";
-    rest.unshift(...target.split("/"));
+/** Takes places in a checkout for the workspace's paths, also in a symlink, as `ln -s "$PWD/a" b` stores one. */
+export class HostPaths extends Wrapper {
+  protected override async around<T>(method: Method, path: string, call: Call<T>): Promise<T> {
+    return call(this.inner, await this.#translate(path, METHODS[method].follows || method === "mkdir"));
   }
-  return hasMetOne ? at : path;
+
+  override async cp(from: string, to: string, options?: { recursive?: boolean }): Promise<void> {
+    await super.cp(await this.#translate(from, !options?.recursive), to, options);
+  }
+
+  override async rename(from: string, to: string): Promise<void> {
+    await super.rename(await this.#translate(from, false), to);
+  }
+
+  override async link(existing: string, path: string): Promise<void> {
+    await super.link(await this.#translate(existing, false), path);
+  }
+
+  /** A path that meets no such symlink is left to the tree. */
+  async #translate(given: string, followsLast: boolean): Promise<string> {
+    const path = workspacePath(given);
+    let hasMetOne = false;
+    const following = followLinks(path, followsLast, async (step) => {
+      if (!(await unlessPathError(this.inner.isSymlink(step)))) return undefined;
+      const stored = await this.inner.readlink(step);
+      hasMetOne ||= workspacePath(stored) !== stored;
+      return workspacePath(stored);
+    });
+    const real = await unlessPathError(following);
+    return hasMetOne && real ? real : path;
+  }
 }

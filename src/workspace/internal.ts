@@ -7,7 +7,15 @@ import { readRange, readUpTo } from "./io/bounded-reads.ts";
 import { type Listing, listAhead, peekAhead, treeVersion } from "./io/read-ahead.ts";
 import { type SearchAccess, searchAccess } from "./io/search.ts";
 import { SharedFolder } from "./io/shared-folder.ts";
-import { allPaths, appendPaced, isSymlink, primePaths, rmdir, writeFileWithParents } from "./io/shell-files.ts";
+import {
+  allPaths,
+  appendPaced,
+  isSymlink,
+  primePaths,
+  replaceIf,
+  rmdir,
+  writeFileWithParents,
+} from "./io/shell-files.ts";
 import { backendKey, call, type HandleBackend, isHandle } from "./mount/backend.ts";
 import { type OpenBatch, openBatch } from "./mount/batch.ts";
 import type { Policy } from "./mount/mount-config.ts";
@@ -79,6 +87,11 @@ export class Workspace {
   /** All of it, or nothing. */
   writeWithParents(path: string, data: Uint8Array): Promise<void> {
     return writeFileWithParents(this.#backend, path, data);
+  }
+
+  /** Writes over a file only if it holds `expected` at that very moment. */
+  replaceIf(path: string, expected: Uint8Array, data: Uint8Array, refusal: () => Error): Promise<void> {
+    return replaceIf(this.#backend, path, expected, data, refusal);
   }
 
   /** `appendFile`, which lets the event loop turn while it takes in a large one. */

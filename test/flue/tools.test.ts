@@ -200,7 +200,8 @@ describe("a failure is no result", () => {
       () => site.refuse("get", "list"),
       glob("*.txt"),
       async () => {
-        flues = (await createGlobTool(sandbox).execute("call", { pattern: "*.txt" })).content;
+        const exec = async () => ({ stdout: "", stderr: "bash: EACCES", exitCode: 74 });
+        flues = (await createGlobTool({ ...sandbox, exec }).execute("call", { pattern: "*.txt" })).content;
         site.refuse();
       },
       glob("*.txt"),

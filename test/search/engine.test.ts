@@ -1,12 +1,12 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { Backtracker } from "../../src/regex/backtracker.ts";
+import { Matcher } from "../../src/regex/matcher.ts";
+import { Nfa } from "../../src/regex/nfa.ts";
+import { parsePatterns } from "../../src/regex/parser.ts";
+import { PatternError } from "../../src/regex/pattern.ts";
+import { Prefilter } from "../../src/regex/prefilter.ts";
 import { LineSelector } from "../../src/search/lines.ts";
-import { Backtracker } from "../../src/search/regex/backtracker.ts";
-import { Matcher } from "../../src/search/regex/matcher.ts";
-import { Nfa } from "../../src/search/regex/nfa.ts";
-import { parsePatterns } from "../../src/search/regex/parser.ts";
-import { Prefilter } from "../../src/search/regex/prefilter.ts";
-import { SearchError } from "../../src/search/search.ts";
 
 const joined = (parts, maxLength) => fc.array(parts, { minLength: 1, maxLength }).map((all) => all.join(""));
 
@@ -56,7 +56,7 @@ test("the prefilter and the DFA select the lines that the backtracker matches, w
     try {
       parsed = parsePatterns(texts, dialect, flags);
     } catch (error) {
-      return void expect(error).toBeInstanceOf(SearchError);
+      return void expect(error).toBeInstanceOf(PatternError);
     }
     const backtracker = new Backtracker(new Nfa(parsed, dialect));
     const expected = bytes

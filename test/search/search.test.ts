@@ -9,10 +9,16 @@ describe("a failure is never taken for no match", () => {
     const { fs, ours } = await shells({ "d/a": "needle\n", "d/b": "needle\n" });
     expect((await ours(`${command} needle d`)).exitCode).toBe(0);
     const read = fs.readFileBuffer.bind(fs);
-    fs.readFileBuffer = (path) => (path === "/w/d/a" ? Promise.reject(new Error("EIO: no answer")) : read(path));
+    const failWith = (text) => {
+      fs.readFileBuffer = (path) => (path === "/w/d/a" ? Promise.reject(new Error(text)) : read(path));
+    };
+    // A failure of the store ends the search, and a fault of one path does not.
+    failWith("EIO: no answer");
+    expect(await ours(`${command} needle d`)).toMatchObject({ stderr: expect.stringContaining("EIO"), exitCode: 2 });
+    failWith("EPERM: no answer");
     expect(await ours(`${command} needle d`)).toEqual({
       stdout: "d/b:1:needle\n",
-      stderr: expect.stringContaining("d/a: EIO: no answer"),
+      stderr: expect.stringContaining("d/a: EPERM: no answer"),
       exitCode: 2,
     });
   });

@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { Bash, InMemoryFs } from "just-bash";
 import { afterAll } from "vitest";
 import { searchCommands } from "../../src/simulated/search-commands.ts";
+import { memoryFiles } from "../../src/simulated/workarounds/memory-files.ts";
 
 export const quote = (word) => `'${word.replaceAll("'", `'\\''`)}'`;
 
@@ -29,5 +30,5 @@ export async function shells(files, { links = {}, ...options } = {}) {
     const { stdout, stderr, exitCode } = await bash.exec(line, { rawScript: true, ...execOptions });
     return { stdout, stderr, exitCode };
   };
-  return { fs, ours: shell(searchCommands(fs)), plain: shell([]) };
+  return { fs, ours: shell(searchCommands(memoryFiles(fs))), plain: shell([]) };
 }

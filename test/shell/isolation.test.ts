@@ -8,8 +8,8 @@ import { FsError } from "../../src/index.ts";
 import { MiB } from "../../src/limits.ts";
 import { systemRuntime } from "../../src/runtime.ts";
 import { AcceleratedJustBashShell } from "../../src/shell/just-bash.ts";
-import { WorkspaceFiles } from "../../src/simulated/fs/workspace-files.ts";
 import { CallQueue } from "../../src/simulated/isolation/call-queue.ts";
+import { StoredFiles } from "../../src/vfs/stored.ts";
 import { tempDir } from "../support/temp.ts";
 import { ok, workbench } from "./workbench.ts";
 
@@ -235,8 +235,8 @@ describe("reading ahead and writing without waiting", () => {
 
   test("hide no failure: a write that is refused after all gives 74, and none follows it", async () => {
     const { fs, shell } = await workbench().shell();
-    const { appendFile } = WorkspaceFiles.prototype;
-    const spy = vi.spyOn(WorkspaceFiles.prototype, "appendFile").mockImplementation(function (path, data) {
+    const { appendFile } = StoredFiles.prototype;
+    const spy = vi.spyOn(StoredFiles.prototype, "appendFile").mockImplementation(function (path, data) {
       return path.endsWith("/50") ? Promise.reject(new FsError("EIO", "no")) : appendFile.call(this, path, data);
     });
     onTestFinished(() => spy.mockRestore());

@@ -1,11 +1,8 @@
-import { buffer } from "node:stream/consumers";
-import { FsError, pathError } from "../../errors.ts";
+import { logCaught } from "../../debug.ts";
+import { FsError, hasCode, pathError } from "../../errors.ts";
 import { MiB } from "../../limits.ts";
 import { check, optionsOf, wholeNumber } from "../../options.ts";
-// biome-ignore lint/style/noRestrictedImports: until it stands on src/vfs
-import { isMissing, unlessPathError } from "../../simulated/fs/layer.ts";
-import { type AgentFiles, refuseDamagedText } from "../agent-files.ts";
-import { listFolder } from "../agent-search.ts";
+import type { AgentFiles } from "../agent-files.ts";
 import type { PathOptions, ReadTextOptions, SessionFiles } from "./types.ts";
 
 /** A larger file is streamed from the store, and never held whole. */
@@ -19,31 +16,23 @@ export function sessionFiles(files: AgentFiles): SessionFiles {
     try {
       return await look();
     } catch (error) {
-      if (isMissing(error) || (error instanceof Error && error.message.startsWith("ENOTDIR:"))) return null;
-      throw error;
+      if (!hasCode(error, "ENOENT", "ENOTDIR")) throw error;
+      return logCaught(error) ?? null;
     }
   }
 
   async function write({ path, abortSignal }: PathOptions, content: string | Uint8Array): Promise<void> {
     abortSignal?.throwIfAborted();
-    const at = files.resolve(path);
-    await files.commit(`write ${at}`, async (tree) => {
-      await refuseDamagedText(tree, at, content);
-      await tree.writeFile(at, content);
-    });
+    await files.write(path, content);
   }
-
-  /** Unlike an attached file, or one of the simulated system. */
-  const isStored = async (at: string): Promise<boolean> =>
-    (await (await files.searchFs()).stored?.open(at)) !== undefined;
 
   return {
     readFile: (options) =>
       ifThere(options, async () => {
         const at = files.resolve(options.path);
-        const isLong = (await files.stat(at)).size > WHOLE_BYTES && (await isStored(at));
-        const stream = isLong
-          ? files.filesystem.readStream(at)
+        const stored = (await files.stat(at)).size > WHOLE_BYTES && (await (await files.tree()).stored(at));
+        const stream = stored
+          ? stored.filesystem.readStream(stored.path)
           : new Blob([(await files.read(at)) as Uint8Array<ArrayBuffer>]).stream();
         return abortable(stream, options.abortSignal);
       }),
@@ -55,34 +44,21 @@ export function sessionFiles(files: AgentFiles): SessionFiles {
       }),
     async writeFile(options) {
       options.abortSignal?.throwIfAborted();
-      const at = files.resolve(options.path);
-      const content = abortable(options.content, options.abortSignal);
-      await files.commitOnce(`write ${at}`, async (tree, fs) => {
-        const isNew = !(await unlessPathError(tree.lstat(at)));
-        // This makes the parents and meets any refusal, and leaves the old bytes until the new ones are whole.
-        await tree.appendFile(at, new Uint8Array(0));
-        try {
-          if (await isStored(at)) await fs.writeStream(at, content);
-          else await tree.writeFile(at, await buffer(content));
-        } catch (error) {
-          if (isNew) await tree.rm(at, { force: true });
-          throw error;
-        }
-      });
+      await files.writeStream(options.path, abortable(options.content, options.abortSignal));
     },
     writeBinaryFile: (options) => write(options, options.content),
     writeTextFile: async (options) => write(options, encode(options.content, knownEncoding(options.encoding))),
     stat: (options) =>
       ifThere(options, async () => {
-        const { isDirectory, size } = await files.stat(options.path);
-        return { type: isDirectory ? "directory" : "file", size };
+        const { type, size } = await files.stat(options.path);
+        return { type: type === "directory" ? type : "file", size };
       }),
     async listDirectory(options) {
       const at = files.resolve(options.path);
       const status = await ifThere(options, () => files.stat(at));
       if (!status) return null;
-      if (!status.isDirectory) throw pathError("ENOTDIR", "scandir", at);
-      return (await listFolder(await files.searchFs(), at)).map(({ name, type }) => ({ name, type }));
+      if (status.type !== "directory") throw pathError("ENOTDIR", "scandir", at);
+      return files.readdir(at);
     },
     deleteFile: async (options) => (await ifThere(options, () => files.rm(options.path))) !== null,
   };

@@ -2,7 +2,7 @@ import * as v from "valibot";
 import { abortSignal, anything, aString, check, checkSurplus, flag, optionsOf, pick, rule } from "../../options.ts";
 import type { ExecResult } from "../../shell/options.ts";
 import { WORKSPACE_SHELL_OPTIONS, WorkspaceShell } from "../../shell/shell.ts";
-import { AgentFiles, refuseDamagedText, utf8 } from "../agent-files.ts";
+import { AgentFiles, utf8 } from "../agent-files.ts";
 import { noStdin, SANDBOX_OPTIONS, type SandboxOptions } from "../options.ts";
 import { sessionFiles } from "./files.ts";
 import { sessionProcess } from "./process.ts";
@@ -95,11 +95,7 @@ export function workspaceSandbox(options: SandboxOptions, ...surplus: never[]): 
     async writeFiles(list, ...surplus: never[]) {
       checkSurplus(surplus, "writeFiles(files)");
       check<unknown>(FILES, list, "the files");
-      const writes = list.map(({ path, content }) => ({ at: files.resolve(path), content }));
-      await files.commit(`write ${writes.length === 1 ? writes[0]?.at : `${writes.length} files`}`, async (tree) => {
-        for (const { at, content } of writes) await refuseDamagedText(tree, at, content);
-        for (const { at, content } of writes) await tree.writeFile(at, content);
-      });
+      await files.writeAll(list);
     },
     close: (how, ...surplus: never[]) => shell.close(how, ...surplus),
   };

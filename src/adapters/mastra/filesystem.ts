@@ -25,20 +25,18 @@ import {
   WorkspaceReadOnlyError,
   type WriteOptions,
 } from "@mastra/core/workspace";
-// biome-ignore lint/style/noRestrictedImports: until it stands on src/vfs
-import { ToolFiles } from "../../machines/tool-files.ts";
 import { aFunction, anything, aString, check, flag, optionsOf } from "../../options.ts";
-import type { Files } from "../../provider/contract.ts";
 import { systemRuntime } from "../../runtime.ts";
 import { baseCwd } from "../../shell/options.ts";
-// biome-ignore lint/style/noRestrictedImports: until it stands on src/vfs
-import { unlessPathError, type WorkspaceLayer } from "../../simulated/fs/layer.ts";
-import { type Attachment, attachmentsOf } from "../../vfs/attachments.ts";
-import { checkFilesystem, type S3CachedFs, workspaceOf } from "../../workspace/index.ts";
-import { AgentFiles, refuseDamagedText } from "../agent-files.ts";
+import { attachmentsOf } from "../../vfs/attachments.ts";
+import { unlessPathError } from "../../vfs/errors.ts";
+import type { Vfs } from "../../vfs/vfs.ts";
+import { toolView } from "../../vfs/view.ts";
+import { checkFilesystem, workspaceOf } from "../../workspace/index.ts";
+import { AgentFiles } from "../agent-files.ts";
 import { SANDBOX_OPTIONS, type SandboxOptions } from "../options.ts";
 import { withMastraErrors } from "./errors.ts";
-import { grep } from "./grep.ts";
+import { mastraGrep } from "./grep.ts";
 import { walk } from "./walk.ts";
 
 export interface S3CachedFilesystemOptions
@@ -67,7 +65,6 @@ export class S3CachedFilesystem extends MastraFilesystem {
   readonly readOnly: boolean;
   status: ProviderStatus = "pending";
   readonly #cwd: string;
-  readonly #attachments: Attachment[];
   readonly #files: AgentFiles;
 
   constructor(options: S3CachedFilesystemOptions) {
@@ -78,13 +75,9 @@ export class S3CachedFilesystem extends MastraFilesystem {
     this.id = options.id ?? `s3-cached-fs-${systemRuntime.id().slice(0, 12)}`;
     this.readOnly = options.readOnly === true || workspaceOf(filesystem).policy.readonly;
     this.#cwd = baseCwd(options);
-    this.#attachments = attachmentsOf(options.attach);
-    const tree = {
-      cwd: this.#cwd,
-      files: async (fs = filesystem) => this.#tools(fs).files,
-      searchFs: async (fs: S3CachedFs) => this.#tools(fs).searchFs,
-    };
-    this.#files = new AgentFiles(filesystem, tree, () => tags);
+    const view = { cwd: this.#cwd, attachments: attachmentsOf(options.attach), takesHostPaths: true };
+    const files = async (fs = filesystem): Promise<Vfs> => toolView(fs, view);
+    this.#files = new AgentFiles(filesystem, { cwd: this.#cwd, files }, () => tags);
   }
 
   getInstructions(): string {
@@ -106,7 +99,7 @@ export class S3CachedFilesystem extends MastraFilesystem {
 
   writeFile(path: string, content: FileContent, options: WriteOptions = {}): Promise<void> {
     const { recursive, overwrite, expectedMtime } = options;
-    return this.#change("write", path, "file", async (at, files) => {
+    const check = async (files: Vfs, at: string): Promise<void> => {
       const present = await unlessPathError(files.stat(at));
       if (present && overwrite === false) throw new FileExistsError(path);
       if (present && expectedMtime && present.mtime.getTime() !== expectedMtime.getTime()) {
@@ -115,9 +108,8 @@ export class S3CachedFilesystem extends MastraFilesystem {
       if (recursive === false && !(await files.exists(posix.dirname(at)))) {
         throw new DirectoryNotFoundError(posix.dirname(path));
       }
-      await refuseDamagedText(files, at, content);
-      await files.writeFile(at, content);
-    });
+    };
+    return this.#write("write", path, "file", (at) => this.#files.write(at, content, check));
   }
 
   appendFile(path: string, content: FileContent): Promise<void> {
@@ -126,31 +118,31 @@ export class S3CachedFilesystem extends MastraFilesystem {
 
   deleteFile(path: string, { force }: RemoveOptions = {}): Promise<void> {
     return this.#change("rm", path, "file", async (at, files) => {
-      if ((await unlessPathError(files.lstat(at)))?.isDirectory) throw new IsDirectoryError(path);
+      if ((await unlessPathError(files.lstat(at)))?.type === "directory") throw new IsDirectoryError(path);
       await files.rm(at, { force });
     });
   }
 
   copyFile(src: string, dest: string, options: CopyOptions = {}): Promise<void> {
-    return this.#transfer("cp", src, dest, options, async (layer, from, to) => {
-      await layer.cp(await layer.realpath(from), to, { recursive: options.recursive });
+    return this.#transfer("cp", src, dest, options, async (files, from, to) => {
+      await files.cp(await files.realpath(from), to, { recursive: options.recursive });
     });
   }
 
   moveFile(src: string, dest: string, options: CopyOptions = {}): Promise<void> {
-    return this.#transfer("mv", src, dest, options, (layer, from, to) => layer.mv(from, to));
+    return this.#transfer("mv", src, dest, options, (files, from, to) => files.rename(from, to));
   }
 
   mkdir(path: string, { recursive = true }: { recursive?: boolean } = {}): Promise<void> {
     return this.#change("mkdir", path, "folder", async (at, files) => {
-      if (!(await unlessPathError(files.stat(at)))?.isDirectory) await files.mkdir(at, { recursive });
+      if ((await unlessPathError(files.stat(at)))?.type !== "directory") await files.mkdir(at, { recursive });
     });
   }
 
   rmdir(path: string, { recursive, force }: RemoveOptions = {}): Promise<void> {
     return this.#change("rmdir", path, "folder", async (at, files) => {
       if (force && !(await files.exists(at))) return;
-      if (!(await files.stat(at)).isDirectory) throw new NotDirectoryError(path);
+      if ((await files.stat(at)).type !== "directory") throw new NotDirectoryError(path);
       if (!recursive && (await files.readdir(at)).length > 0) throw new DirectoryNotEmptyError(path);
       await files.rm(at, { recursive: true });
     });
@@ -166,14 +158,11 @@ export class S3CachedFilesystem extends MastraFilesystem {
   }
 
   walk(path: string, options: WalkOptions = {}): Promise<WalkEntry[]> {
-    return this.#read(path, "folder", (at) => {
-      const { searchFs, layer } = this.#tools(this.#files.filesystem);
-      return walk({ fs: searchFs, readlink: (link) => layer.readlink(link) }, at, options);
-    });
+    return this.#read(path, "folder", async (at) => walk(await this.#files.tree(), at, options));
   }
 
   grep(options: FilesystemGrepOptions): Promise<FilesystemGrepResult[]> {
-    return this.#read(options.path, "file", () => grep(this.#files, options, (name) => this.isTextFile(name)));
+    return this.#read(options.path, "file", () => mastraGrep(this.#files, options, (name) => this.isTextFile(name)));
   }
 
   exists(path: string): Promise<boolean> {
@@ -182,15 +171,12 @@ export class S3CachedFilesystem extends MastraFilesystem {
 
   stat(path: string): Promise<FileStat> {
     return this.#read(path, "file", async (at) => {
-      const { isDirectory, size, mtime } = await this.#files.stat(at);
+      const { type, size, mtime } = await this.#files.stat(at);
+      const isDirectory = type === "directory";
       const kind = isDirectory ? { type: "directory" as const, size: 0 } : { type: "file" as const, size };
       const mimeType = isDirectory ? undefined : getMimeType(at);
       return { name: posix.basename(at), path: at, ...kind, createdAt: mtime, modifiedAt: mtime, mimeType };
     });
-  }
-
-  #tools(fs: S3CachedFs): ToolFiles {
-    return new ToolFiles(fs, this.#cwd, { tmp: undefined, takesHostPaths: true, attachments: this.#attachments });
   }
 
   async #read<T>(path: string, kind: "file" | "folder", look: (at: string) => Promise<T>): Promise<T> {
@@ -198,18 +184,24 @@ export class S3CachedFilesystem extends MastraFilesystem {
     return withMastraErrors(path, kind, () => look(this.#files.resolve(path || ".")));
   }
 
-  async #change(
+  async #write(
     verb: string,
     path: string,
     kind: "file" | "folder",
-    change: (at: string, files: Files, fs: S3CachedFs) => Promise<void>,
+    write: (at: string) => Promise<void>,
   ): Promise<void> {
     if (this.readOnly) throw new WorkspaceReadOnlyError(verb);
     await this.ensureReady();
-    await withMastraErrors(path, kind, () => {
-      const at = this.#files.resolve(path);
-      return this.#files.commit(`${verb} ${at}`, (files, fs) => change(at, files, fs));
-    });
+    await withMastraErrors(path, kind, () => write(this.#files.resolve(path)));
+  }
+
+  #change(
+    verb: string,
+    path: string,
+    kind: "file" | "folder",
+    change: (at: string, files: Vfs) => Promise<void>,
+  ): Promise<void> {
+    return this.#write(verb, path, kind, (at) => this.#files.commit(`${verb} ${at}`, (files) => change(at, files)));
   }
 
   #transfer(
@@ -217,13 +209,13 @@ export class S3CachedFilesystem extends MastraFilesystem {
     src: string,
     dest: string,
     { overwrite }: CopyOptions,
-    transfer: (layer: WorkspaceLayer, from: string, to: string) => Promise<void>,
+    transfer: (files: Vfs, from: string, to: string) => Promise<void>,
   ): Promise<void> {
-    return this.#change(verb, src, "file", async (from, files, fs) => {
+    return this.#change(verb, src, "file", async (from, files) => {
       const to = this.#files.resolve(dest);
       await files.lstat(from);
       if (overwrite === false && (await files.exists(to))) throw new FileExistsError(dest);
-      await transfer(this.#tools(fs).layer, from, to);
+      await transfer(files, from, to);
     });
   }
 }

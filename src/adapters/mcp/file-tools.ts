@@ -1,6 +1,7 @@
 import { FsError } from "../../errors.ts";
 import { countLines, joinLines } from "../../shell/cut-output.ts";
 import { utf8 } from "../agent-files.ts";
+import { asEdit, asReplacement } from "../edit-guard.ts";
 import { head } from "./head.ts";
 import { defineTool, type Tool } from "./tool.ts";
 
@@ -47,7 +48,7 @@ export const write: Tool = defineTool({
   required: { path: PATH, content: ["text", "All of the file."] },
   optional: {},
   async run({ path, content }, { files }) {
-    await files.write(path, content);
+    await asReplacement(() => files.write(path, content));
     return `Wrote ${Buffer.byteLength(content)} bytes to ${path}, in revision ${files.filesystem.revision}.`;
   },
 });
@@ -62,24 +63,26 @@ export const edit: Tool = defineTool({
     newText: ["text", "What takes its place."],
   },
   optional: { replaceAll: ["flag", "Replace every occurrence."] },
-  async run({ path, oldText, newText, replaceAll }, { files }) {
-    if (oldText === "" || !oldText.isWellFormed())
-      throw new FsError("EINVAL", "oldText must be whole characters, and not empty");
-    const before = await files.readForEdit(path);
-    const text = utf8.decode(before);
-    // Models write LF, whatever the file has.
-    const asInFile = (part: string): string => (text.includes(oldText) ? part : part.replace(/\r?\n/g, "\r\n"));
-    const wanted = asInFile(oldText);
-    const first = text.indexOf(wanted);
-    if (first === -1)
-      throw new FsError("EINVAL", `oldText is not in '${path}'`, { cure: "read the file, and copy the text exactly" });
-    if (!replaceAll && text.includes(wanted, first + 1)) {
-      const cure = "give more of the text around it, or set replaceAll";
-      throw new FsError("EINVAL", `oldText is in '${path}' more than once`, { cure });
-    }
-    const parts = text.split(wanted);
-    await files.write(path, parts.join(asInFile(newText)), before);
-    const places = parts.length === 2 ? "1 place" : `${parts.length - 1} places`;
-    return `Edited ${path} in ${places}, in revision ${files.filesystem.revision}.`;
-  },
+  run: ({ path, oldText, newText, replaceAll }, { files }) =>
+    asEdit(async () => {
+      if (oldText === "" || !oldText.isWellFormed())
+        throw new FsError("EINVAL", "oldText must be whole characters, and not empty");
+      const text = utf8.decode(await files.readForText(path));
+      // Models write LF, whatever the file has.
+      const asInFile = (part: string): string => (text.includes(oldText) ? part : part.replace(/\r?\n/g, "\r\n"));
+      const wanted = asInFile(oldText);
+      const first = text.indexOf(wanted);
+      if (first === -1)
+        throw new FsError("EINVAL", `oldText is not in '${path}'`, {
+          cure: "read the file, and copy the text exactly",
+        });
+      if (!replaceAll && text.includes(wanted, first + 1)) {
+        const cure = "give more of the text around it, or set replaceAll";
+        throw new FsError("EINVAL", `oldText is in '${path}' more than once`, { cure });
+      }
+      const parts = text.split(wanted);
+      await files.write(path, parts.join(asInFile(newText)));
+      const places = parts.length === 2 ? "1 place" : `${parts.length - 1} places`;
+      return `Edited ${path} in ${places}, in revision ${files.filesystem.revision}.`;
+    }),
 });

@@ -12,7 +12,7 @@ import { AgentFiles } from "../agent-files.ts";
 import { bash } from "./bash-tool.ts";
 import { edit, read, write } from "./file-tools.ts";
 import { history, restore } from "./history-tools.ts";
-import { glob, grep } from "./search-tools.ts";
+import { globTool, grepTool } from "./search-tools.ts";
 import type { Answer, Tool } from "./tool.ts";
 
 /** The SDK ends the connection at a longer message. It copies what it has of one for each piece that arrives. */
@@ -60,8 +60,8 @@ export async function serveMcp(options: McpOptions): Promise<void> {
     read,
     write,
     edit,
-    grep,
-    glob,
+    grepTool,
+    globTool,
     history,
     restore,
   ];
@@ -69,7 +69,7 @@ export async function serveMcp(options: McpOptions): Promise<void> {
   const gone = new AbortController();
   const stopping = AbortSignal.any([options.signal, gone.signal]);
   const calls = new InFlightCalls();
-  // Models send several edits of one file at once.
+  // Models send several changes at once, and expect them to be made in order.
   const inTurn = pLimit(1);
 
   async function call(tool: Tool, args: unknown, signal: AbortSignal): Promise<Answer> {

@@ -1,9 +1,10 @@
 import { isUtf8 } from "node:buffer";
+import type { Work } from "../../pacer.ts";
+import type { Matcher } from "../../regex/matcher.ts";
+import type { FoundFile } from "../glob.ts";
+import type { FileSearch } from "../grep.ts";
 import { type Line, LineSelector, type Selection } from "../lines.ts";
-import type { Matcher } from "../regex/matcher.ts";
-import { type Search, toRaw, type Work } from "../search.ts";
-import type { FileSearch } from "../search-files.ts";
-import type { FoundFile } from "../walk.ts";
+import { type Search, toRaw } from "../search.ts";
 import type { GrepOptions } from "./options.ts";
 
 /** GNU grep reads this much at a time, and calls a file binary from the first such piece with a NUL in it. */
@@ -45,7 +46,7 @@ export function grepStyle(options: GrepOptions, matcher: Matcher): GrepStyle {
 }
 
 /** Prints one file's lines, count or name as GNU grep does. */
-export class GrepFile implements FileSearch {
+export class GrepFile implements FileSearch<string> {
   output = "";
   succeeded = false;
   readonly #search: Search;

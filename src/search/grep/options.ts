@@ -1,5 +1,5 @@
+import type { Dialect } from "../../regex/pattern.ts";
 import { Arguments, flag, usage, valued } from "../arguments.ts";
-import type { Dialect } from "../regex/pattern.ts";
 import { SearchError } from "../search.ts";
 
 const OPTIONS = {

@@ -1,6 +1,7 @@
 import { promisify } from "node:util";
 import { gunzip } from "node:zlib";
 import { MAX_LINE_BYTES } from "../lines.ts";
+import { FileError } from "../search.ts";
 
 const UTF8_MARK = Buffer.from("\ufeff");
 
@@ -35,7 +36,11 @@ export class Decoder {
 
 /** For `--search-zip`: how to unpack a file, if its name says that it is compressed. */
 export function unpacker(name: string): ((packed: Uint8Array) => Promise<Uint8Array>) | undefined {
-  if (/\.t?gz$/.test(name)) return (packed) => promisify(gunzip)(packed, { maxOutputLength: MAX_LINE_BYTES });
+  if (/\.t?gz$/.test(name))
+    return (packed) =>
+      promisify(gunzip)(packed, { maxOutputLength: MAX_LINE_BYTES }).catch((cause) => {
+        throw new FileError(cause.message, { cause });
+      });
   if (!/\.(t?bz2|t?xz|lz4|lzma|br|zstd?|Z)$/.test(name)) return undefined;
-  return () => Promise.reject(new Error("compression other than gzip is not supported"));
+  return () => Promise.reject(new FileError("compression other than gzip is not supported"));
 }

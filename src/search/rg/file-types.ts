@@ -1,4 +1,4 @@
-import { globMatcher } from "../glob.ts";
+import { globMatcher } from "../../regex/glob.ts";
 import { SearchError } from "../search.ts";
 import type { RgOptions } from "./options.ts";
 

@@ -1,6 +1,8 @@
 import { posix } from "node:path";
+import { hasCode } from "../../errors.ts";
+import { unlessPathError } from "../../vfs/errors.ts";
+import type { WalkRules } from "../glob.ts";
 import { reasonOf, type Search, SearchError } from "../search.ts";
-import type { WalkRules } from "../walk.ts";
 import { typeFilter } from "./file-types.ts";
 import { IgnoreList } from "./ignore-list.ts";
 import type { RgOptions } from "./options.ts";
@@ -71,11 +73,8 @@ export class RgFilter {
     for (let depth = 1; depth <= segments.length; depth++) {
       const parent = segments.slice(0, depth).join("/") || "/";
       // Asked for by name, since the folder may be huge.
-      const isThere = (name: string) =>
-        this.#search.fs.stat(posix.join(parent, name)).then(
-          () => [name],
-          () => [],
-        );
+      const isThere = async (name: string): Promise<string[]> =>
+        (await unlessPathError(this.#search.files.stat(posix.join(parent, name)))) ? [name] : [];
       inherited = await this.#enter(inherited, parent, (await Promise.all(MARKERS.map(isThere))).flat());
     }
     return this.#rules(this.#options.has("no-ignore-parent") ? { ...inherited, files: [] } : inherited, folder);
@@ -106,14 +105,15 @@ export class RgFilter {
       if ((rank >= FIRST_OF_GIT && !inRepository) || !names.includes(name.replace(/\/.*/, ""))) continue;
       const path = posix.join(folder, name);
       try {
-        const lines = new TextDecoder().decode(await this.#search.fs.readFileBuffer(path)).split("\n");
+        const lines = new TextDecoder().decode(await this.#search.files.readFile(path)).split("\n");
         files.unshift({
           rank,
           baseLength: Buffer.byteLength(folder.replace(/\/?$/, "/")),
           list: await this.#parse(path, lines),
         });
       } catch (error) {
-        if (!/^E(NOENT|NOTDIR|ISDIR):/.test((error as Error).message)) this.#search.fail(path, reasonOf(error));
+        const reason = reasonOf(error);
+        if (!hasCode(error, "ENOENT", "ENOTDIR", "EISDIR")) this.#search.fail(path, reason);
       }
     }
     return { files: files.sort((a, b) => a.rank - b.rank), inRepository };
@@ -146,7 +146,7 @@ export class RgFilter {
   }
 
   #fromHere(shown: string): string {
-    const here = `${this.#search.request.cwd.replace(/\/$/, "")}/`;
+    const here = `${this.#search.cwd.replace(/\/$/, "")}/`;
     return shown.startsWith(here) ? shown.slice(here.length) : shown.replace(/^(\.\/)+/, "");
   }
 }

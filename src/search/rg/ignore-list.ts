@@ -1,21 +1,19 @@
-import { globMatcher } from "../glob.ts";
-import { SearchError } from "../search.ts";
-
-type Matches = (path: Uint8Array) => boolean;
+import { type GlobMatcher, globMatcher } from "../../regex/glob.ts";
+import { PatternError } from "../../regex/pattern.ts";
 
 interface Rule {
   glob: string;
   fold: boolean;
   isNegated: boolean;
   onlyFolders: boolean;
-  matches: Matches;
+  matches: GlobMatcher;
 }
 
 /** Lines in the syntax of `.gitignore`, which `--glob` has too. */
 export class IgnoreList {
   readonly #rules: Rule[] = [];
   /** Most paths match no rule, and one pass tells. */
-  #matchesAny: Matches | undefined;
+  #matchesAny: GlobMatcher | undefined;
 
   /** Returns what is wrong with the line, if anything. */
   add(line: string, fold = false): string | undefined {
@@ -34,7 +32,7 @@ export class IgnoreList {
       });
       return undefined;
     } catch (error) {
-      if (!(error instanceof SearchError)) throw error;
+      if (!(error instanceof PatternError)) throw error;
       return `error parsing glob '${text}': ${error.message}`;
     }
   }

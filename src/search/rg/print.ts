@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
+import type { Span } from "../../regex/backtracker.ts";
 import type { Line } from "../lines.ts";
-import type { Span } from "../regex/backtracker.ts";
 import { toRaw } from "../search.ts";
 import type { RgStyle } from "./style.ts";
 

@@ -1,5 +1,5 @@
-import type { Span } from "../regex/backtracker.ts";
-import { type Pattern, partsOf } from "../regex/pattern.ts";
+import type { Span } from "../../regex/backtracker.ts";
+import { type Pattern, partsOf } from "../../regex/pattern.ts";
 import { toRaw } from "../search.ts";
 
 /** Raw text for a match. `between` gives the raw text between two of its positions. */

@@ -1,8 +1,9 @@
+import type { Work } from "../../pacer.ts";
+import type { Span } from "../../regex/backtracker.ts";
+import type { FoundFile } from "../glob.ts";
+import type { FileSearch } from "../grep.ts";
 import { type Line, LineSelector } from "../lines.ts";
-import type { Span } from "../regex/backtracker.ts";
-import { type Search, toRaw, type Work } from "../search.ts";
-import { FileError, type FileSearch } from "../search-files.ts";
-import type { FoundFile } from "../walk.ts";
+import { FileError, type Search, toRaw } from "../search.ts";
 import { Decoder } from "./decoder.ts";
 import { jsonLine, jsonMessage, standardLines } from "./print.ts";
 import { addStats, elapsed, newStats } from "./stats.ts";
@@ -14,7 +15,7 @@ const RG_BUFFER_BYTES = 64 * 1024;
 const MAX_SPANS = 1_000_000;
 
 /** Prints one file's lines, count or name as ripgrep does. */
-export class RgFile implements FileSearch {
+export class RgFile implements FileSearch<string> {
   output = "";
   succeeded = false;
   readonly #search: Search;

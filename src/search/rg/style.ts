@@ -1,6 +1,6 @@
+import type { Matcher } from "../../regex/matcher.ts";
+import type { Pattern } from "../../regex/pattern.ts";
 import type { Selection } from "../lines.ts";
-import type { Matcher } from "../regex/matcher.ts";
-import type { Pattern } from "../regex/pattern.ts";
 import { toRaw } from "../search.ts";
 import type { RgOptions } from "./options.ts";
 import { type Replace, replacer } from "./replace.ts";

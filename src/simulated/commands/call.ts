@@ -1,12 +1,13 @@
 import type { ExecResult, FsStat, ResolvedCommandContext } from "just-bash";
 import { quoted } from "../../provider/script-text.ts";
-import { unlessPathError } from "../fs/layer.ts";
+import { unlessPathError } from "../../vfs/errors.ts";
+import type { Vfs } from "../../vfs/vfs.ts";
 import { type Execute, stdoutBytes, withMembers } from "../workarounds/command-boundary.ts";
 import type { Streams } from "../workarounds/devices.ts";
 import type { EndlessInput } from "../workarounds/endless-input.ts";
 import { REAL_PROGRAMS, Refusal } from "../workarounds/notices.ts";
 import { type Bytes, textToBytes } from "../workarounds/raw-bytes.ts";
-import type { ScriptFs, ShellFiles } from "../workarounds/script-fs.ts";
+import type { ScriptFs } from "../workarounds/script-fs.ts";
 import { Options, optionNames, parseOptions, UnknownOption } from "./options.ts";
 
 /** A command that mends one of just-bash's, or that just-bash lacks. */
@@ -59,7 +60,9 @@ export class Call {
   readonly name: string;
   readonly args: string[];
   readonly context: ResolvedCommandContext;
-  readonly fs: ShellFiles;
+  readonly fs: ScriptFs["files"];
+  /** For what just-bash's filesystem has no call for. */
+  readonly tree: Vfs;
   readonly endless: EndlessInput;
   readonly streams: Streams | undefined;
   options = new Options();
@@ -75,6 +78,7 @@ export class Call {
     this.args = args;
     this.context = context;
     this.fs = fs.files;
+    this.tree = fs.tree;
     this.streams = fs.devices.streams;
     this.endless = endless;
     this.#builtin = builtin;

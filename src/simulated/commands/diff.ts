@@ -1,9 +1,9 @@
 import { posix } from "node:path";
+import { globMatcher } from "../../regex/glob.ts";
 import type { Bytes } from "../workarounds/raw-bytes.ts";
 import { type Call, inside, type Tool } from "./call.ts";
 import { strftime, zoneOf } from "./dates.ts";
 import { type Edit, normalFormat, splitLines, unifiedFormat } from "./diff-format.ts";
-import { namePattern } from "./name-pattern.ts";
 import { sizeOf } from "./options.ts";
 
 /** The search takes time in the square of this. Past it, all between the first and last difference is one edit. */
@@ -76,7 +76,7 @@ async function compareFolders(call: Call, a: string, b: string): Promise<void> {
   const { options } = call;
   const list = async (folder: string): Promise<string[]> =>
     (await call.stat(folder)) ? call.fs.readdir(call.path(folder)) : [];
-  const excluded = options.all("x").map((pattern) => namePattern(pattern));
+  const excluded = options.all("x").map((pattern) => globMatcher([pattern], "name"));
   const flags = call.args
     .filter((arg) => !call.operands.includes(arg))
     .map((arg) => `${/[*?=]/.test(arg) ? `'${arg}'` : arg} `);

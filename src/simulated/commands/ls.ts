@@ -1,11 +1,11 @@
 import { posix } from "node:path";
 import type { FsStat } from "just-bash";
+import { globMatcher } from "../../regex/glob.ts";
 import { Refusal } from "../workarounds/notices.ts";
 import { textToBytes } from "../workarounds/raw-bytes.ts";
 import { type Call, inside, type Tool } from "./call.ts";
 import { strftime, zoneOf } from "./dates.ts";
 import { diskBytes, humanSize, inodeOf, modeText, shownSize } from "./file-status.ts";
-import { namePattern } from "./name-pattern.ts";
 import { compare, type Value, valueUnder } from "./sort-order.ts";
 
 interface Entry {
@@ -97,7 +97,7 @@ async function print(call: Call, entries: Entry[]): Promise<void> {
 
 async function listFolder(call: Call, { name: folder, path }: Entry, isHeaded: boolean): Promise<void> {
   const { options, fs } = call;
-  const ignored = options.all("I").map((pattern) => namePattern(pattern));
+  const ignored = options.all("I").map((pattern) => globMatcher([pattern], "name"));
   const dots =
     options.last("a", "A") === "a"
       ? [".", ".."].map((name) => ({ name, isFile: false, isDirectory: true, isSymbolicLink: false }))

@@ -41,7 +41,7 @@ async function open(call: Call, name: string): Promise<RangedInput> {
   const size = name === "-" ? 0 : ((await call.stat(name))?.size ?? 0);
   if (size > WHOLE_BYTES) {
     return new RangedInput(size, async (start, end) =>
-      fromBuffer(await call.fs.readRange(call.path(name), start, end)),
+      fromBuffer(await call.tree.readRange(call.path(name), start, end)),
     );
   }
   const bytes = await call.read(name);

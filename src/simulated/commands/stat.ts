@@ -1,4 +1,5 @@
 import type { FsStat } from "just-bash";
+import { globMatcher } from "../../regex/glob.ts";
 import { Refusal } from "../workarounds/notices.ts";
 import { bytesToText, textToBytes } from "../workarounds/raw-bytes.ts";
 import { conversionOf, formatText } from "./c-format.ts";
@@ -6,7 +7,6 @@ import type { Call, Tool } from "./call.ts";
 import { strftime, zoneOf } from "./dates.ts";
 import { unescaped } from "./escapes.ts";
 import { diskBytes, humanSize, inodeOf, modeText, shownSize } from "./file-status.ts";
-import { namePattern } from "./name-pattern.ts";
 import { walk } from "./walk.ts";
 
 const DEFAULT =
@@ -77,7 +77,9 @@ export const du: Tool = {
     const unit = { b: 1, m: 2 ** 20 }[options.last("b", "k", "m") ?? ""] ?? 1024;
     const print = (size: number, name: string): void =>
       call.print(`${options.has("h") ? humanSize(size) : Math.ceil(size / unit)}\t${name}\n`);
-    const patterns = options.all("exclude").flatMap((pattern) => [namePattern(pattern), namePattern(`*/${pattern}`)]);
+    const patterns = options
+      .all("exclude")
+      .flatMap((pattern) => [globMatcher([pattern], "name"), globMatcher([`*/${pattern}`], "name")]);
     const isCounted = (name: string): boolean => !patterns.some((matches) => matches(name));
     let total = 0;
     for (const operand of call.operands.length > 0 ? call.operands : ["."]) {

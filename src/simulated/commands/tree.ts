@@ -1,5 +1,5 @@
+import { globMatcher } from "../../regex/glob.ts";
 import { type Call, inside, type Tool } from "./call.ts";
-import { namePattern } from "./name-pattern.ts";
 import { sizeOf } from "./options.ts";
 
 async function branch(
@@ -10,7 +10,9 @@ async function branch(
   counts: { folders: number; files: number },
 ): Promise<void> {
   const { options, fs } = call;
-  const ignored = options.all("I").flatMap((patterns) => patterns.split("|").map((pattern) => namePattern(pattern)));
+  const ignored = options
+    .all("I")
+    .flatMap((patterns) => patterns.split("|").map((pattern) => globMatcher([pattern], "name")));
   const entries = (await fs.readdirWithFileTypes(call.path(folder))).filter(
     ({ name, isDirectory }) =>
       (options.has("a") || !name.startsWith(".")) &&

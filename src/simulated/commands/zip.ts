@@ -1,10 +1,10 @@
 import { posix } from "node:path";
 import type { Zippable } from "fflate";
+import { globMatcher } from "../../regex/glob.ts";
 import { Refusal } from "../workarounds/notices.ts";
 import { fromBuffer, toBuffer } from "../workarounds/raw-bytes.ts";
 import { type Call, inside, type Tool } from "./call.ts";
 import { strftime } from "./dates.ts";
-import { namePattern } from "./name-pattern.ts";
 import { walk } from "./walk.ts";
 
 /** `-x` takes all the patterns that follow it. */
@@ -17,7 +17,7 @@ function withExclusions(args: string[]): string[] {
 }
 
 function isExcluded({ options }: Call, name: string): boolean {
-  return options.all("x").some((pattern) => namePattern(pattern)(name));
+  return options.all("x").some((pattern) => globMatcher([pattern], "name")(name));
 }
 
 export const zip: Tool = {
@@ -125,7 +125,10 @@ export const unzip: Tool = {
     const contents = unzipSync(data, {
       filter({ name, originalSize: size }) {
         const detail = details.shift() ?? { mode: 0, time: new Date(0) };
-        if (isExcluded(call, name) || (wanted.length > 0 && !wanted.some((pattern) => namePattern(pattern)(name))))
+        if (
+          isExcluded(call, name) ||
+          (wanted.length > 0 && !wanted.some((pattern) => globMatcher([pattern], "name")(name)))
+        )
           return false;
         members.push({ name, size, ...detail });
         total += options.has("l", "Z") ? 0 : size;

@@ -1,9 +1,10 @@
 import { asFailure, type FsError, hasCode } from "../../errors.ts";
 import { baseName } from "../../paths.ts";
+import { isSystemPath } from "../../vfs/devices.ts";
+import { isPathError } from "../../vfs/errors.ts";
+import type { Vfs } from "../../vfs/vfs.ts";
 import { stripBogusEnoent } from "../workarounds/bogus-enoent.ts";
 import { HostBridge } from "./host-bridge.ts";
-import { isPathError } from "./layer.ts";
-import { isSystemPath } from "./system-files.ts";
 
 /** The bridge of one command. It keeps the failures that just-bash would hide, and shuts when the command must stop. */
 export class CommandBridge extends HostBridge {
@@ -13,8 +14,8 @@ export class CommandBridge extends HostBridge {
   #lostTrack = false;
 
   /** A failure `stops` a script when what it knows of its files may be wrong. */
-  constructor(onFailure: (failure: FsError, stops: boolean) => void) {
-    super();
+  constructor(inner: Vfs, onFailure: (failure: FsError, stops: boolean) => void) {
+    super(inner);
     this.#onFailure = onFailure;
   }
 

@@ -1,6 +1,6 @@
 import type { BufferEncoding, FileContent } from "just-bash";
-import { FsError } from "../../errors.ts";
 import { LIMITS } from "../../limits.ts";
+import { tooLargeForText } from "../../vfs/errors.ts";
 
 export type EncodingOption = BufferEncoding | { encoding?: BufferEncoding | null } | undefined;
 
@@ -14,11 +14,6 @@ function byteEncoding(option: EncodingOption): BufferEncoding | undefined {
 
 export function toBytes(content: FileContent, option: EncodingOption): Uint8Array {
   return typeof content === "string" ? Buffer.from(content, byteEncoding(option)) : content;
-}
-
-export function tooLargeForText(path: string): FsError {
-  const cure = "head, tail, wc, grep and rg take a file of any size";
-  return new FsError("EFBIG", `'${path}' is too large for the shell, which holds a file as one string`, { cure, path });
 }
 
 /** UTF-8 loses its byte order mark here, as on just-bash's own filesystems: its parsers count on that. */

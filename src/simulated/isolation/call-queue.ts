@@ -1,6 +1,6 @@
 import { asFailure } from "../../errors.ts";
+import { isPathError } from "../../vfs/errors.ts";
 import { type S3CachedFs, type Workspace, workspaceOf } from "../../workspace/index.ts";
-import { isPathError } from "../fs/layer.ts";
 import type { Surroundings } from "../interpreter.ts";
 import { FileServer } from "./file-server.ts";
 import { type Call, packError, type Reply } from "./protocol.ts";

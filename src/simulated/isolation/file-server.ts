@@ -1,16 +1,17 @@
 import { LIMITS, MiB } from "../../limits.ts";
-import type { SearchRequest, SearchResult } from "../../search/index.ts";
+import type { SearchRequest, SearchResult } from "../../search/run-command.ts";
+import { unlessPathError } from "../../vfs/errors.ts";
+import type { Vfs } from "../../vfs/vfs.ts";
 import { type Listing, type S3CachedFs, workspaceOf } from "../../workspace/index.ts";
-import { unlessPathError, type WorkspaceLayer } from "../fs/layer.ts";
 import type { Surroundings } from "../interpreter.ts";
 import {
-  LAYER_METHODS,
-  type LayerMethod,
-  type LayerName,
   type Orders,
   PART_BYTES,
   PEEK_FIELDS,
   type Questions,
+  REMOTE_METHODS,
+  type RemoteMethod,
+  type TreeName,
 } from "./protocol.ts";
 
 type Served<T> = {
@@ -32,16 +33,16 @@ export class FileServer implements Served<Questions & Orders> {
     this.#surroundings = surroundings;
   }
 
-  layer(name: LayerName, method: LayerMethod, ...args: unknown[]): unknown {
-    if (!LAYER_METHODS.includes(method)) throw new Error(`a layer has no method ${method}`);
-    const layer = this.#surroundings[name] as Required<WorkspaceLayer>;
-    return Reflect.apply(layer[method], layer, args);
+  files(tree: TreeName, method: RemoteMethod, ...args: unknown[]): unknown {
+    if (!REMOTE_METHODS.includes(method)) throw new Error(`a tree has no method ${method}`);
+    const files = this.#surroundings[tree] as Vfs;
+    return Reflect.apply(files[method], files, args);
   }
 
   async read(path: string, maxBytes?: number): Promise<Uint8Array | number> {
     const size = (await this.#isStoredAlone(path)) ? ((await unlessPathError(this.#fs.stat(path)))?.size ?? 0) : 0;
     if (size <= WHOLE_BYTES || size > (maxBytes ?? LIMITS.readFileBytes))
-      return this.#surroundings.workspace.readFileBuffer(path, maxBytes);
+      return this.#surroundings.workspace.readFile(path, maxBytes);
     // The range keeps a file that has grown meanwhile within the size that was told.
     this.#reading = this.#fs.readStream(path, { end: size - 1 }).getReader();
     return size;
@@ -86,7 +87,7 @@ export class FileServer implements Served<Questions & Orders> {
   }
 
   imply(folders: string[]): void {
-    for (const folder of folders) this.#surroundings.workspace.imply(folder);
+    for (const folder of folders) this.#surroundings.imply(folder);
   }
 
   write(method: "writeFile" | "appendFile", path: string, data: Uint8Array): Promise<void> {
@@ -116,6 +117,6 @@ export class FileServer implements Served<Questions & Orders> {
   }
 
   async #isStoredAlone(path: string): Promise<boolean> {
-    return (await this.#surroundings.workspace.isStoredAlone?.(path)) !== false;
+    return (await this.#surroundings.workspace.stored(path)) !== undefined;
   }
 }

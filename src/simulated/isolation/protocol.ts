@@ -3,7 +3,8 @@ import type { BashOptions } from "just-bash";
 import { FsError, type FsErrorCode } from "../../errors.ts";
 import { MiB } from "../../limits.ts";
 import type { Exit, Stream } from "../../provider/contract.ts";
-import type { SearchRequest, SearchResult } from "../../search/index.ts";
+import type { SearchRequest, SearchResult } from "../../search/run-command.ts";
+import { METHODS, type Vfs } from "../../vfs/vfs.ts";
 import type { Listing } from "../../workspace/index.ts";
 import type { Script } from "../interpreter.ts";
 
@@ -28,21 +29,21 @@ export interface Task {
   writesSucceed: boolean;
 }
 
-/** The methods of a layer that an interpreter may call. Their arguments and results must be plain data. */
-export const LAYER_METHODS = [
-  ...(["exists", "stat", "lstat", "realpath", "readlink", "isSymlink", "getAllPaths"] as const),
-  ...(["readFileBuffer", "readdirWithFileTypes", "writeFile", "appendFile", "mkdir", "createExclusive"] as const),
-  ...(["readRange", "rm", "cp", "mv", "symlink", "link", "chmod", "utimes"] as const),
-] as const;
-export type LayerMethod = (typeof LAYER_METHODS)[number];
-export type LayerName = "workspace" | "scratch";
+/** The trees that the server holds for an interpreter. */
+export type TreeName = "workspace" | "scratch";
+/** The methods of those that an interpreter may call. Their arguments and results are plain data. */
+export type RemoteMethod = Exclude<keyof Vfs, "stored">;
+export const REMOTE_METHODS = [
+  "allPaths",
+  ...Object.keys(METHODS).filter((name) => name !== "stored"),
+] as RemoteMethod[];
 
 /** For each name of a `peek`: mode, size, mtime, inode, links (0 if it is gone), and whether its bytes follow. */
 export const PEEK_FIELDS = 6;
 
 /** Calls for which the interpreter waits. */
 export interface Questions {
-  layer(layer: LayerName, method: LayerMethod, ...args: unknown[]): unknown;
+  files(tree: TreeName, method: RemoteMethod, ...args: unknown[]): unknown;
   /** The bytes of a small file, or the size of a large one, whose parts `readMore` then gives. */
   read(path: string, maxBytes?: number): Uint8Array | number;
   readMore(): Uint8Array | undefined;

@@ -1,6 +1,6 @@
 import type { IFileSystem } from "just-bash";
 import { pathError } from "../../errors.ts";
-import { unlessPathError } from "../fs/layer.ts";
+import { unlessPathError } from "../../vfs/errors.ts";
 
 /** Nothing is there, and nothing can be made there. */
 const NOWHERE = "/dev/(empty name)";

@@ -1,14 +1,16 @@
-import type { Bash, BashExecResult, BashOptions, ExecResult } from "just-bash";
+import type { Bash, BashExecResult, BashOptions, ExecResult, IFileSystem } from "just-bash";
 import { FsError } from "../../errors.ts";
+import type { Vfs } from "../../vfs/vfs.ts";
 import { asCommand, type Tool } from "../commands/call.ts";
 import { ADDED, MENDED } from "../commands/index.ts";
+import type { ShellLayout } from "../fs/shell-tree.ts";
 import { CommandBoundary, type Execute } from "./command-boundary.ts";
 import { EndlessInput } from "./endless-input.ts";
 import { missingProgram } from "./missing-programs.ts";
 import { Notices } from "./notices.ts";
 import { withLargeFilesKept } from "./python-files.ts";
 import { readable } from "./raw-bytes.ts";
-import { ScriptFs, type ShellFiles } from "./script-fs.ts";
+import { ScriptFs } from "./script-fs.ts";
 import { mendSyntax } from "./syntax/index.ts";
 import { HELPER } from "./syntax/nodes.ts";
 import { withCauses } from "./syntax/soft-redirections.ts";
@@ -37,13 +39,13 @@ export class MendedShell {
   readonly #fs: ScriptFs;
   readonly #canBeKilled: boolean;
 
-  constructor(fs: ShellFiles, canBeKilled = false) {
+  constructor(files: Vfs, layout: ShellLayout, canBeKilled = false) {
     this.#canBeKilled = canBeKilled;
-    this.#fs = new ScriptFs(fs, (name) => this.#notices.add(missingProgram(name)));
+    this.#fs = new ScriptFs(files, layout, (name) => this.#notices.add(missingProgram(name)));
   }
 
   /** just-bash copies a plain object for each command, method by method, and any other only as it is used. */
-  get fs(): ShellFiles {
+  get fs(): IFileSystem {
     return Object.assign(Object.create({}), this.#fs.files);
   }
 

@@ -1,13 +1,13 @@
 import { buffer } from "node:stream/consumers";
 import { hasCode } from "../../errors.ts";
-import { type WalkedEntry, workspaceOf } from "../../workspace/index.ts";
-import { WorkspaceFiles } from "../fs/workspace-files.ts";
+import { StoredFiles } from "../../vfs/stored.ts";
+import type { WalkedEntry } from "../../workspace/index.ts";
 
 /**
  * A workspace under a quota. just-bash makes two writes of a redirection: an empty one that opens the file, then the
  * data. When the second is refused, the first is taken back, so that a write past the quota changes nothing.
  */
-export class QuotaFiles extends WorkspaceFiles {
+export class QuotaFiles extends StoredFiles {
   readonly #beforeOpen = new Map<string, WalkedEntry | "absent">();
 
   override writeFile(path: string, data: Uint8Array): Promise<void> {
@@ -25,7 +25,7 @@ export class QuotaFiles extends WorkspaceFiles {
     let before: WalkedEntry | "absent" | undefined;
     if (!(await this.fs.exists(path))) before = "absent";
     else if (truncates && (await this.fs.stat(path)).type === "file")
-      [before] = await workspaceOf(this.fs).transfer.walk(path);
+      [before] = await this.workspace.transfer.walk(path);
     await write();
     if (before) this.#beforeOpen.set(path, before);
   }

@@ -1,7 +1,10 @@
 import type { ByteString, FileContent, IFileSystem } from "just-bash";
 import { baseName } from "../../paths.ts";
+import { isPathError, unlessPathError } from "../../vfs/errors.ts";
+import { type Vfs, virtualStatus } from "../../vfs/vfs.ts";
 import { type EncodingOption, toBytes } from "../fs/encoding.ts";
-import { isPathError, unlessPathError, virtualStat } from "../fs/layer.ts";
+import { JustBashFs, toFsStat } from "../fs/just-bash-fs.ts";
+import type { ShellLayout } from "../fs/shell-tree.ts";
 import { Devices } from "./devices.ts";
 import { FolderNames } from "./folder-names.ts";
 import {
@@ -16,14 +19,6 @@ import {
   unprotect,
 } from "./raw-bytes.ts";
 
-/** With the two methods by which `new Bash()` lays out its folders. */
-export interface ShellFiles extends Required<IFileSystem> {
-  /** `end` is exclusive. */
-  readRange(path: string, start: number, end: number): Promise<Uint8Array>;
-  mkdirSync(path: string): void;
-  writeFileSync(path: string, content: FileContent): void;
-}
-
 function isText(options: EncodingOption): boolean {
   const encoding = typeof options === "string" ? options : options?.encoding;
   return !encoding || encoding === "utf8" || encoding === "utf-8" || encoding === "ascii";
@@ -33,24 +28,29 @@ function isText(options: EncodingOption): boolean {
 export class ScriptFs {
   readonly devices = new Devices();
   readonly names: FolderNames;
-  readonly files: ShellFiles;
+  /** What just-bash and its commands are given. */
+  readonly files: Required<IFileSystem> & Pick<JustBashFs, "mkdirSync" | "writeFileSync">;
+  /** The files under it, without the script's devices. */
+  readonly tree: Vfs;
   /** The last file read as bytes, which tells `< file` from a pipe. */
   lastRead: Bytes | undefined;
   /** By the name of the file. just-bash does not say why a redirection failed. */
   readonly failedWrites = new Map<string, Error>();
-  readonly #fs: ShellFiles;
+  readonly #fs: JustBashFs;
   readonly #readers = new Map<string, (bytes: Bytes) => string>();
   #lastMarked: string | undefined;
   #lastSought = "";
 
   /** `onMissing` is told of each command that was not found. */
-  constructor(fs: ShellFiles, onMissing: (name: string) => void) {
+  constructor(tree: Vfs, layout: ShellLayout, onMissing: (name: string) => void) {
+    const fs = new JustBashFs(tree, layout);
     const names = new FolderNames(fs);
     const carrying = async (from: string, to: string, call: () => Promise<void>): Promise<void> => {
       const isFolder = names.mustBeFolder(to) && (await fs.stat(from)).isDirectory;
       return names.using(from, () => (isFolder ? names.using(to, call) : names.making(to, call)));
     };
     this.#fs = fs;
+    this.tree = tree;
     this.names = names;
     this.files = {
       mkdirSync: (path) => fs.mkdirSync(path),
@@ -63,7 +63,6 @@ export class ScriptFs {
         const bytes = this.devices.read(path);
         return bytes === undefined ? names.using(path, () => fs.readFileBuffer(path)) : toBuffer(bytes);
       },
-      readRange: (path, start, end) => fs.readRange(path, start, end),
       writeFile: (path, content, options) => this.#write("writeFile", path, content, options),
       appendFile: (path, content, options) => this.#write("appendFile", path, content, options),
       exists: async (path) => {
@@ -75,7 +74,7 @@ export class ScriptFs {
       },
       stat: (path) =>
         this.devices.isInput(path)
-          ? Promise.resolve(virtualStat(path, "file", 0o666))
+          ? Promise.resolve(toFsStat(virtualStatus(path, "file", 0o666)))
           : names.using(path, () => fs.stat(path)),
       lstat: (path) =>
         names.mustBeFolder(path) || this.devices.isInput(path) ? this.files.stat(path) : fs.lstat(path),
@@ -122,7 +121,7 @@ export class ScriptFs {
     try {
       await this.names.making(path, () => this.#fs[method](path, data));
     } catch (error) {
-      if (isPathError(error)) this.failedWrites.set(baseName(path), error as Error);
+      if (isPathError(error)) this.failedWrites.set(baseName(path), error);
       throw error;
     }
   }

@@ -5,6 +5,7 @@ import type { Replica } from "../../storage/log/replay/replica.ts";
 import * as edits from "../../storage/namespace/edits.ts";
 import type { Extent } from "../../storage/namespace/operations.ts";
 import { tryFind } from "../../storage/namespace/resolve.ts";
+import type { Tree } from "../../storage/namespace/tree.ts";
 import type { CallContext } from "../mount/call-context.ts";
 import { LARGE_WRITE_BYTES, writeInSlices } from "./large-write.ts";
 
@@ -18,6 +19,8 @@ interface WriteOptions {
   parents?: boolean;
   /** The caller waits for this write before its next, so a large one may take its time. */
   paced?: boolean;
+  /** Sees the tree at the moment of the write, and may refuse it. */
+  check?(tree: Tree): void;
 }
 
 /** An old chunk whose bytes are those at `position` of the new contents. */
@@ -34,6 +37,7 @@ export function writeWholeFile(
 ): Promise<void> {
   const { mode = edits.FILE_MODE, exclusive = false, parents, paced } = options;
   function edit(editor: edits.Editor, extents: () => Extent[]): void {
+    options.check?.(editor.tree);
     if (parents) edits.makeParents(editor, path);
     edits.writeFile(editor, path, extents, mode, exclusive);
   }

@@ -1,9 +1,11 @@
 import { closedError } from "../../storage/log/log.ts";
 import * as edits from "../../storage/namespace/edits.ts";
 import { tryFind } from "../../storage/namespace/resolve.ts";
+import type { Tree } from "../../storage/namespace/tree.ts";
 import { toBytes } from "../arguments.ts";
 import { call, type HandleBackend } from "../mount/backend.ts";
 import { LARGE_WRITE_BYTES, writeInSlices } from "./large-write.ts";
+import { openFile } from "./reading.ts";
 import { writeWholeFile } from "./rewrite.ts";
 
 // The file calls that a simulated shell needs, and that node:fs has no name for.
@@ -11,6 +13,33 @@ import { writeWholeFile } from "./rewrite.ts";
 export async function writeFileWithParents(backend: HandleBackend, path: string, data: Uint8Array): Promise<void> {
   const bytes = toBytes(data);
   return call(backend, (context) => writeWholeFile(context, path, bytes, { parents: true, paced: true }));
+}
+
+export function replaceIf(
+  backend: HandleBackend,
+  path: string,
+  expected: Uint8Array,
+  data: Uint8Array,
+  refusal: () => Error,
+): Promise<void> {
+  /** Chunks never change, so the same extents in the same tree are the same bytes. */
+  function versionIn(tree: Tree): string {
+    const found = tryFind(tree, path, "follow");
+    if (typeof found === "string" || found.inode.type !== "file" || found.inode.size !== expected.length)
+      throw refusal();
+    return JSON.stringify(tree.extents(found.inode));
+  }
+  return call(backend, async (context) => {
+    const [tree, version, present] = await context.read((view) => {
+      const { tree } = view.namespace;
+      return Promise.all([tree, versionIn(tree), openFile(context, view, path).all()]);
+    });
+    if (Buffer.compare(present, expected) !== 0) throw refusal();
+    const check = (now: Tree): void => {
+      if (now !== tree || versionIn(now) !== version) throw refusal();
+    };
+    await writeWholeFile(context, path, toBytes(data), { check, paced: true });
+  });
 }
 
 export function appendPaced(backend: HandleBackend, path: string, bytes: Uint8Array): Promise<void> {

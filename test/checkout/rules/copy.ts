@@ -10,7 +10,7 @@ export function aCopy(type: string): void {
     const { fs, shell, sh } = await site.open();
     await fs.writeFile("/file", "x");
     shell.describe();
-    await (await shell.files()).readFileBuffer("/file");
+    await (await shell.files()).readFile("/file");
     expect(existsSync(site.checkoutRoot)).toBe(false);
     await sh("true");
     expect(statSync(site.homes()[0]).mode & 0o777).toBe(0o700);

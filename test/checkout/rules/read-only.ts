@@ -44,7 +44,7 @@ export function readOnlyMounts(type: string): void {
     const { stdout, stderr } = await shell.exec("seq 1000");
     const [, path] = /Full output: (\S+)/.exec(stdout + stderr) ?? [];
     expect(await sh(`wc -l < ${path}`)).toBe("1000\n");
-    expect(Buffer.from(await (await shell.files()).readFileBuffer(path)).toString()).toMatch(/1000\n$/);
+    expect(Buffer.from(await (await shell.files()).readFile(path)).toString()).toMatch(/1000\n$/);
     expect(existsSync(path)).toBe(type === "local");
   });
 }

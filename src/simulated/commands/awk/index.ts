@@ -1,5 +1,6 @@
 import type { IFileSystem } from "just-bash";
-import { virtualStat } from "../../fs/layer.ts";
+import { virtualStatus } from "../../../vfs/vfs.ts";
+import { toFsStat } from "../../fs/just-bash-fs.ts";
 import { Refusal } from "../../workarounds/notices.ts";
 import { bytesToText } from "../../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "../call.ts";
@@ -55,7 +56,7 @@ async function run(call: Call): Promise<void> {
   const fs: IFileSystem = {
     ...call.fs,
     resolvePath: (_, name) => name,
-    stat: async (name) => virtualStat(name, "file", 0o644),
+    stat: async (name) => toFsStat(virtualStatus(name, "file", 0o644)),
     readFile: async (name) =>
       name.startsWith(HOST) && !/^\d/.test(name.slice(HOST.length))
         ? ""

@@ -1,9 +1,9 @@
 import type { FsStat } from "just-bash";
+import { globMatcher } from "../../../regex/glob.ts";
 import { Refusal } from "../../workarounds/notices.ts";
 import type { Call } from "../call.ts";
 import { parseDate, zoneOf } from "../dates.ts";
 import { modeAfter, shownSize } from "../file-status.ts";
-import { namePattern } from "../name-pattern.ts";
 import { type Dialect, toRe2 } from "../posix-regex.ts";
 import type { Test } from "./entry.ts";
 
@@ -61,7 +61,7 @@ export function plainTest(call: Call, option: string): Test | undefined {
 /** The tests that take one. */
 export async function testOf(call: Call, option: string, next: () => string, syntax: Dialect["syntax"]): Promise<Test> {
   if (/^-i?(?:name|path|wholename|lname)$/.test(option)) {
-    const matches = namePattern(next(), option.startsWith("-i"));
+    const matches = globMatcher([next()], "name", option.startsWith("-i"));
     if (option.endsWith("lname"))
       return async ({ type, path }) => type === "l" && matches(await call.fs.readlink(path));
     return /^-i?name$/.test(option) ? ({ name }) => matches(name) : ({ shown }) => matches(shown);

@@ -1,9 +1,9 @@
-import type { FsStat } from "just-bash";
 import { FsError, pathError } from "../../../errors.ts";
 import { KiB, LIMITS } from "../../../limits.ts";
 import { baseName, exceeds, isName, parentPath } from "../../../paths.ts";
-import { type Dirent, dirent, type WorkspaceLayer } from "../../fs/layer.ts";
-import { checkLength, remoteLayer } from "./remote-layer.ts";
+import type { FileStatus, FolderEntry, Vfs } from "../../../vfs/vfs.ts";
+import type { ShellParts } from "../../fs/shell-tree.ts";
+import { checkLength, remoteFiles } from "./remote-files.ts";
 import type { ServerLink } from "./server-link.ts";
 import { type CachedEntry, type CachedFolder, TreeCache } from "./tree-cache.ts";
 
@@ -12,9 +12,13 @@ const FRESH_MS = 5;
 const UNAWAITED_BYTES = 64 * KiB;
 const TYPES = { f: "file", d: "directory", s: "symlink" } as const;
 
-/** The server's workspace layer, with the calls of scans and loops answered here. */
-export function cachedWorkspace(link: ServerLink, writesSucceed: boolean, memoryBytes: number): WorkspaceLayer {
-  const remote = remoteLayer(link, "workspace");
+/** The server's workspace, with the calls of scans and loops answered here. */
+export function cachedWorkspace(
+  link: ServerLink,
+  writesSucceed: boolean,
+  memoryBytes: number,
+): Omit<ShellParts, "scratch"> {
+  const remote = remoteFiles(link, "workspace");
   const cache = new TreeCache(link);
   /** Folders that the server shows though they may not be stored, and their parents. */
   const implied = new Set<string>();
@@ -46,7 +50,7 @@ export function cachedWorkspace(link: ServerLink, writesSucceed: boolean, memory
     return call;
   }
 
-  async function stat(method: "stat" | "lstat", path: string): Promise<FsStat> {
+  async function stat(method: "stat" | "lstat", path: string): Promise<FileStatus> {
     const found = find(path);
     if (found && !found.entry) throw pathError("ENOENT", method, path);
     if (found?.entry && !found.entry.stat) cache.peek(parentPath(path), found.folder, found.entry, false);
@@ -66,7 +70,7 @@ export function cachedWorkspace(link: ServerLink, writesSucceed: boolean, memory
     return bytes;
   }
 
-  async function readFileBuffer(path: string, maxBytes?: number): Promise<Uint8Array> {
+  async function readFile(path: string, maxBytes?: number): Promise<Uint8Array> {
     const cached = takeBytes(path, true);
     if (cached) return cached;
     // Questions are asked one at a time, so reads that were begun together are announced together.
@@ -94,15 +98,15 @@ export function cachedWorkspace(link: ServerLink, writesSucceed: boolean, memory
     return whole.subarray(0, length);
   }
 
-  async function readdirWithFileTypes(path: string): Promise<Dirent[]> {
+  async function readdir(path: string): Promise<FolderEntry[]> {
     checkLength(path);
     refresh();
-    if (impliedIn.has(path) || path === "/") return missed(remote.readdirWithFileTypes(path));
+    if (impliedIn.has(path) || path === "/") return missed(remote.readdir(path));
     let folder = cache.folders.get(path);
     if (folder && !folder.hasGrown) for (const _ of folder.listed) cache.hit();
     else folder = cache.list(path);
-    const toDirent = ({ name, type }: CachedEntry): Dirent => dirent(name, TYPES[type as keyof typeof TYPES]);
-    return folder ? folder.listed.map(toDirent) : remote.readdirWithFileTypes(path);
+    const toEntry = ({ name, type }: CachedEntry): FolderEntry => ({ name, type: TYPES[type as keyof typeof TYPES] });
+    return folder ? folder.listed.map(toEntry) : remote.readdir(path);
   }
 
   async function write(method: "writeFile" | "appendFile", path: string, data: Uint8Array): Promise<void> {
@@ -125,15 +129,16 @@ export function cachedWorkspace(link: ServerLink, writesSucceed: boolean, memory
     }
   }
 
-  return {
+  function imply(path: string): void {
+    if (!implied.has(path)) link.imply(path);
+    for (let folder = path; folder !== "/"; folder = parentPath(folder)) {
+      implied.add(folder);
+      impliedIn.add(parentPath(folder));
+    }
+  }
+
+  const workspace: Vfs = {
     ...remote,
-    imply(path) {
-      if (!implied.has(path)) link.imply(path);
-      for (let folder = path; folder !== "/"; folder = parentPath(folder)) {
-        implied.add(folder);
-        impliedIn.add(parentPath(folder));
-      }
-    },
     async exists(path) {
       const found = find(path);
       return found ? found.entry !== undefined : implied.has(path) || missed(remote.exists(path));
@@ -142,9 +147,10 @@ export function cachedWorkspace(link: ServerLink, writesSucceed: boolean, memory
     realpath: async (path) => (find(path)?.entry ? path : missed(remote.realpath(path))),
     stat: (path) => stat("stat", path),
     lstat: (path) => stat("lstat", path),
-    readFileBuffer,
-    readdirWithFileTypes,
+    readFile,
+    readdir,
     writeFile: (path, data) => write("writeFile", path, data),
     appendFile: (path, data) => write("appendFile", path, data),
   };
+  return { workspace, imply };
 }

@@ -7,7 +7,7 @@ import { interpret } from "../../interpreter.ts";
 import { type Outcome, PART_BYTES, packError, type Task } from "../protocol.ts";
 import { cachedWorkspace } from "./cached-workspace.ts";
 import { report } from "./pipe.ts";
-import { remoteLayer } from "./remote-layer.ts";
+import { remoteFiles } from "./remote-files.ts";
 import { ServerLink } from "./server-link.ts";
 
 /** Only an interactive shell has a use for the variables that a script leaves, and they may hold whole files. */
@@ -22,8 +22,8 @@ export async function runTask(BashClass: typeof Bash, task: Task): Promise<Outco
   try {
     const options = await withModules(task.bashOptions, task.modules, ++tasks);
     const { stdout, stderr, exitCode, cwd, env, leftRunning } = await interpret(BashClass, options, task.script, {
-      workspace: cachedWorkspace(link, task.writesSucceed, task.memoryBytes),
-      scratch: task.hasScratch ? remoteLayer(link, "scratch") : undefined,
+      ...cachedWorkspace(link, task.writesSucceed, task.memoryBytes),
+      scratch: task.hasScratch ? remoteFiles(link, "scratch") : undefined,
       cancellation: link,
       canBeKilled: true,
       search: async (request) => link.ask("search", request),

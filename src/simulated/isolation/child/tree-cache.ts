@@ -1,5 +1,5 @@
-import type { FsStat } from "just-bash";
 import { KiB, MiB } from "../../../limits.ts";
+import type { FileStatus } from "../../../vfs/vfs.ts";
 import { PEEK_FIELDS } from "../protocol.ts";
 import type { ServerLink } from "./server-link.ts";
 
@@ -18,7 +18,7 @@ export interface CachedEntry {
   readonly type: string;
   /** Its place in the folder, unless this command has written it. */
   index?: number;
-  stat?: FsStat;
+  stat?: FileStatus;
   /** They are handed out once. */
   bytes?: Uint8Array;
 }
@@ -101,7 +101,7 @@ export class TreeCache {
       // A write to another name of the same file would go unseen.
       if (isDirectory || (isFile && field(4) === 1)) {
         const [mode, mtime, identity] = [field(0), new Date(field(2)), `inode:${field(3)}`];
-        entry.stat = { isFile, isDirectory, isSymbolicLink: false, mode, size, mtime, identity };
+        entry.stat = { type: isFile ? "file" : "directory", mode, size, mtime, identity };
         if (field(5)) entry.bytes = reply.subarray(at, end);
       }
       this.#heldBytes += end - at;

@@ -1,5 +1,5 @@
 import type { CommandNode, SimpleCommandNode, StatementNode, WordNode } from "just-bash";
-import { unlessPathError } from "../../fs/layer.ts";
+import { unlessPathError } from "../../../vfs/errors.ts";
 import {
   assignment,
   group,

@@ -1,7 +1,7 @@
-import type { FsStat, MkdirOptions } from "just-bash";
-import { pathError } from "../../errors.ts";
-import { baseName, parentPath } from "../../paths.ts";
-import { byName, type Dirent, dirent, type Layer, virtualStat } from "./layer.ts";
+import { pathError } from "../errors.ts";
+import { baseName, parentPath } from "../paths.ts";
+import { ReadOnlyFiles } from "./read-only.ts";
+import { byName, type FileStatus, type FolderEntry, virtualStatus } from "./vfs.ts";
 
 export const SYSTEM_ROOTS: readonly string[] = ["/bin", "/dev", "/proc", "/usr/bin"];
 
@@ -16,10 +16,14 @@ export function isSystemPath(path: string): boolean {
 }
 
 /** `/bin`, `/dev`, `/proc` and `/usr/bin`. just-bash fills them in; of a script's writes they keep only `/dev/fd/N`. */
-export class SystemFiles implements Layer {
+export class SystemFiles extends ReadOnlyFiles {
   readonly #folders = new Set([...SYSTEM_ROOTS, "/dev/fd"]);
   readonly #files = new Map<string, string | Uint8Array>(SINKS.map((path) => [path, ""]));
   readonly #descriptors = new Map<string, Uint8Array[]>();
+
+  constructor() {
+    super("EPERM");
+  }
 
   addFolder(path: string): void {
     for (let folder = path; isSystemPath(folder); folder = parentPath(folder)) this.#folders.add(folder);
@@ -29,55 +33,41 @@ export class SystemFiles implements Layer {
     this.#files.set(path, content);
   }
 
-  getAllPaths(): string[] {
+  override allPaths(): string[] {
     return [...this.#folders, ...this.#files.keys(), ...this.#descriptors.keys()];
   }
 
-  async exists(path: string): Promise<boolean> {
+  override async exists(path: string): Promise<boolean> {
     return this.#files.has(path) || this.#folders.has(path) || this.#descriptors.has(path);
   }
 
-  async stat(path: string): Promise<FsStat> {
-    if (this.#folders.has(path)) return virtualStat(path, "directory", 0o755);
+  async lstat(path: string): Promise<FileStatus> {
+    if (this.#folders.has(path)) return virtualStatus(path, "directory", 0o755);
     const mode = path.startsWith("/dev/") ? 0o666 : path.startsWith("/proc/") ? 0o444 : 0o755;
-    return virtualStat(path, "file", mode, Buffer.byteLength(this.#content(path, "stat")));
+    return virtualStatus(path, "file", mode, Buffer.byteLength(this.#content(path, "stat")));
   }
 
-  lstat(path: string): Promise<FsStat> {
-    return this.stat(path);
-  }
-
-  async realpath(path: string): Promise<string> {
-    await this.stat(path);
-    return path;
-  }
-
-  async readlink(path: string): Promise<string> {
-    await this.stat(path);
-    throw pathError("EINVAL", "readlink", path);
-  }
-
-  async readFileBuffer(path: string): Promise<Uint8Array> {
+  async readFile(path: string): Promise<Uint8Array> {
     if (this.#folders.has(path)) throw pathError("EISDIR", "read", path);
     if (UNREADABLE.includes(path)) throw pathError("EPERM", "read", path);
     return Buffer.from(this.#content(path, "open"));
   }
 
-  async readdirWithFileTypes(path: string): Promise<Dirent[]> {
-    if ((await this.stat(path)).isFile) throw pathError("ENOTDIR", "scandir", path);
-    return this.getAllPaths()
+  async readdir(path: string): Promise<FolderEntry[]> {
+    if ((await this.lstat(path)).type === "file") throw pathError("ENOTDIR", "scandir", path);
+    return this.allPaths()
       .filter((child) => parentPath(child) === path)
-      .map((child) => dirent(baseName(child), this.#folders.has(child) ? "directory" : "file"))
+      .map((child): FolderEntry => ({ name: baseName(child), type: this.#folders.has(child) ? "directory" : "file" }))
       .sort(byName);
   }
 
-  async writeFile(path: string, data: Uint8Array): Promise<void> {
+  override async writeFile(path: string, data: Uint8Array): Promise<void> {
     // Every process substitution starts at /dev/fd/63. Refused here, just-bash gives the second one a private folder.
     if (this.#descriptors.get(path)?.length) throw pathError("EEXIST", "open", path);
     await this.appendFile(path, data);
   }
 
-  async appendFile(path: string, data: Uint8Array): Promise<void> {
+  override async appendFile(path: string, data: Uint8Array): Promise<void> {
     if (SINKS.includes(path)) return;
     if (!DESCRIPTOR.test(path)) throw pathError("EPERM", "open", path);
     const parts = this.#descriptors.get(path) ?? [];
@@ -85,41 +75,12 @@ export class SystemFiles implements Layer {
     this.#descriptors.set(path, parts);
   }
 
-  async rm(path: string): Promise<void> {
+  override async rm(path: string): Promise<void> {
     if (!this.#descriptors.delete(path)) throw pathError("EPERM", "rm", path);
   }
 
-  async mkdir(path: string, options?: MkdirOptions): Promise<void> {
-    if (!this.#folders.has(path)) throw pathError("EPERM", "mkdir", path);
-    if (!options?.recursive) throw pathError("EEXIST", "mkdir", path);
-  }
-
-  async utimes(path: string): Promise<void> {
+  override async utimes(path: string): Promise<void> {
     if (!SINKS.includes(path)) throw pathError("EPERM", "utime", path);
-  }
-
-  async cp(from: string, to: string): Promise<void> {
-    await this.writeFile(to, await this.readFileBuffer(from));
-  }
-
-  async createExclusive(path: string): Promise<void> {
-    throw pathError("EPERM", "open", path);
-  }
-
-  async mv(from: string, to: string): Promise<void> {
-    throw pathError("EPERM", "rename", from, to);
-  }
-
-  async chmod(path: string): Promise<void> {
-    throw pathError("EPERM", "chmod", path);
-  }
-
-  async symlink(target: string, path: string): Promise<void> {
-    throw pathError("EPERM", "symlink", target, path);
-  }
-
-  async link(existing: string, path: string): Promise<void> {
-    throw pathError("EPERM", "link", existing, path);
   }
 
   #content(path: string, syscall: string): string | Uint8Array {

@@ -1,15 +1,16 @@
+import type { Work } from "../pacer.ts";
+import type { Prefilter } from "../regex/prefilter.ts";
 import type { Contents } from "../workspace/index.ts";
-import type { Prefilter } from "./regex/prefilter.ts";
-import { asBuffer, reasonOf, type Search, type Work } from "./search.ts";
-import type { FoundFile } from "./walk.ts";
+import { type FileQuery, type FoundFile, findFiles } from "./glob.ts";
+import { asBuffer, reasonOf, type Search } from "./search.ts";
 
 /** What comes whole is searched in parts of this size, so that there are places to pause. */
 const PART_BYTES = 1 << 20;
 
 /** The search of one file, whose bytes come in parts. */
-export interface FileSearch {
-  /** Raw text. */
-  readonly output: string;
+export interface FileSearch<Output> {
+  /** Empty if it has nothing to say. */
+  readonly output: Output;
   /** Whether it counts as a success. */
   readonly succeeded: boolean;
   /** Returns whether it wants more. It must not change `bytes`. */
@@ -18,31 +19,44 @@ export interface FileSearch {
 
 type Unpack = (packed: Uint8Array) => Promise<Uint8Array>;
 
-export interface SearchPlan {
-  open(file: FoundFile): FileSearch;
+/** What to look for in each file, and what to make of it. */
+export interface SearchPlan<Output> {
+  open(file: FoundFile): FileSearch<Output>;
   /** If given, a file without a candidate has nothing to say. */
   prefilter: Prefilter | undefined;
   /** Whether a file that starts at `start` has to be decoded, so that the prefilter cannot judge it. */
   isEncoded?(bytes: Uint8Array, start: number): boolean;
   /** How to unpack a file, if it has to be. */
   unpacker?: ((name: string) => Unpack | undefined) | undefined;
-  /** Raw text between the outputs of two files. */
-  separator: string;
-  stopsAtSuccess: boolean;
+  stopsAtSuccess?: boolean;
 }
 
-/** A failure of one file, which does not end the search. */
-export class FileError extends Error {}
+export interface GrepResult<Output> {
+  /** Of the files that have any, in the order in which they were found. */
+  files: { name: string; output: Output }[];
+  succeeded: boolean;
+}
 
-/** Searches files in the order in which they are stored, and prints them in the order in which they were found. */
-export class FileSearches {
+/** Searches the files that a query finds. What could not be searched is in `search.messages`. */
+export async function grep<Output extends { length: number }>(
+  search: Search,
+  query: FileQuery,
+  plan: SearchPlan<Output>,
+): Promise<GrepResult<Output>> {
+  const searches = new FileSearches(search, plan);
+  await findFiles(search, query, (files) => searches.run(files));
+  return { files: searches.outputs.sort((a, b) => a.order - b.order), succeeded: searches.succeeded };
+}
+
+/** Searches files in the order in which they are stored. */
+class FileSearches<Output extends { length: number }> {
   succeeded = false;
+  readonly outputs: { order: number; name: string; output: Output }[] = [];
   readonly #search: Search;
-  readonly #plan: SearchPlan;
-  readonly #open = new Map<FoundFile, FileSearch>();
-  #outputs: { order: number; raw: string }[] = [];
+  readonly #plan: SearchPlan<Output>;
+  readonly #open = new Map<FoundFile, FileSearch<Output>>();
 
-  constructor(search: Search, plan: SearchPlan) {
+  constructor(search: Search, plan: SearchPlan<Output>) {
     this.#search = search;
     this.#plan = plan;
   }
@@ -54,21 +68,17 @@ export class FileSearches {
       if (this.#isOver) return;
       if (!file.contents && file.path) {
         await search.pause();
-        file.contents = await search.fs.stored?.open(file.path);
+        file.contents = await search.open(file.path);
       }
       const unpack = this.#plan.unpacker?.(file.name);
       if (file.contents && !unpack) stored.push(file);
       else await this.#readWhole(file, unpack);
     }
     if (stored.length > 0) await this.#scan(stored);
-    for (const { raw } of this.#outputs.sort((a, b) => a.order - b.order)) {
-      search.stdout += search.stdout === "" ? raw : this.#plan.separator + raw;
-    }
-    this.#outputs = [];
   }
 
   get #isOver(): boolean {
-    return this.succeeded && this.#plan.stopsAtSuccess;
+    return this.succeeded && this.#plan.stopsAtSuccess === true;
   }
 
   async #readWhole(file: FoundFile, unpack: Unpack | undefined): Promise<void> {
@@ -76,7 +86,7 @@ export class FileSearches {
     await search.pause();
     let bytes: Buffer;
     try {
-      bytes = file.path ? asBuffer(await search.fs.readFileBuffer(file.path)) : search.takeStdin();
+      bytes = file.path ? asBuffer(await search.files.readFile(file.path)) : search.takeStdin();
       if (unpack) bytes = asBuffer(await unpack(bytes));
     } catch (error) {
       return search.fail(file.name, reasonOf(error), file.order);
@@ -91,7 +101,7 @@ export class FileSearches {
   async #scan(files: FoundFile[]): Promise<void> {
     const search = this.#search;
     const { prefilter, isEncoded } = this.#plan;
-    await search.fs.stored?.scan(
+    await search.scan(
       files.map(({ contents }) => contents as Contents),
       {
         sieve:
@@ -117,11 +127,10 @@ export class FileSearches {
       }
       this.succeeded ||= one.succeeded;
     } catch (error) {
-      if (!(error instanceof FileError)) throw error;
-      this.#search.fail(file.name, error.message, file.order);
+      this.#search.fail(file.name, reasonOf(error), file.order);
     }
     this.#open.delete(file);
-    if (one.output !== "") this.#outputs.push({ order: file.order, raw: one.output });
+    if (one.output.length > 0) this.outputs.push({ order: file.order, name: file.name, output: one.output });
     return false;
   }
 }

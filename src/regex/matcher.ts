@@ -1,4 +1,4 @@
-import type { Work } from "../search.ts";
+import type { Work } from "../pacer.ts";
 import { Backtracker, type Span } from "./backtracker.ts";
 import { Dfa, NOT_FOUND } from "./dfa.ts";
 import { Nfa } from "./nfa.ts";

@@ -1,4 +1,4 @@
-import type { Work } from "../search.ts";
+import type { Work } from "../pacer.ts";
 import { type CharacterTest, codePointAt, widthOf } from "./characters.ts";
 import { holdsBetween, type Nfa, type Side, type State } from "./nfa.ts";
 

@@ -1,5 +1,7 @@
-import { SearchError } from "../search.ts";
 import { NAMED_CLASSES } from "./characters.ts";
+
+/** A pattern that is malformed, or past a limit. */
+export class PatternError extends Error {}
 
 /** `rust` is ripgrep's: Perl's syntax, with classes and words that reach beyond ASCII. */
 export type Dialect = "basic" | "extended" | "fixed" | "perl" | "rust";
@@ -41,7 +43,7 @@ const RUST_CLASSES: Record<string, string> = {
 /** The characters of a named class. To Perl they are ASCII. */
 export function namedClass(name: string, dialect: Dialect): string {
   const members = (dialect === "rust" && RUST_CLASSES[name]) || NAMED_CLASSES.get(name);
-  if (!members) throw new SearchError("Invalid character class name");
+  if (!members) throw new PatternError("Invalid character class name");
   return dialect === "perl" ? `[[${members}]&&\\p{ASCII}]` : `[${members}]`;
 }
 
@@ -58,4 +60,8 @@ export function partsOf(pattern: Pattern): Pattern[] {
   for (const part of parts)
     for (const item of "items" in part ? part.items : "item" in part ? [part.item] : []) parts.push(item);
   return parts;
+}
+
+export function hasLineFeed(pattern: Pattern): boolean {
+  return partsOf(pattern).some((part) => part.type === "character" && part.value === "\n");
 }

@@ -1,6 +1,5 @@
-import { SearchError } from "../search.ts";
 import { type CharacterTest, characterTest, escapeCharacter, remembering } from "./characters.ts";
-import { type Assertion, type Dialect, namedClass, type Pattern } from "./pattern.ts";
+import { type Assertion, type Dialect, namedClass, type Pattern, PatternError } from "./pattern.ts";
 
 const MAX_SIZE = 500_000;
 const NOTHING: CharacterTest = () => false;
@@ -64,7 +63,7 @@ export class Nfa {
 
   /** The state from which `pattern` leads to `next`. */
   #compile(pattern: Pattern, next: State): State {
-    if (++this.#size > MAX_SIZE) throw new SearchError("Regular expression too big");
+    if (++this.#size > MAX_SIZE) throw new PatternError("Regular expression too big");
     const { backward } = this.#context;
     switch (pattern.type) {
       case "character":

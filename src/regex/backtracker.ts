@@ -1,6 +1,7 @@
-import { SearchError, type Work } from "../search.ts";
+import type { Work } from "../pacer.ts";
 import { type CharacterTest, codePointAt, codePointBefore, widthOf } from "./characters.ts";
 import { holdsBetween, type Nfa, type State } from "./nfa.ts";
+import { PatternError } from "./pattern.ts";
 
 const STEPS_A_YIELD = 1 << 16;
 /** For one line. Only back-references and what is nested can come near it. */
@@ -160,7 +161,7 @@ export class Backtracker {
     const bit = this.#bits[fork.id] as number;
     const index = offset * this.#bitCount + bit;
     const exceeded = bit === NONE ? ++this.#retries > MAX_RETRIES + 100 * lineLength : index >= 8 * MAX_VISITED_BYTES;
-    if (exceeded || this.#stack.length > MAX_STACK) throw new SearchError("exceeded the backtracking limit");
+    if (exceeded || this.#stack.length > MAX_STACK) throw new PatternError("exceeded the backtracking limit");
     if (bit === NONE) return true;
     const byte = index >> 3;
     if (byte >= this.#visited.length) {

@@ -1,7 +1,6 @@
-import { SearchError } from "../search.ts";
 import { escapeCharacter } from "./characters.ts";
 import { anyOf } from "./literals.ts";
-import { type Assertion, type Dialect, namedClass, type Pattern } from "./pattern.ts";
+import { type Assertion, type Dialect, namedClass, type Pattern, PatternError } from "./pattern.ts";
 
 /** The most that GNU grep allows in `{n,m}`. */
 const MAX_REPEAT = 32_767;
@@ -80,7 +79,7 @@ class Parser {
       else if (item) {
         const repeat: Pattern = { type: "repeat", item, ...bounds, lazy: this.#perl && this.#take("?") };
         items[items.length - 1] = this.#perl && this.#take("+") ? { type: "atomic", item: repeat } : repeat;
-      } else if (this.#perl) throw new SearchError("quantifier does not follow a repeatable item");
+      } else if (this.#perl) throw new PatternError("quantifier does not follow a repeatable item");
     }
     return { type: "sequence", items };
   }
@@ -97,14 +96,14 @@ class Parser {
     const syntax = this.#basic ? /\\\{(\d*)(,?)(\d*)\\\}/y : this.#perl ? /\{(\d+)(,?)(\d*)\}/y : /\{(\d*)(,?)(\d*)\}/y;
     const interval = this.#match(syntax);
     if (!interval) {
-      if (this.#basic && this.#sees("\\{")) throw new SearchError("Unmatched \\{");
+      if (this.#basic && this.#sees("\\{")) throw new PatternError("Unmatched \\{");
       return undefined;
     }
     const [, low, comma, high] = interval;
     const min = Number(low);
     const max = comma ? Number(high || Infinity) : min;
-    if ((!low && !comma) || min > max) throw new SearchError("Invalid content of \\{\\}");
-    if (Math.max(min, Number(high)) > MAX_REPEAT) throw new SearchError("Regular expression too big");
+    if ((!low && !comma) || min > max) throw new PatternError("Invalid content of \\{\\}");
+    if (Math.max(min, Number(high)) > MAX_REPEAT) throw new PatternError("Regular expression too big");
     return { min, max };
   }
 
@@ -117,7 +116,7 @@ class Parser {
     const whole = this.#flags.includes("m") ? "line" : "text";
     if (value === "[") return this.#bracket();
     if (value === "\\") return this.#escape();
-    if (value === ")" && this.#perl) throw new SearchError("unmatched closing parenthesis");
+    if (value === ")" && this.#perl) throw new PatternError("unmatched closing parenthesis");
     if (value === "^" && (first || !this.#basic)) return { type: "assertion", value: `${whole}-start` };
     if (value === "$" && (this.#atSequenceEnd() || !this.#basic)) return { type: "assertion", value: `${whole}-end` };
     return this.#character(value);
@@ -147,11 +146,11 @@ class Parser {
 
   /** What a group holds, up to its closing parenthesis. */
   #rest(flags = this.#flags): Pattern {
-    if (++this.#depth > MAX_NESTING) throw new SearchError("Regular expression too big");
+    if (++this.#depth > MAX_NESTING) throw new PatternError("Regular expression too big");
     const outer = this.#flags;
     this.#flags = flags;
     const item = this.#choice();
-    if (!this.#take(this.#operator(")"))) throw new SearchError("Unmatched ( or \\(");
+    if (!this.#take(this.#operator(")"))) throw new PatternError("Unmatched ( or \\(");
     this.#flags = outer;
     this.#depth--;
     return item;
@@ -161,13 +160,13 @@ class Parser {
     const reference = this.#match(this.#perl ? /([1-9]\d?)(?!\d)|g(\d+)|[gk][{<'](-?\w+)[}>']/y : /([1-9])/y);
     if (reference) return this.#backReference(reference.slice(1).join(""));
     if (this.#dialect === "rust" && this.#sees("b{"))
-      throw new SearchError("\\b{...} is not supported; use \\< or \\>");
+      throw new PatternError("\\b{...} is not supported; use \\< or \\>");
     const letter = this.#text[this.#at] ?? "";
     const anchor =
       BOUNDARIES[letter] ?? (this.#dialect === "rust" ? RUST_ANCHORS : this.#perl ? PERL_ANCHORS : GNU_ANCHORS)[letter];
     if (anchor && this.#next()) return { type: "assertion", value: anchor };
     if (this.#perl && this.#take("K")) return { type: "keep" };
-    if (this.#basic && letter === ")") throw new SearchError("Unmatched ) or \\)");
+    if (this.#basic && letter === ")") throw new PatternError("Unmatched ) or \\)");
     const members = this.#escapedClass();
     return members ? this.#class(members) : this.#character(this.#escapedCharacter());
   }
@@ -176,7 +175,7 @@ class Parser {
     const count = this.#groups.length;
     const number = name.startsWith("-") ? count + 1 + Number(name) : Number(name);
     const index = Number.isNaN(number) ? this.#groups.indexOf(name) + 1 : number;
-    if (index < 1 || index > count) throw new SearchError("Invalid back reference");
+    if (index < 1 || index > count) throw new PatternError("Invalid back reference");
     return { type: "back-reference", index, fold: this.#flags.includes("i") };
   }
 
@@ -190,7 +189,7 @@ class Parser {
   }
 
   #escapedCharacter(): string {
-    if (this.#at === this.#text.length) throw new SearchError("Trailing backslash");
+    if (this.#at === this.#text.length) throw new PatternError("Trailing backslash");
     if (!this.#isPerlEscape()) return this.#next();
     const [, hex, octal] = this.#match(/x(\{(?:10|0*[\da-f]?)[\da-f]{1,4}\}|[\da-f]{1,2})|([0-7]{1,3})/iy) ?? [];
     if (hex) return String.fromCodePoint(Number.parseInt(hex.replace("{", ""), 16));
@@ -207,7 +206,7 @@ class Parser {
   }
 
   #bracket(): Pattern {
-    if (this.#match(/:[a-z]+:\]/y)) throw new SearchError("character class syntax is [[:space:]], not [:space:]");
+    if (this.#match(/:[a-z]+:\]/y)) throw new PatternError("character class syntax is [[:space:]], not [:space:]");
     const negation = this.#take("^") ? "^" : "";
     let members = "";
     do members += this.#member();
@@ -219,20 +218,20 @@ class Parser {
     const named = this.#match(/\[:(\^?)(.*?):\]/y);
     if (named) return `[${named[1]}${namedClass(named[2] ?? "", this.#perl ? "perl" : this.#dialect)}]`;
     if (this.#dialect === "rust" && this.#match(/\[|&&|--(?!\])|~~/y)) {
-      throw new SearchError("classes within classes are not supported; for the character itself write \\[");
+      throw new PatternError("classes within classes are not supported; for the character itself write \\[");
     }
     if (this.#perl && this.#match(/\\(?=[wsdhp])/iy)) return this.#escapedClass() ?? this.#unsupported("\\");
     const low = this.#bracketCharacter();
     if (!this.#match(/-(?!\])/y)) return escapeCharacter(low);
     const high = this.#bracketCharacter();
-    if (Number(low.codePointAt(0)) > Number(high.codePointAt(0))) throw new SearchError("Invalid range end");
+    if (Number(low.codePointAt(0)) > Number(high.codePointAt(0))) throw new PatternError("Invalid range end");
     return `${escapeCharacter(low)}-${escapeCharacter(high)}`;
   }
 
   #bracketCharacter(): string {
     if (this.#perl && this.#take("\\")) return this.#take("b") ? "\b" : this.#escapedCharacter();
     const value = this.#match(/\[([.=])(.)\1\]/uy)?.[2] ?? this.#next();
-    if (value === "") throw new SearchError("Unmatched [, [^, [:, [., or [=");
+    if (value === "") throw new PatternError("Unmatched [, [^, [:, [., or [=");
     return value;
   }
 
@@ -245,7 +244,7 @@ class Parser {
   }
 
   #unsupported(start: string): never {
-    throw new SearchError(`${start}${this.#next()} is not supported`);
+    throw new PatternError(`${start}${this.#next()} is not supported`);
   }
 
   #operator(symbol: string): string {
@@ -281,5 +280,5 @@ function unicodeProperty(name: string): string {
       return new RegExp(source, "v").source;
     } catch {}
   }
-  throw new SearchError(`unknown property after \\P or \\p: ${name}`);
+  throw new PatternError(`unknown property after \\P or \\p: ${name}`);
 }
