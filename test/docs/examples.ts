@@ -1,25 +1,58 @@
-import { execFile } from "node:child_process";
-import { readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { promisify } from "node:util";
-import { projectWithPackage } from "../flue/project.ts";
-import { checkout } from "../support/packed.ts";
+import { CURRENT, type Manual, RELEASED } from "./manual.ts";
 
-/** The blocks of a page, given by its path from docs/. */
-export function examples(page: string, language = "ts"): string[] {
-  const blocks = readFileSync(join(checkout, "docs", page), "utf8").matchAll(/```(\w+)\n(.*?)```/gs);
-  return [...blocks].flatMap(([, marked, code]) => (marked === language ? code : []));
-}
+/** Pages whose TypeScript blocks are together one program, with assertions of its own. */
+const wholePage = (page: string) => (manual: Manual) => [manual.blocks(page, "ts")];
+/** One example, made of the blocks that hold these texts. */
+const blocksWith =
+  (page: string, ...texts: string[]) =>
+  (manual: Manual) => [texts.map((text) => manual.block(page, text))];
+const afterMount = (text: string) => blocksWith("frameworks.md", "new S3CachedFsManager", text);
 
-/** What the examples that are no whole program take for granted. */
-export const MOUNT = `
-  import { S3CachedFsManager } from "s3-bun-cached-fs";
-  const manager = new S3CachedFsManager();
-  const filesystem = await manager.mount({ directory: "store" });`;
+/** Under each name, the examples that one test runs. An example is a list of code blocks. */
+export const EXAMPLES = {
+  readmeProgram: blocksWith("README.md", "new S3CachedFsManager"),
+  readmeTerminal: blocksWith("README.md", "$ s3cfs"),
+  attach: wholePage("attach.md"),
+  history: wholePage("history.md"),
+  workspaces: wholePage("workspaces.md"),
+  processes: wholePage("processes.md"),
+  walls: wholePage("walls.md"),
+  semantics: wholePage("semantics.md"),
+  commands: (manual) =>
+    ["cli.md", "workspaces.md"].flatMap((page) => manual.blocks(page, "sh")).map((script) => [script]),
+  mcpConfiguration: blocksWith("cli.md", '"mcpServers"'),
+  flueAgent: (manual) => [
+    [
+      manual.block("README.md", "useSandbox("),
+      manual.block("flue.md", '"use agent"'),
+      manual.block("flue.md", "from: {"),
+    ],
+  ],
+  flueShell: blocksWith("flue.md", ".spawn("),
+  flueDatabase: blocksWith("flue.md", "// src/db.ts"),
+  flueUndo: blocksWith("flue.md", "function undo("),
+  aiSdk: afterMount("createBashTool"),
+  mastra: afterMount("@mastra/core"),
+  deepagents: afterMount("createDeepAgent"),
+  http: afterMount("function serveFile("),
+  isolation: blocksWith("isolation.md", "export default", "commandModules"),
+  git: blocksWith("shell.md", "createGit", "commandModules"),
+  provider: blocksWith("providers.md", "new S3CachedFsManager"),
+  ownProvider: blocksWith("providers.md", "registerSandboxProvider", "new S3CachedFsManager"),
+  mounts: blocksWith("stores.md", "region:", "kmsKeyId:"),
+  policies: (manual) => [manual.blocks("stores.md", "json")],
+  ownStore: blocksWith("stores.md", "store: ObjectStore"),
+  threeForks: (manual) => [[manual.file("examples/three-forks/main.ts")]],
+} satisfies Record<string, (manual: Manual) => string[][]>;
 
-/** Runs it on the packed package, in a project that lacks the packages in `without`. Resolves to its stdout. */
-export async function runProgram(program: string, { without = [], files = {}, env = {} } = {}): Promise<string> {
-  const cwd = await projectWithPackage(without);
-  for (const [name, text] of Object.entries({ ...files, "main.mts": program })) writeFileSync(join(cwd, name), text);
-  return (await promisify(execFile)(process.execPath, ["main.mts"], { cwd, env: { ...process.env, ...env } })).stdout;
+/** For `test.for`: each example as the current and the released manual have it, but once where they agree. */
+export function examples(name: keyof typeof EXAMPLES, manuals = [CURRENT, RELEASED]) {
+  const distinct = new Map<string, { manual: string; blocks: string[] }>();
+  for (const manual of manuals) {
+    for (const blocks of EXAMPLES[name](manual)) {
+      const key = JSON.stringify(blocks);
+      distinct.set(key, { manual: distinct.has(key) ? "both" : manual.name, blocks });
+    }
+  }
+  return [...distinct.values()];
 }

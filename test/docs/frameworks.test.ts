@@ -1,9 +1,9 @@
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { hasBubblewrap } from "../support/bubblewrap.ts";
-import { examples, runProgram } from "./examples.ts";
+import { examples } from "./examples.ts";
+import { runProgram } from "./program.ts";
 
-const [mount, aiSdk, mastra, deepagents, http] = examples("frameworks.md");
 const SHOW_NOTE = 'console.log(await filesystem.readFile("/workspace/note", "utf8")); await manager.close();';
 
 function modelThatCalls(tool: string): string {
@@ -12,16 +12,20 @@ function modelThatCalls(tool: string): string {
     const { model } = scriptedModel([["${tool}", { command: "echo hello > note" }]]);`;
 }
 
-test.each([
-  ["the AI SDK", aiSdk, "bash", ["@mastra/core", "@flue/runtime"]],
-  ["Mastra", mastra, "mastra_workspace_execute_command", ["bash-tool", "@flue/runtime"]],
-])("the example for %s runs", async (_, example, tool, without) => {
-  expect(await runProgram(mount + modelThatCalls(tool) + example + SHOW_NOTE, { without })).toBe("hello\n\n");
+describe.for([
+  ["the AI SDK", "aiSdk", "bash", ["@mastra/core", "@flue/runtime"]],
+  ["Mastra", "mastra", "mastra_workspace_execute_command", ["bash-tool", "@flue/runtime"]],
+])("the example for %s", ([, name, tool, without]) => {
+  test.for(examples(name))("runs ($manual)", async ({ blocks: [mount, example] }) => {
+    expect(await runProgram(mount + modelThatCalls(tool) + example + SHOW_NOTE, { without })).toBe("hello\n\n");
+  });
 });
 
-test.each(["just-bash", ...(hasBubblewrap ? ["bubblewrap"] : [])])(
-  "the recipe for deepagents works on %s",
-  async (provider) => {
+const PROVIDERS = ["just-bash", ...(hasBubblewrap ? ["bubblewrap"] : [])];
+
+test.for(examples("deepagents").flatMap((example) => PROVIDERS.map((provider) => ({ ...example, provider }))))(
+  "the recipe for deepagents works on $provider ($manual)",
+  async ({ blocks: [mount, deepagents], provider }) => {
     const calls = [
       ["write_file", { file_path: "/workspace/src/it's é.ts", content: "const needle = 1;\n" }],
       ["edit_file", { file_path: "/workspace/src/it's é.ts", old_string: "1", new_string: "2" }],
@@ -59,7 +63,7 @@ test.each(["just-bash", ...(hasBubblewrap ? ["bubblewrap"] : [])])(
   },
 );
 
-test("the recipe for HTTP serves ranges, and nothing outside /workspace", async () => {
+test.for(examples("http"))("HTTP serves ranges, and nothing outside /workspace ($manual)", async ({ blocks }) => {
   const requests = [
     ["é f"],
     ["é f", "bytes=2-4"],
@@ -71,7 +75,7 @@ test("the recipe for HTTP serves ranges, and nothing outside /workspace", async 
     ["../secret"],
     ["."],
   ];
-  const program = `${mount + http}
+  const program = `${blocks.join("")}
     await filesystem.mkdir("/workspace");
     await filesystem.writeFile("/workspace/é f", "0123456789");
     await filesystem.writeFile("/secret", "x");

@@ -8,7 +8,6 @@ import { projectWithPackage } from "../flue/project.ts";
 import { tempDir } from "../support/temp.ts";
 import { examples } from "./examples.ts";
 
-const [commands, example] = examples("isolation.md");
 const MOUNT = `
   import { S3CachedFsManager } from "s3-bun-cached-fs";
   const filesystem = await new S3CachedFsManager({ cacheRoot: process.argv[2] + "/cache" }).mount({ directory: process.argv[2] + "/store" });`;
@@ -21,10 +20,11 @@ const run = (file: string, cwd = project) => promisify(execFile)(process.execPat
 
 beforeAll(async () => {
   project = await projectWithPackage();
-  writeFileSync(join(project, "commands.mjs"), commands);
 }, 300_000);
 
-test("the example of docs/isolation.md runs on the packed package, and is isolated", async () => {
+test.for(examples("isolation"))("the example runs, and is isolated ($manual)", async ({ blocks }) => {
+  const [commands, example] = blocks;
+  writeFileSync(join(project, "commands.mjs"), commands);
   writeFileSync(join(project, "main.mjs"), [MOUNT, example, HOG].join("\n"));
   expect((await run("main.mjs")).stdout).toBe("HELLO\n\n126\n");
 });

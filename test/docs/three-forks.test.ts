@@ -1,16 +1,15 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { expect, test } from "vitest";
 import { PROVIDERS } from "../adapters/providers.ts";
-import { checkout } from "../support/packed.ts";
 import { tempDir } from "../support/temp.ts";
 import { reader } from "../workspace/helpers.ts";
-import { runProgram } from "./examples.ts";
+import { examples } from "./examples.ts";
+import { runProgram } from "./program.ts";
 
-test.each(PROVIDERS)("on %s, the example merges the fork whose tests pass, and undoes a turn", async (provider) => {
+const CASES = examples("threeForks").flatMap((example) => PROVIDERS.map((provider) => ({ ...example, provider })));
+
+test.for(CASES)("on $provider, it merges the best fork and undoes a turn ($manual)", async ({ blocks, provider }) => {
   const directory = tempDir();
-  const example = readFileSync(join(checkout, "examples/three-forks/main.ts"), "utf8");
-  const program = `process.argv[2] = ${JSON.stringify(directory)};\n${example}`;
+  const program = `process.argv[2] = ${JSON.stringify(directory)};\n${blocks[0]}`;
   expect((await runProgram(program, { env: { S3CFS_PROVIDER: provider } })).split("\n")).toEqual([
     "ada: tests fail",
     "bo: tests pass",

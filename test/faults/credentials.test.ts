@@ -1,8 +1,7 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { Hash } from "@smithy/core/serde";
 import { SignatureV4 } from "@smithy/signature-v4";
 import { describe, expect, test } from "vitest";
+import { examples } from "../docs/examples.ts";
 import { hasMinio } from "../support/minio.ts";
 import { freshReader, machine, proxied } from "./rig.ts";
 import { noise, readJournal } from "./workload.ts";
@@ -62,13 +61,11 @@ describe.skipIf(!hasMinio)("credentials that expire in mid-run", () => {
   });
 });
 
-describe.skipIf(!hasMinio)("the policies in the manual", () => {
-  const manual = readFileSync(join(import.meta.dirname, "../../docs/stores.md"), "utf8");
-  const statementsUnder = (heading) =>
-    JSON.parse(manual.split(`\n### ${heading}\n`)[1].match(/```json\n(.*?)```/s)[1]).Statement;
+describe.skipIf(!hasMinio).for(examples("policies"))("the policies in the manual ($manual)", ({ blocks }) => {
+  const [WRITER, READER, FORK] = blocks.map((block) => JSON.parse(block).Statement);
 
-  async function allowed(direct, prefix, ...headings) {
-    const policy = JSON.stringify({ Version: "2012-10-17", Statement: headings.flatMap(statementsUnder) })
+  async function allowed(direct, prefix, ...statements) {
+    const policy = JSON.stringify({ Version: "2012-10-17", Statement: statements.flat() })
       .replaceAll("BUCKET", direct.bucket)
       .replaceAll("PREFIX", prefix)
       .replaceAll("PARENT", direct.prefix);
@@ -77,7 +74,7 @@ describe.skipIf(!hasMinio)("the policies in the manual", () => {
 
   test("let a writer do everything, and a reader only read, in their own workspace", async () => {
     const { direct } = await proxied();
-    const [writer, reader] = [await allowed(direct, "w", "A writer"), await allowed(direct, "w", "A reader")];
+    const [writer, reader] = [await allowed(direct, "w", WRITER), await allowed(direct, "w", READER)];
     const fs = await machine().mount(writer);
     await fs.writeFile("/large", noise(1, 9 * 2 ** 20));
     await fs.writeFile("/large", "small");
@@ -99,10 +96,10 @@ describe.skipIf(!hasMinio)("the policies in the manual", () => {
     await parent.writeFile("/file", "inherited");
     await parent.snapshot("base");
     const from = { prefix: "w", snapshot: "base" };
-    const tooLittle = await allowed(direct, "fork", "A writer");
+    const tooLittle = await allowed(direct, "fork", WRITER);
     await expect(machine().mount({ ...tooLittle, from })).rejects.toMatchObject({ code: "EACCES" });
 
-    const config = await allowed(direct, "fork", "A writer", "A fork");
+    const config = await allowed(direct, "fork", WRITER, FORK);
     const fork = await machine().mount({ ...config, from });
     await fork.appendFile("/file", " and changed");
     expect(await fork.readFile("/file", "utf8")).toBe("inherited and changed");
