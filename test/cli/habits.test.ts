@@ -3,6 +3,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
+import { RELEASED } from "../docs/manual.ts";
 import { checkout } from "../support/packed.ts";
 import { tempDir } from "../support/temp.ts";
 import { folderOf } from "../support/tree.ts";
@@ -14,18 +15,23 @@ const COMMANDS =
   );
 const read = (path: string) => readFileSync(join(checkout, path), "utf8");
 
-test("--version, and --help with examples for every command, all of it in the manual", async () => {
+test("--version, and --help with examples for every command: all of it in the manual, and all that was released", async () => {
   expect((await ok(["--version"])).stdout).toBe(`${JSON.parse(read("package.json")).version}\n`);
   const overview = (await ok(["--help"])).stdout;
   const manual = read("docs/cli.md");
-  await Promise.all(
+  const helps = await Promise.all(
     COMMANDS.map(async (name) => {
       const { stdout } = await ok([name, "--help"]);
       expect(overview).toContain(`\n  ${name} `);
       expect(stdout).toContain(`Examples:\n  s3cfs ${name}`);
       for (const word of [`s3cfs ${name}`, ...stdout.match(/--[a-z-]+/g)]) expect(manual).toContain(word);
+      return stdout;
     }),
   );
+  const offered = new Set([overview, ...helps].join().match(/--[a-z-]+|s3cfs [a-z]+/g));
+  const released = RELEASED.page("cli.md").match(/(?<=^\| .*`)(--[a-z-]+|s3cfs [a-z]+)/gm);
+  expect(released.length).toBeGreaterThan(50);
+  expect(released.filter((word) => !offered.has(word))).toEqual([]);
 });
 
 test.each([

@@ -2,6 +2,7 @@ import { devNull } from "node:os";
 import { join } from "node:path";
 import { provideBubblewrap } from "./bubblewrap.ts";
 import { findMinio, MINIO_ENDPOINT_VARIABLE, MINIO_NOTICE, startMinio } from "./minio-server.ts";
+import { hasPidNamespace, PID_NAMESPACE_NOTICE } from "./pid-namespace.ts";
 import { removeTempDirs, tempDir } from "./temp.ts";
 
 /** Keeps the developer's own AWS account and cache folder out of every test, and of every process that one starts. */
@@ -18,8 +19,13 @@ export default async function setup(): Promise<() => Promise<void>> {
   const program = findMinio();
   if (!program && process.env.S3CFS_REQUIRE_MINIO) throw new Error(MINIO_NOTICE);
   if (!program) console.warn(`\nThe S3 tests are skipped. ${MINIO_NOTICE}\n`);
-  provideBubblewrap();
+  if (provideBubblewrap() && !hasPidNamespace) {
+    if (process.env.S3CFS_REQUIRE_BUBBLEWRAP) throw new Error(PID_NAMESPACE_NOTICE);
+    console.warn(`\n${PID_NAMESPACE_NOTICE}\n`);
+  }
   isolate();
+  // The tests start hundreds of processes, each of which would strip the types of the same files and compile them.
+  process.env.NODE_COMPILE_CACHE ??= tempDir();
   const server = program ? await startMinio(program) : undefined;
   process.env[MINIO_ENDPOINT_VARIABLE] = server?.endpoint ?? "";
   return async () => {

@@ -13,6 +13,7 @@ import {
 import { delimiter, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { findProgram, runServer, TOOLS } from "./minio-server.ts";
+import { hasPidNamespace } from "./pid-namespace.ts";
 import { tempDir } from "./temp.ts";
 
 export const IMAGE = "localhost/s3cfs-busybox";
@@ -21,7 +22,7 @@ export const BARE_IMAGE = "localhost/s3cfs-sh";
 /** It has this machine's bash, dash and `script` beside busybox. */
 export const BASH_IMAGE = "localhost/s3cfs-bash";
 
-export const canRunPodman: boolean = process.platform === "linux" && process.getuid?.() === 0;
+export const canRunPodman: boolean = hasPidNamespace && process.getuid?.() === 0;
 
 /** Unpacks a Debian package into `.tools/<name>`, once, and gives the path of one of its programs. */
 function fromDebian(name: string, program: string): string {

@@ -1,8 +1,9 @@
 import { describe } from "vitest";
 import { hasBubblewrap } from "../support/bubblewrap.ts";
+import { hasPidNamespace } from "../support/pid-namespace.ts";
 import { allowlistSuite, portSuite, relaySuite } from "./network.ts";
 
-describe.runIf(hasBubblewrap)("under bubblewrap", () => {
+describe.runIf(hasBubblewrap && hasPidNamespace)("under bubblewrap", () => {
   relaySuite();
   portSuite();
   allowlistSuite();

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, rmSync, utimesSync, writeFileSync } from "node:fs";
 import { relative } from "node:path";
 import { crc32 } from "node:zlib";
 import fc from "fast-check";
@@ -33,6 +33,9 @@ async function workspace() {
   await fs.mkdir("/folder");
   await fs.writeFile("/last", "x");
   cpSync(live.directory, config.directory, { recursive: true });
+  // The store dates objects in whole seconds, for which the next writer would have to wait.
+  const earlier = new Date(Date.now() - 5000);
+  for (const path of objects(config)) utimesSync(path, earlier, earlier);
   const log = objects(config, "log");
   const keys = {
     head: objects(config).find((path) => path.endsWith("/head")),

@@ -1,12 +1,13 @@
 import { randomBytes } from "node:crypto";
 import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { decodeRecord } from "../../src/storage/log/format/record.ts";
 import { bytesUnder } from "../support/files.ts";
-import { hasMinio } from "../support/minio.ts";
+import { freshBucket, hasMinio } from "../support/minio.ts";
+import { startProxy } from "../support/proxy.ts";
 import { tempDir } from "../support/temp.ts";
-import { bucketBehindProxy, contents, failure, folder, machine, mount, objects, reader } from "./helpers.ts";
+import { contents, failure, folder, machine, mount, objects, reader } from "./helpers.ts";
 
 const MiB = 2 ** 20;
 const from = { prefix: "parent", snapshot: "base" };
@@ -162,21 +163,28 @@ describe("destroy", () => {
   });
 
   test.skipIf(!hasMinio)("cut short at any request, it finishes when run again", async () => {
-    const { direct, proxy, proxied } = await bucketBehindProxy();
+    const direct = await freshBucket();
     const { parent } = await template(direct as never);
-    for (let cut = 0, finished = false; !finished; cut++) {
+    /** Resolves to whether the cut came too late to stop anything. */
+    async function cutAt(cut: number): Promise<boolean> {
+      const proxy = await startProxy(direct.endpoint);
+      onTestFinished(() => proxy.close());
       const options = { prefix: `fork-${cut}`, leaseMs: 1, leaseWaitMs: 60_000 };
       const fs = await mount({ ...direct, ...options, from });
       await fs.writeFile("/own", "x");
       await fs.close();
-      proxy.clear();
       proxy.fault = () => (proxy.count() > cut ? { type: "status", status: 403 } : undefined);
       await machine()
-        .destroy({ ...proxied, ...options })
+        .destroy({ ...direct, ...options, endpoint: proxy.endpoint })
         .catch(() => {});
-      finished = proxy.count() <= cut;
+      const finished = proxy.count() <= cut;
       await machine().destroy({ ...direct, ...options });
       await expect(reader({ ...direct, ...options })).rejects.toMatchObject(failure("ENODEV"));
+      return finished;
+    }
+    // Most cuts leave a lease to wait for, so many run at once.
+    for (let first = 0, finished = false; !finished; first += 12) {
+      finished = (await Promise.all(Array.from({ length: 12 }, (_, n) => cutAt(first + n)))).includes(true);
       expect(await parent.check()).toEqual({ problems: [] });
     }
   });

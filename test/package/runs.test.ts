@@ -1,0 +1,38 @@
+import { globSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import picomatch from "picomatch";
+import { expect, test } from "vitest";
+import manifest from "../../package.json" with { type: "json" };
+import { checkout } from "../support/packed.ts";
+import { filesOf, NODE_ONLY, QUICK_ON_BUN, SLOW } from "../support/runs.ts";
+
+/** Whatever is named like a test, also where no run would look for it. */
+const files = globSync("{bench,flue,scripts,src,test}/**/*.{test,spec}.*", { cwd: checkout }).sort();
+
+/** The runs that .ci/run starts, itself or through `npm test`. */
+function runsOfCi(): { runtime: string; mode: string }[] {
+  const script = readFileSync(join(checkout, ".ci/run"), "utf8").replace(/^npm test$/m, manifest.scripts.test);
+  return [...script.matchAll(/npm run test:(node|bun) -- --mode (\w+)/g)].map(([, runtime, mode]) => ({
+    runtime,
+    mode,
+  }));
+}
+
+test.for(["node", "bun"])("CI runs each test file exactly once on %s", (runtime) => {
+  const run = runsOfCi()
+    .filter((each) => each.runtime === runtime)
+    .flatMap(({ mode }) => {
+      const { include, exclude } = filesOf(runtime, mode);
+      return files.filter((file) => picomatch.isMatch(file, include, { ignore: exclude }));
+    });
+  expect(files).toContain("test/package/runs.test.ts");
+  expect(run.sort()).toEqual(files.filter((file) => runtime === "node" || !picomatch.isMatch(file, NODE_ONLY)));
+});
+
+test("the lists name no file that is gone", () => {
+  const names = [...SLOW, ...QUICK_ON_BUN, ...NODE_ONLY].flatMap((pattern) => {
+    const [braces, choices] = /\{(.*)\}/.exec(pattern) ?? [];
+    return braces ? choices.split(",").map((choice) => pattern.replace(braces, choice)) : pattern;
+  });
+  expect(names.filter((name) => !files.some((file) => picomatch.isMatch(file, name)))).toEqual([]);
+});

@@ -1,0 +1,52 @@
+// Which files each run takes. `npm test` is the two quick runs, and .ci/run adds the two runs of the rest.
+
+const ALL = ["test/**/*.test.ts"];
+
+/** What the quick run on Node has no time for. A file that is not named here is part of it. */
+export const SLOW = [
+  "test/**/*.full.test.ts",
+  "test/**/other-user.test.ts",
+  "test/adapters/mcp.test.ts",
+  "test/checkout/{kills,mix}.test.ts",
+  "test/cli/{bucket,git-habits,habits,shell,upkeep}.test.ts",
+  "test/docs/{commands,frameworks,three-forks}.test.ts",
+  "test/faults/{cache-folder,network}.test.ts",
+  "test/fleet/prune.test.ts",
+  "test/flue/{coding-agent,earlier-versions,lost-machine,many-tenants,quickstart,server,types}.test.ts",
+  "test/package/install.test.ts",
+  "test/processes/bubblewrap.test.ts",
+  "test/sandbox/everyday.test.ts",
+  "test/shell/{isolation,limits}.test.ts",
+  "test/store/{providers,seaweedfs}.test.ts",
+  "test/transfer/bucket.test.ts",
+  "test/walls/{network,shell}.test.ts",
+  "test/workspace/{requests,telemetry}.test.ts",
+];
+
+/** The quick run on Bun: where the runtimes differ, which is in SQLite, compression, HTTP, threads and processes. */
+export const QUICK_ON_BUN = [
+  "test/cli/diff.test.ts",
+  "test/faults/takeover.test.ts",
+  "test/flue/driver.test.ts",
+  "test/format/*.test.ts",
+  "test/sandbox/start.test.ts",
+  "test/search/engine.test.ts",
+  "test/shell/commits.test.ts",
+  "test/store/s3-store.test.ts",
+  "test/transfer/folder-import.test.ts",
+  "test/workspace/{checkpoint-thread,files}.test.ts",
+];
+
+/** These choose the runtime of what they run, so a run on Bun would only repeat them. */
+export const NODE_ONLY = ["test/flue/{quickstart,server,types}.test.ts", "test/package/install.test.ts"];
+
+/** By vitest's `--mode`. Any other mode has every file, so that each can be run by its name. */
+export function filesOf(runtime: "node" | "bun", mode: string): { include: string[]; exclude: string[] } {
+  if (mode === "quick")
+    return runtime === "node" ? { include: ALL, exclude: SLOW } : { include: QUICK_ON_BUN, exclude: [] };
+  if (mode === "rest")
+    return runtime === "node"
+      ? { include: SLOW, exclude: [] }
+      : { include: ALL, exclude: [...QUICK_ON_BUN, ...NODE_ONLY] };
+  return { include: ALL, exclude: [] };
+}
