@@ -1,3 +1,4 @@
+import { UsageError } from "../command-line.ts";
 import { logCaught } from "../debug.ts";
 import { PatternError } from "../regex/pattern.ts";
 import type { Vfs } from "../vfs/vfs.ts";
@@ -30,7 +31,7 @@ export function readsOnlyStdin({ program, args, stdin }: SearchRequest): boolean
     if (options.operands.length > 0) return options.operands.every((operand) => operand === "-");
     return options instanceof RgOptions ? options.takesStdin(stdin) : options.folders !== "recurse";
   } catch (error) {
-    if (!(error instanceof SearchError)) throw error;
+    if (!(error instanceof UsageError || error instanceof SearchError)) throw error;
     logCaught(error);
     return true;
   }
@@ -47,7 +48,7 @@ export async function runSearch(request: SearchRequest, files: Vfs, checkStopped
       : grepCommand(search, args, DIALECTS[program]));
     return { ...printed, stderr: search.messages.map(said).join("") };
   } catch (error) {
-    if (!(error instanceof SearchError || error instanceof PatternError)) throw error;
+    if (!(error instanceof UsageError || error instanceof SearchError || error instanceof PatternError)) throw error;
     return { stdout: "", stderr: said(error.message), exitCode: 2 };
   }
 }

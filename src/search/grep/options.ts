@@ -1,59 +1,61 @@
+import { CommandLine, type OptionName, OptionTable } from "../../command-line.ts";
 import type { Dialect } from "../../regex/pattern.ts";
-import { Arguments, flag, usage, valued } from "../arguments.ts";
 import { SearchError } from "../search.ts";
 
-const OPTIONS = {
-  "basic-regexp": flag("G"),
-  "extended-regexp": flag("E"),
-  "fixed-strings": flag("F"),
-  "perl-regexp": flag("P"),
-  regexp: valued("e"),
-  file: valued("f"),
-  "ignore-case": flag("i"),
-  "no-ignore-case": flag(),
-  "word-regexp": flag("w"),
-  "line-regexp": flag("x"),
-  "null-data": flag("z"),
-  "invert-match": flag("v"),
-  count: flag("c"),
-  "files-with-matches": flag("l"),
-  "files-without-match": flag("L"),
-  "max-count": valued("m"),
-  "only-matching": flag("o"),
-  quiet: flag("q"),
-  silent: flag(),
-  "no-messages": flag("s"),
-  "line-number": flag("n"),
-  "byte-offset": flag("b"),
-  "with-filename": flag("H"),
-  "no-filename": flag("h"),
-  label: valued(),
-  null: flag("Z"),
-  "after-context": valued("A"),
-  "before-context": valued("B"),
-  context: valued("C"),
-  "group-separator": valued(),
-  "no-group-separator": flag(),
-  recursive: flag("r"),
-  "dereference-recursive": flag("R"),
-  directories: valued("d"),
-  devices: valued("D"),
-  include: valued(),
-  exclude: valued(),
-  "exclude-from": valued(),
-  "exclude-dir": valued(),
-  text: flag("a"),
-  "skip-binary": flag("I"),
-  "binary-files": valued(),
-  binary: flag("U"),
-  color: flag(),
-  colour: flag(),
-  "line-buffered": flag(),
-  version: flag("V"),
-  help: flag(),
-};
+const OPTIONS = [
+  "basic-regexp|G",
+  "extended-regexp|E",
+  "fixed-strings|F",
+  "perl-regexp|P",
+  "regexp|e=",
+  "file|f=",
+  "ignore-case|i",
+  "no-ignore-case",
+  "word-regexp|w",
+  "line-regexp|x",
+  "null-data|z",
+  "invert-match|v",
+  "count|c",
+  "files-with-matches|l",
+  "files-without-match|L",
+  "max-count|m=",
+  "only-matching|o",
+  "quiet|q",
+  "silent",
+  "no-messages|s",
+  "line-number|n",
+  "byte-offset|b",
+  "with-filename|H",
+  "no-filename|h",
+  "label=",
+  "null|Z",
+  "after-context|A=",
+  "before-context|B=",
+  "context|C=",
+  "group-separator=",
+  "no-group-separator",
+  "recursive|r",
+  "dereference-recursive|R",
+  "directories|d=",
+  "devices|D=",
+  "include=",
+  "exclude=",
+  "exclude-from=",
+  "exclude-dir=",
+  "text|a",
+  "skip-binary|I",
+  "binary-files=",
+  "binary|U",
+  "color",
+  "colour",
+  "line-buffered",
+  "version|V",
+  "help",
+] as const;
 
-export const USAGE: string = usage("grep [OPTION]... PATTERNS [FILE]...", OPTIONS);
+const TABLE = new OptionTable(OPTIONS, { abbreviations: true, digits: "context" });
+
+export const USAGE: string = TABLE.usage("grep [OPTION]... PATTERNS [FILE]...");
 
 const DIALECTS = {
   "basic-regexp": "basic",
@@ -63,11 +65,11 @@ const DIALECTS = {
 } as const;
 
 /** A grep command line. */
-export class GrepOptions extends Arguments<keyof typeof OPTIONS> {
+export class GrepOptions extends CommandLine<OptionName<(typeof OPTIONS)[number]>> {
   readonly dialect: Dialect;
 
   constructor(args: string[], dialect: Dialect) {
-    super(args, OPTIONS, "context");
+    super(args, TABLE);
     if (!this.has("regexp", "file", "help", "version")) {
       const value = this.operands.shift();
       if (value === undefined) throw new SearchError("missing pattern");

@@ -1,4 +1,5 @@
 import type { ExecResult, FsStat, ResolvedCommandContext } from "just-bash";
+import { CommandLine, OptionTable, UnknownOption } from "../../command-line.ts";
 import { quoted } from "../../provider/script-text.ts";
 import { unlessPathError } from "../../vfs/errors.ts";
 import type { Vfs } from "../../vfs/vfs.ts";
@@ -8,12 +9,11 @@ import type { EndlessInput } from "../workarounds/endless-input.ts";
 import { REAL_PROGRAMS, Refusal } from "../workarounds/notices.ts";
 import { type Bytes, textToBytes } from "../workarounds/raw-bytes.ts";
 import type { ScriptFs } from "../workarounds/script-fs.ts";
-import { Options, optionNames, parseOptions, UnknownOption } from "./options.ts";
 
 /** A command that mends one of just-bash's, or that just-bash lacks. */
 export interface Tool {
   name: string;
-  /** The options that it truly supports, as `parseOptions` takes them. Any other is refused. Absent: it reads its own. */
+  /** The entries of its `OptionTable`, with spaces between. Any other option is refused. Absent: it reads its own. */
   options?: string;
   /** The first operand ends the options. */
   ordered?: boolean;
@@ -36,6 +36,15 @@ export interface Surroundings {
 }
 
 export const READ_AT_ONCE = 64;
+
+const NO_OPTIONS = new OptionTable([]);
+const tables = new WeakMap<Tool, OptionTable>();
+
+export function optionTableOf(tool: Tool): OptionTable {
+  const table = tables.get(tool) ?? new OptionTable(tool.options?.match(/\S+/g) ?? [], { ordered: tool.ordered });
+  tables.set(tool, table);
+  return table;
+}
 
 const REASONS: Record<string, string> = {
   ENOENT: "No such file or directory",
@@ -65,7 +74,7 @@ export class Call {
   readonly tree: Vfs;
   readonly endless: EndlessInput;
   readonly streams: Streams | undefined;
-  options = new Options();
+  options: CommandLine = new CommandLine([], NO_OPTIONS);
   exitCode = 0;
   stdout: Bytes = "";
   stderr = "";
@@ -216,20 +225,20 @@ export function asCommand(tool: Tool, surroundings: Surroundings): Execute {
   return async (given, context) => {
     const call = new Call(tool, tool.prepare?.(given) ?? given, context, surroundings);
     try {
-      if (tool.options !== undefined) call.options = parseOptions(tool.options, call.args, tool.ordered);
+      if (tool.options !== undefined) call.options = new CommandLine(call.args, optionTableOf(tool));
       await tool.run(call);
     } catch (error) {
       if (isInterpreters(error)) throw error;
       const { message } = error as Error;
-      const supported = optionNames(tool.options ?? "");
+      const supported = optionTableOf(tool).summary();
       if (error instanceof RangeError) call.fail(message, 126);
       else if (error instanceof SyntaxError) call.fail(message, 1);
       else if (!(error instanceof UnknownOption))
         call.fail(reasonOf(error) ? `${/'(.*)'$/.exec(message)?.[1]}: ${reasonOf(error)}` : message);
-      else if (message === "--version") call.print(`${tool.name} (simulated, not GNU's)\n`);
-      else if (message === "--help")
+      else if (error.option === "--version") call.print(`${tool.name} (simulated, not GNU's)\n`);
+      else if (error.option === "--help")
         call.print(`Usage: ${tool.name} [OPTION]... [ARGUMENT]...\nSupported here: ${supported}\n`);
-      else call.fail(new Refusal(`the option ${message}`, `it has ${supported}; ${REAL_PROGRAMS}`).message);
+      else call.fail(new Refusal(`the option ${error.option}`, `it has ${supported}; ${REAL_PROGRAMS}`).message);
     }
     return { stdout: call.stdout, stdoutKind: "bytes", stderr: call.stderr, exitCode: call.exitCode };
   };

@@ -1,5 +1,5 @@
 import type { Tool } from "./call.ts";
-import { sizeOf } from "./options.ts";
+import { sizeOf } from "./size.ts";
 
 export const cmp: Tool = {
   name: "cmp",
@@ -8,7 +8,7 @@ export const cmp: Tool = {
   async run(call) {
     const [first, second = "-", extra] = call.operands;
     if (first === undefined || extra !== undefined) throw new Error("needs two operands");
-    const limit = call.options.all("n").map(sizeOf).at(-1);
+    const limit = call.options.values("n").map(sizeOf).at(-1);
     const [a, b] = [(await call.tryRead(first))?.slice(0, limit), (await call.tryRead(second))?.slice(0, limit)];
     if (a !== undefined && b !== undefined && a !== b) {
       let at = 0;

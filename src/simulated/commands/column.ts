@@ -15,7 +15,7 @@ export const column: Tool = {
   async run(call) {
     const { options } = call;
     if (!options.has("t")) throw new Refusal("filling columns", "use -t");
-    const [first = "", ...others] = options.get("s") ?? "";
+    const [first = "", ...others] = options.value("s") ?? "";
     const cellsOf = (line: string): string[] =>
       first
         ? others.reduce((text, other) => text.replaceAll(other, first), line).split(first)
@@ -30,7 +30,7 @@ export const column: Tool = {
     const pad = (cell: string, at: number): string =>
       at === widths.length - 1 ? cell : cell + " ".repeat((widths[at] ?? 0) - widthOf(cell));
     call.print(
-      joinLines(rows.map((row) => widths.map((_, at) => pad(row[at] ?? "", at)).join(options.get("o") ?? "  "))),
+      joinLines(rows.map((row) => widths.map((_, at) => pad(row[at] ?? "", at)).join(options.value("o") ?? "  "))),
     );
   },
 };

@@ -9,7 +9,7 @@ const PLACING = "t|target-directory= T|no-target-directory f|force i|interactive
 /** Each source with the name that it is to get. `entersLink`: a link to a folder counts as that folder. */
 export async function destinations(call: Call, entersLink = true): Promise<[string, string][]> {
   const sources = [...call.operands];
-  const target = call.options.get("t") ?? sources.pop();
+  const target = call.options.value("t") ?? sources.pop();
   if (target === undefined || sources.length === 0)
     throw new Error(
       target === undefined ? "missing file operand" : `missing destination file operand after '${target}'`,
@@ -39,9 +39,9 @@ export async function mayReplace(
   if (options.has("u") && source && source.mtime <= present.mtime) return false;
   if (policy === "i" && !(await call.confirm(`overwrite '${target}'?`))) return false;
   if (!options.has("b", "backup", "S")) return true;
-  const style = options.get("backup") ?? "";
+  const style = options.value("backup") ?? "";
   if (!/^(?:|simple|never|numbered|t)$/.test(style)) throw new Refusal(`--backup=${style}`);
-  let backup = target + (options.get("S") ?? "~");
+  let backup = target + (options.value("S") ?? "~");
   for (let number = 1; /^(?:numbered|t)$/.test(style) && (number === 1 || (await call.stat(backup, false))); number++)
     backup = `${target}.~${number}~`;
   await call.fs.mv(call.path(target), call.path(backup));

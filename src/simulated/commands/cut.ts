@@ -20,10 +20,10 @@ export const cut: Tool = {
     const { options } = call;
     const unit = options.last("b", "c", "f");
     if (!unit) throw new Error("you must specify a list of bytes, characters, or fields");
-    const delimiter = textToBytes(options.get("d") ?? "\t") || "\0";
+    const delimiter = textToBytes(options.value("d") ?? "\t") || "\0";
     if (delimiter.length > 1) throw new Error("the delimiter must be a single character");
-    const isKept = selection(options.get(unit) ?? "", options.has("complement"));
-    const joiner = options.has("output-delimiter") ? textToBytes(options.get("output-delimiter") ?? "") : delimiter;
+    const isKept = selection(options.value(unit) ?? "", options.has("complement"));
+    const joiner = options.has("output-delimiter") ? textToBytes(options.value("output-delimiter") ?? "") : delimiter;
     const skipsPlain = options.has("s");
     const cutLine = (line: Bytes): Bytes | never[] => {
       if (unit === "b") return line.split("").filter(isKept).join("");

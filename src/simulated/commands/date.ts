@@ -5,7 +5,7 @@ import { parseDate, strftime, zoneOf } from "./dates.ts";
 const ISO: Record<string, string> = { d: "%F", h: "%FT%H%:z", m: "%FT%R%:z", s: "%FT%T%:z", n: "%FT%T,%N%:z" };
 
 async function chosenDate(call: Call, zone: string): Promise<Date> {
-  const [reference, text] = [call.options.get("r"), call.options.get("d")];
+  const [reference, text] = [call.options.value("r"), call.options.value("d")];
   if (reference !== undefined) return (await call.fs.stat(call.path(reference))).mtime;
   return text === undefined ? new Date() : parseDate(text, zone);
 }
@@ -21,7 +21,7 @@ export const date: Tool = {
       throw new Refusal("setting the clock", "a format begins with +");
     const zone = options.has("u") ? "UTC" : zoneOf(call);
     const iso = options.has("I", "rfc-3339")
-      ? ISO[(options.get("I") ?? options.get("rfc-3339"))?.[0] ?? "d"]
+      ? ISO[(options.value("I") ?? options.value("rfc-3339"))?.[0] ?? "d"]
       : undefined;
     const standard = options.has("rfc-3339") ? iso?.replace("FT", "F ").replace(",", ".") : iso;
     const format = operand?.slice(1) ?? standard ?? (options.has("R") ? "%a, %d %b %Y %T %z" : "%a %b %e %T %Z %Y");
@@ -45,7 +45,7 @@ export const touch: Tool = {
     const { options, fs } = call;
     if (call.operands.length === 0) throw new Error("missing file operand");
     if (options.has("r") && options.has("d")) throw new Refusal("-r together with -d");
-    const stamp = options.get("t");
+    const stamp = options.value("t");
     const time =
       stamp === undefined ? await chosenDate(call, zoneOf(call)) : parseDate(stampAsDate(stamp), zoneOf(call));
     for (const name of call.operands) {

@@ -4,7 +4,7 @@ import type { Bytes } from "../workarounds/raw-bytes.ts";
 import { type Call, inside, type Tool } from "./call.ts";
 import { strftime, zoneOf } from "./dates.ts";
 import { type Edit, normalFormat, splitLines, unifiedFormat } from "./diff-format.ts";
-import { sizeOf } from "./options.ts";
+import { sizeOf } from "./size.ts";
 
 /** The search takes time in the square of this. Past it, all between the first and last difference is one edit. */
 const MOST_EDITS = 4000;
@@ -67,16 +67,16 @@ async function compareFiles(call: Call, names: [string, string], heading: string
   if (!options.has("u", "U", "unified")) return call.write(normalFormat(edits, before, after));
   const time = (at: number): Date => stats[at]?.mtime ?? new Date(names[at] === "-" ? Date.now() : 0);
   const label = (at: number): string =>
-    options.all("label")[at] ?? `${names[at]}\t${strftime("%F %T.%N %z", time(at), zoneOf(call))}`;
+    options.values("label")[at] ?? `${names[at]}\t${strftime("%F %T.%N %z", time(at), zoneOf(call))}`;
   call.print(`--- ${label(0)}\n+++ ${label(1)}\n`);
-  call.write(unifiedFormat(edits, before, after, sizeOf(options.get("U") ?? (options.get("unified") || "3"))));
+  call.write(unifiedFormat(edits, before, after, sizeOf(options.value("U") ?? (options.value("unified") || "3"))));
 }
 
 async function compareFolders(call: Call, a: string, b: string): Promise<void> {
   const { options } = call;
   const list = async (folder: string): Promise<string[]> =>
     (await call.stat(folder)) ? call.fs.readdir(call.path(folder)) : [];
-  const excluded = options.all("x").map((pattern) => globMatcher([pattern], "name"));
+  const excluded = options.values("x").map((pattern) => globMatcher([pattern], "name"));
   const flags = call.args
     .filter((arg) => !call.operands.includes(arg))
     .map((arg) => `${/[*?=]/.test(arg) ? `'${arg}'` : arg} `);

@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import { type Bytes, bytesToText, fromBuffer, toBuffer } from "../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "./call.ts";
-import { sizeOf } from "./options.ts";
+import { sizeOf } from "./size.ts";
 
 async function check(call: Call, digest: (bytes: Bytes) => string): Promise<void> {
   const { options } = call;
@@ -43,7 +43,7 @@ export const base64: Tool = {
     if (call.operands.length > 1) throw new Error(`extra operand '${call.operands[1]}'`);
     const bytes = (await call.tryRead(call.inputs[0] ?? "-")) ?? "";
     if (!options.has("d")) {
-      const [encoded, width] = [toBuffer(bytes).toString("base64"), sizeOf(options.get("w") ?? "76")];
+      const [encoded, width] = [toBuffer(bytes).toString("base64"), sizeOf(options.value("w") ?? "76")];
       return call.write(width > 0 ? encoded.replace(new RegExp(`.{1,${width}}`, "g"), "$&\n") : encoded);
     }
     const given = bytes.replace(options.has("i") ? /[^A-Za-z\d+/=]/g : /\n/g, "");

@@ -1,7 +1,7 @@
 import { Refusal } from "../workarounds/notices.ts";
 import { type Bytes, toBuffer } from "../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "./call.ts";
-import { sizeOf } from "./options.ts";
+import { sizeOf } from "./size.ts";
 
 const NAMED: Record<string, string> = {
   "\0": "\\0",
@@ -43,11 +43,11 @@ export const od: Tool = {
     );
     if (types.length === 0 || !types.every((type) => CELLS[type]))
       throw new Refusal("this type of dump", "use -c, -tx1, -to1 or -tu1");
-    const { bytes, offset } = await readPart(call, options.get("j"), options.get("N"));
-    const radix = options.get("A") ?? "o";
+    const { bytes, offset } = await readPart(call, options.value("j"), options.value("N"));
+    const radix = options.value("A") ?? "o";
     const address = (at: number): string =>
       radix === "n" ? "" : (offset + at).toString({ x: 16, d: 10 }[radix] ?? 8).padStart(radix === "x" ? 6 : 7, "0");
-    const width = sizeOf(options.get("w") ?? "16") || 16;
+    const width = sizeOf(options.value("w") ?? "16") || 16;
     const cell = types.every((type) => type === "x1") ? 3 : 4;
     for (let at = 0, repeats = 0; at < bytes.length; at += width) {
       const row = bytes.slice(at, at + width);
@@ -69,7 +69,7 @@ export const hexdump: Tool = {
   async run(call) {
     const { options } = call;
     if (!options.has("C")) throw new Refusal("this format", "use -C");
-    const { bytes, offset } = await readPart(call, options.get("s"), options.get("n"));
+    const { bytes, offset } = await readPart(call, options.value("s"), options.value("n"));
     const address = (at: number): string => (offset + at).toString(16).padStart(8, "0");
     for (let at = 0, repeats = 0; at < bytes.length; at += 16) {
       const row = bytes.slice(at, at + 16);
@@ -89,10 +89,10 @@ export const xxd: Tool = {
     const { options } = call;
     if (call.operands.length > 1 || (options.has("r") && !options.has("p")))
       throw new Refusal("an output file, or -r without -p", "use > and -r -p");
-    const { bytes, offset } = await readPart(call, options.get("s"), options.get("l"));
+    const { bytes, offset } = await readPart(call, options.value("s"), options.value("l"));
     if (options.has("r")) return call.write(Buffer.from(bytes.replace(/[^\da-f]/gi, ""), "hex").toString("latin1"));
-    const width = sizeOf(options.get("c") ?? (options.has("p") ? "30" : "16")) || bytes.length;
-    const group = sizeOf(options.get("g") ?? "2") || width;
+    const width = sizeOf(options.value("c") ?? (options.has("p") ? "30" : "16")) || bytes.length;
+    const group = sizeOf(options.value("g") ?? "2") || width;
     for (let at = 0; at < bytes.length; at += width) {
       const row = bytes.slice(at, at + width);
       const hex = toBuffer(row).toString("hex");

@@ -19,7 +19,7 @@ export const env: Tool = {
     const variables = exported(call);
     const dropped = options.has("i")
       ? [...variables.keys()].filter((name) => name !== "PATH" || operands.every((operand) => operand.includes("=")))
-      : options.all("u");
+      : options.values("u");
     for (const name of dropped) variables.delete(name);
     const start = operands.findIndex((operand) => !/^[A-Za-z_]\w*=/.test(operand));
     const assigned = operands.splice(0, start < 0 ? Infinity : start);

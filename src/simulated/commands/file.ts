@@ -65,9 +65,8 @@ export const file: Tool = {
       const { text, type } =
         link || (kind ? describeText(bytes, kind) : { text: await other(), type: await other("-i") });
       const charset = kind?.[1] ?? "binary";
-      const answer = { i: `${type}; charset=${charset}`, "mime-type": type, "mime-encoding": charset }[
-        options.last("i", "mime-type", "mime-encoding") ?? ""
-      ];
+      const asked = options.last("i", "mime-type", "mime-encoding");
+      const answer = asked && { i: `${type}; charset=${charset}`, "mime-type": type, "mime-encoding": charset }[asked];
       call.print(
         `${options.has("b") ? "" : `${name === "-" ? "/dev/stdin" : name}: `.padEnd(width)}${answer ?? text}\n`,
       );

@@ -1,8 +1,9 @@
+import { CommandLine } from "../../command-line.ts";
 import { ENDLESS } from "../workarounds/devices.ts";
 import { type Demand, deviceBytes } from "../workarounds/endless-input.ts";
-import type { Call, Tool } from "./call.ts";
-import { type Options, parseOptions, sizeOf } from "./options.ts";
+import { type Call, optionTableOf, type Tool } from "./call.ts";
 import { type RangedInput, rangedInputs } from "./ranged-input.ts";
+import { sizeOf } from "./size.ts";
 
 const OPTIONS = "n|lines= c|bytes= q|quiet|silent v|verbose z|zero-terminated";
 
@@ -14,16 +15,16 @@ function withPlainCount(args: string[]): string[] {
   return args.map((arg, at) => (isCount(arg, at) ? `-n${arg.replace("-", "")}` : arg));
 }
 
-function amountOf(options: Options): Demand & { sign: string } {
+function amountOf(options: CommandLine): Demand & { sign: string } {
   const unit = options.last("n", "c") ?? "n";
-  const [, sign = "", size = ""] = /^\s*([+-]?)(.*)$/s.exec(options.get(unit) ?? "10") ?? [];
+  const [, sign = "", size = ""] = /^\s*([+-]?)(.*)$/s.exec(options.value(unit) ?? "10") ?? [];
   return { unit: unit === "n" ? "lines" : "bytes", count: sizeOf(size), sign };
 }
 
 /** How much `head` with these arguments reads, if that is bounded. */
 export function headDemand(args: string[]): Demand | undefined {
   try {
-    const amount = amountOf(parseOptions(OPTIONS, withPlainCount(args)));
+    const amount = amountOf(new CommandLine(withPlainCount(args), optionTableOf(head)));
     return amount.sign === "-" ? undefined : amount;
   } catch {
     // `head` itself will say what is wrong.

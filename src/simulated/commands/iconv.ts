@@ -64,8 +64,8 @@ export const iconv: Tool = {
   options: "f|from-code= t|to-code= o|output= c s|silent",
   async run(call) {
     const { options } = call;
-    const [from = ""] = (options.get("f") ?? "utf-8").toLowerCase().split("//");
-    const [to = "", ...modes] = (options.get("t") ?? "utf-8").toLowerCase().split("//");
+    const [from = ""] = (options.value("f") ?? "utf-8").toLowerCase().split("//");
+    const [to = "", ...modes] = (options.value("t") ?? "utf-8").toLowerCase().split("//");
     const encode = encoder(to);
     const skips = options.has("c") || modes.includes("ignore");
     const alike = (char: string): Bytes | undefined =>
@@ -86,7 +86,7 @@ export const iconv: Tool = {
         output += encoded ?? "";
       }
     }
-    const file = options.get("o");
+    const file = options.value("o");
     if (file === undefined) call.write(output);
     else if (call.exitCode === 0) await call.save(file, output);
   },

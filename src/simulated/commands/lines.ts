@@ -4,7 +4,7 @@ import { type Bytes, textToBytes } from "../workarounds/raw-bytes.ts";
 import { CONVERSION, conversionOf, formatFloat } from "./c-format.ts";
 import { joinLines, linesOf, type Tool } from "./call.ts";
 import { unescaped } from "./escapes.ts";
-import { sizeOf } from "./options.ts";
+import { sizeOf } from "./size.ts";
 
 /** just-bash's reads one file only. */
 export const tac: Tool = {
@@ -21,7 +21,7 @@ export const paste: Tool = {
   name: "paste",
   options: "s|serial d|delimiters=",
   async run(call) {
-    const list = textToBytes(call.options.get("d") ?? "\t").match(/\\?./gs) ?? [""];
+    const list = textToBytes(call.options.value("d") ?? "\t").match(/\\?./gs) ?? [""];
     const delimiters = list.map((item) => (item === "\\0" ? "" : unescaped(item)));
     const row = (cells: Bytes[]): Bytes =>
       cells.map((cell, at) => (at > 0 ? delimiters[(at - 1) % delimiters.length] : "") + cell).join("");
@@ -61,11 +61,11 @@ export const seq: Tool = {
         .map((operand) => operand.split(".")[0]?.length ?? 0),
     );
     const format =
-      options.get("f") ??
+      options.value("f") ??
       (options.has("w") || operands.some((operand) => operand.includes("."))
         ? `%0${options.has("w") ? width + (places && places + 1) : ""}.${places}f`
         : undefined);
-    const separator = options.get("s") ?? "\n";
+    const separator = options.value("s") ?? "\n";
     const result = await call.builtin([...(format ? [] : ["-s", separator]), "--", ...operands]);
     const formatted = (number: string): string =>
       format?.replace(CONVERSION, (whole, ...groups: string[]) =>
@@ -89,12 +89,12 @@ export const shuf: Tool = {
   options: "n|head-count= e|echo i|input-range=",
   async run(call) {
     const { options, context } = call;
-    const [low = 0, high = -1] = options.get("i")?.split("-").map(sizeOf) ?? [];
+    const [low = 0, high = -1] = options.value("i")?.split("-").map(sizeOf) ?? [];
     if (high - low > context.limits.maxLoopIterations)
       throw new RangeError(`range limit exceeded (${context.limits.maxLoopIterations})`);
     const range = Array.from({ length: high - low + 1 }, (_, at) => String(low + at));
     const lines = options.has("i") ? range : options.has("e") ? call.operands.map(textToBytes) : await call.readLines();
-    const count = Math.min(lines.length, options.all("n").map(sizeOf).at(-1) ?? Infinity);
+    const count = Math.min(lines.length, options.values("n").map(sizeOf).at(-1) ?? Infinity);
     for (let at = 0; at < count; at++) {
       const other = randomInt(at, lines.length);
       [lines[at], lines[other]] = [lines[other] as Bytes, lines[at] as Bytes];
@@ -111,13 +111,13 @@ export const nl: Tool = {
   async run(call) {
     const { options } = call;
     const [style, format, separator] = [
-      options.get("b") ?? "t",
-      options.get("n") ?? "rn",
-      textToBytes(options.get("s") ?? "\t"),
+      options.value("b") ?? "t",
+      options.value("n") ?? "rn",
+      textToBytes(options.value("s") ?? "\t"),
     ];
     if (!/^[atn]$/.test(style)) throw new Refusal(`the style ${style}`);
-    const [width, step] = [sizeOf(options.get("w") ?? "6"), sizeOf(options.get("i") ?? "1")];
-    let number = sizeOf(options.get("v") ?? "1") - step;
+    const [width, step] = [sizeOf(options.value("w") ?? "6"), sizeOf(options.value("i") ?? "1")];
+    let number = sizeOf(options.value("v") ?? "1") - step;
     const numbered = (line: Bytes): Bytes => {
       if (style === "n" || (style === "t" && line === "")) return " ".repeat(width + separator.length) + line;
       number += step;

@@ -30,9 +30,9 @@ function isLong({ options }: Call): boolean {
 
 function sorted({ options }: Call, entries: Entry[]): Entry[] {
   const letter = options.has("sort")
-    ? { time: "t", size: "S", extension: "X", version: "v" }[options.get("sort") ?? ""]
+    ? { time: "t", size: "S", extension: "X", version: "v" }[options.value("sort") ?? ""]
     : options.last("t", "S", "X", "v");
-  if (options.has("sort") && !letter) throw new Refusal(`--sort=${options.get("sort")}`);
+  if (options.has("sort") && !letter) throw new Refusal(`--sort=${options.value("sort")}`);
   const [sign, foldersFirst] = [options.has("r") ? -1 : 1, options.has("group-directories-first")];
   const keyed = entries.map((entry) => ({
     entry,
@@ -46,7 +46,7 @@ function sorted({ options }: Call, entries: Entry[]): Entry[] {
 }
 
 function timeOf(call: Call, time: Date): string {
-  const style = call.options.has("full-time") ? "full-iso" : call.options.get("time-style");
+  const style = call.options.has("full-time") ? "full-iso" : call.options.value("time-style");
   const age = Date.now() - time.getTime();
   const format =
     style === undefined
@@ -97,7 +97,7 @@ async function print(call: Call, entries: Entry[]): Promise<void> {
 
 async function listFolder(call: Call, { name: folder, path }: Entry, isHeaded: boolean): Promise<void> {
   const { options, fs } = call;
-  const ignored = options.all("I").map((pattern) => globMatcher([pattern], "name"));
+  const ignored = options.values("I").map((pattern) => globMatcher([pattern], "name"));
   const dots =
     options.last("a", "A") === "a"
       ? [".", ".."].map((name) => ({ name, isFile: false, isDirectory: true, isSymbolicLink: false }))

@@ -12,7 +12,7 @@ export const chmod: Tool = {
   },
   async run(call) {
     const { options, fs } = call;
-    const reference = options.get("reference");
+    const reference = options.value("reference");
     const notation =
       reference === undefined
         ? call.operands.shift()
@@ -36,7 +36,7 @@ export const mkdir: Tool = {
   async run(call) {
     const { options, fs } = call;
     if (call.operands.length === 0) throw new Error("missing operand");
-    const [mode] = options.all("m").map((notation) => modeAfter(notation, 0o777, true));
+    const [mode] = options.values("m").map((notation) => modeAfter(notation, 0o777, true));
     for (const name of call.operands) {
       await call.attempt(`cannot create directory '${name}'`, async () => {
         const steps =

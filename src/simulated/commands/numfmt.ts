@@ -9,7 +9,7 @@ export const numfmt: Tool = {
   options: "to= from= suffix=",
   failure: 2,
   async run(call) {
-    const [to, from, suffix = ""] = ["to", "from", "suffix"].map((name) => call.options.get(name));
+    const [to, from, suffix = ""] = ["to", "from", "suffix"].map((name) => call.options.value(name));
     if ([to, from].some((unit) => unit !== undefined && !BASES[unit]))
       throw new Refusal("this unit", "it has si, iec and iec-i");
     for (const line of call.operands.length > 0 ? call.operands : await call.readLines()) {

@@ -9,12 +9,12 @@ function isAbsent(name: string | undefined, header: string | undefined): boolean
 }
 
 async function targetOf(call: Call, { oldFileName, newFileName }: StructuredPatch): Promise<string> {
-  const strip = call.options.get("p");
+  const strip = call.options.value("p");
   const names = [oldFileName, newFileName]
     .flatMap((name) => (name === undefined || name === "/dev/null" ? [] : bytesToText(name)))
     .map((name) => (strip === undefined ? posix.basename(name) : name.split(/\/+/).slice(Number(strip)).join("/")))
     .filter((name) => name !== "" && !name.startsWith("/") && !name.split("/").includes(".."));
-  for (const name of names) if (await call.stat(inside(call.options.get("d") ?? ".", name))) return name;
+  for (const name of names) if (await call.stat(inside(call.options.value("d") ?? ".", name))) return name;
   return names.at(-1) ?? "";
 }
 
@@ -22,7 +22,7 @@ async function apply(call: Call, patch: StructuredPatch): Promise<void> {
   const { applyPatch, reversePatch } = await import("diff");
   const { options } = call;
   const name = call.operands[0] ?? (await targetOf(call, patch));
-  const place = name.startsWith("/") ? name : inside(options.get("d") ?? ".", name);
+  const place = name.startsWith("/") ? name : inside(options.value("d") ?? ".", name);
   const exists = (await call.stat(place))?.isFile;
   const creates = patch.hunks.every(({ oldLines }) => oldLines === 0);
   if (!exists && !(creates && name))
@@ -41,10 +41,10 @@ async function apply(call: Call, patch: StructuredPatch): Promise<void> {
     return call.fail(`${name}: ${why} The file was left as it is.`, 1);
   }
   if (options.has("dry-run")) return;
-  if (options.has("b")) await call.save(place + (options.get("z") ?? ".orig"), before);
+  if (options.has("b")) await call.save(place + (options.value("z") ?? ".orig"), before);
   if (after === "" && (isAbsent(patch.newFileName, patch.newHeader) || options.has("E")))
     await call.fs.rm(call.path(place));
-  else await call.save(options.get("o") ?? place, after);
+  else await call.save(options.value("o") ?? place, after);
 }
 
 /** Unified diffs, by the `diff` library. A file is patched whole or not at all. */
@@ -56,7 +56,7 @@ export const patch: Tool = {
     "p|strip= i|input= o|output= d|directory= R|reverse s|silent|quiet dry-run b|backup z|suffix= E|remove-empty-files N|forward f|force t|batch u|unified no-backup-if-mismatch",
   async run(call) {
     const { parsePatch, reversePatch } = await import("diff");
-    const text = await call.read(call.options.get("i") ?? call.operands[1] ?? "-");
+    const text = await call.read(call.options.value("i") ?? call.operands[1] ?? "-");
     if (/^(?:rename from|copy from|new mode|GIT binary patch)/m.test(text))
       throw new Refusal("a patch that renames, copies, changes a mode or is binary");
     const patches = parsePatch(text).filter(({ hunks }) => hunks.length > 0);

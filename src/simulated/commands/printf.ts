@@ -67,7 +67,7 @@ export const printf: Tool = {
     const [template, ...args] = call.operands;
     if (template === undefined) return call.fail("usage: printf [-v var] format [arguments]", 2);
     await format(call, textToBytes(template), args);
-    const variable = call.options.get("v");
+    const variable = call.options.value("v");
     if (variable === undefined) return;
     const value = bytesToText(call.stdout);
     call.stdout = "";

@@ -36,7 +36,7 @@ export const realpath: Tool = {
       options.has("s") ? call.path(name) : canonical(call, name, options.last("e", "m") ?? "f");
     for (const name of call.operands) {
       await call.attempt(name, async () => {
-        const [path, base] = [await resolve(name), options.get("relative-to")];
+        const [path, base] = [await resolve(name), options.value("relative-to")];
         call.print(
           (base === undefined ? path : posix.relative(await resolve(base), path) || ".") +
             (options.has("z") ? "\0" : "\n"),

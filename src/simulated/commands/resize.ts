@@ -3,7 +3,7 @@ import { deviceBytes } from "../workarounds/endless-input.ts";
 import { Refusal } from "../workarounds/notices.ts";
 import type { Bytes } from "../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "./call.ts";
-import { sizeOf } from "./options.ts";
+import { sizeOf } from "./size.ts";
 
 function resized(bytes: Bytes, size: number): Bytes {
   return bytes.slice(0, size) + deviceBytes("/dev/zero", Math.max(0, size - bytes.length));
@@ -17,7 +17,7 @@ export const truncate: Tool = {
   name: "truncate",
   options: "s|size= c|no-create",
   async run(call) {
-    const [, sign, amount] = /^([+-]?)(.+)$/.exec(call.options.get("s") ?? "") ?? [];
+    const [, sign, amount] = /^([+-]?)(.+)$/.exec(call.options.value("s") ?? "") ?? [];
     if (amount === undefined || call.operands.length === 0) throw new Error("you must specify --size and a file");
     for (const name of call.operands) {
       if (call.options.has("c") && !(await call.stat(name))) continue;

@@ -60,10 +60,11 @@ export const sort: Tool = {
   options: `b|ignore-leading-blanks d|dictionary-order f|ignore-case g|general-numeric-sort h|human-numeric-sort M|month-sort n|numeric-sort r|reverse V|version-sort R|random-sort c|check C k|key= m|merge o|output= s|stable t|field-separator= u|unique z|zero-terminated S|buffer-size= T|temporary-directory= parallel=`,
   async run(call) {
     const { options } = call;
-    const separator = options.has("t") ? textToBytes(options.get("t") ?? "").replace(/^\\0$/, "\0") : undefined;
-    if (separator !== undefined && separator.length !== 1) throw new Error(`multi-character tab '${options.get("t")}'`);
+    const separator = options.has("t") ? textToBytes(options.value("t") ?? "").replace(/^\\0$/, "\0") : undefined;
+    if (separator !== undefined && separator.length !== 1)
+      throw new Error(`multi-character tab '${options.value("t")}'`);
     const common = [...FLAGS].filter((flag) => options.has(flag)).join("");
-    const keys = (options.has("k") ? options.all("k") : ["1"]).map((spec) => keyOf(spec, common, separator));
+    const keys = (options.has("k") ? options.values("k") : ["1"]).map((spec) => keyOf(spec, common, separator));
     const lastResort = options.has("s", "u") ? 0 : options.has("r") ? -1 : 1;
     const end = options.has("z") ? "\0" : "\n";
     const lines = await call.readLines(end);
@@ -93,7 +94,7 @@ export const sort: Tool = {
       kept.map((at) => lines[at] as Bytes),
       end,
     );
-    const file = options.get("o");
+    const file = options.value("o");
     if (file === undefined) call.write(output);
     else await call.attempt(`open failed: ${file}`, () => call.save(file, output));
   },

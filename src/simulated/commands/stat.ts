@@ -56,8 +56,8 @@ export const stat: Tool = {
     const { options, fs } = call;
     if (call.operands.length === 0) throw new Error("missing operand");
     const format = options.has("c")
-      ? `${options.get("c")}\n`
-      : bytesToText(unescaped(textToBytes(options.get("printf") ?? DEFAULT)));
+      ? `${options.value("c")}\n`
+      : bytesToText(unescaped(textToBytes(options.value("printf") ?? DEFAULT)));
     for (const name of call.operands) {
       const status = await call.attempt(`cannot statx '${name}'`, () =>
         fs[options.has("L") ? "stat" : "lstat"](call.path(name)),
@@ -73,12 +73,12 @@ export const du: Tool = {
   options: "a|all s|summarize c|total h|human-readable b|bytes k m d|max-depth= apparent-size exclude=",
   async run(call) {
     const { options } = call;
-    const deepest = options.has("s") ? 0 : Number(options.get("d") ?? Infinity);
-    const unit = { b: 1, m: 2 ** 20 }[options.last("b", "k", "m") ?? ""] ?? 1024;
+    const deepest = options.has("s") ? 0 : Number(options.value("d") ?? Infinity);
+    const unit = { b: 1, k: 1024, m: 2 ** 20 }[options.last("b", "k", "m") ?? "k"];
     const print = (size: number, name: string): void =>
       call.print(`${options.has("h") ? humanSize(size) : Math.ceil(size / unit)}\t${name}\n`);
     const patterns = options
-      .all("exclude")
+      .values("exclude")
       .flatMap((pattern) => [globMatcher([pattern], "name"), globMatcher([`*/${pattern}`], "name")]);
     const isCounted = (name: string): boolean => !patterns.some((matches) => matches(name));
     let total = 0;

@@ -1,6 +1,6 @@
 import { globMatcher } from "../../regex/glob.ts";
 import { type Call, inside, type Tool } from "./call.ts";
-import { sizeOf } from "./options.ts";
+import { sizeOf } from "./size.ts";
 
 async function branch(
   call: Call,
@@ -11,7 +11,7 @@ async function branch(
 ): Promise<void> {
   const { options, fs } = call;
   const ignored = options
-    .all("I")
+    .values("I")
     .flatMap((patterns) => patterns.split("|").map((pattern) => globMatcher([pattern], "name")));
   const entries = (await fs.readdirWithFileTypes(call.path(folder))).filter(
     ({ name, isDirectory }) =>
@@ -41,7 +41,7 @@ export const tree: Tool = {
       call.print(`${root}\n`);
       counts.folders++;
       await call.attempt(root, () =>
-        branch(call, root, "", call.options.all("L").map(sizeOf).at(-1) ?? Infinity, counts),
+        branch(call, root, "", call.options.values("L").map(sizeOf).at(-1) ?? Infinity, counts),
       );
     }
     const { folders, files } = counts;

@@ -1,6 +1,6 @@
 import type { Bytes } from "../workarounds/raw-bytes.ts";
 import { joinLines, type Tool } from "./call.ts";
-import { sizeOf } from "./options.ts";
+import { sizeOf } from "./size.ts";
 
 /** just-bash's pads its counts otherwise, and reads the file that it should write. */
 export const uniq: Tool = {
@@ -11,7 +11,7 @@ export const uniq: Tool = {
     const [input = "-", output, extra] = call.operands;
     if (extra !== undefined) throw new Error(`extra operand '${extra}'`);
     const [fields = 0, skipped = 0, width = Infinity] = ["f", "s", "w"].map((name) =>
-      options.all(name).map(sizeOf).at(-1),
+      options.values(name).map(sizeOf).at(-1),
     );
     const leading = new RegExp(`^(?:[ \\t]*[^ \\t]*){${fields}}`);
     const ignoresCase = options.has("i");

@@ -1,7 +1,7 @@
 import { bytesToText } from "../workarounds/raw-bytes.ts";
 import { type Call, linesOf, type Tool } from "./call.ts";
 import { unescaped } from "./escapes.ts";
-import { sizeOf } from "./options.ts";
+import { sizeOf } from "./size.ts";
 
 const WORD = /(?:\\.|"[^"]*"|'[^']*'|[^ \t\\"'])+|["']/gs;
 
@@ -19,7 +19,7 @@ function itemsOf({ options }: Call, input: string, isWholeLine: boolean): string
   const delimiter = options.has("0")
     ? "\0"
     : options
-        .all("d")
+        .values("d")
         .map((given) => unescaped(given))
         .at(-1);
   if (delimiter !== undefined) return linesOf(input, delimiter).map((item) => [item]);
@@ -36,10 +36,10 @@ function commandsOf(call: Call, input: string): string[][] {
   const words = call.operands.length > 0 ? call.operands : ["echo"];
   const mode = options.has("I", "i") ? "I" : options.last("n", "L");
   const lines = itemsOf(call, input, mode === "I");
-  const placeholder = options.get("I") ?? (options.get("i") || "{}");
+  const placeholder = options.value("I") ?? (options.value("i") || "{}");
   if (mode === "I") return lines.map(([item = ""]) => words.map((word) => word.replaceAll(placeholder, () => item)));
   if (lines.length === 0) return options.has("r") ? [] : [words];
-  const size = mode ? sizeOf(options.get(mode) ?? "") : 0;
+  const size = mode ? sizeOf(options.value(mode) ?? "") : 0;
   if (mode && size < 1) throw new Error(`value 0 for -${mode} option should be >= 1`);
   const groups =
     mode === "n"
@@ -55,7 +55,7 @@ export const xargs: Tool = {
     "0|null d|delimiter= I= i|replace? n|max-args= L|max-lines= P|max-procs= r|no-run-if-empty t|verbose a|arg-file=",
   ordered: true,
   async run(call) {
-    for (const words of commandsOf(call, bytesToText(await call.read(call.options.get("a") ?? "-")))) {
+    for (const words of commandsOf(call, bytesToText(await call.read(call.options.value("a") ?? "-")))) {
       if (call.options.has("t")) call.stderr += `${words.join(" ")}\n`;
       const exitCode = call.relay(await call.spawn(words));
       if (exitCode === 0) continue;

@@ -17,7 +17,7 @@ function withExclusions(args: string[]): string[] {
 }
 
 function isExcluded({ options }: Call, name: string): boolean {
-  return options.all("x").some((pattern) => globMatcher([pattern], "name")(name));
+  return options.values("x").some((pattern) => globMatcher([pattern], "name")(name));
 }
 
 export const zip: Tool = {
@@ -91,7 +91,7 @@ async function extract(call: Call, { name, mode }: Member, content: Uint8Array):
   if (name.split("/").includes("..") || (mode & 0o170000) === 0o120000)
     return call.fail(`skipping ${name}: a link, or a path with .., is not supported in this simulated shell`);
   const relative = options.has("j") ? posix.basename(name) : name.replace(/^\/+/, "");
-  const target = options.has("d") ? inside(options.get("d") ?? "", relative) : relative;
+  const target = options.has("d") ? inside(options.value("d") ?? "", relative) : relative;
   const exists = await call.stat(target, false);
   if (name.endsWith("/") ? exists || options.has("j") : exists && options.has("n")) return;
   if (exists && !options.has("o")) return call.fail(`${target} exists; use -o to replace it`);

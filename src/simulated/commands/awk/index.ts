@@ -22,7 +22,7 @@ function assignmentOf(text: string): Assignment {
 
 async function sourceOf(call: Call): Promise<string> {
   const parts: string[] = [];
-  for (const name of call.options.all("f")) parts.push(bytesToText(await call.read(name)));
+  for (const name of call.options.values("f")) parts.push(bytesToText(await call.read(name)));
   const source = parts.length > 0 ? parts.join("\n") : call.operands.shift();
   if (source === undefined) throw new Error("missing program");
   return source;

@@ -84,7 +84,7 @@ export const sed: Tool = {
       return text === undefined ? text : swap(textToBytes(text));
     };
 
-    const suffix = options.get("i");
+    const suffix = options.value("i");
     if (suffix !== undefined && call.operands.length === 0) throw new Error("no input files");
     const end = options.has("z") ? "\0" : "\n";
     let joined: Bytes = "";
