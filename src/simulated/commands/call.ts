@@ -1,5 +1,6 @@
 import type { ExecResult, FsStat, ResolvedCommandContext } from "just-bash";
 import { CommandLine, OptionTable, UnknownOption } from "../../command-line.ts";
+import { FsError, type FsErrorCode } from "../../errors.ts";
 import { quoted } from "../../provider/script-text.ts";
 import { unlessPathError } from "../../vfs/errors.ts";
 import type { Vfs } from "../../vfs/vfs.ts";
@@ -46,7 +47,7 @@ export function optionTableOf(tool: Tool): OptionTable {
   return table;
 }
 
-const REASONS: Record<string, string> = {
+const REASONS: Partial<Record<FsErrorCode, string>> = {
   ENOENT: "No such file or directory",
   EEXIST: "File exists",
   ENOTDIR: "Not a directory",
@@ -61,7 +62,14 @@ const REASONS: Record<string, string> = {
 };
 
 function reasonOf(error: unknown): string | undefined {
-  return error instanceof Error ? REASONS[/^[A-Z]+(?=:)/.exec(error.message)?.[0] ?? ""] : undefined;
+  return error instanceof FsError ? REASONS[error.code] : undefined;
+}
+
+/** GNU's words for an error about a path, and otherwise the error's own. */
+function describe(error: Error): string {
+  const reason = reasonOf(error);
+  const { path } = error as FsError;
+  return reason && path !== undefined ? `${path}: ${reason}` : error.message;
 }
 
 /** One run of a tool: its arguments, its files and its output. */
@@ -233,8 +241,7 @@ export function asCommand(tool: Tool, surroundings: Surroundings): Execute {
       const supported = optionTableOf(tool).summary();
       if (error instanceof RangeError) call.fail(message, 126);
       else if (error instanceof SyntaxError) call.fail(message, 1);
-      else if (!(error instanceof UnknownOption))
-        call.fail(reasonOf(error) ? `${/'(.*)'$/.exec(message)?.[1]}: ${reasonOf(error)}` : message);
+      else if (!(error instanceof UnknownOption)) call.fail(describe(error as Error));
       else if (error.option === "--version") call.print(`${tool.name} (simulated, not GNU's)\n`);
       else if (error.option === "--help")
         call.print(`Usage: ${tool.name} [OPTION]... [ARGUMENT]...\nSupported here: ${supported}\n`);
