@@ -10,6 +10,7 @@ export default defineConfig({
     ai: "src/adapters/ai/index.ts",
     mastra: "src/adapters/mastra/index.ts",
     "s3cfs-interpreter": "src/simulated/isolation/child/main.ts",
+    "s3cfs-watchdog": "src/simulated/isolation/child/watchdog-thread.ts",
     "s3cfs-checkpoint": "src/storage/log/maintenance/thread-main.ts",
     "s3cfs-keeper": "src/machines/journal/keeper.ts",
     cli: "src/cli/main.ts",

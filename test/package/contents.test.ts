@@ -57,7 +57,7 @@ test.each(Object.entries(EXPORTS))("%s exports these values and no others", asyn
 
 test.each(Object.keys(EXPORTS))("%s loads neither the peers, nor the SDK, nor what only the CLI needs", (entry) => {
   const unwanted =
-    /^(just-bash|@flue|@mastra|@modelcontext|ai$|@opentelemetry|@aws-sdk|@smithy|commander|cli-progress|diff)/;
+    /^(just-bash|@flue|@mastra|@modelcontext|ai$|@opentelemetry|@aws-sdk|@smithy|commander|cli-progress|diff|iconv|csv)/;
   const own = entry === "mastra" ? ["@mastra/core/workspace"] : [];
   expect(eagerImports(`${entry}.js`).filter((name) => unwanted.test(name))).toEqual(own);
   expect(eagerImports(`${entry}.js`)).toContain("p-limit");
@@ -67,9 +67,14 @@ describe.skipIf(process.versions.bun)("the tarball, which is the same for both r
   test("holds the build, the licence and the README", async () => {
     const { stdout } = await run("tar", ["-tzf", tarball]);
     const chunk = /^package\/dist\/[\w-]+-[\w-]{8}\.(js|d\.ts)$/;
-    const entries = [...Object.keys(EXPORTS), "cli", "s3cfs-interpreter", "s3cfs-checkpoint", "s3cfs-keeper"].flatMap(
-      (name) => [`dist/${name}.js`, `dist/${name}.d.ts`],
-    );
+    const entries = [
+      ...Object.keys(EXPORTS),
+      "cli",
+      "s3cfs-interpreter",
+      "s3cfs-watchdog",
+      "s3cfs-checkpoint",
+      "s3cfs-keeper",
+    ].flatMap((name) => [`dist/${name}.js`, `dist/${name}.d.ts`]);
     const named = stdout.split("\n").filter((path) => path && !chunk.test(path));
     expect(named.sort()).toEqual(
       [...entries, "LICENSE", "README.md", "package.json"].map((path) => `package/${path}`).sort(),

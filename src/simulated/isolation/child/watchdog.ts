@@ -1,20 +1,8 @@
+import { once } from "node:events";
 import { Worker } from "node:worker_threads";
+import { ownProgram } from "../../../own-program.ts";
 import { OVER_MEMORY } from "../protocol.ts";
-
-const CHECK_MS = 10;
-
-// Text, so that it needs no file of its own. The limit is in KiB, and 0 between commands.
-const THREAD = `
-  const { workerData: { limit, server } } = require("node:worker_threads");
-  const { writeSync } = require("node:fs");
-  for (;;) {
-    Atomics.wait(limit, 0, 0);
-    const most = Atomics.load(limit, 0);
-    Atomics.wait(limit, 0, most, ${CHECK_MS});
-    const over = most > 0 && process.memoryUsage.rss() / 1024 > most && Atomics.load(limit, 0) === most;
-    if (over) writeSync(2, "${OVER_MEMORY}\\n");
-    if (over || process.ppid !== server) process.kill(process.pid, "SIGKILL");
-  }`;
+import type { WatchdogData } from "./watchdog-thread.ts";
 
 /**
  * A thread that kills this process when a command has used too much memory, or the server has died. Neither runtime
@@ -25,8 +13,10 @@ export class Watchdog {
   readonly #limit = new Int32Array(new SharedArrayBuffer(4));
 
   constructor(server: number) {
-    const thread = new Worker(THREAD, { eval: true, workerData: { limit: this.#limit, server } });
-    this.started = new Promise((resolve) => thread.once("online", resolve));
+    const program = ownProgram("s3cfs-watchdog.js", "simulated/isolation/child/watchdog-thread.ts");
+    if (!program) throw new Error("s3cfs-watchdog.js is missing beside the interpreter; reinstall s3-bun-cached-fs");
+    const workerData: WatchdogData = { limit: this.#limit, server, overMemoryLine: OVER_MEMORY };
+    this.started = once(new Worker(program, { workerData }), "message");
   }
 
   /** Lets the process grow by `bytes`. */
