@@ -47,6 +47,7 @@ function offsetMs(date: Date, zone: string): number {
   return (sign === "-" ? -1 : 1) * (Number(hours) * 60 + Number(minutes)) * 60_000;
 }
 
+/** GNU's formats. The `strftime` package lacks widths, `%N` and ISO weeks, and its UTC shifts with the host's summer time. */
 export function strftime(format: string, date: Date, zone = "UTC"): string {
   const offset = offsetMs(date, zone);
   const local = new Date(date.getTime() + offset);
@@ -72,6 +73,7 @@ export function strftime(format: string, date: Date, zone = "UTC"): string {
     S: [local.getUTCSeconds(), 2],
     s: [Math.floor(date.getTime() / 1000), 1],
     G: [thursday.getUTCFullYear(), 1],
+    g: [thursday.getUTCFullYear() % 100, 2],
     V: [Math.floor(dayOf(thursday) / 7) + 1, 2],
     U: [Math.floor((dayOf(local) + 7 - weekday) / 7), 2],
     W: [Math.floor((dayOf(local) + 7 - ((weekday + 6) % 7)) / 7), 2],
@@ -87,23 +89,33 @@ export function strftime(format: string, date: Date, zone = "UTC"): string {
     P: hour < 12 ? "am" : "pm",
     z: shift.replace(":", ""),
     ":z": shift,
+    "::z": `${shift}:00`,
     n: "\n",
     t: "\t",
     "%": "%",
   };
-  return format.replace(/%([-_0^]?)(\d{0,2})(:z|.)/g, (whole, flag: string, width: string, letter: string) => {
-    const [value, usual = 0, pad = "0"] = numbers[letter] ?? [];
-    if (value !== undefined)
-      return String(value).padStart(
-        flag === "-" ? 0 : Number(width || usual),
-        flag === "_" ? " " : flag === "0" ? "0" : pad,
-      );
-    if (letter === "N")
-      return `${String(local.getUTCMilliseconds()).padStart(3, "0")}000000`.slice(0, Number(width || 9));
-    if (letter === "Z") return zone === "UTC" ? zone : zoneName(date, zone, "short");
-    const text = SHORTHANDS[letter] ? strftime(SHORTHANDS[letter], date, zone) : (words[letter] ?? whole);
-    return (flag === "^" ? text.toUpperCase() : text).padStart(Number(width));
-  });
+  return format.replace(
+    /%([-_0^#]?)(\d{0,2})(?:E(?=[cCxXyY])|O(?=[deHImMSuUVwWy]))?(:{1,2}z|.)/g,
+    (whole, flag: string, width: string, letter: string) => {
+      const [value, usual = 0, pad = "0"] = numbers[letter] ?? [];
+      if (value !== undefined)
+        return String(value).padStart(
+          flag === "-" ? 0 : Number(width || usual),
+          flag === "_" ? " " : flag === "0" ? "0" : pad,
+        );
+      if (letter === "N")
+        return `${String(local.getUTCMilliseconds()).padStart(3, "0")}000000`.slice(0, Number(width || 9));
+      if (letter === "Z") words.Z = zone === "UTC" ? zone : zoneName(date, zone, "short");
+      const text = SHORTHANDS[letter] ? strftime(SHORTHANDS[letter], date, zone) : (words[letter] ?? whole);
+      return inCase(text, flag, letter).padStart(flag === "-" ? 0 : Number(width), flag === "0" ? "0" : " ");
+    },
+  );
+}
+
+/** `^` asks for capitals, and `#` for the opposite of the usual case. */
+function inCase(text: string, flag: string, letter: string): string {
+  if (flag === "#" && "pZ".includes(letter)) return text.toLowerCase();
+  return (flag === "^" && letter !== "P") || (flag === "#" && "aAbBh".includes(letter)) ? text.toUpperCase() : text;
 }
 
 function absolute(text: string, zone: string): Date {
