@@ -1,13 +1,9 @@
-import { TextDecoder } from "node:util";
-import { Refusal } from "../workarounds/notices.ts";
-import { type Bytes, fromBuffer, toBuffer } from "../workarounds/raw-bytes.ts";
+import type { Bytes } from "../workarounds/raw-bytes.ts";
 import type { Tool } from "./call.ts";
+import { Charsets } from "./charsets.ts";
 
-const LATIN_1 = /^(?:latin-?1|l1|iso-?8859-?1)$/;
-const ASCII = /^(?:us-)?ascii$/;
-/** What 80 to 9F are in Windows-1252, which some versions of Node decode as Latin-1. */
-const WINDOWS = "€\ufffd‚ƒ„…†‡ˆ‰Š‹Œ\ufffdŽ\ufffd\ufffd‘’“”•–—˜™š›œ\ufffdžŸ";
-const LIKE: Record<string, string> = {
+/** What `//TRANSLIT` puts for the characters that are more than a letter with accents. */
+const TRANSLITERATIONS: Record<string, string> = {
   ß: "ss",
   æ: "ae",
   Æ: "AE",
@@ -22,72 +18,62 @@ const LIKE: Record<string, string> = {
   "”": '"',
   "–": "-",
   "—": "--",
+  "\ufeff": "",
 };
 
-/** U+FFFD stands for what cannot be decoded. */
-function decode(bytes: Bytes, encoding: string): string {
-  if (LATIN_1.test(encoding)) return bytes;
-  if (ASCII.test(encoding)) return bytes.replace(/[\x80-\xff]/g, "\ufffd");
-  if (/^(?:cp|windows-?)1252$/.test(encoding))
-    return bytes.replace(/[\x80-\x9f]/g, (byte) => WINDOWS[byte.charCodeAt(0) - 0x80] ?? "");
-  const isMarked = /^utf-?16$/.test(encoding);
-  const label = isMarked
-    ? bytes.startsWith("\xfe\xff")
-      ? "utf-16be"
-      : "utf-16le"
-    : encoding.replace(/^utf(?=\d)/, "utf-");
-  try {
-    return new TextDecoder(label, { ignoreBOM: !isMarked }).decode(toBuffer(bytes));
-  } catch {
-    throw new Refusal(`the encoding ${encoding}`);
-  }
+type Encode = (text: string) => Bytes | undefined;
+
+function transliterated(char: string, encode: Encode): Bytes | undefined {
+  if (!char.isWellFormed()) return undefined;
+  return encode(TRANSLITERATIONS[char] ?? char.normalize("NFKD").replace(/\p{M}/gu, "")) ?? encode("?");
 }
 
-/** Gives undefined for a character that the encoding lacks. */
-function encoder(encoding: string): (text: string) => Bytes | undefined {
-  if (/^utf-?8$/.test(encoding)) return (text) => fromBuffer(Buffer.from(text));
-  if (/^utf-?16(?:le)?$/.test(encoding)) return (text) => fromBuffer(Buffer.from(text, "utf16le"));
-  if (/^utf-?16be$/.test(encoding)) return (text) => fromBuffer(Buffer.from(text, "utf16le").swap16());
-  if (!LATIN_1.test(encoding) && !ASCII.test(encoding) && !/^(?:cp|windows-?)125\d$|^iso-?8859-|^koi8/.test(encoding))
-    throw new Refusal(`converting to ${encoding}`);
-  const bytes = new Map(
-    Array.from({ length: 256 }, (_, code) => [decode(String.fromCharCode(code), encoding), String.fromCharCode(code)]),
-  );
-  return (text) =>
-    Array.from(text).every((char) => bytes.has(char))
-      ? Array.from(text, (char) => bytes.get(char)).join("")
-      : undefined;
+/** Encodes up to the first character for which `substitute` has nothing either. */
+function convert(text: string, encode: Encode, substitute: Encode): { bytes: Bytes; isComplete: boolean } {
+  const whole = encode(text);
+  if (whole !== undefined) return { bytes: whole, isComplete: true };
+  const known = new Map<string, Bytes>();
+  let bytes: Bytes = "";
+  for (const char of text) {
+    const encoded = known.get(char) ?? encode(char) ?? substitute(char);
+    if (encoded === undefined) return { bytes, isComplete: false };
+    known.set(char, encoded);
+    bytes += encoded;
+  }
+  return { bytes, isComplete: true };
 }
 
 export const iconv: Tool = {
   name: "iconv",
   options: "f|from-code= t|to-code= o|output= c s|silent",
+  loadsLibrary: true,
   async run(call) {
     const { options } = call;
     const [from = ""] = (options.value("f") ?? "utf-8").toLowerCase().split("//");
-    const [to = "", ...modes] = (options.value("t") ?? "utf-8").toLowerCase().split("//");
-    const encode = encoder(to);
-    const skips = options.has("c") || modes.includes("ignore");
-    const alike = (char: string): Bytes | undefined =>
-      encode(LIKE[char] ?? char.normalize("NFKD").replace(/\p{M}/gu, "")) ?? encode("?");
-    let output: Bytes = /^utf-?16$/.test(to) ? "\xff\xfe" : "";
-    for await (const [, bytes] of call.readInputs()) {
-      const text = decode(bytes, from);
-      const isDamaged = text.includes("\ufffd") && !(/^utf-?8$/.test(from) && fromBuffer(Buffer.from(text)) === bytes);
-      for (const [piece] of text.matchAll(/[\0-\x7f]+|./gsu)) {
-        const encoded =
-          isDamaged && piece === "\ufffd"
-            ? undefined
-            : (encode(piece) ?? (modes.includes("translit") ? alike(piece) : undefined));
-        if (encoded === undefined && !skips) {
-          call.fail("illegal input sequence");
-          break;
-        }
-        output += encoded ?? "";
-      }
+    const [to = "", ...modes] = (options.value("t") ?? "utf-8").toLowerCase().split(/\/\/|,/);
+    const charsets = new Charsets((await import("iconv-lite")).default);
+    const decode = charsets.decoder(from);
+    const { mark, encode } = charsets.encoder(to);
+    let hasSkipped = false;
+    const substitute: Encode = (char) => {
+      const similar = modes.includes("translit") ? transliterated(char, encode) : undefined;
+      if (similar !== undefined || !(options.has("c") || modes.includes("ignore"))) return similar;
+      hasSkipped = true;
+      return "";
+    };
+    let output: Bytes = "";
+    for await (const [, input] of call.readInputs()) {
+      const { text, isTruncated } = decode(input);
+      const { bytes, isComplete } = convert(text, encode, substitute);
+      if (bytes) output += mark + bytes;
+      if (isComplete && !isTruncated) continue;
+      call.fail(isComplete ? "incomplete character or shift sequence at end of buffer" : "illegal input sequence");
+      break;
     }
     const file = options.value("o");
     if (file === undefined) call.write(output);
     else if (call.exitCode === 0) await call.save(file, output);
+    // GNU's converts all the rest under //IGNORE, and then fails. Only -c makes it succeed.
+    if (hasSkipped && !options.has("c")) call.fail("illegal input sequence");
   },
 };

@@ -9,17 +9,15 @@ const TAKES_VALUE = /^-(?:separator|newline|nullvalue|cmd)$/;
 const text = (value: string): string => `'${value.replaceAll("'", "''")}'`;
 const identifier = (name: string): string => `"${name.replaceAll('"', '""')}"`;
 
-function rowsOf(data: string, separator: string): string[][] {
-  const rows: string[][] = [[]];
-  const code = `\\u{${separator.codePointAt(0)?.toString(16)}}`;
-  for (const [, quoted, plain = "", end] of data
-    .replace(/\r?\n$/, "")
-    .matchAll(new RegExp(`(?:"((?:""|[^"])*)"|([^${code}\\n]*?))(${code}|\\r?\\n|$)`, "gu"))) {
-    rows.at(-1)?.push(quoted?.replaceAll('""', '"') ?? plain);
-    if (!end) break;
-    if (end !== separator) rows.push([]);
+async function rowsOf(file: string, data: string, delimiter: string): Promise<string[][]> {
+  if (Buffer.byteLength(delimiter) !== 1) throw new Error("the column separator for .import must be one byte");
+  const { parse, CsvError } = await import("csv-parse/sync");
+  try {
+    // As in sqlite3, a quote inside an unquoted field is an ordinary character, and both line ends may be mixed.
+    return parse(data, { delimiter, record_delimiter: ["\r\n", "\n"], relax_quotes: true, relax_column_count: true });
+  } catch (error) {
+    throw error instanceof CsvError ? new Error(`${file}: ${error.message}`) : error;
   }
-  return rows;
 }
 
 /** One run of the program. Settings take effect for the statements after them, so those are run in batches. */
@@ -150,13 +148,14 @@ class Session {
           : style === "-tabs"
             ? "\t"
             : "|";
-    const rows = rowsOf(unmarkedText(await this.#call.read(file)), separator).slice(skip);
+    const rows = (await rowsOf(file, unmarkedText(await this.#call.read(file)), separator)).slice(skip);
     const isMade =
       this.#database === ":memory:"
         ? (
             this.#sql.toLowerCase().match(/(?<=create\s+table\s+(?:if not exists\s+)?"?)\w+/g) ?? ([] as string[])
           ).includes(table.toLowerCase())
         : await this.#query(`select 1 from sqlite_master where name = ${text(table)} collate nocase`);
+    if (!isMade && rows.length === 0) throw new Error(`${file}: empty file`);
     if (!isMade)
       this.#sql += `;create table ${identifier(table)}(\n${rows
         .shift()
@@ -170,6 +169,7 @@ class Session {
 /** just-bash's knows no dot commands, and drops every argument after the first statement. */
 export const sqlite3: Tool = {
   name: "sqlite3",
+  loadsLibrary: true,
   async run(call) {
     const [flags, commands, operands]: [string[], string[], string[]] = [[], [], []];
     for (let at = 0; at < call.args.length; at++) {
