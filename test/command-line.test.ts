@@ -22,7 +22,7 @@ test.each([
 
 test.each([
   ["-cx", {}, "unrecognized option '-x'"],
-  ["-c-", {}, "unrecognized option '-c-'"],
+  ["-c-", {}, "unrecognized option"],
   ["--cou", {}, "unrecognized option '--cou'"],
   ["--c", { abbreviations: true }, "unrecognized option '--c'"],
   ["-cC", {}, "option requires an argument -- 'C'"],

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { ok, workbench } from "./workbench.ts";
 
-describe.each([true, false])("with isolation %s", (isolation) => {
+describe.each([{}, false])("with isolation %j", (isolation) => {
   test("iconv and sqlite3's .import load their libraries", async () => {
     const { shell } = await workbench().shell({ isolation });
     expect(await shell.exec("echo 日本 | iconv -t cp932 | iconv -f cp932")).toMatchObject(ok("日本\n"));
