@@ -21,7 +21,7 @@ function limited(name: string, options: string): Tool {
   return { name, options, run: async (call) => call.adopt(await call.builtin(plainArguments(call, options))) };
 }
 
-/** The same, for one that would damage bytes that are not UTF-8. It is given stand-ins for them. */
+/** One of just-bash's commands that would damage bytes that are not UTF-8, and so gets stand-ins for those bytes. */
 function onText(name: string, options: string): Tool {
   return {
     name,

@@ -7,7 +7,7 @@ interface Script {
   text: string;
   name: string;
   args: string[];
-  /** Such as `-e`. */
+  /** Options for `set`, such as `-e`. */
   settings: string[];
 }
 
@@ -22,7 +22,7 @@ async function runScript(call: Call, { text, name, args, settings }: Script, own
     "@": args.join(" "),
     "*": args.join(" "),
   };
-  // On the script's first line, which keeps the numbers of the others.
+  // `set` shares the script's first line, so that line numbers do not shift.
   const script =
     (settings.length > 0 ? `set ${settings.join(" ")}; ` : "") +
     (call.streams?.isMerged && !/<<|\\$/.test(text) ? `{ :; ${text}\n} 2>&1` : text);
@@ -65,7 +65,7 @@ async function run(call: Call): Promise<void> {
     );
 }
 
-/** just-bash's take no option but `-c`. */
+/** just-bash's `bash` and `sh` take no option but `-c`. */
 export const shells: Tool[] = ["bash", "sh"].map((name) => ({
   name,
   options: "c e u x n v f o= s l|login norc noprofile",

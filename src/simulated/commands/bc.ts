@@ -92,7 +92,7 @@ function evaluate(statement: string, variables: Map<string, Decimal>): Decimal {
   return tokens.length > 0 ? refuse() : value;
 }
 
-/** The calculator that one-liners use. It is no programming language here. */
+/** `bc` as a calculator for one-liners, without its programming language. */
 export const bc: Tool = {
   name: "bc",
   options: "l|mathlib q|quiet",

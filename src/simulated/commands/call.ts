@@ -14,7 +14,7 @@ import type { ScriptFs } from "../workarounds/script-fs.ts";
 /** A command that mends one of just-bash's, or that just-bash lacks. */
 export interface Tool {
   name: string;
-  /** The entries of its `OptionTable`, with spaces between. Any other option is refused. Absent: it reads its own. */
+  /** The entries of its `OptionTable`, with spaces between. Any other option is refused. If absent, `run` parses `args`. */
   options?: string;
   /** The first operand ends the options. */
   ordered?: boolean;
@@ -24,12 +24,12 @@ export interface Tool {
   failure?: number;
   /** It calls `import()`, which just-bash blocks in a command that it does not trust. */
   loadsLibrary?: boolean;
-  /** Whether it might loop where nothing can stop it. Inside the server, just-bash's own then runs, which has limits. */
+  /** Whether the run might loop uninterruptibly. Without isolation, just-bash's command, which has limits, runs instead. */
   mayNotEnd?(args: string[]): boolean;
   run(call: Call): Promise<void>;
 }
 
-export interface Surroundings {
+export interface ToolServices {
   builtin: Execute | undefined;
   endless: EndlessInput;
   /** The same files as the context's, without the copy that just-bash makes of every answer. */
@@ -90,7 +90,7 @@ export class Call {
   readonly #failure: number;
   #answers: Bytes[] | undefined;
 
-  constructor(tool: Tool, args: string[], context: ResolvedCommandContext, { builtin, endless, fs }: Surroundings) {
+  constructor(tool: Tool, args: string[], context: ResolvedCommandContext, { builtin, endless, fs }: ToolServices) {
     this.name = tool.name;
     this.args = args;
     this.context = context;
@@ -115,7 +115,7 @@ export class Call {
     return this.fs.resolvePath(this.context.cwd, name);
   }
 
-  /** Undefined if there is no such thing. */
+  /** Undefined if the path does not exist. */
   stat(name: string, follow = true): Promise<FsStat | undefined> {
     return unlessPathError(follow ? this.fs.stat(this.path(name)) : this.fs.lstat(this.path(name)));
   }
@@ -124,7 +124,7 @@ export class Call {
     return String(name === "-" ? this.context.stdin : await this.fs.readFileBytes(this.path(name)));
   }
 
-  /** Undefined, with a message, if it cannot be read. */
+  /** Reports the error and gives undefined if the file cannot be read. */
   tryRead(name: string): Promise<Bytes | undefined> {
     return this.attempt(name, () => this.read(name));
   }
@@ -165,7 +165,7 @@ export class Call {
     this.stdout += bytes;
   }
 
-  /** Throws if so much more output would be too much. */
+  /** Throws if `length` more bytes would exceed the output limit. */
   checkRoom(length: number): void {
     const { maxStringLength } = this.context.limits;
     if (this.stdout.length + length > maxStringLength)
@@ -182,7 +182,7 @@ export class Call {
     this.exitCode = exitCode;
   }
 
-  /** Runs `work`. If a file is at fault, says so after `subject`, and goes on. */
+  /** Runs `work`. An error about a path is reported as `subject: reason`, and gives undefined. */
   async attempt<T>(subject: string, work: () => Promise<T>): Promise<T | undefined> {
     try {
       return await work();
@@ -211,32 +211,32 @@ export class Call {
     return exec(script, { cwd, args, signal, stdin, stdinKind: "bytes", env: { ...exportedEnv, PWD: cwd } });
   }
 
-  /** Takes the output of another command as its own. */
+  /** Appends another command's stdout and stderr, and returns its exit code. */
   relay(result: ExecResult): number {
     this.write(stdoutBytes(result));
     this.stderr += result.stderr;
     return result.exitCode;
   }
 
-  /** Takes its exit code too. */
+  /** Like `relay`, and a failing exit code becomes this command's. */
   adopt(result: ExecResult): void {
     this.exitCode = this.relay(result) || this.exitCode;
   }
 }
 
 /** just-bash's own errors, such as a limit or an abort, carry the script's output and must reach the interpreter. */
-function isInterpreters(error: unknown): boolean {
+function isInterpreterError(error: unknown): boolean {
   return !(error instanceof Error) || "stdout" in error || error.name === "SecurityViolationError";
 }
 
-export function asCommand(tool: Tool, surroundings: Surroundings): Execute {
+export function asCommand(tool: Tool, services: ToolServices): Execute {
   return async (given, context) => {
-    const call = new Call(tool, tool.prepare?.(given) ?? given, context, surroundings);
+    const call = new Call(tool, tool.prepare?.(given) ?? given, context, services);
     try {
       if (tool.options !== undefined) call.options = new CommandLine(call.args, optionTableOf(tool));
       await tool.run(call);
     } catch (error) {
-      if (isInterpreters(error)) throw error;
+      if (isInterpreterError(error)) throw error;
       const { message } = error as Error;
       const supported = optionTableOf(tool).summary();
       if (error instanceof RangeError) call.fail(message, 126);

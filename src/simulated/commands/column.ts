@@ -8,7 +8,7 @@ function widthOf(text: string): number {
   return [...text.replace(/\p{M}/gu, "").replace(WIDE, "xx")].length;
 }
 
-/** just-bash's drops empty cells, which moves the others under the wrong heading. */
+/** just-bash's `column` drops empty cells, which moves the others under the wrong heading. */
 export const column: Tool = {
   name: "column",
   options: "t|table s|separator= o|output-separator=",

@@ -99,7 +99,7 @@ async function copy(call: Call, source: string, target: string, isOperand: boole
   });
 }
 
-/** just-bash's lacks `-a`, `-f` and `-t`, ignores `-p`, and under `-n` skips a whole folder. */
+/** just-bash's `cp` lacks `-a`, `-f` and `-t`, ignores `-p`, and under `-n` skips a whole folder. */
 export const cp: Tool = {
   name: "cp",
   options: `r|R|recursive a|archive p preserve? n|no-clobber u|update L|dereference P|no-dereference d H l|link parents reflink? ${PLACING}`,
@@ -108,7 +108,7 @@ export const cp: Tool = {
   },
 };
 
-/** just-bash's lacks `-t`, follows a link that it should move, and mistakes `dir/`. */
+/** just-bash's `mv` lacks `-t`, follows a link that it should move, and mistakes `dir/`. */
 export const mv: Tool = {
   name: "mv",
   options: `n|no-clobber u|update ${PLACING}`,
@@ -136,7 +136,9 @@ export const mv: Tool = {
   },
 };
 
-/** just-bash's replaces a folder that it should link into, and under `-f` removes a file before it finds no source. */
+/**
+ * just-bash's `ln` replaces a folder that it should link into, and under `-f` removes a file before it finds no source.
+ */
 export const ln: Tool = {
   name: "ln",
   options: `s|symbolic no-dereference|n r|relative ${PLACING}`,

@@ -11,7 +11,7 @@ function selection(list: string, complement: boolean): (item: unknown, index: nu
   return (_, index) => ranges.some(({ first, last }) => index + 1 >= first && index < last) !== complement;
 }
 
-/** just-bash's reorders fields, and drops a line that has no delimiter. */
+/** just-bash's `cut` reorders fields, and drops a line that has no delimiter. */
 export const cut: Tool = {
   name: "cut",
   options:

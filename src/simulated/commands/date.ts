@@ -10,7 +10,7 @@ async function chosenDate(call: Call, zone: string): Promise<Date> {
   return text === undefined ? new Date() : parseDate(text, zone);
 }
 
-/** just-bash's knows few formats, and misreads `-d '2024-03-01 -1 day'`. */
+/** just-bash's `date` knows few formats, and misreads `-d '2024-03-01 -1 day'`. */
 export const date: Tool = {
   name: "date",
   options: "d|date= r|reference= u|utc|universal I|iso-8601? R|rfc-email rfc-3339=",
@@ -37,7 +37,7 @@ function stampAsDate(stamp: string): string {
   return `${whole}-${month}-${day} ${hour}:${minute}:${second}`;
 }
 
-/** just-bash's ignores `-r` and `-t`, and reads `-d` in the host's time zone. */
+/** just-bash's `touch` ignores `-r` and `-t`, and reads `-d` in the host's time zone. */
 export const touch: Tool = {
   name: "touch",
   options: "d|date= r|reference= t= c|no-create a m",

@@ -8,7 +8,7 @@ export interface Edit {
   toEnd: number;
 }
 
-/** Lines keep their ends, so that a missing last one is a difference. */
+/** Lines keep their ends, so that a missing final newline is a difference. */
 export function splitLines(bytes: Bytes): Bytes[] {
   return bytes.match(/[^\n]*\n|[^\n]+/g) ?? [];
 }

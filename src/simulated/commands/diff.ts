@@ -6,7 +6,7 @@ import { strftime, zoneOf } from "./dates.ts";
 import { type Edit, normalFormat, splitLines, unifiedFormat } from "./diff-format.ts";
 import { sizeOf } from "./size.ts";
 
-/** The search takes time in the square of this. Past it, all between the first and last difference is one edit. */
+/** The search is quadratic in the edits. Past this many, all between the first and last difference is one edit. */
 const MOST_EDITS = 4000;
 
 function comparable({ options }: Call, lines: Bytes[]): Bytes[] {
@@ -19,7 +19,7 @@ function comparable({ options }: Call, lines: Bytes[]): Bytes[] {
 
 async function editsBetween(before: Bytes[], after: Bytes[]): Promise<Edit[]> {
   const { diffArrays } = await import("diff");
-  // A line that only one side has is an edit for certain, and the search is spared it.
+  // A line that only one side has is certainly an edit, so the search leaves it out.
   const shared = (lines: Bytes[], others: Set<Bytes>): number[] =>
     Array.from(lines.keys()).filter((at) => others.has(lines[at] as Bytes));
   const [olds, news] = [shared(before, new Set(after)), shared(after, new Set(before))];
@@ -100,7 +100,7 @@ async function compareFolders(call: Call, a: string, b: string): Promise<void> {
   }
 }
 
-/** just-bash's compares no folders, takes few options, and can search for minutes. */
+/** just-bash's `diff` compares no folders, takes few options, and can search for minutes. */
 export const diff: Tool = {
   name: "diff",
   failure: 2,

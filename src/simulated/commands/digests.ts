@@ -20,7 +20,7 @@ async function check(call: Call, digest: (bytes: Bytes) => string): Promise<void
   if (failed > 0) call.fail(`WARNING: ${failed} computed checksum${failed === 1 ? "" : "s"} did NOT match`);
 }
 
-/** just-bash's print their errors on stdout, where they pass for a checksum. */
+/** just-bash's checksum commands print their errors on stdout, where they pass for a checksum. */
 export function checksum(algorithm: string): Tool {
   const digest = (bytes: Bytes): string => hash(algorithm, toBuffer(bytes));
   return {
@@ -34,7 +34,7 @@ export function checksum(algorithm: string): Tool {
   };
 }
 
-/** just-bash's decodes anything without complaint. */
+/** just-bash's `base64` decodes anything without complaint. */
 export const base64: Tool = {
   name: "base64",
   options: "d|decode w|wrap= i|ignore-garbage",

@@ -32,7 +32,7 @@ async function readPart(
   return { bytes: all.slice(offset, count === undefined ? undefined : offset + sizeOf(count)), offset };
 }
 
-/** just-bash's ignores most options, and prints octal whatever was asked. */
+/** just-bash's `od` ignores most options, and prints octal whatever was asked. */
 export const od: Tool = {
   name: "od",
   options: "A|address-radix= t|format= c b v|output-duplicates N|read-bytes= j|skip-bytes= w|width=",

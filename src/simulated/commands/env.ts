@@ -9,7 +9,7 @@ function list(call: Call, variables: Map<string, string>): void {
   for (const [name, value] of variables) call.print(`${name}=${value}\n`);
 }
 
-/** just-bash's lists variables that were never exported, and does not export those that it sets. */
+/** just-bash's `env` lists variables that were never exported, and does not export those that it sets. */
 export const env: Tool = {
   name: "env",
   options: "i|ignore-environment u|unset=",

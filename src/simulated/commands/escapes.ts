@@ -13,7 +13,7 @@ export const CONTROLS: Record<string, string> = {
   "\\": "\\",
 };
 
-/** They differ in how an octal escape begins. */
+/** The dialects of escapes, which differ in how an octal escape begins. */
 const ESCAPES = {
   format: /\\(?:([0-7]{1,3})|x([\da-fA-F]{1,2})|(u[\da-fA-F]{1,4}|U[\da-fA-F]{1,8})|([abeEfnrtv\\"'?]))/g,
   echo: /\\(?:(0[0-7]{0,3})|x([\da-fA-F]{1,2})|(u[\da-fA-F]{1,4}|U[\da-fA-F]{1,8})|([abeEfnrtv\\]))/g,

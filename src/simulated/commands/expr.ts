@@ -1,7 +1,7 @@
 import type { Tool } from "./call.ts";
 import { toRe2 } from "./posix-regex.ts";
 
-/** just-bash's takes its patterns for RE2's, so `\(` is no group. */
+/** just-bash's `expr` takes its patterns for RE2's, so `\(` is no group. */
 export const expr: Tool = {
   name: "expr",
   failure: 2,

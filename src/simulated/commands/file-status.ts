@@ -1,6 +1,6 @@
 import type { FsStat } from "just-bash";
 
-/** What a folder reports on the usual Linux filesystems. */
+/** The size that a folder reports on the usual Linux filesystems. */
 const FOLDER_BYTES = 4096;
 
 export function typeLetter({ isDirectory, isSymbolicLink }: Pick<FsStat, "isDirectory" | "isSymbolicLink">): string {
@@ -19,7 +19,7 @@ export function shownSize(stat: FsStat): number {
   return stat.isDirectory ? FOLDER_BYTES : stat.size;
 }
 
-/** The room that it would take on a disk with blocks of 4 KiB. */
+/** The space that the file would take on a disk with blocks of 4 KiB. */
 export function diskBytes(stat: FsStat): number {
   return stat.isSymbolicLink ? 0 : Math.ceil(shownSize(stat) / 4096) * 4096;
 }

@@ -45,7 +45,7 @@ function describeText(bytes: Bytes, [kind, charset]: [string, string]): { text: 
   };
 }
 
-/** just-bash's tells text by a file's name, and UTF-16 as audio. It still names the binary formats. */
+/** just-bash's `file` tells text by a file's name, and UTF-16 as audio. It still names the binary formats. */
 export const file: Tool = {
   name: "file",
   options: "b|brief i|mime mime-type mime-encoding L|dereference",

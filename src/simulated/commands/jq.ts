@@ -9,11 +9,11 @@ const OPTIONS =
   "c|compact-output r|raw-output j|join-output raw-output0 a|ascii-output n|null-input s|slurp R|raw-input e|exit-status S|sort-keys M|monochrome-output C|color-output tab indent= stream unbuffered f|from-file args jsonargs V|version arg= argjson= slurpfile= rawfile=";
 const PASSED_ON = ["c", "a", "n", "s", "R", "e", "S", "tab", "stream"];
 const BINDINGS = ["arg", "argjson", "slurpfile", "rawfile"];
-/** What can loop, and a filter in a file, which may. */
+/** Matches jq's looping constructs, and `-f`, whose filter file might hold one. */
 const LOOPS = /(?<![.$\w])(?:(?:until|while|repeat|recurse|range)\s*\(|def\s)|^-[a-zA-Z]*f$|^--from-file/;
 /** Arguments lie on the WebAssembly stack. */
 const MOST_ARGUMENT_BYTES = 512 * 1024;
-/** Its memory never shrinks, so an instance that has had this much is dropped. */
+/** WebAssembly memory never shrinks, so an instance that has handled this much data is dropped. */
 const LARGE_BYTES = 8 * MiB;
 
 let loading: Promise<Jq> | undefined;

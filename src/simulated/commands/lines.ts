@@ -6,7 +6,7 @@ import { joinLines, linesOf, type Tool } from "./call.ts";
 import { unescaped } from "./escapes.ts";
 import { sizeOf } from "./size.ts";
 
-/** just-bash's reads one file only. */
+/** just-bash's `tac` reads one file only. */
 export const tac: Tool = {
   name: "tac",
   options: "",
@@ -16,7 +16,7 @@ export const tac: Tool = {
   },
 };
 
-/** just-bash's takes `\n` and `\t` in its delimiters literally, and needs an operand. */
+/** just-bash's `paste` takes `\n` and `\t` in its delimiters literally, and needs an operand. */
 export const paste: Tool = {
   name: "paste",
   options: "s|serial d|delimiters=",
@@ -41,7 +41,7 @@ export const paste: Tool = {
   },
 };
 
-/** Adds `-f`, which just-bash's takes for a number. */
+/** just-bash's `seq` mistakes `-f` for a number. */
 export const seq: Tool = {
   name: "seq",
   options: "s|separator= w|equal-width f|format=",
@@ -103,7 +103,7 @@ export const shuf: Tool = {
   },
 };
 
-/** just-bash's puts the separator before a line that it does not number. */
+/** just-bash's `nl` puts the separator before a line that it does not number. */
 export const nl: Tool = {
   name: "nl",
   options:

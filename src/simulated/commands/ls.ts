@@ -124,7 +124,7 @@ async function listFolder(call: Call, { name: folder, path }: Entry, isHeaded: b
   }
 }
 
-/** just-bash's `-l` shows every file as `-rw-r--r--`, and no link as a link. */
+/** just-bash's `ls -l` shows every file as `-rw-r--r--`, and no link as a link. */
 export const ls: Tool = {
   name: "ls",
   failure: 2,

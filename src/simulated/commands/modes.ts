@@ -2,7 +2,7 @@ import type { Tool } from "./call.ts";
 import { modeAfter } from "./file-status.ts";
 import { walk } from "./walk.ts";
 
-/** just-bash's takes `-x` for an option, and lacks `X`. */
+/** just-bash's `chmod` takes `-x` for an option, and lacks `X`. */
 export const chmod: Tool = {
   name: "chmod",
   options: "R|recursive f|silent|quiet reference=",
@@ -29,7 +29,7 @@ export const chmod: Tool = {
   },
 };
 
-/** just-bash's lacks `-m`, and under `-v` names the wrong folders. */
+/** just-bash's `mkdir` lacks `-m`, and under `-v` names the wrong folders. */
 export const mkdir: Tool = {
   name: "mkdir",
   options: "p|parents m|mode= v|verbose",

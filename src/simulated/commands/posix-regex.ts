@@ -71,7 +71,7 @@ export function spelt(codes: string): string {
   );
 }
 
-/** `char` in a form that means itself anywhere in a pattern, and that no script's parser takes for its own. */
+/** `char` escaped so that it is literal anywhere in a pattern, and is no delimiter to sed's or awk's parser. */
 export function literally(char: string): string {
   return /\w/.test(char) ? char : `\\x{${char.codePointAt(0)?.toString(16)}}`;
 }

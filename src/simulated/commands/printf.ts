@@ -58,7 +58,7 @@ async function format(call: Call, template: Bytes, args: string[]): Promise<void
   } while (next > 0 && next < args.length);
 }
 
-/** just-bash's writes `\xe9` as two bytes, rounds halves up, and loses the digits of large numbers. */
+/** just-bash's `printf` writes `\xe9` as two bytes, rounds halves up, and loses the digits of large numbers. */
 export const printf: Tool = {
   name: "printf",
   options: "v=",
@@ -75,7 +75,7 @@ export const printf: Tool = {
   },
 };
 
-/** just-bash's writes `\xe9` as two bytes. */
+/** just-bash's `echo` writes `\xe9` as two bytes. */
 export const echo: Tool = {
   name: "echo",
   async run(call) {

@@ -24,7 +24,7 @@ export class RangedInput {
     }
   }
 
-  /** Likewise, from `end` to the start. */
+  /** Each part with its offset, from `end` back to the start. */
   async *backwards(end: number): AsyncGenerator<[at: number, bytes: Bytes]> {
     for (let to = end, step = this.#firstStep; to > 0; to -= step, step = Math.min(4 * step, LARGEST_STEP)) {
       const at = Math.max(0, to - step);

@@ -46,7 +46,7 @@ export const realpath: Tool = {
   },
 };
 
-/** just-bash's `-f` follows only the last part of a path. */
+/** just-bash's `readlink -f` follows only the last part of a path. */
 export const readlink: Tool = {
   name: "readlink",
   options: "f|canonicalize e|canonicalize-existing m|canonicalize-missing n|no-newline",

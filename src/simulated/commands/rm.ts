@@ -13,7 +13,7 @@ async function remove(call: Call, name: string, isFolder: boolean): Promise<void
   if (options.has("v")) call.print(`removed ${isFolder ? "directory " : ""}'${name}'\n`);
 }
 
-/** just-bash's follows links to see what they are, hides every error under `-f`, and removes `.` and `/`. */
+/** just-bash's `rm` follows links to see what they are, hides every error under `-f`, and removes `.` and `/`. */
 export const rm: Tool = {
   name: "rm",
   options: "r|R|recursive f|force v|verbose d|dir i preserve-root",

@@ -53,7 +53,7 @@ function keyOf(spec: string, common: string, separator: string | undefined): Key
   };
 }
 
-/** In byte order, as in the C locale and as `comm` and `join` expect. just-bash's sorts by the host's locale. */
+/** In byte order, as in the C locale and as `comm` and `join` expect. just-bash's `sort` sorts by the host's locale. */
 export const sort: Tool = {
   name: "sort",
   failure: 2,

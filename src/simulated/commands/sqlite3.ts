@@ -166,7 +166,7 @@ class Session {
   }
 }
 
-/** just-bash's knows no dot commands, and drops every argument after the first statement. */
+/** just-bash's `sqlite3` knows no dot commands, and drops every argument after the first statement. */
 export const sqlite3: Tool = {
   name: "sqlite3",
   loadsLibrary: true,

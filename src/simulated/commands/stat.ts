@@ -48,7 +48,7 @@ async function describe(call: Call, format: string, name: string, stat: FsStat):
   });
 }
 
-/** just-bash's prints a format that it does not know as it stands, and follows links. */
+/** just-bash's `stat` prints a format that it does not know as it stands, and follows links. */
 export const stat: Tool = {
   name: "stat",
   options: "c|format= printf= L|dereference",
@@ -67,7 +67,7 @@ export const stat: Tool = {
   },
 };
 
-/** just-bash's lacks `-b` and `-d`, and prints folders before what they hold. */
+/** just-bash's `du` lacks `-b` and `-d`, and prints folders before what they hold. */
 export const du: Tool = {
   name: "du",
   options: "a|all s|summarize c|total h|human-readable b|bytes k m d|max-depth= apparent-size exclude=",

@@ -1,7 +1,7 @@
 import type { IFileSystem } from "just-bash";
 import type { Tool } from "./call.ts";
 
-/** just-bash's archives what a link leads to, forgets modes without `-p`, and lists on stderr. */
+/** just-bash's `tar` archives what a link leads to, forgets modes without `-p`, and lists on stderr. */
 export const tar: Tool = {
   name: "tar",
   failure: 2,

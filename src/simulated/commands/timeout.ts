@@ -1,6 +1,6 @@
 import type { Tool } from "./call.ts";
 
-/** just-bash's runs its command without the variables that the script has exported. */
+/** just-bash's `timeout` runs its command without the variables that the script has exported. */
 export const timeout: Tool = {
   name: "timeout",
   async run(call) {

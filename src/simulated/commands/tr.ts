@@ -24,7 +24,7 @@ function expand(set: string): number[] {
   });
 }
 
-/** Byte by byte, as GNU's. just-bash's knows no octal escapes, and damages binary input. */
+/** Byte by byte, as GNU's. just-bash's `tr` knows no octal escapes, and damages binary input. */
 export const tr: Tool = {
   name: "tr",
   options: "c|C|complement d|delete s|squeeze-repeats t|truncate-set1",

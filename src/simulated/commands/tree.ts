@@ -30,7 +30,7 @@ async function branch(
   }
 }
 
-/** just-bash's lacks `-I`, and draws and counts otherwise. */
+/** just-bash's `tree` lacks `-I`, and draws and counts otherwise. */
 export const tree: Tool = {
   name: "tree",
   options: "a d f L= I= dirsfirst noreport",

@@ -2,7 +2,7 @@ import type { Bytes } from "../workarounds/raw-bytes.ts";
 import { joinLines, type Tool } from "./call.ts";
 import { sizeOf } from "./size.ts";
 
-/** just-bash's pads its counts otherwise, and reads the file that it should write. */
+/** just-bash's `uniq` pads its counts otherwise, and reads the file that it should write. */
 export const uniq: Tool = {
   name: "uniq",
   options: "c|count d|repeated D u|unique i|ignore-case f|skip-fields= s|skip-chars= w|check-chars= z|zero-terminated",

@@ -1,7 +1,7 @@
 import type { FsStat } from "just-bash";
 import { type Call, inside } from "./call.ts";
 
-/** Everything at and under `name`, parents first, without following links. `enters` can keep it out of a folder. */
+/** Everything at and under `name`, parents first, without following links. `enters` picks the folders to open. */
 export async function* walk(
   call: Call,
   name: string,

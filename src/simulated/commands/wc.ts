@@ -54,7 +54,7 @@ async function count(input: RangedInput, columns: Column[]): Promise<number[]> {
   return columns.map((name) => counts[name]);
 }
 
-/** just-bash's pads its columns otherwise, and lacks `-L`. */
+/** just-bash's `wc` pads its columns otherwise, and lacks `-L`. */
 export const wc: Tool = {
   name: "wc",
   options: "l|lines w|words m|chars c|bytes L|max-line-length",

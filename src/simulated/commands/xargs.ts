@@ -48,7 +48,10 @@ function commandsOf(call: Call, input: string): string[][] {
   return groups.map((group) => [...words, ...group]);
 }
 
-/** just-bash's splits the lines of `-I` at blanks, knows no quotes and no attached values, and passes on no variables. */
+/**
+ * just-bash's `xargs` splits the lines of `-I` at blanks, knows no quotes and no attached values, and passes on no
+ * variables.
+ */
 export const xargs: Tool = {
   name: "xargs",
   options:

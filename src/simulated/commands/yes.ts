@@ -1,7 +1,7 @@
 import { textToBytes } from "../workarounds/raw-bytes.ts";
 import type { Tool } from "./call.ts";
 
-/** just-bash's stops at a limit, and exits 0. This one prints all that its pipeline reads, or refuses. */
+/** just-bash's `yes` stops at a limit, and exits 0. This one prints all that its pipeline reads, or refuses. */
 export const yes: Tool = {
   name: "yes",
   options: "",

@@ -1,8 +1,8 @@
 import type { FsStat } from "just-bash";
 
-/** One file on `find`'s way. */
+/** One file that `find` visits. */
 export interface Entry {
-  /** As it is printed. */
+  /** The path as `find` prints it. */
   shown: string;
   name: string;
   path: string;
@@ -14,5 +14,5 @@ export interface Entry {
   stat(): Promise<FsStat>;
 }
 
-/** Most are answered at once, and a promise for each would halve the speed. */
+/** Most tests answer synchronously, since a promise for each would halve the speed. */
 export type Test = (entry: Entry) => boolean | Promise<boolean>;

@@ -15,12 +15,12 @@ const SYNTAXES: Record<string, Dialect["syntax"]> = {
   grep: "basic",
 };
 
-/** Runs `second` only if `first` gives `goesOn`. */
-function chain(first: Test, second: Test, goesOn: boolean): Test {
+/** Runs `second` only if `first` gives `continueOn`. */
+function chain(first: Test, second: Test, continueOn: boolean): Test {
   return (entry) => {
     const outcome = first(entry);
-    if (typeof outcome !== "boolean") return outcome.then((held) => (held === goesOn ? second(entry) : held));
-    return outcome === goesOn ? second(entry) : outcome;
+    if (typeof outcome !== "boolean") return outcome.then((held) => (held === continueOn ? second(entry) : held));
+    return outcome === continueOn ? second(entry) : outcome;
   };
 }
 

@@ -70,7 +70,7 @@ async function run(call: Call): Promise<void> {
 }
 
 /**
- * just-bash's takes every `-exec` for true, so `-exec test ... \; -delete` deletes all. It leaves `{}.bak` as it is, so
- * `-exec mv {} {}.bak \;` moves each file onto the last. Neither can be mended from outside.
+ * just-bash's `find` takes every `-exec` for true, so `-exec test ... \; -delete` deletes all. It does not expand
+ * `{}.bak`, so `-exec mv {} {}.bak \;` moves each file onto the last. Neither can be mended from outside.
  */
 export const find: Tool = { name: "find", run };
