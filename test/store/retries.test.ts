@@ -33,7 +33,11 @@ async function run(call) {
   let over = false;
   const outcome = call.catch((error) => error).finally(() => (over = true));
   for (await new Promise(setImmediate); !over; await new Promise(setImmediate)) {
-    const [next] = [...timers].sort((a, b) => a.at - b.at);
+    let next = { at: Infinity };
+    for (const timer of timers) {
+      if (timer.at < next.at) next = timer;
+      if (next.at <= clock) break;
+    }
     timers.delete(next);
     clock = next.at;
     next.task();
