@@ -75,7 +75,8 @@ describe.skipIf(process.versions.bun)("the tarball, which is the same for both r
       "s3cfs-checkpoint",
       "s3cfs-keeper",
     ].flatMap((name) => [`dist/${name}.js`, `dist/${name}.d.ts`]);
-    const named = stdout.split("\n").filter((path) => path && !chunk.test(path));
+    // The eight letters of "watchdog" look like a chunk's hash.
+    const named = stdout.split("\n").filter((path) => path && (!chunk.test(path) || path.includes("/s3cfs-watchdog.")));
     expect(named.sort()).toEqual(
       [...entries, "LICENSE", "README.md", "package.json"].map((path) => `package/${path}`).sort(),
     );
