@@ -26,6 +26,12 @@ export function parseHostPath(text: string): string {
   return resolve(text.replace(/^~(?=\/|$)/, () => homedir()));
 }
 
+/** An empty one comes from a variable that is not set, and would mean the whole store or the default profile. */
+export function parseName(text: string): string {
+  if (text.trim() === "") throw new InvalidArgumentError("It is empty. Give a name, or leave the option out.");
+  return text;
+}
+
 export function describeLocation(location: Location): string {
   const base = "bucket" in location ? `s3://${location.bucket}` : location.directory;
   return location.prefix ? `${base}/${location.prefix}` : base;

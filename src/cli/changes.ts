@@ -1,4 +1,4 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import type { S3CachedFs } from "../index.ts";
 import { isWithin } from "../paths.ts";
 import { type Change, DEFAULT_PATH, type Revision } from "../workspace/index.ts";
@@ -104,8 +104,8 @@ const NOTHING_TO_PATCH = "Only folders, times or permissions changed, which a pa
 export function declareFormats(command: Command): Command {
   return command
     .option("--stat", "count the changed lines of each file")
-    .option("--name-status", "list the changed paths, each after A, M or D")
-    .option("--name-only", "list the changed paths")
+    .addOption(new Option("--name-status", "list the changed paths, each after A, M or D").conflicts(["stat", "patch"]))
+    .addOption(new Option("--name-only", "list the changed paths").conflicts(["stat", "patch", "nameStatus"]))
     .option("-p, --patch", "print the patch, also with --stat");
 }
 

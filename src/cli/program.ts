@@ -1,6 +1,6 @@
 import { Command, CommanderError, Option } from "commander";
 import { FsError, hasCode } from "../errors.ts";
-import { parseCount, parseDuration, parseHostPath, parseLocation } from "./arguments.ts";
+import { parseCount, parseDuration, parseHostPath, parseLocation, parseName } from "./arguments.ts";
 import { check } from "./commands/check.ts";
 import { copy } from "./commands/copy.ts";
 import { destroy } from "./commands/destroy.ts";
@@ -82,12 +82,12 @@ function createProgram(version: string): Command {
         .default(parseLocation(".s3cfs"), "./.s3cfs")
         .argParser(parseLocation),
     )
-    .option("--prefix <prefix>", "the workspace's prefix, where a folder or bucket holds several")
+    .option("--prefix <prefix>", "the workspace's prefix, where a folder or bucket holds several", parseName)
     .option("--endpoint <url>", "the S3 server, if not AWS (default: $AWS_ENDPOINT_URL)")
     .addOption(new Option("--endpoint-url <url>").hideHelp().conflicts("endpoint"))
     .option("--region <region>", "the bucket's region (default: $AWS_REGION)")
     .option("--kms-key-id <key>", "encrypt what is written to the bucket under this KMS key")
-    .option("--profile <name>", "a profile of the AWS configuration files (default: $AWS_PROFILE)")
+    .option("--profile <name>", "a profile of the AWS configuration files (default: $AWS_PROFILE)", parseName)
     .option("--cache-dir <dir>", "the cache's folder (default: s3cfs in the user's cache folder)")
     .option("--cache-size <MiB>", "how much the cache may keep (default: 1024)", parseCount)
     .option(

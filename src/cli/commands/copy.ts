@@ -9,6 +9,7 @@ export const copy: Command = defineCommand<[Location, Location]>({
   name: "copy",
   summary: "copy a workspace with its history and snapshots to an empty place",
   examples: ["s3cfs copy s3://my-bucket/agents/alice ./backup", "s3cfs copy ./.s3cfs s3://my-bucket/agents/bob"],
+  place: (from) => from,
   declare: (command) =>
     command
       .argument("<from>", "s3://bucket/prefix, or a folder; --prefix is added to it", parseLocation)

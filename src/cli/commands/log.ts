@@ -87,8 +87,9 @@ export const log: Command = defineCommand<[string[]], Options>({
 async function queryOf(fs: S3CachedFs, operands: string[], options: Options): Promise<Query> {
   const { words, paths, hasDashes } = splitAtDashes(operands);
   const { counts = [], names = [] } = Object.groupBy(words, (word) => (/^-\d+$/.test(word) ? "counts" : "names"));
-  const limit =
-    counts.length > 0 ? parseCount((counts.at(-1) as string).slice(1)) : (options.limit ?? options.maxCount);
+  const limits = [...counts.map((word) => parseCount(word.slice(1))), options.limit, options.maxCount];
+  const [limit, another] = limits.filter((given) => given !== undefined);
+  if (another !== undefined) throw new UsageError("log takes one of -COUNT, --limit and --max-count");
   const query: Query = { limit, before: options.before, tags: options.tag };
   const revisions = await Revisions.of(fs);
   const [first] = names;

@@ -10,6 +10,7 @@ export const ls: Command = defineCommand<[Location | undefined]>({
   name: "ls",
   summary: "list the workspaces at and under a place, with their last write and stored bytes",
   examples: ["s3cfs ls s3://my-bucket/agents", "s3cfs ls ./workspaces --json"],
+  place: (place) => place,
   declare: (command) =>
     command.argument("[place]", "s3://bucket/prefix, or a folder (default: the workspace's)", parseLocation),
   async run(session, _options, given) {

@@ -13,6 +13,7 @@ export const prune: Command = defineCommand<[Location], { idle: number; yes?: bo
   name: "prune",
   summary: "destroy the workspaces at and under a place that have not been written for some time",
   examples: ["s3cfs prune s3://my-bucket/agents --idle 30d", "s3cfs prune s3://my-bucket/agents --idle 30d --yes"],
+  place: (place) => place,
   declare: (command) =>
     command
       .argument("<place>", "s3://bucket/prefix, or a folder", parseLocation)

@@ -26,6 +26,9 @@ export const show: Command = defineCommand<[string[]], ChangeOptions>({
     const [, at, file] = (word !== undefined && !revisions.names(word) && /^(.+?):(.+)$/s.exec(word)) || [];
     if (at && file) {
       if (session.options.json) throw new UsageError("a file is printed as it is, and not as JSON");
+      if (paths.length > 0 || Object.keys(options).length > 0) {
+        throw new UsageError("a file is printed as it is, and takes no paths and none of the options for changes");
+      }
       const past = await session.openReadonly(await revisions.resolve(at));
       for await (const bytes of await past.readStream(parseWorkspacePath(file))) await write(bytes);
       return;
