@@ -48,7 +48,7 @@ export function acceleratedFsSandbox(given: AcceleratedFsSandboxOptions, ...surp
     if (supplied && closeOnClose) registry.adopted.add(supplied);
     const config = supplied ? undefined : await mountConfig(options, id);
     const filesystem = config
-      ? await managerFor(managerConfig).mountFor(drain, config, admit)
+      ? await managerFor(managerConfig).mountFor(drain, config, admit, managerConfig?.onError)
       : (supplied as S3CachedFs);
     // Another server may have had the last turn. A handle that has just been mounted sees to that itself.
     if (supplied) await workspaceOf(filesystem).catchUp();

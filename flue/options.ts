@@ -57,6 +57,11 @@ export function checkOptions(options: AcceleratedFsSandboxOptions): void {
   if (mount === undefined) checkFilesystem(filesystem);
   else if (typeof mount !== "function") checkMountConfig(mount);
   if (managerConfig !== undefined) checkManagerConfig(managerConfig);
+  if (filesystem !== undefined && managerConfig?.onError !== undefined) {
+    throw new FsError("EINVAL", "managerConfig.onError would never be called, since filesystem has its own manager", {
+      cure: "give onError to the manager that mounted it",
+    });
+  }
   attachmentsOf(options.attach);
   if (options.provider !== undefined || options.isolation) chooseProvider(options);
 }

@@ -36,10 +36,12 @@ shelf[KEY] ??= { managers: new Map(), adopted: new Set(), drain: new Drain() };
 /** On `globalThis`, since Flue builds a factory again on every render, and `vite dev` reloads this module. */
 export const registry: Registry = shelf[KEY];
 
-export function managerFor(config: ManagerConfig = {}): S3CachedFsManager {
+/** `onError` is a new closure on each render, so it goes with each mount and does not tell managers apart. */
+export function managerFor(given: ManagerConfig = {}): S3CachedFsManager {
+  const config = { ...given, onError: undefined };
   const entries = Object.entries(config).filter(([, value]) => value !== undefined);
   const key = JSON.stringify(
-    entries.map(([name, value]) => [name, name.endsWith("Root") ? resolve(value) : value]).sort(),
+    entries.map(([name, value]) => [name, name.endsWith("Root") ? resolve(String(value)) : value]).sort(),
   );
   const manager = registry.managers.get(key) ?? new S3CachedFsManager(config);
   registry.managers.set(key, manager);

@@ -1,9 +1,10 @@
 import { stat } from "node:fs/promises";
 import { constants } from "node:os";
 import { hasCode } from "../errors.ts";
+import { shortenStopGrace } from "../host/supervisor.ts";
 import { type S3CachedFs, S3CachedFsManager } from "../index.ts";
 import { MiB } from "../limits.ts";
-import { type MountConfig, type StoreConfig, workspaceOf } from "../workspace/index.ts";
+import { describeFailure, type MountConfig, type StoreConfig, workspaceOf } from "../workspace/index.ts";
 import { describeLocation, type Location } from "./arguments.ts";
 import { Interrupted } from "./failures.ts";
 import { print, printJson, tell } from "./output.ts";
@@ -43,6 +44,7 @@ export class Session {
       cacheBytes: bytes(options.cacheSize),
       checkoutRoot: options.checkoutDir,
       checkoutBytes: bytes(options.checkoutSize),
+      onError: (...failure) => tell(`s3cfs: ${describeFailure(...failure)}`),
     });
   }
 
@@ -76,9 +78,9 @@ export class Session {
   }
 
   /** Creates the workspace on first use, and says so, since that is how a mistyped prefix shows. */
-  async open(says = true, more?: MountConfig): Promise<S3CachedFs> {
+  async open(more?: MountConfig): Promise<S3CachedFs> {
     const fs = await this.manager.mount({ ...this.config(), ...more });
-    if (says && (await workspaceOf(fs).isNew())) tell(`Created a workspace at ${this.name}.`);
+    if (await workspaceOf(fs).isNew()) tell(`Created a workspace at ${this.name}.`);
     return fs;
   }
 
@@ -113,18 +115,30 @@ export class Session {
   }
 }
 
+/** From now on the first Ctrl-C or SIGTERM lets the work wind down and release its lease. A second ends the process. */
+export function interruptible(): AbortSignal {
+  return onSignals((exitCode) => process.exit(exitCode));
+}
+
 /**
- * From now on the first Ctrl-C or SIGTERM lets the work wind down and release its lease. A second ends the process.
- * One that `passOn` takes does not count.
+ * For work whose writes are committed when it is stopped. A further signal hastens the stop, but does not end the
+ * process: clients and process managers send a second one at once. One that `passOn` takes does not count.
  */
-export function interruptible(passOn?: (signal: NodeJS.Signals) => boolean): AbortSignal {
+export function interruptibleOnce(passOn?: (signal: NodeJS.Signals) => boolean): AbortSignal {
+  return onSignals(() => {
+    shortenStopGrace();
+    if (process.stderr.isTTY) tell("s3cfs: committing what was written; Ctrl-\\ ends it at once, and drops that");
+  }, passOn);
+}
+
+function onSignals(onRepeat: (exitCode: number) => void, passOn?: (signal: NodeJS.Signals) => boolean): AbortSignal {
   const controller = new AbortController();
   for (const name of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
     process.on(name, () => {
       if (passOn?.(name)) return;
       const exitCode = 128 + constants.signals[name];
-      if (controller.signal.aborted) process.exit(exitCode);
-      controller.abort(new Interrupted(name, exitCode));
+      if (controller.signal.aborted) onRepeat(exitCode);
+      else controller.abort(new Interrupted(name, exitCode));
     });
   }
   return controller.signal;

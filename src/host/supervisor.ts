@@ -6,6 +6,13 @@ import { hasReader, listen, reachReader, sendLine } from "./fifo.ts";
 
 /** From SIGTERM to SIGKILL. */
 export const STOP_GRACE_MS = 1000;
+const SHORT_STOP_GRACE_MS = 100;
+let stopGraceMs = STOP_GRACE_MS;
+
+/** For a server that is about to be killed, and must commit first. It also applies to stops that are under way. */
+export function shortenStopGrace(): void {
+  stopGraceMs = SHORT_STOP_GRACE_MS;
+}
 /** Past this, a supervisor that has not answered, or processes that do not die, cost the whole sandbox. */
 const PATIENCE_MS = 20_000;
 
@@ -67,7 +74,7 @@ export class Supervisor {
       await sleep(systemRuntime, pause);
       const waited = systemRuntime.now() - began;
       if (waited > PATIENCE_MS) this.halt();
-      left = await this.ask(...request, waited < STOP_GRACE_MS ? "0" : "KILL");
+      left = await this.ask(...request, waited < stopGraceMs ? "0" : "KILL");
     }
     if (left === undefined) await sandboxGone(this.#folder);
   }

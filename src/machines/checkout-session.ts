@@ -159,12 +159,14 @@ export class CheckoutSession {
   /** A checkout is `kept` for the next process unless it is of no use to one. If `detached`, spawned processes run on. */
   async close(outcome: "kept" | "removed" | "detached"): Promise<void> {
     const { checkoutRoot } = this.#mount.closeHooks;
+    const report = (error: unknown): void =>
+      this.#mount.background.failed("checkout", diskFailure(error, checkoutRoot.path));
     try {
       await (outcome === "detached" ? this.#sandbox?.detach() : this.stop());
       if (outcome === "removed") {
         if (this.home.isIntact()) checkoutRoot.moveToTrash(this.home.path);
       } else if (this.home.isIntact()) {
-        await this.save().catch(() => {});
+        await this.save().catch(report);
         // This only spares the next process some work.
         if (outcome === "kept") await recordSize(this.home.path, this.checkout.known).catch(() => {});
       }
@@ -172,9 +174,7 @@ export class CheckoutSession {
       this.checkout.close();
       this.home.release();
     }
-    await evict(checkoutRoot, async (home) => holdsWork(new Journal(home))).catch((error) => {
-      process.emitWarning(`s3-bun-cached-fs: idle checkouts could not be removed: ${error.message}`);
-    });
+    await evict(checkoutRoot, async (home) => holdsWork(new Journal(home))).catch(report);
   }
 }
 

@@ -187,7 +187,7 @@ export class Coordinator implements CloseHook, Host {
     if (!this.#isBorrowed || this.#isClosing) return;
     await this.#turn(async () => {
       if (this.#spawned.size === 0) await this.#finish();
-    }).catch(() => {});
+    }).catch((error) => this.#mount.background.failed("process", error));
   }
 
   /** Commits what processes have left, as a commit of its own. With `stop`, it first ends them all, unless a command runs. */
@@ -212,7 +212,7 @@ export class Coordinator implements CloseHook, Host {
       for (const run of this.#spawned) if (!staying.includes(run)) run.tellToStop();
       for (const run of staying) await run.release();
       await (staying.length > 0 ? this.sandbox?.sweep() : this.#session?.stop());
-    }).catch(() => {});
+    }).catch((error) => this.#mount.background.failed("close", error));
     await this.#calls.drain();
     // What could not be committed stays in the journal, for the next server.
     for (const run of this.#spawned) await run.release();
@@ -278,7 +278,7 @@ export class Coordinator implements CloseHook, Host {
       if ((await this.#session?.save()) !== false || this.#spawned.size === 0) return;
       systemRuntime.after(SAVE_AGAIN_MS, () => this.#saveSoon(), { background: true });
     };
-    void this.#turn(save).catch(() => {});
+    void this.#turn(save).catch((error) => this.#mount.background.failed("checkout", error));
   }
 
   async #commit(
@@ -360,7 +360,10 @@ export class Coordinator implements CloseHook, Host {
     try {
       await session.stop();
       const isLost = checkout.mayBeDirty && (!checkout.isIntact || (await checkout.reset()).length > 0);
-      if (isLost && !wasTold) this.#pendingError = failure;
+      if (isLost && !wasTold) {
+        this.#pendingError = failure;
+        this.#mount.background.failed("process", failure);
+      }
     } finally {
       await this.#drop(checkout.isIntact && checkout.mirror.key === this.#mount.key ? "kept" : "removed");
     }
@@ -386,7 +389,9 @@ export class Coordinator implements CloseHook, Host {
     if (this.#isDeliveryDue || !this.#session?.sandbox || !this.#session.checkout.mayBeDirty) return;
     this.#isDeliveryDue = true;
     // What fails here stays stale, and fails the next command if it fails again.
-    setImmediate(() => void this.#turn(() => this.#deliver()).catch(() => {}));
+    setImmediate(() =>
+      this.#turn(() => this.#deliver()).catch((error) => this.#mount.background.failed("checkout", error)),
+    );
   }
 
   async #deliver(): Promise<void> {

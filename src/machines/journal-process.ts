@@ -105,7 +105,11 @@ export class JournalProcess implements ProcessSource {
       const run = SpawnedRun.of(entry);
       this.#run = run ?? this.#run;
       if (run) {
-        await this.#untilEnded(signal);
+        run.waits++;
+        await this.#untilEnded(signal).catch((error) => {
+          run.waits--;
+          throw error;
+        });
         await this.status();
         await run.settle();
       }

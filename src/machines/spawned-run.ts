@@ -1,3 +1,4 @@
+import { logCaught } from "../debug.ts";
 import { asFailure, type FsError, hasCode } from "../errors.ts";
 import { listen } from "../host/fifo.ts";
 import { dismissKeeper } from "../host/stop-processes.ts";
@@ -5,7 +6,14 @@ import { refusal } from "../provider/process-outcome.ts";
 import { systemRuntime } from "../runtime.ts";
 import { commandLabel, type Label, type OpenMount } from "../workspace/index.ts";
 import type { Author } from "./conflict-tracker.ts";
-import { type JournalEntry, lostError, type ProcessRecord, type Result, storedError } from "./journal/entry.ts";
+import {
+  type JournalEntry,
+  lostError,
+  type ProcessRecord,
+  type Result,
+  revivedError,
+  storedError,
+} from "./journal/entry.ts";
 import type { Sandbox } from "./sandbox/sandbox.ts";
 
 /** What a spawned process needs of its checkout's coordinator. */
@@ -30,10 +38,13 @@ export class SpawnedRun implements Author {
   entry!: JournalEntry;
   /** As the journal has it too, unless that is gone. */
   result: Result | undefined;
+  /** The calls of `wait` that have been, or will be, told what came of it. */
+  waits = 0;
   readonly #host: Host;
   readonly #unwatch = new AbortController();
   readonly #ended = Promise.withResolvers<void>();
   #record: ProcessRecord | undefined;
+  #background: OpenMount["background"] | undefined;
   #isDetached = false;
   #isReleased = false;
   #mustStop = false;
@@ -60,6 +71,7 @@ export class SpawnedRun implements Author {
   /** Call it once the process runs. It keeps the mount from going idle, and commits when the process ends. */
   watch(record: ProcessRecord, mount: OpenMount, signal?: AbortSignal): void {
     this.#record = record;
+    this.#background = mount.background;
     tracked.set(this.entry.folder, this);
     if (this.result) this.#conclude(this.result);
     if (this.#mustStop) this.tellToStop();
@@ -80,8 +92,18 @@ export class SpawnedRun implements Author {
   #look(): void {
     this.#cancelLook = undefined;
     if (this.#isReleased) return;
-    if (!this.entry.isRunning) this.settle().catch(() => {});
+    if (!this.entry.isRunning) this.#settleUnasked();
     else this.#cancelLook = systemRuntime.after(DETACHED_LOOK_MS, () => this.#look(), { background: !this.#mustStop });
+  }
+
+  /** A failure is reported unless a call of `wait` is there to be told of it. */
+  #settleUnasked(): void {
+    const fail = (error: unknown): void =>
+      this.waits > 0 ? logCaught(error) : this.#background?.failed("process", error);
+    this.settle().then(() => {
+      if (this.result && "error" in this.result) fail(revivedError(this.result.error));
+      else if (this.result) this.#background?.succeeded("process");
+    }, fail);
   }
 
   /** From now on no shell owns it, and a close of the mount leaves it running. */

@@ -162,7 +162,7 @@ export class WorkspaceShell {
     // What is left runs in this server, and still needs the runner.
     Promise.allSettled(this.#running.values())
       .then(() => this.#runner.close?.(options))
-      .catch(() => {});
+      .catch((error) => workspaceOf(this.#options.filesystem).background.failed("close", error));
   }
 
   /** @internal `exec`, with what the Flue driver and the CLI need beyond it. */
@@ -199,8 +199,8 @@ export class WorkspaceShell {
   }
 
   get #processes(): Processes {
-    const { mount } = workspaceOf(this.#options.filesystem);
-    return this.#runner.processes ?? inMemoryProcesses(mount, (text, options) => this.#start(text, options));
+    const workspace = workspaceOf(this.#options.filesystem);
+    return this.#runner.processes ?? inMemoryProcesses(workspace, (text, options) => this.#start(text, options));
   }
 
   #throwIfClosed(): void {

@@ -27,6 +27,7 @@ export { isHandle } from "./mount/backend.ts";
 export type { CallContext } from "./mount/call-context.ts";
 export type { CheckoutRoot } from "./mount/checkout-root.ts";
 export type { CloseHook } from "./mount/close-hooks.ts";
+export { describeFailure } from "./mount/failure-reporter.ts";
 export { S3CachedFsManager } from "./mount/manager.ts";
 export { checkManagerConfig } from "./mount/manager-resources.ts";
 export { checkMountConfig, DEFAULT_SETTINGS } from "./mount/mount-config.ts";

@@ -1,4 +1,5 @@
 import { FsError } from "../errors.ts";
+import type { BackgroundFailures } from "../storage/log/background-failures.ts";
 import type { Tags } from "../storage/log/format/record.ts";
 import type { Attributes } from "../telemetry.ts";
 import { commandLabel } from "./arguments.ts";
@@ -20,7 +21,7 @@ import { backendKey, call, type HandleBackend, isHandle } from "./mount/backend.
 import { type OpenBatch, openBatch } from "./mount/batch.ts";
 import type { Policy } from "./mount/mount-config.ts";
 import { type OpenMount, storedAt, withMount } from "./mount/open-mount.ts";
-import { isNew, type Status, workspaceStatus } from "./mount/status.ts";
+import { type Status, workspaceStatus } from "./mount/status.ts";
 import { S3CachedFs } from "./s3-cached-fs.ts";
 import type { TransferAccess } from "./transfer/access.ts";
 import { copyWorkspace } from "./transfer/copy-workspace.ts";
@@ -60,6 +61,11 @@ export class Workspace {
     return this.#backend.policy();
   }
 
+  /** Takes the failures that no call can report. */
+  get background(): BackgroundFailures {
+    return this.#backend.background();
+  }
+
   /** Reads the log, unless a live lease shows that nothing can be new. */
   catchUp(): Promise<void> {
     return call(this.#backend, (context) => context.read(() => {}, "latest"));
@@ -71,6 +77,11 @@ export class Workspace {
   async openCommand(text: string, tags?: Tags): Promise<OpenCommand> {
     const batch = await openBatch(this.#backend, { text: this.#label(text), tags });
     return { fs: new S3CachedFs(batch.backend), end: batch.end };
+  }
+
+  /** Makes durable what running commands have written so far, for a process that is about to be killed. */
+  commitEarly(): Promise<void> {
+    return call(this.#backend, ({ log }) => log.commitEarly());
   }
 
   /** For a command's span, which has its text where history does. */
@@ -180,9 +191,9 @@ export class Workspace {
     return workspaceStatus(this.#backend);
   }
 
-  /** Whether it is empty, and its log begins with the claim that stands. */
+  /** Whether opening the mount created the workspace. */
   isNew(): Promise<boolean> {
-    return isNew(this.#backend);
+    return call(this.#backend, ({ log }) => log.hasCreated);
   }
 
   /** The number of the revision that lies `steps` commits before `start`. Reads nothing from the store. */

@@ -1,3 +1,4 @@
+import type { FsError } from "../errors.ts";
 import type { Tags } from "../storage/log/format/record.ts";
 import type { StoreConfig } from "../storage/store/store-config.ts";
 
@@ -10,6 +11,8 @@ export interface ManagerConfig {
   checkoutRoot?: string;
   /** What all idle checkouts together may keep on disk. Default: 10 GiB. */
   checkoutBytes?: number;
+  /** A failure that no call can report: collection, a checkpoint, an idle close. Default: a process warning. */
+  onError?(error: FsError, context: { workspace: string; task: string }): void;
 }
 
 /** A commit's number or a snapshot's name. */

@@ -27,7 +27,7 @@ describe("run", () => {
     const input = Buffer.from([0, 255, 13, 10, 0xe2]);
     const script = 'cat; printf %s "$1" > a; mkdir b; echo oops >&2; exit 3';
     const result = await s3cfs(["run", "--", "sh", "-c", script, "sh", "it's $(x) *"], { env, input });
-    expect(result).toMatchObject({ code: 3, bytes: input, stderr: "oops\n" });
+    expect(result).toMatchObject({ code: 3, bytes: input, stderr: expect.stringMatching(/^Created .*\noops\n$/) });
     expect(await read("a")).toBe("it's $(x) *");
     expect(await labels()).toEqual([expect.stringMatching(/^sh -c 'cat; printf/)]);
   });
@@ -155,7 +155,7 @@ test("shell carries the folder, variables and $? over on a real provider, and co
   expect(await s3cfs(["shell"], { env, input: lines.join("\n") })).toMatchObject({
     code: 4,
     stdout: "1 it's two\nlines\n".repeat(2),
-    stderr: expect.stringMatching(/^1\W2\Ws3cfs: .*\/workspace\/a\/b is gone; now in .*\/workspace\/a\n$/),
+    stderr: expect.stringMatching(/^Created .*\n1\W2\Ws3cfs: .*\/workspace\/a\/b is gone; now in .*\/workspace\/a\n$/),
   });
   expect(await labels()).toEqual([lines[6], lines[3], lines[0]]);
 });
@@ -179,6 +179,6 @@ test("doctor starts each provider, and fails only for one that was asked for", a
   });
   expect(await s3cfs(["run", "true"], broken)).toMatchObject({
     code: 1,
-    stderr: expect.stringMatching(new RegExp(`^s3cfs: ENOTSUP: .*${refusal}.*AppArmor.*\n$`)),
+    stderr: expect.stringMatching(new RegExp(`^Created .*\\ns3cfs: ENOTSUP: .*${refusal}.*AppArmor.*\n$`)),
   });
 });

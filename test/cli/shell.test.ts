@@ -16,7 +16,7 @@ describe("exec", () => {
     expect(await s3cfs(["exec", "cat > 'my file'; echo ü; echo err >&2; exit 7"], { env, input })).toMatchObject({
       code: 7,
       stdout: "ü\n",
-      stderr: "err\n",
+      stderr: `Created a workspace at ${env.S3CFS_WORKSPACE}.\nerr\n`,
     });
     // Here stdin stays open, which must not hold up a command that does not read it.
     expect((await ok(["exec", "--", "cat", "my file"], { env })).bytes.equals(input)).toBe(true);
@@ -149,7 +149,11 @@ describe("shell", () => {
 
   test("runs a script from a pipe, as Windows saves it, up to its exit", async () => {
     const input = "\ufeffx=1\r\ncat <<E\r\nx is $x\r\n\r\nE\r\n(exit 1)\r\necho on; exit 4\r\necho never\r\n";
-    expect(await s3cfs(["shell"], { input })).toMatchObject({ code: 4, stdout: "x is 1\n\non\n", stderr: "" });
+    expect(await s3cfs(["shell"], { input })).toMatchObject({
+      code: 4,
+      stdout: "x is 1\n\non\n",
+      stderr: expect.stringMatching(/^Created .*\n$/),
+    });
     expect(await s3cfs(["shell"], { input: "echo 'open" })).toMatchObject({ code: 2, stdout: "" });
   });
 

@@ -91,7 +91,8 @@ export class Machine {
         isDead: (instance) => this.#deadInstances.has(instance),
       },
     };
-    this.manager = new S3CachedFsManager({ [simulated]: parts } as ManagerConfig);
+    const onError = (error, { task }) => world.note(`${this.name}: ${task} fails with ${error.code}`);
+    this.manager = new S3CachedFsManager({ [simulated]: parts, onError } as ManagerConfig);
   }
 
   /** The process gets no more answers or timers. What it has sent may still land. */

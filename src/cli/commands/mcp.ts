@@ -1,13 +1,17 @@
 import type { Command } from "commander";
+import { logCaught } from "../../debug.ts";
+import { workspaceOf } from "../../workspace/index.ts";
 import { parseDuration } from "../arguments.ts";
 import { defineCommand } from "../define-command.ts";
 import { tell } from "../output.ts";
-import { interruptible } from "../session.ts";
+import { interruptibleOnce } from "../session.ts";
 import { declareMountOptions, type MountOptions, mountFor } from "../shell/mount.ts";
 import { declareProviderOptions, JUST_BASH, type ProviderFlags, providerFor } from "../shell/provider.ts";
 
 /** Twice the default lease: another writer's turn is a reason to wait, not to fail a call. */
 const LEASE_WAIT_MS = 30_000;
+/** A common client sends SIGKILL 500 ms after its first signal. A command that has not stopped by now is not waited for. */
+const COMMIT_AFTER_MS = 100;
 
 export const mcp: Command = defineCommand<[], MountOptions & ProviderFlags & { timeout?: number }>({
   name: "mcp",
@@ -24,7 +28,7 @@ export const mcp: Command = defineCommand<[], MountOptions & ProviderFlags & { t
     ),
   async run(session, options) {
     const { loadSdk, serveMcp } = await import("../../adapters/mcp/server.ts");
-    const signal = interruptible();
+    const signal = interruptibleOnce();
     // First, so that a missing peer or a wrong option creates nothing.
     const provider = await providerFor(options, JUST_BASH);
     await loadSdk();
@@ -33,6 +37,8 @@ export const mcp: Command = defineCommand<[], MountOptions & ProviderFlags & { t
       lease: "lazy",
       leaseWaitMs: session.options.wait ?? LEASE_WAIT_MS,
     });
+    const commit = (): Promise<void> => workspaceOf(filesystem).commitEarly().catch(logCaught);
+    signal.addEventListener("abort", () => setTimeout(commit, COMMIT_AFTER_MS).unref());
     if (process.stdin.isTTY) tell("s3cfs: waiting for an MCP client's messages on stdin; Ctrl-D ends it");
     try {
       await serveMcp({
@@ -45,6 +51,8 @@ export const mcp: Command = defineCommand<[], MountOptions & ProviderFlags & { t
     } finally {
       process.stdin.destroy();
     }
-    if (signal.aborted) process.exitCode = signal.reason.exitCode;
+    if (!signal.aborted) return;
+    process.exitCode = signal.reason.exitCode;
+    await session.manager.closeWithoutCheckpoints();
   },
 });

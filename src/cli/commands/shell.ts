@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { WorkspaceShell } from "../../shell/shell.ts";
 import { defineCommand } from "../define-command.ts";
 import { UsageError } from "../failures.ts";
-import { interruptible } from "../session.ts";
+import { interruptibleOnce } from "../session.ts";
 import { loadParser } from "../shell/just-bash.ts";
 import { JustBashLines } from "../shell/just-bash-lines.ts";
 import { declareMountOptions, type MountOptions, mountFor } from "../shell/mount.ts";
@@ -30,6 +30,6 @@ export const shell: Command = defineCommand<[], MountOptions & ProviderFlags>({
     if (cwd !== shell.cwd) await fs.readdir(cwd);
     const lines = parse ? new JustBashLines(fs, shell, parse, cwd) : new RealLines(shell, cwd);
     const title = options.at === undefined ? `s3cfs${options.readonly ? "(ro)" : ""}` : `s3cfs@${options.at}`;
-    await new Repl(fs, lines, title).run(interruptible());
+    await new Repl(fs, lines, title).run(interruptibleOnce());
   },
 });

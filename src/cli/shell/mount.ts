@@ -26,8 +26,7 @@ export function mountFor(
   asWriter?: MountConfig,
 ): Promise<S3CachedFs> {
   if (readonly || at !== undefined) return session.openReadonly(at);
-  // A program that reads our stderr takes all of it for the command's.
-  return session.open(process.stderr.isTTY === true, asWriter);
+  return session.open(asWriter);
 }
 
 export async function passOn({ stdout, stdoutBytes, stderr, exitCode }: RunResult): Promise<void> {

@@ -6,7 +6,7 @@ import { WorkspaceShell } from "../../shell/shell.ts";
 import { parseDuration } from "../arguments.ts";
 import type { Interrupted } from "../failures.ts";
 import { printJson, tell } from "../output.ts";
-import { interruptible, type Session } from "../session.ts";
+import { interruptibleOnce, type Session } from "../session.ts";
 import { runInForeground } from "./foreground.ts";
 import { loadParser } from "./just-bash.ts";
 import { declareMountOptions, type MountOptions, mountFor, passOn } from "./mount.ts";
@@ -46,7 +46,7 @@ export async function runOneCommand(session: Session, options: CommandOptions, c
     takesStdin && !isReal && mayReadStdin(script, await loadParser()) ? await buffer(process.stdin) : undefined;
   const live = takesStdin && isReal ? process.stdin : undefined;
   const shell = new WorkspaceShell({ filesystem: await mountFor(session, options), provider });
-  const { signal, onStart } = program ? passingOnCtrlC() : { signal: interruptible(), onStart: undefined };
+  const { signal, onStart } = program ? passingOnCtrlC() : { signal: interruptibleOnce(), onStart: undefined };
   const request = { cwd: options.cwd, stdin: live ?? whole, timeoutMs: options.timeout, signal };
   const foreground = { command: program?.words, onStart };
   try {
@@ -76,7 +76,7 @@ export async function runOneCommand(session: Session, options: CommandOptions, c
 function passingOnCtrlC(): { signal: AbortSignal; onStart(program: Program): void } {
   let running: Program | undefined;
   let hint: NodeJS.Timeout | undefined;
-  const signal = interruptible((name) => {
+  const signal = interruptibleOnce((name) => {
     if (name !== "SIGINT" || !running || hint) return false;
     running.signal(name);
     hint = setTimeout(() => tell("s3cfs: the program is still running; Ctrl-C again stops it"), HINT_AFTER_MS);

@@ -1,4 +1,5 @@
 import { constants } from "node:os";
+import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { MiB } from "../../limits.ts";
 import { DROPPED, ENDED_KEPT, refusal } from "../../provider/process-outcome.ts";
@@ -10,6 +11,7 @@ import type {
   ProcessStatus,
   SpawnJob,
 } from "../../provider/processes.ts";
+import type { Workspace } from "../../workspace/index.ts";
 import type { Execution } from "../execution.ts";
 import type { RunOptions } from "../options.ts";
 
@@ -26,15 +28,16 @@ export type Start = (
 
 const tables = new WeakMap<object, Map<string, InMemoryProcess>>();
 
-/** For a provider without a journal: commands that nobody waits for. The shells of one `mount` share them. */
-export function inMemoryProcesses(mount: object, start: Start): Processes {
+/** For a provider without a journal: commands that nobody waits for. The shells of one mount share them. */
+export function inMemoryProcesses(workspace: Workspace, start: Start): Processes {
+  const { mount } = workspace;
   const table = tables.get(mount) ?? new Map<string, InMemoryProcess>();
   tables.set(mount, table);
   return {
     async spawn(job) {
       const ended = [...table.values()].filter((process) => process.hasEnded);
       for (const { id } of ended.slice(0, -ENDED_KEPT)) table.delete(id);
-      const process = new InMemoryProcess(job, start);
+      const process = new InMemoryProcess(job, start, workspace);
       table.set(job.id, process);
       return process;
     },
@@ -50,13 +53,15 @@ class InMemoryProcess implements ProcessSource {
   /** The chunk at index i ends at position `#dropped + i + 1`. */
   readonly #log: OutputChunk[] = [];
   readonly #startedAt = Date.now();
+  /** The signal of each call of `wait`. A failure that one of those is told of is not reported besides. */
+  #waits: (AbortSignal | undefined)[] = [];
   #dropped = 0;
   #logged = 0;
   #execution: Execution | undefined;
   #status: ProcessStatus = { state: "running" };
   #signal: string | undefined;
 
-  constructor({ id, text, ...options }: SpawnJob, start: Start) {
+  constructor({ id, text, ...options }: SpawnJob, start: Start, workspace: Workspace) {
     this.id = id;
     this.command = text;
     const { execution, result } = start(text, { ...options, process: id, onOutput: (chunk) => this.#append(chunk) });
@@ -81,7 +86,13 @@ class InMemoryProcess implements ProcessSource {
         throw error;
       },
     );
-    this.#result.catch(() => {});
+    this.#result.then(
+      () => workspace.background.succeeded("process"),
+      (error) =>
+        this.#waits.some((signal) => !signal?.aborted)
+          ? logCaught(error)
+          : workspace.background.failed("process", error),
+    );
   }
 
   get hasEnded(): boolean {
@@ -108,7 +119,8 @@ class InMemoryProcess implements ProcessSource {
       .map((chunk, index) => ({ ...chunk, position: position + index + 1 }));
   }
 
-  wait(): Promise<ProcessResult> {
+  wait(signal: AbortSignal | undefined): Promise<ProcessResult> {
+    if (!this.hasEnded) this.#waits = [...this.#waits.filter((earlier) => !earlier?.aborted), signal];
     return this.#result;
   }
 

@@ -35,7 +35,7 @@ export async function plantFork(store: WorkspaceStore, from: ForkSource): Promis
         throw new FsError("ESTALE", `the snapshot '${from.snapshot}' was replaced while it was being forked`);
       }
     } catch (error) {
-      await store.objects.delete([marker]).catch(() => {});
+      await store.objects.delete([marker]).catch((cause) => store.background.failed("cleanup", cause));
       throw error;
     }
     const ancestors = [...(fork?.ancestors ?? []), { prefix: parent.prefix, workspace }];
@@ -47,7 +47,8 @@ export async function plantFork(store: WorkspaceStore, from: ForkSource): Promis
 
 /** Removes the marker of a fork that lost the race for its prefix. If that fails, `check` names it. */
 export async function withdrawUnused(store: WorkspaceStore, fork: Fork | undefined, head: HeadContent): Promise<void> {
-  if (fork && head.fork?.marker !== fork.marker) await store.objects.delete([fork.marker]).catch(() => {});
+  if (!fork || head.fork?.marker === fork.marker) return;
+  await store.objects.delete([fork.marker]).catch((error) => store.background.failed("cleanup", error));
 }
 
 /** A fork mounts under any snapshot of its parent, so that a template can move on and its old forks still open. */

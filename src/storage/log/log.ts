@@ -1,9 +1,9 @@
 import pLimit from "p-limit";
+import { logCaught } from "../../debug.ts";
 import { FsError, hasCode } from "../../errors.ts";
 import type { Connection } from "./connection.ts";
 import { checkRelated } from "./fork.ts";
 import { Maintenance } from "./maintenance/maintenance.ts";
-import { sweep } from "./maintenance/sweep.ts";
 import { createHead, findHead, noWorkspace } from "./open.ts";
 import { Follower } from "./replay/follower.ts";
 import type { Replica } from "./replay/replica.ts";
@@ -55,6 +55,7 @@ export class Log {
   /** The catch-up that is under way, and the one after it that later callers share. */
   readonly #catchUps: { running?: Promise<void>; next?: Promise<void> } = {};
   #role: Role = { name: "following" };
+  #hasCreated = false;
   /** What an `at` mount shows. */
   #past: Replica | undefined;
   #acquiring: Promise<void> | undefined;
@@ -77,11 +78,13 @@ export class Log {
     try {
       let head = await findHead(store, from !== undefined && !readonly);
       if (!head && readonly) throw noWorkspace(store);
+      const wasAbsent = !head;
       head ??= await createHead(store, from);
       store.cache.chargeTo(store.keySpace(head.workspace).scope);
       log = new Log(connection, await Follower.open(store, head, !readonly && !lazy));
       checkRelated(store, log.present, from);
       const { destroyed } = log.present.position;
+      log.#hasCreated = wasAbsent || Boolean(destroyed);
       if (readonly && destroyed) throw noWorkspace(store);
       if (!readonly && (!lazy || destroyed)) await log.#acquire();
       else if (!readonly) log.#unclaimedSince = store.runtime.now();
@@ -103,6 +106,11 @@ export class Log {
   /** What calls see. Use it through `read`. */
   get view(): Replica {
     return this.#past ?? this.present;
+  }
+
+  /** Whether there was no workspace here until this log was opened. */
+  get hasCreated(): boolean {
+    return this.#hasCreated;
   }
 
   get showsPast(): boolean {
@@ -186,6 +194,11 @@ export class Log {
     if (this.#unclaimedSince !== undefined) await this.write("settled", () => {});
   }
 
+  /** Makes durable what running batches have written so far, as an overlapping commit would. */
+  async commitEarly(): Promise<void> {
+    await this.#tenure?.writer.commit();
+  }
+
   /** Whether `replica` shows writes that have been dropped. */
   isInvalid(replica: Replica): boolean {
     const writer = this.#tenure?.writer;
@@ -253,6 +266,7 @@ export class Log {
       try {
         if (tenure) await this.#resign(tenure, skipCheckpoint);
       } finally {
+        this.store.background.forget();
         this.#past?.release();
         this.present.release();
         this.#connection.close();
@@ -287,6 +301,7 @@ export class Log {
     }
     if (!writer.ended) return;
     tenure.renewal.stop();
+    this.store.background.forget();
     this.#invalidated.add(writer.replica);
     this.#connection.onAbandoned(writer.replica.position.claim);
     await this.#follower.reload();
@@ -325,9 +340,8 @@ export class Log {
       },
     })
       .then(async () => {
-        // The destroy that came before may have been cut short. If this is too, the next collection finishes it.
         const tenure = this.#tenure;
-        if (recreated && tenure) await tenure.maintenance.exclusively(() => sweep(tenure.writer)).catch(() => {});
+        if (recreated && tenure) await tenure.maintenance.sweepRemains();
       })
       .finally(() => {
         this.#acquiring = undefined;
@@ -346,12 +360,14 @@ export class Log {
       try {
         if (!writer.hasLease && skipCheckpoint) return;
         if (!writer.hasLease) await writer.checkFenced();
-        if (!skipCheckpoint)
-          await maintenance.finish().catch((error) => {
-            if (hasCode(error, "EIO")) throw error;
-          });
-        await writer.append({ kind: "release" });
-      } catch {}
+        const unfinished = skipCheckpoint ? undefined : await maintenance.finish().catch((error: unknown) => error);
+        if (unfinished) logCaught(unfinished);
+        // A silent store would keep the release waiting as long.
+        if (!hasCode(unfinished, "EIO")) await writer.append({ kind: "release" });
+      } catch (error) {
+        if (writer.ended) logCaught(error);
+        else this.store.background.failed("lease", error);
+      }
     } finally {
       writer.end(closedError());
       this.#connection.onAbandoned(writer.replica.position.claim);

@@ -7,6 +7,7 @@ import { BlockReader } from "../blocks/block-reader.ts";
 import { Cache, createMemoryCache, NO_DISK } from "../blocks/cache.ts";
 import type { ObjectStore } from "../store/object-store.ts";
 import type { StoreTraits } from "../store/store-traits.ts";
+import { BackgroundFailures, type OnOutcome } from "./background-failures.ts";
 import { FOLDER, recordName } from "./format/names.ts";
 
 export interface Backend {
@@ -19,6 +20,8 @@ export interface Backend {
   cache: Cache;
   runtime: Runtime;
   tuning: Tuning;
+  /** A thread has none: its failures go to the work that started it. */
+  onOutcome?: OnOutcome;
 }
 
 /** What tells another thread of a workspace's store, but for the means of reaching it. */
@@ -36,6 +39,7 @@ export class WorkspaceStore {
   readonly runtime: Runtime;
   readonly tuning: Tuning;
   readonly reader: BlockReader;
+  readonly background: BackgroundFailures;
   readonly prefix: string;
   /** What every key of the workspace starts with. */
   readonly root: string;
@@ -56,6 +60,7 @@ export class WorkspaceStore {
     this.tuning = backend.tuning;
     this.reader = new BlockReader(backend.objects, backend.cache, backend.runtime);
     this.prefix = prefix;
+    this.background = new BackgroundFailures(this.description, backend.runtime, backend.onOutcome);
     this.root = prefix === "" ? `${FOLDER}/` : `${prefix}/${FOLDER}/`;
     const place = createHash("sha256").update(JSON.stringify([backend.identity, prefix]));
     this.scopePrefix = `${place.digest("hex").slice(0, 32)}-`;

@@ -1,3 +1,4 @@
+import type { BackgroundFailures } from "../../storage/log/background-failures.ts";
 import type { TransferAccess } from "../transfer/access.ts";
 import type { Stats } from "../types.ts";
 import type { CallContext } from "./call-context.ts";
@@ -21,6 +22,7 @@ export interface HandleBackend {
   readonly closeHooks: CloseHooks;
   readonly privateFolders: string[];
   policy(): Policy;
+  background(): BackgroundFailures;
   /** Keeps the mount from going idle until the returned function is called. */
   keepOpen(): () => void;
   /** Reopens an idle mount. A `stream` may never be read, so a close does not wait for it. */

@@ -44,6 +44,7 @@ export async function openHandle(
     closeHooks: mount.closeHooks,
     privateFolders: mount.privateFolders,
     policy,
+    background: () => mount.background,
     keepOpen: () => mount.use("stream"),
     enter,
     current: () => mount.log && new CallContext(mount.log, policy),

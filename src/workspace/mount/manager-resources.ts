@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import envPaths from "env-paths";
 import { LRUCache } from "lru-cache";
 import { DEFAULT_TUNING, GiB, MiB, type Tuning } from "../../limits.ts";
-import { amount, check, optionsOf, rule } from "../../options.ts";
+import { aFunction, amount, check, optionsOf, rule } from "../../options.ts";
 import { type Runtime, systemRuntime } from "../../runtime.ts";
 import { Cache, createMemoryCache, type Disk, type MemoryCache } from "../../storage/blocks/cache.ts";
 import { DiskCache } from "../../storage/blocks/disk-cache.ts";
@@ -16,6 +16,7 @@ import { KnownStores } from "../../storage/store/store-traits.ts";
 import { withTelemetry } from "../../storage/store/traced-store.ts";
 import type { ManagerConfig, Stats } from "../types.ts";
 import { CheckoutRoot } from "./checkout-root.ts";
+import { FailureReporter, type OnError } from "./failure-reporter.ts";
 import type { MountRequest, Settings } from "./mount-config.ts";
 import { ProcessLiveness } from "./process-liveness.ts";
 
@@ -37,6 +38,7 @@ const MANAGER_CONFIG = optionsOf({
   cacheBytes: amount,
   checkoutRoot: folder,
   checkoutBytes: amount,
+  onError: aFunction,
 });
 
 const LEAST_MEMORY = 16 * MiB;
@@ -54,6 +56,7 @@ export class ManagerResources {
   readonly cacheRoot: string;
   readonly checkoutRoot: CheckoutRoot;
   readonly #makeDependencies: () => Dependencies;
+  readonly #reporter: FailureReporter;
   readonly #cacheBytes: number;
   #dependencies: Dependencies | undefined;
   #rested: Promise<unknown> | undefined;
@@ -70,6 +73,7 @@ export class ManagerResources {
     this.checkoutRoot = config[simulated]?.checkoutRoot ?? new CheckoutRoot(config);
     this.#cacheBytes = cacheBytes;
     this.runtime = config[simulated]?.runtime ?? systemRuntime;
+    this.#reporter = new FailureReporter(config.onError, this.runtime);
     this.#makeDependencies = () => ({
       runtime: this.runtime,
       tuning: DEFAULT_TUNING,
@@ -84,6 +88,7 @@ export class ManagerResources {
     { store: config, storeIdentity: identity, prefix }: MountRequest,
     settings: () => Settings,
     requests: Stats["requests"] = { get: 0, put: 0, list: 0, delete: 0 },
+    ownHandler?: () => OnError | undefined,
   ): Promise<Connection> {
     this.#dependencies ??= this.#makeDependencies();
     const { runtime, tuning, disk, memory, liveness } = this.#dependencies;
@@ -99,9 +104,10 @@ export class ManagerResources {
     });
     const objects = withPacing(retrying, traits, runtime);
     const cache = new Cache(disk, memory, () => Math.min(settings().cacheBytes, this.#cacheBytes));
+    const onOutcome = this.#reporter.listener(ownHandler);
     let held: ReturnType<ProcessLiveness["hold"]> | undefined;
     return {
-      store: new WorkspaceStore({ objects, identity, traits, description, cache, runtime, tuning }, prefix),
+      store: new WorkspaceStore({ objects, identity, traits, description, cache, runtime, tuning, onOutcome }, prefix),
       settings,
       instance() {
         held ??= liveness.hold();

@@ -10,6 +10,7 @@ import { closedError } from "../../storage/log/log.ts";
 import { destroy } from "../../storage/log/maintenance/destroy.ts";
 import { S3CachedFs } from "../s3-cached-fs.ts";
 import type { ManagerConfig, MountConfig } from "../types.ts";
+import type { OnError } from "./failure-reporter.ts";
 import { copyBetween, listAt, pruneAt } from "./fleet.ts";
 import { openHandle } from "./handle.ts";
 import { ManagerResources } from "./manager-resources.ts";
@@ -52,11 +53,11 @@ export class S3CachedFsManager {
 
   /**
    * For adapters, which make a handle for each message and close none: the mount stays until it is idle or `owner` is
-   * released. `admit` is called before each call on the handle, and may refuse it.
+   * released. `admit` is called before each call on the handle, and may refuse it. `onError` replaces the manager's for this mount.
    * @internal
    */
-  mountFor(owner: object, config: MountConfig, admit?: () => void): Promise<S3CachedFs> {
-    return this.#calls.track(() => this.#mount(config, owner, admit));
+  mountFor(owner: object, config: MountConfig, admit?: () => void, onError?: OnError): Promise<S3CachedFs> {
+    return this.#calls.track(() => this.#mount(config, owner, admit, onError));
   }
 
   /**
@@ -108,13 +109,25 @@ export class S3CachedFsManager {
   async close(...surplus: never[]): Promise<void> {
     checkSurplus(surplus, "close()");
     await this.#calls.drain();
-    const closeQueue = closeQueueFor(this.#open.size);
+    await this.#endMounts(closeQueueFor(this.#open.size));
+  }
+
+  /**
+   * `close`, for a process that is about to be killed: it only releases the leases.
+   * @internal
+   */
+  async closeWithoutCheckpoints(): Promise<void> {
+    await this.#calls.drain();
+    await this.#endMounts(pLimit(CLOSES_AT_ONCE));
+  }
+
+  async #endMounts(closeQueue: LimitFunction | undefined): Promise<void> {
     await allClosed(this.#known().map((mount) => mount.end(closedError, "drain", closeQueue))).finally(() =>
       this.#resources.rest(),
     );
   }
 
-  async #mount(config: MountConfig, owner?: object, admit?: () => void): Promise<S3CachedFs> {
+  async #mount(config: MountConfig, owner?: object, admit?: () => void, onError?: OnError): Promise<S3CachedFs> {
     const request = await this.#request(config);
     const { identity, place } = request;
     let mount = this.#mounts.get(identity)?.deref();
@@ -131,6 +144,7 @@ export class S3CachedFsManager {
     }
     mount ??= this.#add(request);
     if (owner) mount.addOwner(owner);
+    if (onError) mount.onError = onError;
     return new S3CachedFs(await openHandle(mount, request, admit));
   }
 

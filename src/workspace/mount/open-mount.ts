@@ -1,3 +1,4 @@
+import type { BackgroundFailures } from "../../storage/log/background-failures.ts";
 import { Batch } from "../../storage/log/batch.ts";
 import type { Label } from "../../storage/log/format/record.ts";
 import type { Log } from "../../storage/log/log.ts";
@@ -22,6 +23,11 @@ export class OpenMount {
     this.closeHooks = backend.closeHooks;
     this.privateFolders = backend.privateFolders;
     this.keepOpen = backend.keepOpen;
+  }
+
+  /** Takes the failures that no call can report. */
+  get background(): BackgroundFailures {
+    return this.#log.store.background;
   }
 
   get readonly(): boolean {

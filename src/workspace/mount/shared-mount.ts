@@ -1,11 +1,13 @@
 import type { LimitFunction } from "p-limit";
 import { FsError } from "../../errors.ts";
 import { InFlightCalls } from "../../in-flight-calls.ts";
+import type { BackgroundFailures } from "../../storage/log/background-failures.ts";
 import { checkRelated } from "../../storage/log/fork.ts";
 import { closedError, Log } from "../../storage/log/log.ts";
 import { traced } from "../../telemetry.ts";
 import type { Stats } from "../types.ts";
 import { CloseHooks } from "./close-hooks.ts";
+import type { OnError } from "./failure-reporter.ts";
 import type { ManagerResources } from "./manager-resources.ts";
 import { DEFAULT_POLICY, DEFAULT_SETTINGS, type MountRequest, type Policy, type Settings } from "./mount-config.ts";
 
@@ -34,6 +36,8 @@ export class SharedMount {
   readonly closeHooks: CloseHooks;
   /** The host's folders that hold this or other workspaces' data. */
   readonly privateFolders: string[];
+  /** Comes before the manager's. Adapters share a manager, and the last one to name a handler sets it. */
+  onError: OnError | undefined;
   readonly #host: MountHost;
   readonly #calls = new InFlightCalls();
   /** Each limit as it was last named, and the number of the handle whose call named it. */
@@ -50,6 +54,7 @@ export class SharedMount {
   #cancelIdle: (() => void) | undefined;
   /** The replica's figures when it was last closed. */
   #last = { revision: 0, files: 0, bytes: 0, cache: { bytes: 0, hits: 0, misses: 0 } };
+  #background: BackgroundFailures | undefined;
   /** The workspace whose past an `at` mount shows. */
   #pastOf: string | undefined;
 
@@ -69,6 +74,11 @@ export class SharedMount {
 
   get isOwned(): boolean {
     return this.#owners !== undefined;
+  }
+
+  /** That of the log that was opened last. A mount has had one before any handle exists. */
+  get background(): BackgroundFailures {
+    return this.#background as BackgroundFailures;
   }
 
   get log(): Log | undefined {
@@ -221,7 +231,9 @@ export class SharedMount {
     let isOpen = false;
     try {
       const settings = (): Settings => (isOpen ? this.#settings : first);
-      const log = await Log.open(await this.#host.resources.connect(request, settings, this.#requests), request.lazy);
+      const connection = await this.#host.resources.connect(request, settings, this.#requests, () => this.onError);
+      this.#background = connection.store.background;
+      const log = await Log.open(connection, request.lazy);
       if (log.showsPast) await this.#checkPast(log);
       this.#settings = { ...first, at: log.showsPast ? log.view.position.revision : undefined };
       isOpen = true;
@@ -256,11 +268,10 @@ export class SharedMount {
     await done;
   }
 
-  /** Every write has had its own answer by then. A close that fails costs only a checkpoint and a wait for the lease. */
   #closeWhenIdle(): void {
     const { idleMs = Infinity } = this.#settings;
     if (idleMs === Infinity || !this.log) return;
-    const close = (): void => void this.#close().catch(() => {});
+    const close = (): void => void this.#close().catch((error) => this.background.failed("close", error));
     this.#cancelIdle = this.#host.resources.runtime.after(idleMs, close, { background: true });
   }
 

@@ -1,3 +1,4 @@
+import type { HeadContent } from "../../storage/log/format/head.ts";
 import { listAll } from "../../storage/store/list-all.ts";
 import { call, type HandleBackend } from "./backend.ts";
 import type { CallContext } from "./call-context.ts";
@@ -14,17 +15,12 @@ export interface Status {
   /** Absent once it is released or has lapsed. */
   lease?: { holder: string; expiresInMs: number };
   forkOf?: { prefix: string; snapshot: string };
+  /** The latest failure in the background whose task has not succeeded since. */
+  lastFailure?: { task: string; time: Date; code: string; message: string };
 }
 
 export function workspaceStatus(backend: HandleBackend): Promise<Status> {
   return call(backend, status);
-}
-
-export function isNew(backend: HandleBackend): Promise<boolean> {
-  return call(backend, ({ log }) => {
-    const { head, position } = log.present;
-    return !head.fork && !head.checkpoints[0]?.image && position.revision === 0 && position.tenure === head.floor + 1;
-  });
 }
 
 async function status(context: CallContext): Promise<Status> {
@@ -45,6 +41,14 @@ async function status(context: CallContext): Promise<Status> {
       snapshots: present.snapshots().length,
       lease: left > 0 ? { holder, expiresInMs: Math.ceil(left) } : undefined,
       forkOf: head.fork && parent && { prefix: parent.prefix, snapshot: head.fork.snapshot },
+      lastFailure: lastFailure(head),
     };
   });
+}
+
+function lastFailure({ failures = {} }: HeadContent): Status["lastFailure"] {
+  const [latest] = Object.entries(failures).sort(([, a], [, b]) => b.time - a.time);
+  if (!latest) return undefined;
+  const [task, { time, code, message }] = latest;
+  return { task, time: new Date(time), code, message };
 }

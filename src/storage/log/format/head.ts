@@ -1,5 +1,6 @@
 import { crc32 } from "node:zlib";
 import { damaged, FsError } from "../../../errors.ts";
+import type { StoredFailures } from "../background-failures.ts";
 import type { WorkspaceStore } from "../workspace-store.ts";
 import { FORMAT, newerFormat } from "./frame.ts";
 import type { ImageRef } from "./record.ts";
@@ -39,6 +40,8 @@ export interface HeadContent {
   destroyed?: true;
   /** The last retention that a writer asked for, so that one which names none does not cut it short. */
   keepMs?: number;
+  /** By task, the work in the background that failed when it was last tried. */
+  failures?: StoredFailures;
 }
 
 export type Head = HeadContent & { etag: string };

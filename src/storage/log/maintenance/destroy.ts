@@ -83,7 +83,7 @@ async function destroyThroughLog(follower: Follower, claimed: Writer, guard?: (c
     throw error;
   }
   // The data is gone whether or not this lands.
-  await writer.append({ kind: "release" }).catch(() => {});
+  await writer.append({ kind: "release" }).catch((error) => writer.store.background.failed("lease", error));
 }
 
 /** Points the head at an empty tree under a new id, and carries the tenure over to it. */

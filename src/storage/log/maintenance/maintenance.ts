@@ -1,8 +1,10 @@
 import { setImmediate } from "node:timers/promises";
 import { inspect } from "node:util";
 import pLimit from "p-limit";
+import { logCaught } from "../../../debug.ts";
 import { FsError, hasCode } from "../../../errors.ts";
 import type { ObjectUse } from "../../namespace/locations.ts";
+import type { Task } from "../background-failures.ts";
 import { type Checkpoint, newest } from "../format/head.ts";
 import { seqOfRecord } from "../format/names.ts";
 import type { ImageRef, StoredRecord } from "../format/record.ts";
@@ -41,6 +43,10 @@ export class Maintenance {
     this.#writer = writer;
     this.#keepMs = keepMs;
     writer.watchSeals(() => this.#onSeal());
+    const { background } = writer.store;
+    background.onChange = () => {
+      if (background.differFrom(writer.replica.head)) this.exclusively(() => this.#storeFailures()).catch(logCaught);
+    };
   }
 
   /** Runs `job` while no collection can remove what it reads. */
@@ -91,15 +97,53 @@ export class Maintenance {
   }
 
   collect(keepMs: number = this.#keepMs()): Promise<Collected> {
-    return this.exclusively(() => (keepMs === 0 ? this.#erase() : this.#collect(keepMs, true)));
+    return this.exclusively(async () => {
+      const collected = await (keepMs === 0 ? this.#erase() : this.#collect(keepMs, true));
+      await this.#storeFailures().catch(logCaught);
+      return collected;
+    });
+  }
+
+  /** Deletes what an earlier `destroy` has left, if that was cut short. Never rejects: the next collection does it too. */
+  async sweepRemains(): Promise<void> {
+    await this.exclusively(() => this.#unattended("collection", () => sweep(this.#writer))).catch(logCaught);
   }
 
   /** What a mount does before it lets go: the next one should have little to replay. */
   finish(): Promise<void> {
     return this.exclusively(async () => {
-      if (isCheckpointDueAtClose(this.#writer)) await this.#checkpoint();
-      if (this.#isCollectionDue()) await this.#collect(this.#keepMs(), false);
+      if (isCheckpointDueAtClose(this.#writer)) await this.#unattended("checkpoint", () => this.#checkpoint());
+      await this.#collectIfDue();
     });
+  }
+
+  async #collectIfDue(): Promise<void> {
+    if (this.#isCollectionDue()) await this.#unattended("collection", () => this.#collect(this.#keepMs(), false));
+    await this.#storeFailures();
+  }
+
+  /** Runs work whose failure no call can report. It is reported and stored here, and then thrown on. */
+  async #unattended(task: Task, work: () => Promise<unknown>): Promise<void> {
+    const writer = this.#writer;
+    const { head } = writer.replica;
+    try {
+      await work();
+    } catch (error) {
+      // What a successor has collected is no damage, and what is left to do is then the successor's.
+      if (hasCode(error, "EBADMSG")) await writer.checkFenced().catch(logCaught);
+      if (writer.ended) throw error;
+      writer.store.background.failed(task, error);
+      const storeAnswers = !hasCode(error, "EIO") || writer.replica.head !== head;
+      if (storeAnswers) await this.#storeFailures().catch(logCaught);
+      throw error;
+    }
+  }
+
+  /** Makes no request unless the head is out of date. */
+  async #storeFailures(): Promise<void> {
+    const { store, replica } = this.#writer;
+    if (store.background.differFrom(replica.head))
+      await this.#writer.updateHead((head) => store.background.applyTo(head));
   }
 
   #onSeal(): ((stored: StoredRecord) => void) | undefined {
@@ -109,7 +153,8 @@ export class Maintenance {
     let image: Uint8Array | undefined;
     try {
       if (due && !needsThread(this.#writer)) image = replica.image();
-    } catch {
+    } catch (error) {
+      store.background.failed("checkpoint", error);
       this.#rest();
       return undefined;
     }
@@ -118,22 +163,25 @@ export class Maintenance {
     return (stored) => {
       // A job that has run since may have moved data, and the image would not know of it.
       const current = this.#jobs === 0 && replica.head === head && this.#begun < stored.record.seq;
-      if (!current || !(due || this.#isCollectionDue())) return;
+      if (!current || !(due || this.#isCollectionDue() || store.background.differFrom(head))) return;
+      const checkpoint = (): Promise<Published> => {
+        if (!image) return this.#checkpoint();
+        const copy = Replica.fromImage(store, head, image);
+        copy.tail = tail;
+        copy.confirm(stored);
+        return this.#publish(imageBuilder(copy), copy.position.seq);
+      };
       this.exclusively(async () => {
-        if (image) {
-          const copy = Replica.fromImage(store, head, image);
-          copy.tail = tail;
-          copy.confirm(stored);
-          await this.#publish(imageBuilder(copy), copy.position.seq);
-        } else if (due) {
-          await this.#checkpoint();
-        }
-        if (this.#isCollectionDue()) await this.#collect(this.#keepMs(), false);
-      }).catch(() => this.#rest());
+        if (due) await this.#unattended("checkpoint", checkpoint);
+        await this.#collectIfDue();
+      }).catch((error) => {
+        logCaught(error);
+        this.#rest();
+      });
     };
   }
 
-  /** No caller waits for work in the background, and no write depends on it. `gc` reports what keeps failing. */
+  /** No write depends on work in the background, so a failure only puts it off. */
   #rest(): void {
     const { store, replica } = this.#writer;
     this.#restUntil = replica.position.seq + store.tuning.checkpointRecords / 4;
@@ -163,9 +211,11 @@ export class Maintenance {
     );
   }
 
-  #publish(builder: ImageBuilder, seq: number, rewrite: Rewrite = { packs: [] }): Promise<Published> {
+  async #publish(builder: ImageBuilder, seq: number, rewrite: Rewrite = { packs: [] }): Promise<Published> {
     this.#begun = seq;
-    return publishCheckpoint(this.#writer, builder, seq, rewrite).finally(builder.release);
+    const published = await publishCheckpoint(this.#writer, builder, seq, rewrite).finally(builder.release);
+    this.#writer.store.background.succeeded("checkpoint");
+    return published;
   }
 
   #isCollectionDue(): boolean {
@@ -232,7 +282,10 @@ export class Maintenance {
       );
       return { ...head, checkpoints, floor: (checkpoints[0] as Checkpoint).seq, thinned: 0 };
     });
-    return sweep(writer, this.#needs);
+    const collected = await sweep(writer, this.#needs);
+    writer.store.background.succeeded("collection");
+    writer.store.background.succeeded("cleanup");
+    return collected;
   }
 
   async #worthRepacking(): Promise<string[]> {

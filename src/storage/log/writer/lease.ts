@@ -1,4 +1,5 @@
 import { inspect } from "node:util";
+import { logCaught } from "../../../debug.ts";
 import { FsError } from "../../../errors.ts";
 import { sleep } from "../../../runtime.ts";
 import { type Step, traced } from "../../../telemetry.ts";
@@ -127,13 +128,24 @@ export class Renewal {
     const due = store.runtime.now() - renewedAt > (replica.position.leaseMs * 2) / 3;
     if (!due || !hasLease || this.#extended === renewedAt) return;
     this.#extended = renewedAt;
-    this.#writer.append({ kind: "renew" }).catch(() => {});
+    void this.#append();
+  }
+
+  /** A takeover is for the next call that writes to report. */
+  async #append(): Promise<void> {
+    const writer = this.#writer;
+    try {
+      await writer.append({ kind: "renew" });
+      writer.store.background.succeeded("lease");
+    } catch (error) {
+      if (writer.ended) logCaught(error);
+      else writer.store.background.failed("lease", error);
+    }
   }
 
   async #renew(renewedAt: number): Promise<void> {
     const timer = this.#cancel;
-    // The work that is running meets any failure that matters.
-    if (this.#writer.renewedAt === renewedAt) await this.#writer.append({ kind: "renew" }).catch(() => {});
+    if (this.#writer.renewedAt === renewedAt) await this.#append();
     if (this.#cancel !== timer) return;
     this.#cancel = undefined;
     if (this.#running) this.start();

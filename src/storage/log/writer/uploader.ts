@@ -91,7 +91,8 @@ export class Uploader {
 
   /** A successor collects what a fenced writer stored in vain, but after `destroy` there is none. */
   async discardIfDestroyed(names: string[]): Promise<void> {
-    const head = names.length > 0 ? await readHead(this.#store).catch(() => undefined) : undefined;
+    const fail = (error: unknown): undefined => void this.#store.background.failed("cleanup", error);
+    const head = names.length > 0 ? await readHead(this.#store).catch(fail) : undefined;
     // A workspace that was deleted by hand and begun again has no such fence, and uses the same names for its own data.
     if (!head?.fences.some((fence) => fence > this.#position.seq)) return;
     await this.discard(names.filter((name) => !head.fences.some((fence) => recordName(fence) === name)));
@@ -100,9 +101,14 @@ export class Uploader {
   /** Deletes objects that nothing names or ever will. If that fails, they are left to collection. */
   async discard(names: string[]): Promise<void> {
     this.unpin(names);
-    for (let start = 0; start < names.length; start += 1000) {
-      const keys = names.slice(start, start + 1000).map((name) => this.#keySpace.root + name);
-      if (await this.#store.objects.delete(keys).catch(() => "failed")) return;
+    const { objects, background } = this.#store;
+    try {
+      for (let start = 0; start < names.length; start += 1000) {
+        await objects.delete(names.slice(start, start + 1000).map((name) => this.#keySpace.root + name));
+      }
+      if (names.length > 0) background.succeeded("cleanup");
+    } catch (error) {
+      background.failed("cleanup", error);
     }
   }
 }
