@@ -1,5 +1,16 @@
+import { relative } from "node:path";
+import picomatch from "picomatch";
 import { defineConfig } from "vitest/config";
-import { filesOf } from "./test/support/runs.ts";
+import { BaseSequencer } from "vitest/node";
+import { filesOf, LONGEST } from "./test/support/runs.ts";
+
+/** Without the times of an earlier run, vitest goes by a file's size, and the longest suites are in the shortest files. */
+class LongestFirst extends BaseSequencer {
+  override async sort(files) {
+    const rank = ({ moduleId }) => (picomatch.isMatch(relative(this.ctx.config.root, moduleId), LONGEST) ? 0 : 1);
+    return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
+  }
+}
 
 export default defineConfig(({ mode }) => ({
   test: {
@@ -8,7 +19,8 @@ export default defineConfig(({ mode }) => ({
     setupFiles: ["test/support/setup.ts"],
     pool: "forks",
     // Many tests wait on servers and leases, so a small machine is kept busy by more workers than it has cores.
-    maxWorkers: 3,
+    maxWorkers: 4,
+    sequence: { sequencer: LongestFirst },
     // Tests start real servers and processes; none may depend on a quick machine.
     testTimeout: 120_000,
     hookTimeout: 120_000,

@@ -4,7 +4,7 @@ import picomatch from "picomatch";
 import { expect, test } from "vitest";
 import manifest from "../../package.json" with { type: "json" };
 import { checkout } from "../support/packed.ts";
-import { filesOf, NODE_ONLY, QUICK_ON_BUN, SLOW } from "../support/runs.ts";
+import { filesOf, LONGEST, NODE_ONLY, QUICK_ON_BUN, SLOW } from "../support/runs.ts";
 
 /** Whatever is named like a test, also where no run would look for it. */
 const files = globSync("{bench,flue,scripts,src,test}/**/*.{test,spec}.*", { cwd: checkout }).sort();
@@ -30,7 +30,7 @@ test.for(["node", "bun"])("CI runs each test file exactly once on %s", (runtime)
 });
 
 test("the lists name no file that is gone", () => {
-  const names = [...SLOW, ...QUICK_ON_BUN, ...NODE_ONLY].flatMap((pattern) => {
+  const names = [...SLOW, ...QUICK_ON_BUN, ...NODE_ONLY, ...LONGEST].flatMap((pattern) => {
     const [braces, choices] = /\{(.*)\}/.exec(pattern) ?? [];
     return braces ? choices.split(",").map((choice) => pattern.replace(braces, choice)) : pattern;
   });

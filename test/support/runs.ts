@@ -40,6 +40,16 @@ export const QUICK_ON_BUN = [
 /** These choose the runtime of what they run, so a run on Bun would only repeat them. */
 export const NODE_ONLY = ["test/flue/{quickstart,server,types}.test.ts", "test/package/install.test.ts"];
 
+/** These start first, so that no run ends with one of them alone. */
+export const LONGEST = [
+  "test/**/*.full.test.ts",
+  "test/checkout/{mix,rules}.test.ts",
+  "test/flue/many-tenants.test.ts",
+  "test/package/install.test.ts",
+  "test/processes/bubblewrap.test.ts",
+  "test/simulation/seeds.test.ts",
+];
+
 /** By vitest's `--mode`. Any other mode has every file, so that each can be run by its name. */
 export function filesOf(runtime: "node" | "bun", mode: string): { include: string[]; exclude: string[] } {
   if (mode === "quick")
