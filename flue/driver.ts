@@ -1,6 +1,6 @@
 import { AgentFiles, utf8 } from "../src/adapters/agent-files.ts";
 import { SHOWN } from "../src/adapters/shown.ts";
-import { amount, pick } from "../src/options.ts";
+import { amount, check, checkSurplus, flag, optionsOf, pick } from "../src/options.ts";
 import { checkExec, EXEC_OPTIONS, type ExecOptions, type ExecResult } from "../src/shell/options.ts";
 import { WorkspaceShell, type WorkspaceShellOptions } from "../src/shell/shell.ts";
 import { resolvePath } from "../src/vfs/resolve-path.ts";
@@ -14,6 +14,9 @@ const PROBE_MS = 10_000;
 
 /** Some providers of models put a signature of any length into the id of a tool call. */
 const ID_CHARS = 1024;
+
+const MKDIR_OPTIONS = optionsOf({ recursive: flag });
+const RM_OPTIONS = optionsOf({ recursive: flag, force: flag });
 
 export interface DriverStat {
   isFile: boolean;
@@ -38,50 +41,62 @@ export class AcceleratedFlueSandboxApi {
 
   /** With a `turn`, its commits are tagged with that and with the tool call that made them. */
   constructor(options: WorkspaceShellOptions, turn?: string) {
+    checkSurplus(typeof turn === "string" ? [] : [turn], "new AcceleratedFlueSandboxApi(options)");
     this.#turn = turn;
     this.#shell = new WorkspaceShell(options);
     this.#files = new AgentFiles(options.filesystem, this.#shell, () => this.#tags());
     this.#maxBytes = options.output?.maxBytes;
   }
 
-  async readFile(path: string): Promise<string> {
+  async readFile(path: string, ...surplus: never[]): Promise<string> {
+    checkSurplus(surplus, "readFile(path)");
     return utf8.decode(await this.#files.readForText(path));
   }
 
-  readFileBuffer(path: string): Promise<Uint8Array> {
+  async readFileBuffer(path: string, ...surplus: never[]): Promise<Uint8Array> {
+    checkSurplus(surplus, "readFileBuffer(path)");
     return this.#files.read(path);
   }
 
   /** Creates missing parents, in the same commit. */
-  writeFile(path: string, content: string | Uint8Array): Promise<void> {
+  async writeFile(path: string, content: string | Uint8Array, ...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "writeFile(path, content)");
     return this.#files.write(path, content);
   }
 
-  async stat(path: string): Promise<DriverStat> {
+  async stat(path: string, ...surplus: never[]): Promise<DriverStat> {
+    checkSurplus(surplus, "stat(path)");
     const { type, size, mtime } = await this.#files.stat(path);
     const isSymbolicLink = await (await this.#files.tree()).isSymlink(this.#files.resolve(path));
     return { isFile: type === "file", isDirectory: type === "directory", isSymbolicLink, size, mtime };
   }
 
-  async readdir(path: string): Promise<string[]> {
+  async readdir(path: string, ...surplus: never[]): Promise<string[]> {
+    checkSurplus(surplus, "readdir(path)");
     return (await this.#files.readdir(path)).map(({ name }) => name);
   }
 
   /** Rejects if the store fails, since `false` would tell Flue that there is no AGENTS.md. */
-  exists(path: string): Promise<boolean> {
+  async exists(path: string, ...surplus: never[]): Promise<boolean> {
+    checkSurplus(surplus, "exists(path)");
     return this.#files.exists(path);
   }
 
-  mkdir(path: string, options?: { recursive?: boolean }): Promise<void> {
+  async mkdir(path: string, options?: { recursive?: boolean }, ...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "mkdir(path, options)");
+    check<unknown>(MKDIR_OPTIONS, options ?? {}, "the options of mkdir");
     return this.#files.mkdir(path, options);
   }
 
-  rm(path: string, options?: { recursive?: boolean; force?: boolean }): Promise<void> {
+  async rm(path: string, options?: { recursive?: boolean; force?: boolean }, ...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "rm(path, options)");
+    check<unknown>(RM_OPTIONS, options ?? {}, "the options of rm");
     return this.#files.rm(path, options);
   }
 
   /** As `WorkspaceShell`'s. */
-  async exec(command: string, options: DriverExecOptions = {}): Promise<ExecResult> {
+  async exec(command: string, options: DriverExecOptions = {}, ...surplus: never[]): Promise<ExecResult> {
+    checkSurplus(surplus, "exec(command, options)");
     checkExec(command, options, { ...EXEC_OPTIONS, timeout: amount });
     const { timeout } = options;
     const timeoutMs = options.timeoutMs ?? (typeof timeout === "number" ? timeout * 1000 : timeout);
@@ -105,12 +120,14 @@ export class AcceleratedFlueSandboxApi {
   }
 
   /** For the bash tool's description: what this shell is, has and lacks. */
-  describe(): string {
+  describe(...surplus: never[]): string {
+    checkSurplus(surplus, "describe()");
     return this.#shell.describe();
   }
 
   /** What a command calls `path`. Under the provider `local` that is its place in the checkout, which this does not make. */
-  async commandPath(path: string): Promise<string> {
+  async commandPath(path: string, ...surplus: never[]): Promise<string> {
+    checkSurplus(surplus, "commandPath(path)");
     return this.#shell.commandPath(this.#files.resolve(path));
   }
 

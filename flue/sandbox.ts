@@ -37,7 +37,7 @@ export async function buildSandbox(
       return root === "/" ? path : posix.join(root, workspacePath(path), ".");
     },
     // Flue would follow any failure with `mkdir -p` and a second try: three waits for a store that is down.
-    writeFile: async (path, content) => admitted.writeFile(wrapped.resolvePath(path), content),
+    writeFile: async (path, ...rest) => admitted.writeFile(wrapped.resolvePath(path), ...rest),
     async exists(path) {
       const call = toolCall.getStore();
       if (call?.kind !== "describe") return wrapped.exists(path);

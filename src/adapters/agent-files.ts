@@ -3,6 +3,7 @@ import { buffer } from "node:stream/consumers";
 import { logCaught } from "../debug.ts";
 import { FsError, hasCode, pathError } from "../errors.ts";
 import { LIMITS } from "../limits.ts";
+import { check, rule } from "../options.ts";
 import { checkText } from "../paths.ts";
 import type { WorkspaceShell } from "../shell/shell.ts";
 import { unlessPathError } from "../vfs/errors.ts";
@@ -14,6 +15,8 @@ import { changedMeanwhile, EditGuard, intent } from "./edit-guard.ts";
 
 /** Keeps a byte order mark, so that an edit writes it back. */
 export const utf8: InstanceType<typeof TextDecoder> = new TextDecoder("utf-8", { ignoreBOM: true });
+
+const CONTENT = rule("a string or a Uint8Array", (data) => typeof data === "string" || ArrayBuffer.isView(data));
 
 /** The tree that an agent's commands see, and where they start. */
 export type AgentView = Pick<WorkspaceShell, "cwd" | "files">;
@@ -70,16 +73,16 @@ export class AgentFiles {
     });
   }
 
-  /** Creates missing parents, in the same commit. `check` may refuse the write, while no other tool can make one. */
+  /** Creates missing parents, in the same commit. `admit` may refuse the write, while no other tool can make one. */
   async write(
     path: string,
     content: string | Uint8Array,
-    check?: (files: Vfs, at: string) => Promise<void>,
+    admit?: (files: Vfs, at: string) => Promise<void>,
   ): Promise<void> {
     const at = this.resolve(path);
     await this.#guard.write(this.tree(), at, (expected) =>
       this.commit(`${intent() === "edit" ? "edit" : "write"} ${at}`, async (files) => {
-        await check?.(files, at);
+        await admit?.(files, at);
         if (!intent()) await refuseDamagedText(files, at, content);
         await (expected ? replace(files, at, expected, asBytes(content)) : files.writeFile(at, asBytes(content)));
       }),
@@ -167,6 +170,7 @@ export class AgentFiles {
 }
 
 function asBytes(content: string | Uint8Array): Uint8Array {
+  check<unknown>(CONTENT, content, "the content");
   return typeof content === "string" ? Buffer.from(content) : content;
 }
 

@@ -94,10 +94,11 @@ export class EditGuard {
     const identity = open?.identity ?? (await identityOf(await tree, path));
     const release = open?.release ?? (await this.#takeTurn(identity));
     try {
-      if (!current && this.#seen.get(path)?.isStale) throw changedMeanwhile(path);
+      const seen = this.#seen.get(path);
+      if (!current && seen?.isStale && seen.identity === identity) throw changedMeanwhile(path);
       await write(open?.bytes);
       this.#seen.delete(path);
-      for (const seen of this.#seen.values()) seen.isStale ||= seen.identity === identity;
+      for (const other of this.#seen.values()) other.isStale ||= other.identity === identity;
     } catch (error) {
       // Flue answers a failed write with a second one.
       if (open && hasCode(error, "ESTALE")) this.#seen.set(path, { identity, isStale: true });

@@ -90,6 +90,21 @@ describe.each(VERSIONS)("a real agent of $name", ({ name, models, harness }) => 
     ]);
   });
 
+  test("loses no parallel edit, by one name or two, and is told where its glob was cut", async () => {
+    const site = newSite();
+    const send = await setUp(site.options());
+    const results = await send(
+      "a",
+      bash(
+        "printf 'a b c' > AGENTS.md; ln -s AGENTS.md CLAUDE.md; mkdir node_modules; touch node_modules/{1..1000}.md",
+      ),
+      { parallel: [edit("AGENTS.md", "a", "A"), edit("CLAUDE.md", "b", "B"), edit("AGENTS.md", "c", "C")] },
+      glob("*.md"),
+    );
+    expect(await site.read("/workspace/AGENTS.md")).toBe("A B C");
+    expect(results.at(-1).text).toMatch(/^\.\/AGENTS.md\n.*Showing 1000 of 1001 files/s);
+  });
+
   test("is told when a search fails", async () => {
     const site = newSite();
     const send = await setUp(site.options({ leaseMs: 1 }));

@@ -1,15 +1,48 @@
 import { logCaught } from "../../debug.ts";
 import { FsError, hasCode, pathError } from "../../errors.ts";
 import { MiB } from "../../limits.ts";
-import { check, optionsOf, wholeNumber } from "../../options.ts";
+import {
+  abortSignal,
+  anything,
+  aString,
+  check,
+  checkSurplus,
+  optionsOf,
+  type Schema,
+  wholeNumber,
+} from "../../options.ts";
 import type { AgentFiles } from "../agent-files.ts";
 import type { PathOptions, ReadTextOptions, SessionFiles } from "./types.ts";
 
 /** A larger file is streamed from the store, and never held whole. */
 const WHOLE_BYTES = MiB;
-const LINES = optionsOf({ startLine: wholeNumber, endLine: wholeNumber });
+
+const PATH = { path: anything, abortSignal };
+const OPTIONS: Record<keyof SessionFiles, Schema> = {
+  readFile: optionsOf(PATH),
+  readBinaryFile: optionsOf(PATH),
+  readTextFile: optionsOf({ ...PATH, encoding: aString, startLine: wholeNumber, endLine: wholeNumber }),
+  writeFile: optionsOf({ ...PATH, content: anything }),
+  writeBinaryFile: optionsOf({ ...PATH, content: anything }),
+  writeTextFile: optionsOf({ ...PATH, content: aString, encoding: aString }),
+  stat: optionsOf(PATH),
+  listDirectory: optionsOf(PATH),
+  deleteFile: optionsOf(PATH),
+};
 
 export function sessionFiles(files: AgentFiles): SessionFiles {
+  const checked = Object.entries(methodsOn(files)).map(([name, method]) => [
+    name,
+    async (options: unknown, ...surplus: unknown[]) => {
+      checkSurplus(surplus, `${name}(options)`);
+      check(OPTIONS[name as keyof SessionFiles], options, `the options of ${name}`);
+      return method(options);
+    },
+  ]);
+  return Object.fromEntries(checked);
+}
+
+function methodsOn(files: AgentFiles): SessionFiles {
   /** `null` where there is no such file. A failure of the store is never that. */
   async function ifThere<T>({ abortSignal }: PathOptions, look: () => Promise<T>): Promise<T | null> {
     abortSignal?.throwIfAborted();
@@ -86,7 +119,6 @@ function encode(text: string, encoding: BufferEncoding): string | Uint8Array {
 
 /** Without the last line's end, as the SDK's own sandboxes give a range. */
 function linesOf(text: string, { startLine, endLine }: ReadTextOptions): string {
-  check(LINES, { startLine, endLine }, "the options of readTextFile");
   if (startLine === undefined && endLine === undefined) return text;
   const lines = text.split("\n");
   const range = lines.slice(Math.max(0, (startLine ?? 1) - 1), endLine).join("\n");

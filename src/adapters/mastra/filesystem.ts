@@ -25,7 +25,7 @@ import {
   WorkspaceReadOnlyError,
   type WriteOptions,
 } from "@mastra/core/workspace";
-import { aFunction, anything, aString, check, flag, optionsOf } from "../../options.ts";
+import { aFunction, anything, aString, check, checkSurplus, flag, optionsOf } from "../../options.ts";
 import { systemRuntime } from "../../runtime.ts";
 import { baseCwd } from "../../shell/options.ts";
 import { attachmentsOf } from "../../vfs/attachments.ts";
@@ -35,6 +35,7 @@ import { toolView } from "../../vfs/view.ts";
 import { checkFilesystem, workspaceOf } from "../../workspace/index.ts";
 import { AgentFiles } from "../agent-files.ts";
 import { SANDBOX_OPTIONS, type SandboxOptions } from "../options.ts";
+import { checkCall } from "./call-options.ts";
 import { withMastraErrors } from "./errors.ts";
 import { mastraGrep } from "./grep.ts";
 import { walk } from "./walk.ts";
@@ -67,7 +68,8 @@ export class S3CachedFilesystem extends MastraFilesystem {
   readonly #cwd: string;
   readonly #files: AgentFiles;
 
-  constructor(options: S3CachedFilesystemOptions) {
+  constructor(options: S3CachedFilesystemOptions, ...surplus: never[]) {
+    checkSurplus(surplus, "new S3CachedFilesystem(options)");
     check(OPTIONS, options ?? {}, "the options of S3CachedFilesystem");
     checkFilesystem(options?.filesystem);
     super({ ...options, name: "S3CachedFilesystem" });
@@ -89,7 +91,9 @@ export class S3CachedFilesystem extends MastraFilesystem {
     return { id, name, provider, status, readOnly };
   }
 
-  readFile(path: string, { encoding }: ReadOptions = {}): Promise<string | Buffer> {
+  async readFile(path: string, options: ReadOptions = {}, ...surplus: never[]): Promise<string | Buffer> {
+    checkCall("readFile", options, surplus);
+    const { encoding } = options;
     return this.#read(path, "file", async (at) => {
       const { buffer, byteOffset, length } = await (encoding ? this.#files.readForText(at) : this.#files.read(at));
       const bytes = Buffer.from(buffer, byteOffset, length);
@@ -97,9 +101,10 @@ export class S3CachedFilesystem extends MastraFilesystem {
     });
   }
 
-  writeFile(path: string, content: FileContent, options: WriteOptions = {}): Promise<void> {
+  async writeFile(path: string, content: FileContent, options: WriteOptions = {}, ...surplus: never[]): Promise<void> {
+    checkCall("writeFile", options, surplus);
     const { recursive, overwrite, expectedMtime } = options;
-    const check = async (files: Vfs, at: string): Promise<void> => {
+    const admit = async (files: Vfs, at: string): Promise<void> => {
       const present = await unlessPathError(files.stat(at));
       if (present && overwrite === false) throw new FileExistsError(path);
       if (present && expectedMtime && present.mtime.getTime() !== expectedMtime.getTime()) {
@@ -109,37 +114,46 @@ export class S3CachedFilesystem extends MastraFilesystem {
         throw new DirectoryNotFoundError(posix.dirname(path));
       }
     };
-    return this.#write("write", path, "file", (at) => this.#files.write(at, content, check));
+    return this.#write("write", path, "file", (at) => this.#files.write(at, content, admit));
   }
 
-  appendFile(path: string, content: FileContent): Promise<void> {
+  async appendFile(path: string, content: FileContent, ...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "appendFile(path, content)");
     return this.#change("append", path, "file", (at, files) => files.appendFile(at, Buffer.from(content)));
   }
 
-  deleteFile(path: string, { force }: RemoveOptions = {}): Promise<void> {
+  async deleteFile(path: string, options: RemoveOptions = {}, ...surplus: never[]): Promise<void> {
+    checkCall("deleteFile", options, surplus);
+    const { force } = options;
     return this.#change("rm", path, "file", async (at, files) => {
       if ((await unlessPathError(files.lstat(at)))?.type === "directory") throw new IsDirectoryError(path);
       await files.rm(at, { force });
     });
   }
 
-  copyFile(src: string, dest: string, options: CopyOptions = {}): Promise<void> {
+  async copyFile(src: string, dest: string, options: CopyOptions = {}, ...surplus: never[]): Promise<void> {
+    checkCall("copyFile", options, surplus);
     return this.#transfer("cp", src, dest, options, async (files, from, to) => {
       await files.cp(await files.realpath(from), to, { recursive: options.recursive });
     });
   }
 
-  moveFile(src: string, dest: string, options: CopyOptions = {}): Promise<void> {
+  async moveFile(src: string, dest: string, options: CopyOptions = {}, ...surplus: never[]): Promise<void> {
+    checkCall("moveFile", options, surplus);
     return this.#transfer("mv", src, dest, options, (files, from, to) => files.rename(from, to));
   }
 
-  mkdir(path: string, { recursive = true }: { recursive?: boolean } = {}): Promise<void> {
+  async mkdir(path: string, options: { recursive?: boolean } = {}, ...surplus: never[]): Promise<void> {
+    checkCall("mkdir", options, surplus);
+    const { recursive = true } = options;
     return this.#change("mkdir", path, "folder", async (at, files) => {
       if ((await unlessPathError(files.stat(at)))?.type !== "directory") await files.mkdir(at, { recursive });
     });
   }
 
-  rmdir(path: string, { recursive, force }: RemoveOptions = {}): Promise<void> {
+  async rmdir(path: string, options: RemoveOptions = {}, ...surplus: never[]): Promise<void> {
+    checkCall("rmdir", options, surplus);
+    const { recursive, force } = options;
     return this.#change("rmdir", path, "folder", async (at, files) => {
       if (force && !(await files.exists(at))) return;
       if ((await files.stat(at)).type !== "directory") throw new NotDirectoryError(path);
@@ -148,7 +162,9 @@ export class S3CachedFilesystem extends MastraFilesystem {
     });
   }
 
-  async readdir(path: string, { recursive, maxDepth = Infinity, extension }: ListOptions = {}): Promise<FileEntry[]> {
+  async readdir(path: string, options: ListOptions = {}, ...surplus: never[]): Promise<FileEntry[]> {
+    checkCall("readdir", options, surplus);
+    const { recursive, maxDepth = Infinity, extension } = options;
     // Here a depth counts the folders below the first.
     const entries = await this.walk(path, { includeHidden: true, maxDepth: recursive ? maxDepth + 1 : 1 });
     const endings = extension && [extension].flat().map((ending) => ending.replace(/^\.?/, "."));
@@ -157,19 +173,23 @@ export class S3CachedFilesystem extends MastraFilesystem {
       .map(({ path: name, ...entry }) => ({ ...entry, name }));
   }
 
-  walk(path: string, options: WalkOptions = {}): Promise<WalkEntry[]> {
+  async walk(path: string, options: WalkOptions = {}, ...surplus: never[]): Promise<WalkEntry[]> {
+    checkCall("walk", options, surplus);
     return this.#read(path, "folder", async (at) => walk(await this.#files.tree(), at, options));
   }
 
-  grep(options: FilesystemGrepOptions): Promise<FilesystemGrepResult[]> {
+  async grep(options: FilesystemGrepOptions, ...surplus: never[]): Promise<FilesystemGrepResult[]> {
+    checkCall("grep", options, surplus);
     return this.#read(options.path, "file", () => mastraGrep(this.#files, options, (name) => this.isTextFile(name)));
   }
 
-  exists(path: string): Promise<boolean> {
+  async exists(path: string, ...surplus: never[]): Promise<boolean> {
+    checkSurplus(surplus, "exists(path)");
     return this.#read(path, "file", (at) => this.#files.exists(at));
   }
 
-  stat(path: string): Promise<FileStat> {
+  async stat(path: string, ...surplus: never[]): Promise<FileStat> {
+    checkSurplus(surplus, "stat(path)");
     return this.#read(path, "file", async (at) => {
       const { type, size, mtime } = await this.#files.stat(at);
       const isDirectory = type === "directory";
