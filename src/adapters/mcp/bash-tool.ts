@@ -1,6 +1,7 @@
+import * as v from "valibot";
 import { joinLines } from "../../shell/cut-output.ts";
 import { SHOWN } from "../shown.ts";
-import { defineTool, type Tool } from "./tool.ts";
+import { aText, defineTool, someSeconds, type Tool } from "./tool.ts";
 
 /** Leaves room for the line with the exit code. */
 const OUTPUT = { maxBytes: SHOWN.maxBytes - 32, maxLines: SHOWN.maxLines - 1 };
@@ -12,8 +13,10 @@ export function bash(about: string, timeoutMs: number | undefined): Tool {
     name: "bash",
     description: `Run a bash command in the workspace. Long output is cut to its end, and kept whole in a file. ${about}`,
     changes: "anything",
-    required: { command: ["text", "The command, or a script of several lines."] },
-    optional: { timeout: ["seconds", `Stop it after this many seconds, with exit code 124.${byDefault}`] },
+    parameters: {
+      command: aText("The command, or a script of several lines."),
+      timeout: v.optional(someSeconds(`Stop it after this many seconds, with exit code 124.${byDefault}`)),
+    },
     async run({ command, timeout }, { shell, signal }) {
       const options = { signal, output: OUTPUT, timeoutMs: timeout === undefined ? timeoutMs : timeout * 1000 };
       const { stdout, stderr, exitCode } = await shell.run(command, options);

@@ -1,11 +1,12 @@
+import * as v from "valibot";
 import { FsError } from "../../errors.ts";
 import { countLines, joinLines } from "../../shell/cut-output.ts";
 import { utf8 } from "../agent-files.ts";
 import { asEdit, asReplacement } from "../edit-guard.ts";
 import { head } from "./head.ts";
-import { defineTool, type Tool } from "./tool.ts";
+import { aCount, aFlag, aText, defineTool, type Tool } from "./tool.ts";
 
-export const PATH = ["text", "Absolute, or relative to the folder in which commands start."] as const;
+export const PATH = "Absolute, or relative to the folder in which commands start.";
 
 /** As git does, a file is taken for binary by a NUL among this many first bytes. */
 const SNIFFED_BYTES = 8000;
@@ -14,10 +15,10 @@ export const read: Tool = defineTool({
   name: "read",
   description: "Read a text file. A long one is cut, and the answer ends with the offset at which to go on.",
   changes: "nothing",
-  required: { path: PATH },
-  optional: {
-    offset: ["count", "The first line to read, counted from 1."],
-    limit: ["count", "At most this many lines."],
+  parameters: {
+    path: aText(PATH),
+    offset: v.optional(aCount("The first line to read, counted from 1.")),
+    limit: v.optional(aCount("At most this many lines.")),
   },
   async run({ path, offset = 1, limit }, { files }) {
     const bytes = await files.readForText(path);
@@ -45,8 +46,10 @@ export const write: Tool = defineTool({
   name: "write",
   description: "Create or replace a file, with any missing folders above it. It is saved when the call returns.",
   changes: "files",
-  required: { path: PATH, content: ["text", "All of the file."] },
-  optional: {},
+  parameters: {
+    path: aText(PATH),
+    content: aText("All of the file."),
+  },
   async run({ path, content }, { files }) {
     await asReplacement(() => files.write(path, content));
     return `Wrote ${Buffer.byteLength(content)} bytes to ${path}, in revision ${files.filesystem.revision}.`;
@@ -57,12 +60,12 @@ export const edit: Tool = defineTool({
   name: "edit",
   description: "Replace exact text in a file. oldText must occur once, unless replaceAll is set.",
   changes: "files",
-  required: {
-    path: PATH,
-    oldText: ["text", "The text to find, with its white space."],
-    newText: ["text", "What takes its place."],
+  parameters: {
+    path: aText(PATH),
+    oldText: aText("The text to find, with its white space."),
+    newText: aText("What takes its place."),
+    replaceAll: v.optional(aFlag("Replace every occurrence.")),
   },
-  optional: { replaceAll: ["flag", "Replace every occurrence."] },
   run: ({ path, oldText, newText, replaceAll }, { files }) =>
     asEdit(async () => {
       if (oldText === "" || !oldText.isWellFormed())

@@ -1,7 +1,8 @@
+import * as v from "valibot";
 import type { Commit } from "../../workspace/index.ts";
 import { PATH } from "./file-tools.ts";
 import { head } from "./head.ts";
-import { defineTool, type Tool } from "./tool.ts";
+import { aCount, aRevisionOrName, aText, defineTool, type Tool } from "./tool.ts";
 
 const COMMITS = { byDefault: 20, atMost: 200 };
 const LABEL_CHARS = 160;
@@ -10,11 +11,12 @@ export const history: Tool = defineTool({
   name: "history",
   description: "List the workspace's commits, newest first: revision, time, and the command or tool call that made it.",
   changes: "nothing",
-  required: {},
-  optional: {
-    path: ["text", `Only commits that changed this file or folder. ${PATH[1]}`],
-    limit: ["count", `At most this many. Default: ${COMMITS.byDefault}, and never more than ${COMMITS.atMost}.`],
-    before: ["count", "Only revisions below this one."],
+  parameters: {
+    path: v.optional(aText(`Only commits that changed this file or folder. ${PATH}`)),
+    limit: v.optional(
+      aCount(`At most this many. Default: ${COMMITS.byDefault}, and never more than ${COMMITS.atMost}.`),
+    ),
+    before: v.optional(aCount("Only revisions below this one.")),
   },
   async run({ path, limit = COMMITS.byDefault, before }, { files }) {
     const wanted = Math.min(limit, COMMITS.atMost);
@@ -37,8 +39,10 @@ export const restore: Tool = defineTool({
     "all later ones, restore the revision that history lists below N; 0 is the workspace as it began. This makes a " +
     "new commit, so it can be undone too.",
   changes: "files",
-  required: { revision: ["revision", "A number from history, or a snapshot's name."] },
-  optional: { path: ["text", `Only this file or folder. ${PATH[1]}`] },
+  parameters: {
+    revision: aRevisionOrName("A number from history, or a snapshot's name."),
+    path: v.optional(aText(`Only this file or folder. ${PATH}`)),
+  },
   async run({ revision, path }, { files }) {
     const { filesystem } = files;
     const before = filesystem.revision;

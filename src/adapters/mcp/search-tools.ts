@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import * as v from "valibot";
 import { type FileQuery, glob, type WalkRules } from "../../search/glob.ts";
 import { grep } from "../../search/grep.ts";
 import { type MatchedLine, type MatchQuery, matchedLines } from "../../search/matches.ts";
@@ -7,7 +8,7 @@ import { type Search, SearchError } from "../../search/search.ts";
 import { countLines, joinLines } from "../../shell/cut-output.ts";
 import { isBadSearch, mostTellingFirst, printedLines, searchWorkspace } from "../agent-search.ts";
 import { head } from "./head.ts";
-import { type Answer, defineTool, type Tool, type ToolContext } from "./tool.ts";
+import { type Answer, aFlag, aText, defineTool, type Tool, type ToolContext } from "./tool.ts";
 
 const WHERE = "Default: the folder in which commands start.";
 const GLOB = "One without a slash matches names at any depth: *.ts, *.{js,json}, src/**/*.test.ts.";
@@ -17,12 +18,12 @@ export const grepTool: Tool = defineTool({
   name: "grep",
   description: "Search the contents of files, hidden and ignored ones too, but not .git. Answers with path:line:text.",
   changes: "nothing",
-  required: { pattern: ["text", "A regular expression, as ripgrep reads it."] },
-  optional: {
-    path: ["text", `A file or a folder. ${WHERE}`],
-    include: ["text", `Only files that match this glob. ${GLOB}`],
-    literal: ["flag", "Take the pattern as plain text."],
-    ignoreCase: ["flag", "Match upper and lower case alike."],
+  parameters: {
+    pattern: aText("A regular expression, as ripgrep reads it."),
+    path: v.optional(aText(`A file or a folder. ${WHERE}`)),
+    include: v.optional(aText(`Only files that match this glob. ${GLOB}`)),
+    literal: v.optional(aFlag("Take the pattern as plain text.")),
+    ignoreCase: v.optional(aFlag("Match upper and lower case alike.")),
   },
   run({ pattern, path, include, literal, ignoreCase }, context) {
     const lines: MatchQuery = { patterns: [pattern], dialect: literal ? "fixed" : "rust", ignoreCase };
@@ -37,8 +38,10 @@ export const globTool: Tool = defineTool({
   name: "glob",
   description: "List the files whose path matches a glob, hidden and ignored ones too, but not .git.",
   changes: "nothing",
-  required: { pattern: ["text", `A glob. ${GLOB}`] },
-  optional: { path: ["text", `The folder to look in. ${WHERE}`] },
+  parameters: {
+    pattern: aText(`A glob. ${GLOB}`),
+    path: v.optional(aText(`The folder to look in. ${WHERE}`)),
+  },
   run: ({ pattern, path }, context) =>
     answer({ path, glob: pattern, nothing: "No files match." }, context, async (search, query) =>
       (await glob(search, query)).map((name) => ({ name, print: (shown) => [shown] })),

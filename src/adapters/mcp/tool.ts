@@ -1,5 +1,6 @@
-import type * as v from "valibot";
-import { aString, check, flag, optionsOf, rule, type Schema } from "../../options.ts";
+import { toJsonSchema } from "@valibot/to-json-schema";
+import * as v from "valibot";
+import { aString, check, flag, optionsOf, type Schema } from "../../options.ts";
 import type { WorkspaceShell } from "../../shell/shell.ts";
 import type { AgentFiles } from "../agent-files.ts";
 
@@ -21,60 +22,47 @@ export interface Tool {
   description: string;
   /** `files`: it is left out where the workspace is read-only. */
   changes: "nothing" | "files" | "anything";
-  inputSchema: { type: "object"; properties: Record<string, object>; required: string[]; additionalProperties: false };
+  /** JSON Schema. */
+  inputSchema: { type: "object" };
   /** Checks `input` first. */
   call(input: unknown, context: ToolContext): Promise<Answer>;
 }
 
-/** Each kind of parameter, as the client is told of it and as it is checked. */
-const KINDS = {
-  text: { json: { type: "string" }, schema: aString },
-  flag: { json: { type: "boolean" }, schema: flag },
-  count: {
-    json: { type: "integer", minimum: 1 },
-    schema: rule<number>("a whole number of 1 or more", (n) => Number.isSafeInteger(n) && n >= 1),
-  },
-  seconds: {
-    json: { type: "number" },
-    schema: rule<number>("a number of seconds above 0", (n) => Number.isFinite(n) && n > 0),
-  },
-  revision: {
-    json: { anyOf: [{ type: "integer" }, { type: "string" }] },
-    schema: rule<number | string>(
-      "a revision's number or a snapshot's name",
-      (value) => typeof value === "string" || Number.isSafeInteger(value),
-    ),
-  },
-};
+// The kinds of parameter. Each is both what the client is told and what is checked.
 
-type Parameters = Record<string, readonly [kind: keyof typeof KINDS, description: string]>;
-type Values<P extends Parameters> = { [Name in keyof P]: v.InferOutput<(typeof KINDS)[P[Name][0]]["schema"]> };
+function described<T>(schema: Schema<T>): (description: string) => Schema<T> {
+  return (description) => v.pipe(schema, v.description(description));
+}
 
-export function defineTool<const Required extends Parameters, const Optional extends Parameters>(
+const WHOLE = "a whole number of 1 or more";
+const SECONDS = "a number of seconds above 0";
+
+export const aText = described(aString);
+export const aFlag = described(flag);
+export const aCount = described(v.pipe(v.number(WHOLE), v.integer(WHOLE), v.minValue(1, WHOLE)));
+export const someSeconds = described(v.pipe(v.number(SECONDS), v.gtValue(0, SECONDS)));
+export const aRevisionOrName = described(
+  v.union([v.pipe(v.number(), v.integer("a whole number")), v.string()], "a revision's number or a snapshot's name"),
+);
+
+export function defineTool<Parameters extends Record<string, Schema>>(
   tool: Pick<Tool, "name" | "description" | "changes"> & {
-    required: Required;
-    optional: Optional;
-    run(input: Values<Required> & Partial<Values<Optional>>, context: ToolContext): Promise<Answer | string>;
+    parameters: Parameters;
+    run(input: v.InferOutput<v.ObjectSchema<Parameters, undefined>>, context: ToolContext): Promise<Answer | string>;
   },
 ): Tool {
-  const { name, description, changes, run } = tool;
-  const parameters = Object.entries<Parameters[string]>({ ...tool.required, ...tool.optional });
-  const required = Object.keys(tool.required);
-  const schemas: Record<string, Schema> = Object.fromEntries(
-    parameters.map(([key, [kind]]) => [key, KINDS[kind].schema]),
-  );
-  const properties = Object.fromEntries(
-    parameters.map(([key, [kind, description]]) => [key, { ...KINDS[kind].json, description }]),
-  );
+  const { name, description, changes, parameters, run } = tool;
+  const { $schema: _, ...inputSchema } = toJsonSchema(v.strictObject(parameters));
+  const options = optionsOf(parameters);
   return {
     ...{ name, description, changes },
-    inputSchema: { type: "object", properties, required, additionalProperties: false },
+    inputSchema: inputSchema as Tool["inputSchema"],
     async call(input, context) {
       // Some models send null for what they leave out.
       const given = Object.fromEntries(Object.entries(input ?? {}).filter(([, value]) => value !== null));
-      check<unknown>(optionsOf(schemas), given, `the arguments of ${name}`);
-      for (const key of required) check<unknown>(schemas[key] as Schema, given[key], key);
-      const answer = await run(given as Values<Required> & Values<Optional>, context);
+      check<unknown>(options, given, `the arguments of ${name}`);
+      for (const [key, schema] of Object.entries(parameters)) check<unknown>(schema, given[key], key);
+      const answer = await run(given as never, context);
       return typeof answer === "string" ? { text: answer } : answer;
     },
   };
