@@ -2,7 +2,7 @@ import { Dfa } from "./dfa.ts";
 import { Nfa } from "./nfa.ts";
 import { parsePatterns } from "./parser.ts";
 
-const TOKEN = /\[[!^]?\]?(?:\[:\w+:\]|[^\]])*\]|(?<=^|[/{,])\*\*(?:\/|$)|\\?./gsu;
+const TOKEN = /\[[!^]?\]?(?:\[:\w+:\]|[^\]])*\]|(?<=^|[/{,])\*\*(?:\/|$|(?=[,}]))|\\?./gsu;
 
 /**
  * `name` is `fnmatch` as grep calls it: no braces, no `**`, and a slash is like any character. `path` is the syntax of

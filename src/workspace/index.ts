@@ -34,9 +34,10 @@ export { checkMountConfig, DEFAULT_SETTINGS } from "./mount/mount-config.ts";
 export type { OpenMount } from "./mount/open-mount.ts";
 export { S3CachedFs } from "./s3-cached-fs.ts";
 export type { WalkedEntry } from "./transfer/access.ts";
+export { compileExclude } from "./transfer/exclude.ts";
 export { onlyWorkspaces } from "./transfer/failures.ts";
 export { Meter } from "./transfer/meter.ts";
-export { checkPrefix, compileExclude, DEFAULT_PATH } from "./transfer/options.ts";
+export { checkPrefix, DEFAULT_PATH } from "./transfer/options.ts";
 export type {
   ExportOptions,
   ImportOptions,

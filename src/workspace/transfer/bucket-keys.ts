@@ -1,7 +1,7 @@
 import { LIMITS } from "../../limits.ts";
 import { FOLDER } from "../../storage/log/format/names.ts";
+import type { Excluded } from "./exclude.ts";
 import { refuseAll } from "./failures.ts";
-import type { Excluded } from "./options.ts";
 
 export interface Key {
   /** Without the source's prefix. */

@@ -9,8 +9,8 @@ import type { ListedObject } from "../../storage/store/object-store.ts";
 import { type Bucket, METADATA } from "../../storage/store/plain-bucket.ts";
 import { statusOf } from "../../storage/store/s3-errors.ts";
 import { keysAsTree } from "./bucket-keys.ts";
+import type { Excluded } from "./exclude.ts";
 import { changedMeanwhile, onlyWorkspaces } from "./failures.ts";
-import type { Excluded } from "./options.ts";
 import type { OpenFile, SourceEntry } from "./source.ts";
 
 const RANGE_BYTES = 4 * MiB;

@@ -17,8 +17,8 @@ import { join, sep } from "node:path";
 import { FsError } from "../../errors.ts";
 import { Pacer } from "../../pacer.ts";
 import { FOLDER } from "../../storage/log/format/names.ts";
+import type { Excluded } from "./exclude.ts";
 import { changedMeanwhile, hostError, onlyWorkspaces, refuseAll } from "./failures.ts";
-import type { Excluded } from "./options.ts";
 import { SMALL_FILE_BYTES } from "./parallel.ts";
 import type { SourceEntry } from "./source.ts";
 

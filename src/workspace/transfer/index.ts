@@ -2,12 +2,13 @@ import { basename } from "node:path/posix";
 import { pathError } from "../../errors.ts";
 import { FOLDER } from "../../storage/log/format/names.ts";
 import type { TransferAccess, WalkedEntry } from "./access.ts";
+import type { Excluded } from "./exclude.ts";
 import { hostError, refuseAll } from "./failures.ts";
 import { scanFolder } from "./folder-source.ts";
 import { writeFolder } from "./folder-target.ts";
 import { importEntries } from "./import-entries.ts";
 import { Meter } from "./meter.ts";
-import { checkOptions, checkPlace, type Excluded } from "./options.ts";
+import { checkOptions, checkPlace } from "./options.ts";
 import type { ExportOptions, ImportOptions, Place, TransferResult } from "./types.ts";
 
 export type { ExportOptions, ImportOptions, Place, TransferProgress, TransferResult } from "./types.ts";

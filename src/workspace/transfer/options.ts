@@ -1,15 +1,12 @@
-import picomatch from "picomatch";
 import * as v from "valibot";
 import { FsError } from "../../errors.ts";
 import { abortSignal, aFunction, aString, check, flag, optionsOf, rule, type Schema } from "../../options.ts";
 import { FOLDER } from "../../storage/log/format/names.ts";
 import type { BucketPlace } from "../../storage/store/plain-bucket.ts";
+import { compileExclude, type Excluded } from "./exclude.ts";
 import type { ExportOptions, ImportOptions, Place } from "./types.ts";
 
 export const DEFAULT_PATH = "/workspace";
-
-/** Whether the entry at this relative path is left out. It does not look at the entry's parents. */
-export type Excluded = (path: string, isDirectory: boolean) => boolean;
 
 const text = (expected: string): Schema => rule(expected, isText);
 const PLACE = optionsOf({
@@ -49,24 +46,6 @@ export function checkOptions(
     path: (options[pathOption] ?? DEFAULT_PATH).replace(/(?<=[^/])\/+$/, ""),
     excluded: compileExclude(options.exclude ?? []),
   };
-}
-
-export function compileExclude(patterns: string[]): Excluded {
-  const rules = patterns.map(compile);
-  return (path, isDirectory) => rules.some((rule) => rule(path, isDirectory));
-}
-
-function compile(pattern: string): Excluded {
-  const foldersOnly = pattern.endsWith("/");
-  const trimmed = pattern.replace(/\/+$/, "");
-  const anchored = trimmed.includes("/");
-  const glob = trimmed.replace(/^\.?\/+/, "");
-  if (glob === "" || glob === "." || glob.startsWith("!")) {
-    throw new FsError("EINVAL", `cannot exclude '${pattern}': a pattern names what to leave out, and has no '!' form`);
-  }
-  const matches = picomatch(glob, { dot: true, windows: false });
-  return (path, isDirectory) =>
-    (isDirectory || !foldersOnly) && matches(anchored ? path : path.slice(path.lastIndexOf("/") + 1));
 }
 
 function isText(value: unknown): value is string {
