@@ -32,6 +32,14 @@ export function openDatabase(path: string): Database {
   return new (process.getBuiltinModule("node:sqlite").DatabaseSync)(path) as Database;
 }
 
+const SQLITE_BUSY = 5;
+
+/** Whether another connection holds the lock. Node calls SQLite's result code `errcode`, and Bun `errno`. */
+export function isBusy(error: unknown): boolean {
+  const { errcode, errno } = error as { errcode?: number; errno?: number };
+  return ((errcode ?? errno ?? 0) & 0xff) === SQLITE_BUSY;
+}
+
 /** A private database in memory that starts as a copy of `image`. */
 export function openImage(image: Uint8Array): Database {
   if (bun) return bun.Database.deserialize(image);

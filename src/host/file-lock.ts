@@ -1,4 +1,5 @@
-import { openDatabase } from "../sqlite.ts";
+import { logCaught } from "../debug.ts";
+import { isBusy, openDatabase } from "../sqlite.ts";
 
 /**
  * Locks a file until `close` or the end of the process, however it ends. Undefined if someone else holds it.
@@ -12,7 +13,7 @@ export function openLockFile(path: string): { close(): void } | undefined {
     return { close: () => db.close() };
   } catch (error) {
     db.close();
-    if (error instanceof Error && error.message.includes("database is locked")) return undefined;
-    throw error;
+    if (!isBusy(error)) throw error;
+    return logCaught(error);
   }
 }

@@ -8,6 +8,9 @@ import type { ShellOptions } from "../provider/shell-options.ts";
 import { justBash } from "../simulated/provider.ts";
 import type { Provider } from "./options.ts";
 
+/** For an interactive shell on just-bash. */
+export { endsTooSoon } from "../simulated/workarounds/parse-errors.ts";
+
 /** By `type`: the providers that are no sandbox on a checkout. */
 export const providers: Map<string, CommandProvider> = new Map([["just-bash", justBash]]);
 

@@ -1,3 +1,4 @@
+import { endsTooSoon } from "../../shell/providers.ts";
 import { fixedText, type Parse } from "./just-bash.ts";
 
 /** Whether bash would ask for another line. */
@@ -11,8 +12,7 @@ export function isUnfinished(script: string, parse: Parse): boolean {
       last?.type === "SimpleCommand" && !last.name && last.assignments.length + last.redirections.length === 0;
     return dangling || endsInBackslash(script);
   } catch (error) {
-    const { token, message } = error as Error & { token?: { type: string } };
-    return (token?.type === "EOF" && !message.includes("redirection")) || message.includes("unexpected EOF");
+    return endsTooSoon(error);
   }
 }
 

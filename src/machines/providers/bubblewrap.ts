@@ -95,7 +95,7 @@ export const bubblewrap: SandboxProvider = {
         await copyFile(bash, join(folder, "init"));
         await chmod(join(folder, "init"), 0o111);
       },
-      cure: (stderr) => (/namespace|permitted|denied|uid map/i.test(stderr) ? ALLOW_NAMESPACES : "run `s3cfs doctor`"),
+      cure: () => ALLOW_NAMESPACES,
     };
   },
 };

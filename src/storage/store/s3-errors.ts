@@ -53,6 +53,8 @@ export function statusOf(error: unknown): number | undefined {
   return failure?.$metadata?.httpStatusCode ?? failure?.$response?.statusCode;
 }
 
+const ALLOW_KMS = "allow kms:GenerateDataKey and kms:Decrypt on it";
+
 /** For `catch`, after a HEAD, whose errors have no name. */
 export function ifNotFound(error: unknown): undefined {
   if (statusOf(error) !== 404) throw error;
@@ -67,8 +69,7 @@ export function mayHaveExpired(error: unknown): boolean {
 }
 
 export function mayWantMd5(error: unknown): boolean {
-  const { name, message } = error as Error;
-  return statusOf(error) === 400 && (name === "InvalidRequest" || /md5|checksum/i.test(`${name} ${message}`));
+  return statusOf(error) === 400 && /^Invalid(?:Request|Argument)$|^Missing|md5|checksum/i.test((error as Error).name);
 }
 
 /** Says what an SDK error means for the caller. `EIO` is the one code worth another attempt. */
@@ -117,18 +118,26 @@ export function s3Error(error: unknown, { action, bucket, key = "", region: ours
       "restore it, and end the lifecycle rule that moved it",
     );
   }
-  if (/^kms/i.test(name) || /\bkms[: ]/i.test(failure.message)) {
-    if (status === 501) return fail("ENOTSUP", `the store has no KMS for ${request} (${said})`, "leave kmsKeyId out");
-    const cure = "check kmsKeyId and that its key is enabled, and allow kms:GenerateDataKey and kms:Decrypt on it";
-    return fail("EACCES", `the KMS key cannot be used for ${request} (${said})`, cure);
+  if (/^kms/i.test(name)) {
+    return fail(
+      "EACCES",
+      `the KMS key cannot be used for ${request} (${said})`,
+      `check kmsKeyId and that its key is enabled, and ${ALLOW_KMS}`,
+    );
   }
   if (name.includes("QuotaExceeded")) return fail("EDQUOT", `the bucket is full for ${request}`, "raise its quota");
   if (status === 403 || name === "AccessDenied") {
     const needed = action === "s3:GetObject" ? `${action} and s3:ListBucket` : action;
-    return fail("EACCES", `the store denied ${request} (${said})`, `allow ${needed} in the credentials' policy`);
+    // A key that may not be used has no code of its own.
+    const cure = `allow ${needed} in the credentials' policy; where a KMS key encrypts, ${ALLOW_KMS}`;
+    return fail("EACCES", `the store denied ${request} (${said})`, cure);
   }
   if (status === 501) {
-    return fail("ENOTSUP", `the store does not implement ${request} (${said})`, "use one that has conditional writes");
+    return fail(
+      "ENOTSUP",
+      `the store does not implement ${request} (${said})`,
+      "use one that has conditional writes, and leave kmsKeyId out where it has no KMS",
+    );
   }
   if (name === "EntityTooLarge" || status === 413) {
     return fail("EFBIG", `${request} is too large for the store (${said})`, "raise its limit, or its proxy's");

@@ -79,10 +79,8 @@ export async function planContainer(spec: SandboxSpec, system: string[]): Promis
       const [bound, now] = [JSON.parse(readFileSync(record, "utf8")), topEntries(spec, system)];
       return Object.keys({ ...bound, ...now }).filter((path) => bound[path] !== now[path]);
     },
-    cure: (stderr) =>
-      /executable file|exec.*\bsh\b/i.test(stderr)
-        ? "choose an image that has `sh` on its PATH"
-        : "see that the engine can run that image as the server's user, and can reach checkoutRoot",
+    cure: () =>
+      "see that the image has `sh` on its PATH, and that the engine can run it as the server's user and can reach checkoutRoot",
   };
 }
 
