@@ -8,6 +8,7 @@ import {
   type SearchLimits,
   searchWorkspace,
 } from "../src/adapters/agent-search.ts";
+import { logCaught } from "../src/debug.ts";
 import { globMatcher } from "../src/regex/glob.ts";
 import { type FileQuery, glob } from "../src/search/glob.ts";
 import { grep } from "../src/search/grep.ts";
@@ -33,6 +34,7 @@ export async function answerSearch(
       command.tool === "grep" ? answerGrep(search, command) : answerGlob(search, command),
     );
   } catch (error) {
+    logCaught(error);
     if (error instanceof Interrupted)
       return { stdout: "", stderr: `${error.message}\n`, exitCode: error.interruption === "timeout" ? 124 : 130 };
     if (!isBadSearch(error)) throw error;

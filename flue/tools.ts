@@ -1,5 +1,6 @@
 import type { Sandbox, SandboxToolFactory } from "@flue/runtime";
 import { asEdit, asReplacement } from "../src/adapters/edit-guard.ts";
+import { logCaught } from "../src/debug.ts";
 import type { FlueRuntime } from "./flue-runtime.ts";
 import { type ToolCall, toolCall } from "./tool-call.ts";
 
@@ -54,6 +55,6 @@ function bashTool(flue: FlueRuntime, sandbox: Sandbox): Tool {
 /** Asked of the sandbox, since one factory serves many tenants, and through a method, since Flue may have wrapped it. */
 function describeShell(sandbox: Sandbox): string {
   const call: ToolCall = { kind: "describe" };
-  toolCall.run(call, () => sandbox.exists(".")).catch(() => {});
+  toolCall.run(call, () => sandbox.exists(".")).catch(logCaught);
   return call.description ?? "";
 }

@@ -1,3 +1,5 @@
+import { logCaught, logging } from "./debug.ts";
+
 /**
  * A user's callback that is told of something and not waited for. It may be async: a rejection then counts as a throw,
  * and never goes unhandled. After either it is not called again.
@@ -22,10 +24,11 @@ export class Callback<T> {
       const result = callback(value);
       if (typeof (result as PromiseLike<unknown> | undefined)?.then !== "function") return;
       const pending: Promise<unknown> = Promise.resolve(result)
-        .catch(fail)
+        .catch(logging(fail))
         .then(() => this.#pending.delete(pending));
       this.#pending.add(pending);
     } catch (error) {
+      logCaught(error);
       fail(error);
     }
   }

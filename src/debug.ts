@@ -10,6 +10,21 @@ export function logCaught(error: unknown): undefined {
   debug("caught %s", { toString: () => JSON.stringify(describe(error)) });
 }
 
+/** `handler`, for an error that has first had its line. */
+export function logging<E, T>(handler: (error: E) => T): (error: E) => T {
+  return (error) => {
+    logCaught(error);
+    return handler(error);
+  };
+}
+
+/** `Promise.allSettled`, with a line for each rejection. */
+export async function allSettled<T>(work: Iterable<T>): Promise<PromiseSettledResult<Awaited<T>>[]> {
+  const results = await Promise.allSettled(work);
+  for (const result of results) if (result.status === "rejected") logCaught(result.reason);
+  return results;
+}
+
 /** For work whose failure may cost time and never a result. */
 export function quietly<T>(work: () => T): T | undefined {
   try {

@@ -1,3 +1,4 @@
+import { allSettled } from "./debug.ts";
 import type { FsError } from "./errors.ts";
 import type { Runtime } from "./runtime.ts";
 
@@ -63,6 +64,6 @@ export class InFlightCalls {
 
 /** Unlike `Promise.all`, it lets every close finish before it reports one that failed. */
 export async function allClosed(closings: Promise<unknown>[]): Promise<void> {
-  await Promise.allSettled(closings);
+  await allSettled(closings);
   await Promise.all(closings);
 }

@@ -1,6 +1,7 @@
 // p-map rejects at the first failure, while other calls are still running. Callers here clean up after a failure, so
 // both functions also wait for those calls to end.
 import pMap, { pMapIterable } from "p-map";
+import { allSettled } from "./debug.ts";
 
 /** After a failure it starts no more, and rejects only when nothing is running any longer. */
 export async function forEachParallel<T>(items: T[], width: number, work: (item: T) => Promise<void>): Promise<void> {
@@ -29,6 +30,6 @@ function trackCalls<T, R>(work: (item: T) => Promise<R>): { start(item: T): Prom
       running.add(call);
       return call.finally(() => running.delete(call));
     },
-    settled: () => Promise.allSettled(running),
+    settled: () => allSettled(running),
   };
 }

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { Command } from "commander";
+import { logCaught } from "../debug.ts";
 import type { Location } from "./arguments.ts";
 import { UsageError } from "./failures.ts";
 import { type GlobalOptions, Session } from "./session.ts";
@@ -35,7 +36,7 @@ export function defineCommand<Arguments extends unknown[] = [], Options = object
       await definition.run(session, command.opts() as Options, ...args);
     } catch (error) {
       // The first failure is the one to report; closing on a store that is down would only repeat it.
-      await session.manager.close().catch(() => {});
+      await session.manager.close().catch(logCaught);
       throw error;
     }
     await session.manager.close();

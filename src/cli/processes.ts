@@ -1,3 +1,4 @@
+import { logCaught } from "../debug.ts";
 import { FsError, hasCode } from "../errors.ts";
 import type { S3CachedFs } from "../index.ts";
 import type { ProcessResult, ProcessStatus, WorkspaceProcess } from "../provider/processes.ts";
@@ -28,6 +29,7 @@ export async function finish(session: Session, found: WorkspaceProcess, signal: 
     return await found.wait({ signal });
   } catch (error) {
     if (!hasCode(error, "EROFS")) throw error;
+    logCaught(error);
     return (await findProcess(await session.open(), found.id)).wait({ signal });
   }
 }

@@ -1,4 +1,5 @@
 import { Command, CommanderError, Option } from "commander";
+import { logCaught } from "../debug.ts";
 import { FsError, hasCode } from "../errors.ts";
 import { parseCount, parseDuration, parseHostPath, parseLocation, parseName } from "./arguments.ts";
 import { check } from "./commands/check.ts";
@@ -63,11 +64,12 @@ const MISUSE = 2;
 
 export async function run(argv: string[], version: string): Promise<void> {
   // A failed write is reported to its own callback; without a listener it would also crash the process.
-  for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+  for (const stream of [process.stdout, process.stderr]) stream.on("error", logCaught);
   try {
     const program = createProgram(version);
     await program.parseAsync(withProgramApart(argv, program), { from: "user" });
   } catch (error) {
+    logCaught(error);
     if (!(error instanceof ClosedPipe)) process.exitCode = explain(error);
   }
 }

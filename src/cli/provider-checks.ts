@@ -1,3 +1,4 @@
+import { logCaught } from "../debug.ts";
 import { FsError } from "../errors.ts";
 import { providerTypes } from "../shell/providers.ts";
 import { tryProvider } from "../shell/try-provider.ts";
@@ -22,6 +23,7 @@ export function providerChecks(flags: ProviderFlags): (() => Promise<ProviderFin
       const note = confines ? undefined : "it confines nothing";
       return { name, status: "ok", ms: Math.round(performance.now() - start), note };
     } catch (error) {
+      logCaught(error);
       const { reason, cure } = error instanceof FsError ? error : { reason: (error as Error).message, cure: undefined };
       return { name, status: name === asked ? "failed" : "unavailable", problem: reason, advice: cure };
     }

@@ -1,5 +1,6 @@
 import { stat } from "node:fs/promises";
 import { constants } from "node:os";
+import { logCaught } from "../debug.ts";
 import { hasCode } from "../errors.ts";
 import { shortenStopGrace } from "../host/supervisor.ts";
 import { type S3CachedFs, S3CachedFsManager } from "../index.ts";
@@ -95,6 +96,7 @@ export class Session {
       await (await this.manager.mount({ ...this.config(location), mode: "readonly" })).close();
       return true;
     } catch (error) {
+      logCaught(error);
       // A missing bucket is ENODEV too, but has the store's own error behind it.
       if (hasCode(error, "ENODEV") && !(error.cause instanceof Error)) return false;
       throw error;

@@ -1,3 +1,4 @@
+import { logCaught } from "../debug.ts";
 import { Folder, isGone } from "./folder.ts";
 
 /** Reaches the folders of one tree by path, and keeps the way to the last one open. For one task at a time. */
@@ -36,6 +37,7 @@ export class Cursor {
     try {
       return this.folder(path);
     } catch (error) {
+      logCaught(error);
       if (isGone(error)) return undefined;
       throw error;
     }

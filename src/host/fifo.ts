@@ -2,6 +2,7 @@ import { execFile } from "node:child_process";
 import { closeSync, constants, openSync, readSync, writeSync } from "node:fs";
 import { Socket } from "node:net";
 import { promisify } from "node:util";
+import { logCaught } from "../debug.ts";
 import { systemTool } from "./find-program.ts";
 
 // FIFOs, unlike the socket pairs of child_process, can be opened again as /dev/stdout, and found again by another
@@ -49,6 +50,7 @@ function openIfThere(path: string, flags: number): number | undefined {
   try {
     return openSync(path, flags);
   } catch (error) {
+    logCaught(error);
     if (["ENXIO", "ENOENT", "ENOTDIR"].includes((error as NodeJS.ErrnoException).code ?? "")) return undefined;
     throw error;
   }
@@ -64,7 +66,8 @@ export function hasReader(path: string): boolean {
 export function sendLine(fd: number, line: string): boolean {
   try {
     return writeSync(fd, `${line}\n`) > 0;
-  } catch {
+  } catch (error) {
+    logCaught(error);
     return false;
   }
 }
@@ -121,6 +124,7 @@ export function readFifo(fd: number): FifoReader {
           return count > 0 ? bytes.subarray(0, count) : undefined;
         } catch (error) {
           if ((error as NodeJS.ErrnoException).code !== "EAGAIN") throw error;
+          logCaught(error);
         }
         waiting = waitingReader(fd);
       }
@@ -136,21 +140,20 @@ export function readFifo(fd: number): FifoReader {
 }
 
 function waitingReader(fd: number): FifoReader {
-  const ended = (): undefined => undefined;
   if (typeof Bun !== "undefined") {
     const reader = Bun.file(fd).stream().getReader();
     return {
-      read: () => reader.read().then(({ value }) => value, ended),
+      read: () => reader.read().then(({ value }) => value, logCaught),
       close: () =>
         void reader
           .cancel()
-          .then(ended, ended)
+          .catch(logCaught)
           .then(() => closeSync(fd)),
     };
   }
   const socket = new Socket({ fd, readable: true, writable: false });
   const chunks: AsyncIterator<Uint8Array> = socket[Symbol.asyncIterator]();
-  return { read: () => chunks.next().then(({ value }) => value, ended), close: () => void socket.destroy() };
+  return { read: () => chunks.next().then(({ value }) => value, logCaught), close: () => void socket.destroy() };
 }
 
 export interface FifoWriter {
@@ -162,7 +165,7 @@ export interface FifoWriter {
 /** Takes over `fd`. */
 export function writeFifo(fd: number): FifoWriter {
   if (typeof Bun === "undefined") {
-    const socket = new Socket({ fd, readable: false, writable: true }).on("error", () => {});
+    const socket = new Socket({ fd, readable: false, writable: true }).on("error", logCaught);
     return {
       write: (bytes) => new Promise((resolve) => socket.write(bytes, (error) => resolve(!error))),
       close: () => void socket.destroy(),
@@ -179,14 +182,15 @@ export function writeFifo(fd: number): FifoWriter {
           await sink.flush();
         }
         return !closed;
-      } catch {
+      } catch (error) {
+        logCaught(error);
         return false;
       }
     },
     close() {
       if (closed) return;
       closed = true;
-      new Promise((resolve) => resolve(sink.end())).catch(() => {});
+      new Promise((resolve) => resolve(sink.end())).catch(logCaught);
       closeSync(fd);
     },
   };

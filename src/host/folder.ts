@@ -10,6 +10,7 @@ import {
   readdirSync,
 } from "node:fs";
 import { readdir } from "node:fs/promises";
+import { logCaught } from "../debug.ts";
 
 // A guest may swap any folder for a symlink at any moment, so a check before a call proves nothing. On Linux each
 // folder is held open, and calls name one entry of it through /proc. Elsewhere they take its plain path.
@@ -119,6 +120,7 @@ export class Folder {
       return openSync(this.at(name), O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
     } catch (error) {
       if (systemCode(error) !== "EACCES" || this.#access === ACCESS.asItIs) throw error;
+      logCaught(error);
       return this.hold(name, (path, stats) => {
         if (!stats.isFile()) throw error;
         chmodSync(path, permissions(stats) | 0o400);
@@ -152,6 +154,7 @@ export class Folder {
       }
     } catch (error) {
       if (!isGone(error)) throw error;
+      logCaught(error);
     } finally {
       this.#held.close();
     }

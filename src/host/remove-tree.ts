@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { renameSync, rmdirSync, unlinkSync } from "node:fs";
 import { unlink } from "node:fs/promises";
+import { logCaught } from "../debug.ts";
 import { MiB } from "../limits.ts";
 import type { Pacer } from "../pacer.ts";
 import { type Folder, isGone, type Name, systemCode } from "./folder.ts";
@@ -47,6 +48,7 @@ async function remove(parent: Folder, name: Name, pacer: Pacer, depth: number, t
       }
       return rmdirSync(parent.at(name));
     } catch (error) {
+      logCaught(error);
       const hasChanged = isGone(error) || ["ENOTEMPTY", "EISDIR"].includes(systemCode(error) ?? "");
       if (!hasChanged || tries === TRIES) throw error;
     }

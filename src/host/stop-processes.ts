@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { readdir, readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
+import { logCaught, logging } from "../debug.ts";
 import { sleep, systemRuntime } from "../runtime.ts";
 import { hasReader, tellReader } from "./fifo.ts";
 import { SYSTEM_PATH } from "./find-program.ts";
@@ -26,7 +27,8 @@ export interface SandboxRecord {
 export async function readRecord(folder: string): Promise<SandboxRecord | undefined> {
   try {
     return JSON.parse(await readFile(join(folder, "sandbox.json"), "utf8"));
-  } catch {
+  } catch (error) {
+    logCaught(error);
     return undefined;
   }
 }
@@ -35,7 +37,7 @@ export async function readRecord(folder: string): Promise<SandboxRecord | undefi
 export async function stopProcessesIn(home: string): Promise<void> {
   await stopSandboxIn(join(home, "sandbox"));
   const journal = join(home, "journal");
-  for (const name of await readdir(journal).catch(() => [])) await dismissKeeper(join(journal, name));
+  for (const name of await readdir(journal).catch(logging(() => []))) await dismissKeeper(join(journal, name));
 }
 
 /** Tells a spawned process's keeper that nothing of that process is left to stop, and waits until it has finished. */
@@ -66,5 +68,5 @@ async function finishForGuard({ kill: [program, ...args] = [], variables = [] }:
   const env = { PATH: SYSTEM_PATH, ...Object.fromEntries(variables.map((name) => [name, process.env[name]])) };
   const child = spawn(program, args, { env, stdio: "ignore", cwd: "/", detached: true, timeout: 60_000 });
   // An engine that has been uninstalled has nothing left to end.
-  await once(child, "exit").catch(() => {});
+  await once(child, "exit").catch(logCaught);
 }

@@ -1,5 +1,6 @@
 import { existsSync, mkdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { logCaught, logging } from "../debug.ts";
 import { FsError } from "../errors.ts";
 import { ACCESS, Folder } from "../host/folder.ts";
 import { removeTree } from "../host/remove-tree.ts";
@@ -166,15 +167,15 @@ export class CheckoutSession {
       if (outcome === "removed") {
         if (this.home.isIntact()) checkoutRoot.moveToTrash(this.home.path);
       } else if (this.home.isIntact()) {
-        await this.save().catch(report);
+        await this.save().catch(logging(report));
         // This only spares the next process some work.
-        if (outcome === "kept") await recordSize(this.home.path, this.checkout.known).catch(() => {});
+        if (outcome === "kept") await recordSize(this.home.path, this.checkout.known).catch(logCaught);
       }
     } finally {
       this.checkout.close();
       this.home.release();
     }
-    await evict(checkoutRoot, async (home) => holdsWork(new Journal(home))).catch(report);
+    await evict(checkoutRoot, async (home) => holdsWork(new Journal(home))).catch(logging(report));
   }
 }
 

@@ -1,4 +1,5 @@
 import pLimit from "p-limit";
+import { logCaught } from "../debug.ts";
 import { FsError, hasCode } from "../errors.ts";
 import { InFlightCalls } from "../in-flight-calls.ts";
 import type { ShellSetup } from "../provider/contract.ts";
@@ -142,6 +143,7 @@ export class Coordinator implements CloseHook, Host {
         await this.#refuseAttachedWrites(session, author);
         return await this.#commit(session, context, options, author);
       } catch (error) {
+        logCaught(error);
         await this.#onFailure(session, error, author);
         return 0;
       } finally {
@@ -330,6 +332,7 @@ export class Coordinator implements CloseHook, Host {
         }
       });
     } catch (error) {
+      logCaught(error);
       await this.#onFailure(session, error, author);
     } finally {
       this.#conflicts.scanned(author);

@@ -1,3 +1,4 @@
+import { logCaught } from "../debug.ts";
 import { ACCESS, Folder, type Name } from "../host/folder.ts";
 import { MiB } from "../limits.ts";
 import type { Pacer } from "../pacer.ts";
@@ -41,8 +42,9 @@ export async function diskUsage(path: string, pacer: Pacer, known?: Known): Prom
     try {
       folder = parent.open(name);
       await measure(folder, known, depth);
-    } catch {
+    } catch (error) {
       // It has gone, or is another user's.
+      logCaught(error);
     } finally {
       folder?.close();
     }

@@ -1,4 +1,5 @@
 import { basename, join } from "node:path";
+import { logCaught, logging } from "../debug.ts";
 import { FsError } from "../errors.ts";
 import { listen } from "../host/fifo.ts";
 import { Supervisor } from "../host/supervisor.ts";
@@ -67,11 +68,11 @@ export class JournalProcess implements ProcessSource {
   }
 
   length(): Promise<number> {
-    return logLength(this.#entry.folder).catch((error) => this.#throwIfGone(error));
+    return logLength(this.#entry.folder).catch(logging((error) => this.#throwIfGone(error)));
   }
 
   read(position: number): ReturnType<ProcessSource["read"]> {
-    return readLog(this.#entry.folder, position).catch((error) => this.#throwIfGone(error));
+    return readLog(this.#entry.folder, position).catch(logging((error) => this.#throwIfGone(error)));
   }
 
   async kill(signal: string): Promise<void> {
@@ -91,7 +92,7 @@ export class JournalProcess implements ProcessSource {
       const listed = { entry: this.#entry, record: this.#record };
       const revision = await workspaceOf(this.#filesystem)
         .withMount((mount) => findCommit(listed, mount))
-        .catch(() => undefined);
+        .catch(logCaught);
       if (revision !== undefined) result = { revision };
     }
     if ("error" in result) throw revivedError(result.error);

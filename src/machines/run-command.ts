@@ -1,3 +1,4 @@
+import { logCaught } from "../debug.ts";
 import { FsError, hasCode } from "../errors.ts";
 import type { Exit, Job } from "../provider/contract.ts";
 import { workspacePath } from "../vfs/host-paths.ts";
@@ -44,6 +45,7 @@ export class CommandRun implements Author {
       exitCode = await this.#execute(begun);
     } catch (error) {
       if (!hasCode(error, "EIO")) throw error;
+      logCaught(error);
       job.fail(error);
     } finally {
       job.exited();
@@ -59,6 +61,7 @@ export class CommandRun implements Author {
       return await cancellation.awaitStore(this.#coordinator.begin(this, this.#mount, shell, options));
     } catch (error) {
       if (hasCode(error, "ENOTSUP")) throw error;
+      logCaught(error);
       if (error !== cancellation.signal.reason) this.fail(diskFailure(error, this.#mount.closeHooks.checkoutRoot.path));
       return undefined;
     }
@@ -79,7 +82,7 @@ export class CommandRun implements Author {
     let stopped: Promise<void> | undefined;
     const stop = (): void => {
       stopped = process.stop();
-      stopped.catch(() => {});
+      stopped.catch(logCaught);
     };
     cancellation.onStop(stop);
     foreground?.onStart?.(process, terminal !== undefined);
@@ -106,7 +109,7 @@ export class CommandRun implements Author {
     }
     const failure = new FsError("EIO", "the store has not answered, so the command's writes wait for the next commit");
     giveUp.abort(failure);
-    committing.catch(() => {});
+    committing.catch(logCaught);
     job.fail(failure);
   }
 

@@ -1,4 +1,4 @@
-import { logCaught } from "../debug.ts";
+import { logCaught, logging } from "../debug.ts";
 import { asFailure, type FsError, hasCode } from "../errors.ts";
 import { listen } from "../host/fifo.ts";
 import { dismissKeeper } from "../host/stop-processes.ts";
@@ -77,15 +77,16 @@ export class SpawnedRun implements Author {
     if (this.#mustStop) this.tellToStop();
     try {
       this.#letIdle = mount.keepOpen();
-    } catch {
+    } catch (error) {
       // The mount is closing, and will see to this process.
+      logCaught(error);
     }
     const abort = (): void => void this.entry.tell("abort");
     if (signal?.aborted) abort();
     signal?.addEventListener("abort", abort);
     void this.#ended.promise.then(() => signal?.removeEventListener("abort", abort));
     const look = (): void => this.#look();
-    listen(this.entry.alive, { signal: this.#unwatch.signal }).then(look, look);
+    listen(this.entry.alive, { signal: this.#unwatch.signal }).then(look, logging(look));
   }
 
   /** Once it has been told to stop, a close may be waiting for its commit, and the server must stay for that. */
@@ -103,7 +104,7 @@ export class SpawnedRun implements Author {
     this.settle().then(() => {
       if (this.result && "error" in this.result) fail(revivedError(this.result.error));
       else if (this.result) this.#background?.succeeded("process");
-    }, fail);
+    }, logging(fail));
   }
 
   /** From now on no shell owns it, and a close of the mount leaves it running. */
@@ -182,6 +183,7 @@ export class SpawnedRun implements Author {
       this.#conclude(error ? { error } : { revision });
     } catch (error) {
       if (!this.result) throw asFailure(error);
+      logCaught(error);
     } finally {
       this.#letIdle?.();
       this.#letIdle = undefined;

@@ -1,3 +1,4 @@
+import { logCaught } from "../debug.ts";
 import { escapeCharacter } from "./characters.ts";
 import { anyOf } from "./literals.ts";
 import { type Assertion, type Dialect, namedClass, type Pattern, PatternError } from "./pattern.ts";
@@ -278,7 +279,9 @@ function unicodeProperty(name: string): string {
   for (const source of /^[\w=]+$/.test(name) ? [`\\p{${name}}`, `\\p{Script=${name}}`] : []) {
     try {
       return new RegExp(source, "v").source;
-    } catch {}
+    } catch (error) {
+      logCaught(error);
+    }
   }
   throw new PatternError(`unknown property after \\P or \\p: ${name}`);
 }

@@ -49,6 +49,7 @@ export async function runSearch(request: SearchRequest, files: Vfs, checkStopped
     return { ...printed, stderr: search.messages.map(said).join("") };
   } catch (error) {
     if (!(error instanceof UsageError || error instanceof SearchError || error instanceof PatternError)) throw error;
+    logCaught(error);
     return { stdout: "", stderr: said(error.message), exitCode: 2 };
   }
 }

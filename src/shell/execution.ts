@@ -1,3 +1,4 @@
+import { logCaught } from "../debug.ts";
 import { asFailure, FsError } from "../errors.ts";
 import { MiB } from "../limits.ts";
 import { Cancellation, type Interruption } from "../provider/cancellation.ts";
@@ -111,11 +112,12 @@ export class Execution {
         const command = await this.cancellation.awaitStore(opening);
         if (command) return command;
         // It has written nothing, and nobody is left to tell.
-        opening.then((late) => late.end()).catch(() => {});
+        opening.then((late) => late.end()).catch(logCaught);
         this.#caveat = "; the store did not answer, and the command was not started";
       }
       this.#interruption = this.cancellation.interruption;
     } catch (error) {
+      logCaught(error);
       this.#failures.push(asFailure(error));
     }
     return undefined;
@@ -164,6 +166,7 @@ export class Execution {
       const path = await this.cancellation.awaitStore(spilling);
       if (path) this.#spillNote = `Full output: ${(await runner.commandPath?.(path)) ?? path}`;
     } catch (error) {
+      logCaught(error);
       this.#spillNote = `The rest could not be kept: ${asFailure(error).message}`;
     }
   }
@@ -179,6 +182,7 @@ export class Execution {
       this.#interruption = this.cancellation.interruption;
       this.#caveat = "; the store has not answered, so its writes are unconfirmed: they may or may not have been saved";
     } catch (error) {
+      logCaught(error);
       failure = asFailure(error);
       this.#failures.push(failure);
     } finally {

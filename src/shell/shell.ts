@@ -1,3 +1,4 @@
+import { allSettled } from "../debug.ts";
 import { FsError } from "../errors.ts";
 import { anything, aString, check, checkSurplus, flag, optionsOf, pick, rule, type Schema } from "../options.ts";
 import type { CommandProvider, Runner } from "../provider/contract.ts";
@@ -157,10 +158,10 @@ export class WorkspaceShell {
   async #close(options: { detach?: boolean }): Promise<void> {
     const ending = [...this.#running].filter(([execution]) => !(options.detach && execution.isSpawned));
     for (const [execution] of ending) execution.cancellation.interrupt("abort");
-    await Promise.allSettled([...ending.map(([, result]) => result), ...this.#spawning]);
+    await allSettled([...ending.map(([, result]) => result), ...this.#spawning]);
     if (this.#running.size === 0) return this.#runner.close?.(options);
     // What is left runs in this server, and still needs the runner.
-    Promise.allSettled(this.#running.values())
+    allSettled(this.#running.values())
       .then(() => this.#runner.close?.(options))
       .catch((error) => workspaceOf(this.#options.filesystem).background.failed("close", error));
   }

@@ -1,3 +1,4 @@
+import { logCaught } from "../debug.ts";
 import { hasCode, pathError } from "../errors.ts";
 import { baseName, parentPath } from "../paths.ts";
 import { byName, type FileStatus, type FolderEntry, type Vfs, virtualStatus } from "./vfs.ts";
@@ -54,6 +55,7 @@ export class ImpliedFolders extends Wrapper {
     } catch (error) {
       // On a read-only mount it is there already, as far as anyone can see.
       if (!(hasCode(error, "EROFS") && this.#folders.has(path))) throw error;
+      logCaught(error);
     }
   }
 

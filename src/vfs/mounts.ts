@@ -1,3 +1,4 @@
+import { logCaught } from "../debug.ts";
 import { hasCode, pathError } from "../errors.ts";
 import { LIMITS } from "../limits.ts";
 import { isWithin, parentPath } from "../paths.ts";
@@ -25,6 +26,7 @@ export class Mounts extends Wrapper {
     try {
       return await call(this.#holderOf(path), path);
     } catch (error) {
+      logCaught(error);
       const target = METHODS[method].follows && hasCode(error, "ENOENT") ? await this.#linkAcross(path) : undefined;
       if (target === undefined) throw error;
       return call(this.#holderOf(target), target);

@@ -1,3 +1,4 @@
+import { logCaught } from "../debug.ts";
 import { hasCode } from "../errors.ts";
 import { parentPath } from "../paths.ts";
 import { type S3CachedFs, type Stat, type Workspace, workspaceOf } from "../workspace/index.ts";
@@ -84,6 +85,7 @@ export class StoredFiles implements Vfs {
       await this.fs.rm(path, { recursive: options?.recursive, force: options?.force });
     } catch (error) {
       if (!hasCode(error, "EISDIR")) throw error;
+      logCaught(error);
       await this.workspace.rmdir(path);
     }
   }
@@ -123,6 +125,7 @@ export class StoredFiles implements Vfs {
       await create();
     } catch (error) {
       if (!hasCode(error, "ENOENT")) throw error;
+      logCaught(error);
       await this.fs.mkdir(parentPath(path), { recursive: true });
       await create();
     }

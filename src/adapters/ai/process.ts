@@ -1,3 +1,4 @@
+import { logCaught } from "../../debug.ts";
 import { STOP_GRACE_MS } from "../../host/supervisor.ts";
 import { checkSurplus } from "../../options.ts";
 import type { Stream } from "../../provider/contract.ts";
@@ -20,7 +21,7 @@ export function sessionProcess(process: WorkspaceProcess, signal: AbortSignal | 
       checkSurplus(surplus, "kill()");
       await process.kill();
       // What became of its writes is for `wait` to tell.
-      await process.wait({ signal: AbortSignal.timeout(STOP_GRACE_MS) }).catch(() => {});
+      await process.wait({ signal: AbortSignal.timeout(STOP_GRACE_MS) }).catch(logCaught);
       if ((await process.status()).state === "running") await process.kill("SIGKILL");
     },
   };

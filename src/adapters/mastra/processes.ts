@@ -180,6 +180,7 @@ class Handle extends ProcessHandle {
       this.exitCode = (await process.wait({ signal })).exitCode;
     } catch (error) {
       if (signal.aborted || !(error instanceof FsError)) throw error;
+      logCaught(error);
       // Mastra shows a model the output and the code, and never a rejection.
       this.emitStderr(joinLines(this.stderr, `bash: ${error.message}\n`).slice(this.stderr.length));
       this.exitCode = 74;

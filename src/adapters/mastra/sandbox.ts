@@ -9,6 +9,7 @@ import {
   type SandboxProcessManager,
 } from "@mastra/core/workspace";
 import * as v from "valibot";
+import { logCaught } from "../../debug.ts";
 import { hasCode } from "../../errors.ts";
 import { MiB } from "../../limits.ts";
 import { aFunction, aString, check, checkSurplus, optionsOf, pick } from "../../options.ts";
@@ -144,6 +145,7 @@ export class S3CachedSandbox extends MastraSandbox {
   async #portUrl(port: number): Promise<string | null> {
     return this.#shell.portUrl(port).catch((error) => {
       if (!hasCode(error, "ENOTSUP")) throw error;
+      logCaught(error);
       return null;
     });
   }

@@ -1,5 +1,6 @@
 import { posix } from "node:path";
 import * as v from "valibot";
+import { logCaught } from "../../debug.ts";
 import { type FileQuery, glob, type WalkRules } from "../../search/glob.ts";
 import { grep } from "../../search/grep.ts";
 import { type MatchedLine, type MatchQuery, matchedLines } from "../../search/matches.ts";
@@ -87,6 +88,7 @@ async function answer(
     return { text: joinLines(shown, note), isError: search.failed };
   }).catch((error) => {
     if (!isBadSearch(error)) throw error;
+    logCaught(error);
     return { text: `rg: ${error.message}`, isError: true };
   });
 }

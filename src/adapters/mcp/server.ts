@@ -2,6 +2,7 @@ import type { Readable, Writable } from "node:stream";
 import { setImmediate } from "node:timers/promises";
 import type { CallToolResult, Tool as ListedTool } from "@modelcontextprotocol/sdk/types.js";
 import pLimit from "p-limit";
+import { logCaught, logging } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { importPeer } from "../../import-peer.ts";
 import { InFlightCalls } from "../../in-flight-calls.ts";
@@ -101,7 +102,10 @@ export async function serveMcp(options: McpOptions): Promise<void> {
     fatal = lastError;
     gone.abort();
   };
-  output.on("error", () => gone.abort());
+  output.on(
+    "error",
+    logging(() => gone.abort()),
+  );
   input.once("end", ended.resolve).once("close", ended.resolve);
   stopping.addEventListener("abort", () => ended.resolve());
   try {
@@ -126,9 +130,12 @@ function listed({ name, description, inputSchema, changes }: Tool): ListedTool {
 
 /** A failure is an answer too, so that the model sees it. */
 async function toResult(answer: Promise<Answer>): Promise<CallToolResult> {
-  const { text, isError = false } = await answer.catch((error) => ({
-    text: String(error?.message ?? error),
-    isError: true,
-  }));
+  const { text, isError = false } = await answer.catch((error) => {
+    logCaught(error);
+    return {
+      text: String(error?.message ?? error),
+      isError: true,
+    };
+  });
   return { content: [{ type: "text", text }], isError };
 }

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { logCaught } from "../../debug.ts";
 import { hasCode } from "../../errors.ts";
 import { defineCommand } from "../define-command.ts";
 import { count, tell, visible } from "../output.ts";
@@ -23,6 +24,7 @@ async function findProblems(session: Session): Promise<string[]> {
     const fs = await session.openReadonly();
     return (await withActivity("Checking", fs, () => fs.check())).problems;
   } catch (error) {
+    logCaught(error);
     // Damage that keeps the workspace from opening is a finding too.
     if (hasCode(error, "EBADMSG")) return [error.reason];
     throw error;

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { logCaught } from "../../debug.ts";
 import { hasCode } from "../../errors.ts";
 import { defineCommand } from "../define-command.ts";
 import { UsageError } from "../failures.ts";
@@ -11,6 +12,7 @@ export const destroy: Command = defineCommand<[], { yes?: boolean }>({
   async run(session, { yes }) {
     if (!yes) throw new UsageError(`this deletes the workspace at ${session.name} for good; add --yes to confirm`);
     const existed = await session.exists(session.workspace).catch((error) => {
+      logCaught(error);
       if (hasCode(error, "EBADMSG")) return true;
       throw error;
     });

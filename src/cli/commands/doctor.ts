@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { rmdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { Command } from "commander";
+import { logCaught, logging } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { systemRuntime } from "../../runtime.ts";
 import { withCounts } from "../../storage/store/counting-store.ts";
@@ -53,7 +54,7 @@ export const doctor: Command = defineCommand<[], ProviderFlags>({
     } finally {
       if (passed("credentials") && !passed("delete")) await cleanUp(store, folder, session.name);
       // One that somebody else has put something in meanwhile stays.
-      for (const path of newFolders) await rmdir(path).catch(() => {});
+      for (const path of newFolders) await rmdir(path).catch(logCaught);
       opened.close();
     }
     const providers: ProviderFinding[] = [];
@@ -86,6 +87,7 @@ async function attempt(
     const total = Object.values(requests).reduce((sum, amount) => sum + amount);
     return { name, status: "ok", ms: Math.round(((performance.now() - start) / total) * 10) / 10 };
   } catch (error) {
+    logCaught(error);
     if (error instanceof Misbehaviour) return { name, status: "failed", problem: error.message, advice };
     if (error instanceof FsError) return { name, status: "failed", problem: error.message };
     throw error;
@@ -95,7 +97,9 @@ async function attempt(
 async function cleanUp(store: ObjectStore, folder: string, workspace: string): Promise<void> {
   await store
     .delete(PROBES.map((name) => folder + name))
-    .catch(() => tell(`s3cfs: could not clean up; delete what is under ${workspace}/${FOLDER}/doctor/ yourself`));
+    .catch(
+      logging(() => tell(`s3cfs: could not clean up; delete what is under ${workspace}/${FOLDER}/doctor/ yourself`)),
+    );
 }
 
 /** Deepest first. */

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { logging } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { workspaceOf } from "../../workspace/index.ts";
 import { describeLocation, type Location, parseLocation } from "../arguments.ts";
@@ -54,7 +55,7 @@ async function copy(session: Session, snapshot: string, target: Location): Promi
     );
   } catch (error) {
     // Left standing, the empty workspace would pass for the fork and bar a second try.
-    if (await isEmpty().catch(() => false)) {
+    if (await isEmpty().catch(logging(() => false))) {
       await fs.close();
       await session.manager.destroy(session.config(target));
     }

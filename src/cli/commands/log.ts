@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
+import { logging } from "../../debug.ts";
 import { hasCode } from "../../errors.ts";
 import type { HistoryOptions, S3CachedFs } from "../../index.ts";
 import { type Commit, workspaceOf } from "../../workspace/index.ts";
@@ -60,7 +61,7 @@ export const log: Command = defineCommand<[string[]], Options>({
       // What the oldest kept revision changed has been collected.
       const before = await workspaceOf(fs)
         .ancestor(revision, 1)
-        .catch((error) => (hasCode(error, "EINVAL") ? revision : Promise.reject(error)));
+        .catch(logging((error) => (hasCode(error, "EINVAL") ? revision : Promise.reject(error))));
       return Changes.between(session, fs, [before, revision], query.path ? [query.path] : [], options);
     }
 

@@ -1,3 +1,4 @@
+import { logging } from "../../debug.ts";
 import type { Stream } from "../../provider/contract.ts";
 import type { Foreground } from "../../provider/foreground.ts";
 import type { RunResult } from "../../shell/execution.ts";
@@ -36,7 +37,7 @@ export async function runInForeground(
     if (bytes.length === 0 || (stream === "stdout" && cannotPrint.signal.aborted)) return;
     bar.hide();
     if (process[stream].isTTY) isMidLine = bytes.at(-1) !== 10;
-    await write(bytes, stream).catch((error) => stream === "stdout" && cannotPrint.abort(error));
+    await write(bytes, stream).catch(logging((error) => stream === "stdout" && cannotPrint.abort(error)));
   }
 
   const result = await shell

@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import { logging } from "../../debug.ts";
 import { hasCode } from "../../errors.ts";
 import type { S3CachedFs } from "../../index.ts";
 import type { WorkspaceShell } from "../../shell/shell.ts";
@@ -46,7 +47,7 @@ export class JustBashLines implements Lines {
     const gone = (path: string): Promise<boolean> =>
       this.#fs.stat(`${path}/`).then(
         () => false,
-        (error) => hasCode(error, "ENOENT", "ENOTDIR"),
+        logging((error) => hasCode(error, "ENOENT", "ENOTDIR")),
       );
     while (this.cwd !== this.#shell.cwd && (await gone(this.cwd))) this.cwd = posix.dirname(this.cwd);
     if (this.cwd !== start) tell(`s3cfs: ${start} is gone; now in ${this.cwd}`);

@@ -1,5 +1,6 @@
 import { buffer } from "node:stream/consumers";
 import type { Command } from "commander";
+import { logging } from "../../debug.ts";
 import type { Program } from "../../provider/foreground.ts";
 import type { ProviderConfig } from "../../shell/options.ts";
 import { WorkspaceShell } from "../../shell/shell.ts";
@@ -90,7 +91,7 @@ function passingOnCtrlC(): { signal: AbortSignal; onStart(program: Program): voi
     signal,
     onStart(program) {
       running = program;
-      program.ended.then(forget, forget);
+      program.ended.then(forget, logging(forget));
     },
   };
 }

@@ -1,4 +1,5 @@
 import type { CommandNode, PipelineNode, SimpleCommandNode } from "just-bash";
+import { logCaught } from "../../debug.ts";
 import { fixedText, type Parse } from "./just-bash.ts";
 
 const NEVER_READ = new Set(
@@ -24,7 +25,8 @@ export function mayReadStdin(script: string, parse: Parse): boolean {
   if (/\/dev\/(stdin|fd)|\/proc\/|<&|>&0/.test(script)) return true;
   try {
     return reads(parse(script));
-  } catch {
+  } catch (error) {
+    logCaught(error);
     // The shell will report the syntax error, but may run what comes before it.
     return true;
   }

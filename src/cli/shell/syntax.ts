@@ -1,3 +1,4 @@
+import { logCaught } from "../../debug.ts";
 import { endsTooSoon } from "../../shell/providers.ts";
 import { fixedText, type Parse } from "./just-bash.ts";
 
@@ -12,6 +13,7 @@ export function isUnfinished(script: string, parse: Parse): boolean {
       last?.type === "SimpleCommand" && !last.name && last.assignments.length + last.redirections.length === 0;
     return dangling || endsInBackslash(script);
   } catch (error) {
+    logCaught(error);
     return endsTooSoon(error);
   }
 }
@@ -29,7 +31,8 @@ export function exits(script: string, parse: Parse): boolean {
         !background && !piped && command?.type === "SimpleCommand" && command.name && fixedText(command.name) === "exit"
       );
     });
-  } catch {
+  } catch (error) {
+    logCaught(error);
     return false;
   }
 }

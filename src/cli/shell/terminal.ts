@@ -1,4 +1,5 @@
 import { spawnSync } from "node:child_process";
+import { logCaught } from "../../debug.ts";
 import type { Program, Terminal } from "../../provider/foreground.ts";
 
 /** Undefined if any of the three streams is redirected, since a terminal would merge them and rewrite their bytes. */
@@ -24,5 +25,5 @@ export function lendTerminal(program: Program): void {
   spawnSync("stty", ["-opost"], { stdio: ["inherit", "ignore", "ignore"] });
   process.stdout.on("resize", resize);
   // A terminal that has hung up takes no mode.
-  program.ended.finally(takeBack).catch(() => {});
+  program.ended.finally(takeBack).catch(logCaught);
 }

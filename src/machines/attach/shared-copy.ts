@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { lstatSync } from "node:fs";
 import pLimit from "p-limit";
+import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import type { CloseHook, OpenMount } from "../../workspace/index.ts";
 import { Checkout } from "../checkout/checkout.ts";
@@ -67,7 +68,7 @@ export class SharedCopy implements CloseHook {
     this.#closed.abort(new FsError("EBADF", "the attached workspace has been closed"));
     return this.#turn(async () => {
       // This only spares the next process some work.
-      if (this.#home?.isIntact()) await recordSize(this.#home.path, this.#checkout?.known).catch(() => {});
+      if (this.#home?.isIntact()) await recordSize(this.#home.path, this.#checkout?.known).catch(logCaught);
       this.#letGo();
     });
   }

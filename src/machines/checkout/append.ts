@@ -8,6 +8,7 @@ import {
   openSync,
   writeFileSync,
 } from "node:fs";
+import { logCaught } from "../../debug.ts";
 import type { Name } from "../../host/folder.ts";
 import { diskTime } from "../../host/times.ts";
 import { matches, type Stamp } from "./stamp.ts";
@@ -19,7 +20,8 @@ export function appendInPlace(path: Name, stamp: Stamp, bytes: Uint8Array, mtime
   let file: number;
   try {
     file = openSync(path, O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK);
-  } catch {
+  } catch (error) {
+    logCaught(error);
     // It is gone, read-only, or a running program. None of that keeps it from being replaced.
     return undefined;
   }

@@ -1,5 +1,6 @@
 import { chmodSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
+import { logging } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { Cursor } from "../../host/cursor.ts";
 import { ACCESS, Folder, lstatIfAny } from "../../host/folder.ts";
@@ -295,7 +296,7 @@ export class Checkout {
     const entries = this.#manifest.edits.slice(firstEdit).flatMap(([, entry]) => entry ?? []);
     if (entries.length === 0) return;
     const newest = entries.reduce((a, b) => (a.stamp.ctimeNs > b.stamp.ctimeNs ? a : b));
-    const now = await clockAfter(this.#drafts, newest.stamp.ctimeNs).catch(() => 0n);
+    const now = await clockAfter(this.#drafts, newest.stamp.ctimeNs).catch(logging(() => 0n));
     for (const entry of entries) if (entry.stamp.ctimeNs >= now) entry.unsettled = true;
   }
 }

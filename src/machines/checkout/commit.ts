@@ -1,3 +1,4 @@
+import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { Pacer } from "../../pacer.ts";
 import {
@@ -43,6 +44,7 @@ export async function commitChanges(pass: Pass, options: CommitOptions): Promise
       return await tryCommit(pass, options);
     } catch (error) {
       if (!(error instanceof SourceGone)) throw error;
+      logCaught(error);
     }
   }
   throw new FsError(

@@ -1,4 +1,5 @@
 import { chmodSync, closeSync, fstatSync, readlinkSync, statSync } from "node:fs";
+import { logCaught } from "../../debug.ts";
 import { isGone } from "../../host/folder.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import { baseName, parentPath } from "../../paths.ts";
@@ -28,6 +29,7 @@ export async function hasContentOf(pass: Pass, path: string, stamp: Stamp, entry
       closeSync(file);
     }
   } catch (error) {
+    logCaught(error);
     if (isGone(error) || isForbidden(error)) return false;
     throw error;
   }

@@ -1,5 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { closeSync, fstatSync, readlinkSync } from "node:fs";
+import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { isGone, systemCode } from "../../host/folder.ts";
 import { LIMITS, MiB } from "../../limits.ts";
@@ -43,6 +44,7 @@ export async function gather(
       const after = stamp && (await gatherer.read(finding, stamp));
       if (!isAsBefore(finding.before, after)) changes.push({ ...finding, after });
     } catch (error) {
+      logCaught(error);
       const fault = error instanceof Unfit ? error.message : isForbidden(error) ? UNREADABLE : undefined;
       if (fault) scan.unsupported.push({ folder: parentPath(path), name: baseName(path), fault });
       else if (!isGone(error) && (systemCode(error) !== "EINVAL" || error instanceof FsError)) throw error;

@@ -1,5 +1,6 @@
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { openLockFile } from "../../host/file-lock.ts";
 import { ACCESS, Folder, isGone, lstatIfAny, type Name } from "../../host/folder.ts";
@@ -67,6 +68,7 @@ export async function evict(root: CheckoutRoot, mustKeep: (home: string) => Prom
     if (pacer.isDue) await pacer.pause();
     const size = await sizeIfIdle(path, pacer).catch((error) => {
       if (!isGone(error)) throw error;
+      logCaught(error);
     });
     if (size) idle.push({ path, ...size });
   }
@@ -133,7 +135,8 @@ async function measureChild(parent: Folder, name: Name, known: Known, pacer: Pac
   try {
     folder = parent.open(name);
     return await measure(folder, known, pacer, depth);
-  } catch {
+  } catch (error) {
+    logCaught(error);
     return 0;
   } finally {
     folder?.close();
@@ -149,6 +152,7 @@ function lock(path: string): Home | undefined {
     held = openLockFile(file);
   } catch (error) {
     if (lstatIfAny(path)) throw error;
+    logCaught(error);
   }
   const ino = lstatIfAny(file)?.ino;
   const isIntact = (): boolean => ino !== undefined && lstatIfAny(file)?.ino === ino;

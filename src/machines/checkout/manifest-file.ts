@@ -2,6 +2,7 @@ import { closeSync, constants, openSync, renameSync, writeFileSync } from "node:
 import { readFile } from "node:fs/promises";
 import { uptime } from "node:os";
 import { crc32 } from "node:zlib";
+import { logCaught } from "../../debug.ts";
 import { isGone, lstatIfAny } from "../../host/folder.ts";
 import { Pacer } from "../../pacer.ts";
 import type { Extent, Version } from "../../workspace/index.ts";
@@ -63,6 +64,7 @@ export class ManifestFile {
 
   async load(): Promise<{ manifest: Manifest; base?: Base }> {
     const bytes = await readFile(this.#path).catch((error) => {
+      logCaught(error);
       if (isGone(error)) return Buffer.alloc(0);
       throw error;
     });

@@ -1,3 +1,4 @@
+import { logCaught } from "../../debug.ts";
 import { lstatIfAny } from "../../host/folder.ts";
 import type { Pacer } from "../../pacer.ts";
 import { matches, type Stamp } from "./stamp.ts";
@@ -20,7 +21,8 @@ export function hasStamp(root: string, { path, stamp }: Known): boolean {
   try {
     const stats = lstatIfAny(root + path);
     return stats !== undefined && matches(stamp, stats);
-  } catch {
+  } catch (error) {
+    logCaught(error);
     return false;
   }
 }

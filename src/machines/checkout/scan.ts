@@ -1,4 +1,5 @@
 import type { BigIntStats } from "node:fs";
+import { logCaught } from "../../debug.ts";
 import type { Cursor } from "../../host/cursor.ts";
 import { isGone, type Name, systemCode } from "../../host/folder.ts";
 import { LIMITS } from "../../limits.ts";
@@ -123,6 +124,7 @@ class Scanner {
     try {
       stats = this.#pass.cursor.folder(folder).lstat(name);
     } catch (error) {
+      logCaught(error);
       return this.#unseen(folder, name, error);
     }
     const type = stats && typeOf(stats.mode);
@@ -155,6 +157,7 @@ class Scanner {
     try {
       names = await this.#pass.cursor.folder(folder).names();
     } catch (error) {
+      logCaught(error);
       return this.#unseen(folder, ".", error);
     }
     const usable: string[] = [];

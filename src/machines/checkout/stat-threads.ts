@@ -1,5 +1,6 @@
 import { availableParallelism } from "node:os";
 import { Worker } from "node:worker_threads";
+import { logCaught, logging } from "../../debug.ts";
 import type { Stamp } from "./stamp.ts";
 
 // A scan is one `lstat` for each file and little else, so other cores can share it, as they do for `git status`.
@@ -60,11 +61,12 @@ function start(): { worker: Worker; waiting: Answer[] } | undefined {
   };
   try {
     const thread = { worker: new Worker(SOURCE, { eval: true, execArgv: [], env: {} }), waiting: [] as Answer[] };
-    thread.worker.on("message", (differing) => thread.waiting.shift()?.(differing)).on("error", fail);
+    thread.worker.on("message", (differing) => thread.waiting.shift()?.(differing)).on("error", logging(fail));
     thread.worker.unref();
     threads.add(thread);
     return thread;
-  } catch {
+  } catch (error) {
+    logCaught(error);
     return fail();
   }
 }

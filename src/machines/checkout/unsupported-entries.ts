@@ -1,4 +1,4 @@
-import { quietly } from "../../debug.ts";
+import { logCaught, quietly } from "../../debug.ts";
 import { type Folder, isGone, type Name } from "../../host/folder.ts";
 import type { Pacer } from "../../pacer.ts";
 import { childPath } from "../../paths.ts";
@@ -49,6 +49,7 @@ async function lastChange(parent: Folder, name: Name, pacer: Pacer, depth: numbe
     }
   } catch (error) {
     if (!isGone(error) && !isForbidden(error)) throw error;
+    logCaught(error);
   } finally {
     folder?.close();
   }

@@ -12,6 +12,7 @@ import {
   utimesSync,
 } from "node:fs";
 import { join } from "node:path";
+import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { type Folder, isGone, lstatIfAny, permissions, systemCode } from "../../host/folder.ts";
 import { NewFile } from "../../host/new-file.ts";
@@ -136,6 +137,7 @@ export class Update {
       });
     } catch (error) {
       if (!isGone(error)) throw error;
+      logCaught(error);
     }
     const role = !stored ? "implied" : isLocal ? "local" : "tracked";
     manifest.set(path, newEntry("directory", stamp, { mode, mtime, role, unsettled: !this.#options.isClean }));
@@ -216,6 +218,7 @@ export class Update {
     try {
       return new NewFile(this.#pass.cursor.folder(parentPath(path)).at(baseName(path)), mode);
     } catch (error) {
+      logCaught(error);
       if (systemCode(error) === "EEXIST" || isGone(error)) return undefined;
       throw error;
     }
@@ -238,6 +241,7 @@ export class Update {
       linkSync(cursor.folder(parentPath(from)).at(baseName(from)), draft);
     } catch (error) {
       if (!isGone(error)) throw error;
+      logCaught(error);
       // A program has removed the name that we know it by.
       const { located } = step;
       return located ? this.#writeFiles([{ ...step, located }]) : this.#symlink(step);

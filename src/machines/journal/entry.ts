@@ -1,5 +1,6 @@
 import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { logCaught } from "../../debug.ts";
 import { FsError, type FsErrorCode } from "../../errors.ts";
 import { hasReader, tellReader } from "../../host/fifo.ts";
 import type { ProcessStatus } from "../../provider/processes.ts";
@@ -86,6 +87,7 @@ export class JournalEntry {
     try {
       return JSON.parse(readFileSync(this.#path(name), "utf8"));
     } catch (error) {
+      logCaught(error);
       const { code } = error as NodeJS.ErrnoException;
       if (error instanceof SyntaxError || code === "ENOENT" || code === "ENOTDIR") return undefined;
       throw error;

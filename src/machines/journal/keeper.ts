@@ -3,6 +3,7 @@
 import { closeSync, writeSync } from "node:fs";
 import { json } from "node:stream/consumers";
 import { StringDecoder } from "node:string_decoder";
+import { logCaught } from "../../debug.ts";
 import { openFifo, readFifo } from "../../host/fifo.ts";
 import { STOP_GRACE_MS, Supervisor } from "../../host/supervisor.ts";
 import { sleep, systemRuntime } from "../../runtime.ts";
@@ -135,8 +136,9 @@ class Keeper {
 function report(text: string): void {
   try {
     writeSync(1, `${text}\n`);
-  } catch {
+  } catch (error) {
     // The server has died, which is what a keeper is for.
+    logCaught(error);
   }
 }
 

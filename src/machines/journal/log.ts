@@ -1,6 +1,7 @@
 import { closeSync, ftruncateSync, openSync, rmSync, writeSync } from "node:fs";
 import { open, readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
+import { logCaught } from "../../debug.ts";
 import { MiB } from "../../limits.ts";
 import { DROPPED } from "../../provider/process-outcome.ts";
 import type { OutputChunk, ProcessSource } from "../../provider/processes.ts";
@@ -44,7 +45,8 @@ export class LogWriter {
       }
       this.#position += lines.length;
       return true;
-    } catch {
+    } catch (error) {
+      logCaught(error);
       return false;
     }
   }
@@ -93,7 +95,8 @@ function chunkOf(line: string): OutputChunk {
   try {
     const [stream, text] = JSON.parse(line);
     return { stream: stream === 1 ? "stdout" : "stderr", text };
-  } catch {
+  } catch (error) {
+    logCaught(error);
     return DROPPED;
   }
 }
@@ -116,6 +119,7 @@ async function withSegments<T>(folder: string, work: (starts: number[]) => Promi
       return await work(starts.sort((a, b) => a - b));
     } catch (error) {
       if ((error as NodeJS.ErrnoException).code !== "ENOENT") throw error;
+      logCaught(error);
     }
   }
 }

@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { closeSync } from "node:fs";
 import { mkdir, rm } from "node:fs/promises";
+import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { makeFifos } from "../../host/fifo.ts";
 import { ownProgram } from "../../own-program.ts";
@@ -76,7 +77,7 @@ function runKeeper(program: string, pipes: Pipes, orders: KeeperOrders): Promise
       });
       let said = "";
       keeper.on("error", reject).on("close", () => resolve(said));
-      keeper.stdin?.on("error", () => {}).end(JSON.stringify(orders));
+      keeper.stdin?.on("error", logCaught).end(JSON.stringify(orders));
       for (const stream of [keeper.stdout, keeper.stderr]) {
         stream?.on("data", (bytes) => {
           said += bytes;

@@ -4,6 +4,7 @@ import { chmod, copyFile, writeFile } from "node:fs/promises";
 import { release } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
+import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { findProgram, SYSTEM_PATH, systemTool } from "../../host/find-program.ts";
 import { exposedFolders, hiddenInside } from "../sandbox/host-folders.ts";
@@ -113,7 +114,7 @@ const usages = new Map<string, string>();
 
 async function hasFlag(bwrap: string, flag: string): Promise<boolean> {
   // If it cannot even print this, the start fails too, and says why.
-  const usage = usages.get(bwrap) ?? (await promisify(execFile)(bwrap, ["--help"]).catch(() => undefined))?.stdout;
+  const usage = usages.get(bwrap) ?? (await promisify(execFile)(bwrap, ["--help"]).catch(logCaught))?.stdout;
   if (usage) usages.set(bwrap, usage);
   return usage?.includes(flag) ?? true;
 }

@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
 import { closeSync } from "node:fs";
+import { logCaught, logging } from "../../debug.ts";
 import { type FifoReader, readFifo, writeFifo } from "../../host/fifo.ts";
 import { systemTool } from "../../host/find-program.ts";
 import { systemRuntime } from "../../runtime.ts";
@@ -40,7 +41,7 @@ export async function exchange([stdin, stdout, stderr, spareOut, spareErr]: Pipe
   };
   const failures: unknown[] = [];
   feed()
-    .catch((error) => failures.push(error))
+    .catch(logging((error) => failures.push(error)))
     .finally(input.close);
 
   const follow = async (stream: Stream, fd: number, spare: number): Promise<MarkedOutput> => {
@@ -55,6 +56,7 @@ export async function exchange([stdin, stdout, stderr, spareOut, spareErr]: Pipe
       try {
         for (const part of parts) await job.onOutput(stream, part);
       } catch (error) {
+        logCaught(error);
         if (failures.length === 0) failures.push(error);
       }
     }
@@ -71,7 +73,7 @@ export async function exchange([stdin, stdout, stderr, spareOut, spareErr]: Pipe
 async function discardRest(reader: FifoReader, spare: number): Promise<void> {
   const cancel = systemRuntime.after(HAND_OVER_MS, () => {
     spawn(systemTool("cat"), [], { stdio: [spare, "ignore", "ignore"], env: {}, cwd: "/", detached: true })
-      .on("error", () => {})
+      .on("error", logCaught)
       .unref();
     reader.close();
   });

@@ -1,3 +1,4 @@
+import { logging } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import type { Inside } from "./inside.ts";
 import { isAsked, limitPhrase } from "./limits/options.ts";
@@ -109,6 +110,6 @@ export class SandboxPolicy {
 
   /** Without its relay a sandbox has no network at all. The command still runs, as it may be the one that makes room. */
   async #mendRelay(): Promise<void> {
-    if (this.#proxy) await this.#relay?.link().catch((error) => this.notify(error.reason ?? error.message));
+    if (this.#proxy) await this.#relay?.link().catch(logging((error) => this.notify(error.reason ?? error.message)));
   }
 }

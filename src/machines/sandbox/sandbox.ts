@@ -2,6 +2,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { createHash, randomInt } from "node:crypto";
 import { closeSync } from "node:fs";
 import { join } from "node:path";
+import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { openFifo } from "../../host/fifo.ts";
 import { systemTool } from "../../host/find-program.ts";
@@ -87,7 +88,7 @@ export class Sandbox {
       const record = { type: setup.config.type, shape, prefix: `${randomInt(1e8, 9e8)}` };
       return await new Sandbox(spec, plan, record, await startSandbox(spec, plan, record)).#serve("stop");
     } catch (error) {
-      await stopSandboxIn(spec.folder).catch(() => {});
+      await stopSandboxIn(spec.folder).catch(logCaught);
       throw error;
     }
   }
@@ -295,7 +296,7 @@ export class Sandbox {
       const script = "read -r _; echo - orphaned";
       const stdio = ["pipe" as const, requests, "ignore" as const];
       this.#watcher = spawn(systemTool("sh"), ["-c", script], { stdio, env: {}, cwd: "/", detached: true });
-      this.#watcher.on("error", () => {}).unref();
+      this.#watcher.on("error", logCaught).unref();
       (this.#watcher.stdin as { unref?(): void } | null)?.unref?.();
     } finally {
       closeSync(requests);

@@ -1,3 +1,4 @@
+import { logCaught } from "../../debug.ts";
 import { type GlobMatcher, globMatcher } from "../../regex/glob.ts";
 import { PatternError } from "../../regex/pattern.ts";
 
@@ -33,6 +34,7 @@ export class IgnoreList {
       return undefined;
     } catch (error) {
       if (!(error instanceof PatternError)) throw error;
+      logCaught(error);
       return `error parsing glob '${text}': ${error.message}`;
     }
   }

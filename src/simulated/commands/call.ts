@@ -1,5 +1,6 @@
 import type { ExecResult, FsStat, ResolvedCommandContext } from "just-bash";
 import { CommandLine, OptionTable, UnknownOption } from "../../command-line.ts";
+import { allSettled, logCaught } from "../../debug.ts";
 import { FsError, type FsErrorCode } from "../../errors.ts";
 import { quoted } from "../../provider/script-text.ts";
 import { unlessPathError } from "../../vfs/errors.ts";
@@ -134,7 +135,7 @@ export class Call {
     for (let start = 0; start < names.length; start += READ_AT_ONCE) {
       const batch = names.slice(start, start + READ_AT_ONCE);
       const reads = batch.map((name) => this.read(name));
-      await Promise.allSettled(reads);
+      await allSettled(reads);
       for (const [index, name] of batch.entries()) {
         const bytes = await this.attempt(name, () => reads[index] as Promise<Bytes>);
         if (bytes !== undefined) yield [name, bytes];
@@ -237,6 +238,7 @@ export function asCommand(tool: Tool, services: ToolServices): Execute {
       await tool.run(call);
     } catch (error) {
       if (isInterpreterError(error)) throw error;
+      logCaught(error);
       const { message } = error as Error;
       const supported = optionTableOf(tool).summary();
       if (error instanceof RangeError) call.fail(message, 126);

@@ -1,4 +1,5 @@
 import { isUtf8 } from "node:buffer";
+import { logCaught } from "../../debug.ts";
 import { type Bytes, isAscii, toBuffer } from "../workarounds/raw-bytes.ts";
 import type { Tool } from "./call.ts";
 
@@ -18,7 +19,8 @@ function textKind(bytes: Bytes): [string, string] | undefined {
 function isJson(bytes: Bytes): boolean {
   try {
     return /^\s*[[{]/.test(bytes) && JSON.parse(bytes) !== undefined;
-  } catch {
+  } catch (error) {
+    logCaught(error);
     return false;
   }
 }

@@ -1,4 +1,5 @@
 import { CommandLine } from "../../command-line.ts";
+import { logCaught } from "../../debug.ts";
 import { ENDLESS } from "../workarounds/devices.ts";
 import { type Demand, deviceBytes } from "../workarounds/endless-input.ts";
 import { type Call, optionTableOf, type Tool } from "./call.ts";
@@ -26,7 +27,8 @@ export function headDemand(args: string[]): Demand | undefined {
   try {
     const amount = amountOf(new CommandLine(withPlainCount(args), optionTableOf(head)));
     return amount.sign === "-" ? undefined : amount;
-  } catch {
+  } catch (error) {
+    logCaught(error);
     // `head` itself will say what is wrong.
     return undefined;
   }

@@ -1,3 +1,4 @@
+import { allSettled } from "../../debug.ts";
 import { KiB, MiB } from "../../limits.ts";
 import { type Bytes, fromBuffer } from "../workarounds/raw-bytes.ts";
 import { type Call, READ_AT_ONCE } from "./call.ts";
@@ -53,7 +54,7 @@ export async function* rangedInputs(call: Call): AsyncGenerator<[name: string, i
   for (let start = 0; start < call.inputs.length; start += READ_AT_ONCE) {
     const names = call.inputs.slice(start, start + READ_AT_ONCE);
     const opened = names.map((name) => open(call, name));
-    await Promise.allSettled(opened);
+    await allSettled(opened);
     for (const [index, name] of names.entries()) {
       const input = await call.attempt(name, () => opened[index] as Promise<RangedInput>);
       if (input) yield [name, input];

@@ -1,4 +1,5 @@
 import type { Bash, BashExecResult } from "just-bash";
+import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { BOGUS_ENOENT } from "./bogus-enoent.ts";
 import { stopByLimits, withoutStopMessages } from "./stop-by-limits.ts";
@@ -11,6 +12,7 @@ export async function checkFit(BashClass: typeof Bash): Promise<void> {
   try {
     fault = await findFault(BashClass);
   } catch (error) {
+    logCaught(error);
     cause = error;
     fault = `a trial script failed with ${error}`;
   }

@@ -1,4 +1,5 @@
 import pLimit from "p-limit";
+import { logging } from "../../debug.ts";
 import { damaged } from "../../errors.ts";
 import { KiB, MiB } from "../../limits.ts";
 import type { Runtime } from "../../runtime.ts";
@@ -98,7 +99,7 @@ export class BlockReader {
       this.#fetching.set(block.id, fetched);
       // A block that was only read ahead fails when somebody asks for it, not now.
       const done = (): boolean => this.#fetching.delete(block.id);
-      fetched.then(done, done);
+      fetched.then(done, logging(done));
     }
   }
 }

@@ -14,7 +14,7 @@ import {
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
-import { quietly } from "../../debug.ts";
+import { logCaught, quietly } from "../../debug.ts";
 
 const SCOPE = /^[0-9a-f]+-[0-9a-f]+$/;
 /** An entry, or one being written. Nothing else in the folder is ours. */
@@ -60,7 +60,7 @@ export class CacheFolder {
   /** Undefined if the entry is missing or damaged. */
   async read(id: string): Promise<Uint8Array | undefined> {
     const flag = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
-    const sealed = await readFile(join(this.#root, id), { flag }).catch(() => undefined);
+    const sealed = await readFile(join(this.#root, id), { flag }).catch(logCaught);
     if (!sealed || sealed.length < HEADER_BYTES) return undefined;
     const length = sealed.length - HEADER_BYTES;
     if (sealed.readUInt32LE(4) !== length || sealed.readUInt32LE(0) !== checksum(id, sealed)) return undefined;

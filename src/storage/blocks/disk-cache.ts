@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import pLimit from "p-limit";
-import { quietly } from "../../debug.ts";
+import { logCaught, quietly } from "../../debug.ts";
 import { MiB } from "../../limits.ts";
 import { CacheFolder, entryId, HEADER_BYTES, scopeOf, seal } from "./cache-folder.ts";
 import { CacheIndex } from "./cache-index.ts";
@@ -112,7 +112,7 @@ export class DiskCache {
   }
 
   #inTurn(task: () => Promise<void>): Promise<void> {
-    return this.#oneAtATime(task).catch(() => {});
+    return this.#oneAtATime(task).catch(logCaught);
   }
 
   /** Lets the event loop turn if this slice is used up. */
@@ -134,7 +134,8 @@ export class DiskCache {
     try {
       this.#folder.write(id, sealed);
       this.#index.add(id, { size: sealed.length, owner: share?.owner ?? scopeOf(id) });
-    } catch {
+    } catch (error) {
+      logCaught(error);
       this.#forget(id);
     }
   }

@@ -1,3 +1,4 @@
+import { logCaught } from "../../debug.ts";
 import { damaged } from "../../errors.ts";
 import type { Block, Piece } from "./block.ts";
 import type { BlockReader } from "./block-reader.ts";
@@ -24,7 +25,7 @@ export async function* readParts(
       if (!group) break;
       const blocks = reader.read([...group.blocks.values()], keep, hint);
       // The failure is met in its turn, or never if the consumer stops first.
-      blocks.catch(() => {});
+      blocks.catch(logCaught);
       started.push({ parts: group.parts, blocks });
     }
     const next = started.shift();

@@ -1,3 +1,4 @@
+import { logCaught } from "../../debug.ts";
 import { MiB } from "../../limits.ts";
 import type { Block } from "./block.ts";
 import type { BlockReader } from "./block-reader.ts";
@@ -129,7 +130,7 @@ export class Scan {
     }
     const read = this.#reader.read(blocks, this.#cache.keepInScan(this.#passed));
     // The failure is met in its turn, or never if the scan ends first.
-    read.catch(() => {});
+    read.catch(logCaught);
     return read;
   }
 

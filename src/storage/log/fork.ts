@@ -1,3 +1,4 @@
+import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { listAll } from "../store/list-all.ts";
 import { type Fork, type HeadContent, readHead } from "./format/head.ts";
@@ -75,7 +76,8 @@ export async function prefixOfMarker(store: WorkspaceStore, marker: { key: strin
   try {
     const { prefix } = JSON.parse(new TextDecoder().decode(object?.body));
     return typeof prefix === "string" ? prefix : undefined;
-  } catch {
+  } catch (error) {
+    logCaught(error);
     return undefined;
   }
 }

@@ -1,5 +1,5 @@
 import pLimit from "p-limit";
-import { logCaught } from "../../debug.ts";
+import { logCaught, logging } from "../../debug.ts";
 import { FsError, hasCode } from "../../errors.ts";
 import type { Connection } from "./connection.ts";
 import { checkRelated } from "./fork.ts";
@@ -92,7 +92,7 @@ export class Log {
       if (at !== undefined) log.#past = await log.openRevision(at);
       return log;
     } catch (error) {
-      if (log) await log.close().catch(() => {});
+      if (log) await log.close().catch(logCaught);
       else connection.close();
       throw error;
     }
@@ -234,6 +234,7 @@ export class Log {
         maintenance.exclusively(() => writer.updateHead((head) => ({ ...head, keepMs }))),
       ).catch((error) => {
         if (!hasCode(error, "ESTALE", "EBUSY")) throw error;
+        logCaught(error);
       });
     }
   }
@@ -298,6 +299,7 @@ export class Log {
       if (!writer.ended) await writer.checkFenced();
     } catch (error) {
       if (!writer.ended) throw error;
+      logCaught(error);
     }
     if (!writer.ended) return;
     tenure.renewal.stop();
@@ -355,13 +357,15 @@ export class Log {
       if (writer.ended) return;
       await writer.settle().catch((error) => {
         if (writer.inDoubt && !writer.ended) throw error;
+        logCaught(error);
       });
       // Every acknowledged write is in the log. What follows only spares the next mount some work and a wait.
       try {
         if (!writer.hasLease && skipCheckpoint) return;
         if (!writer.hasLease) await writer.checkFenced();
-        const unfinished = skipCheckpoint ? undefined : await maintenance.finish().catch((error: unknown) => error);
-        if (unfinished) logCaught(unfinished);
+        const unfinished = skipCheckpoint
+          ? undefined
+          : await maintenance.finish().catch(logging((error: unknown) => error));
         // A silent store would keep the release waiting as long.
         if (!hasCode(unfinished, "EIO")) await writer.append({ kind: "release" });
       } catch (error) {

@@ -1,3 +1,4 @@
+import { logCaught } from "../../debug.ts";
 import { damaged, FsError } from "../../errors.ts";
 import { pages } from "../store/list-all.ts";
 import { type ForkSource, plantFork, withdrawUnused } from "./fork.ts";
@@ -13,7 +14,7 @@ export function noWorkspace(store: WorkspaceStore): FsError {
 /** The head, or `undefined` where no workspace has ever been. With `likelyNew`, both questions are asked at once. */
 export async function findHead(store: WorkspaceStore, likelyNew = false): Promise<Head | undefined> {
   const early = likelyNew ? hasRemains(store) : undefined;
-  early?.catch(() => {});
+  early?.catch(logCaught);
   const head = await readHead(store);
   if (head || !(await (early ?? hasRemains(store)))) return head;
   // Either somebody has just created it, or this is rule 11: never take a workspace that lost its head for a new one.

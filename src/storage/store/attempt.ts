@@ -1,3 +1,4 @@
+import { logCaught } from "../../debug.ts";
 import type { Runtime } from "../../runtime.ts";
 import type { CallOptions } from "./object-store.ts";
 import type { RequestQueue } from "./request-queue.ts";
@@ -72,6 +73,7 @@ export function attempt<T>(
       try {
         finish({ kind: "answered", value: await send({ signal: controller.signal, onProgress }) });
       } catch (error) {
+        logCaught(error);
         finish({ kind: "failed", error, idleMs: (leadInMs ?? 0) + quietMs() });
       }
     }

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { type BigIntStats, constants } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
+import { logCaught } from "../../debug.ts";
 import { MiB } from "../../limits.ts";
 import type { GetOptions } from "./object-store.ts";
 
@@ -22,6 +23,7 @@ export function errno(error: unknown): string | undefined {
 /** For `catch`: turns "no such file" into undefined. */
 export function ifMissing(error: unknown): undefined {
   if (errno(error) !== "ENOENT") throw error;
+  logCaught(error);
 }
 
 function etagOf(stats: BigIntStats, content: Uint8Array): string {

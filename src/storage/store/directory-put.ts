@@ -2,6 +2,7 @@ import { createHash, randomBytes } from "node:crypto";
 import { link, lstat, readdir, rename, unlink } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { logCaught } from "../../debug.ts";
 import { describeObject, errno, ifMissing, syncFolder, writeObject } from "./directory-files.ts";
 import type { PutOptions, PutResult } from "./object-store.ts";
 
@@ -21,6 +22,7 @@ export async function putFile(path: string, body: Uint8Array, options: FilePut):
   for (let round = 0; ; round++) {
     const result = await tryPut(path, body, options).catch((error) => {
       if (!HELD_OPEN.has(errno(error)) || round >= ROUNDS_WHILE_HELD) throw error;
+      logCaught(error);
     });
     if (result) {
       // Also after a refusal: the caller may go on to rely on the winner's object, which the winner has yet to sync.
@@ -45,6 +47,7 @@ async function tryPut(path: string, body: Uint8Array, options: FilePut): Promise
         return { stored: true, etag };
       } catch (error) {
         if (errno(error) !== "EEXIST" && !NO_HARD_LINKS.has(errno(error))) throw error;
+        logCaught(error);
         if (errno(error) === "EEXIST" && options.ifAbsent) return { stored: false };
       }
     }
@@ -52,7 +55,7 @@ async function tryPut(path: string, body: Uint8Array, options: FilePut): Promise
     leftover = bid;
     return await replace(path, bid, etag, options);
   } finally {
-    await unlink(leftover).catch(() => {});
+    await unlink(leftover).catch(logCaught);
   }
 }
 
@@ -84,7 +87,7 @@ export async function removeLeftovers(folder: string): Promise<void> {
     const path = join(folder, name);
     const stats = await lstat(path).catch(ifMissing);
     if (stats && (!isRunning(Number(pid)) || Date.now() - stats.mtimeMs > ABANDONED_MS)) {
-      await unlink(path).catch(() => {});
+      await unlink(path).catch(logCaught);
     }
   }
 }
@@ -93,6 +96,7 @@ function isRunning(pid: number): boolean {
   try {
     return process.kill(pid, 0);
   } catch (error) {
+    logCaught(error);
     return errno(error) === "EPERM";
   }
 }

@@ -1,6 +1,7 @@
 import { mkdir, readdir, realpath, unlink } from "node:fs/promises";
 import { basename, dirname, join, relative, sep } from "node:path";
 import pLimit from "p-limit";
+import { logCaught } from "../../debug.ts";
 import { FsError, type FsErrorCode } from "../../errors.ts";
 import { describeObject, errno, ifMissing, readObject, syncFolder } from "./directory-files.ts";
 import { newFileMode, newFolderMode, PRIVATE_FOLDER } from "./directory-modes.ts";
@@ -130,6 +131,7 @@ export class DirectoryStore implements ObjectStore {
       // The root's parent may be one that we can pass through and not read.
       await syncFolder(dirname(made)).catch((error) => {
         if (errno(error) !== "EACCES") throw error;
+        logCaught(error);
       });
     }
     await removeLeftovers(folder);

@@ -1,6 +1,7 @@
 import { realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
+import { logCaught } from "../../debug.ts";
 import { bucketName, checkStoreConfig, endpointUrl } from "./check-config.ts";
 import { DirectoryStore } from "./directory-store.ts";
 import { objectId } from "./object-id.ts";
@@ -61,7 +62,8 @@ export function realFolder(directory: string): string {
   const path = resolve(directory.replace(/^~(?=$|\/)/, homedir));
   try {
     return realpathSync.native(path);
-  } catch {
+  } catch (error) {
+    logCaught(error);
     return path === dirname(path) ? path : join(realFolder(dirname(path)), basename(path));
   }
 }

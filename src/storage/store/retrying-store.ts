@@ -1,3 +1,4 @@
+import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { MiB } from "../../limits.ts";
 import type { Runtime } from "../../runtime.ts";
@@ -73,6 +74,7 @@ function deleteSome(
         await store.delete(keys, own);
         return [];
       } catch (error) {
+        logCaught(error);
         if (error instanceof PartlyDeleted && error.left.length < keys.length) return error.left;
         throw error;
       }

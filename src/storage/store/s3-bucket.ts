@@ -1,4 +1,5 @@
 import type { PutObjectCommand, PutObjectCommandOutput, S3Client } from "@aws-sdk/client-s3";
+import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import type { CallOptions } from "./object-store.ts";
 import { mayHaveExpired, mayWantMd5, s3Error, statusOf } from "./s3-errors.ts";
@@ -36,12 +37,13 @@ export class S3Bucket {
     try {
       return await send().catch(async (error) => {
         if (!mayHaveExpired(error)) throw error;
+        logCaught(error);
         await this.client.config.credentials({ forceRefresh: true });
         return send();
       });
     } catch (error) {
       options.signal?.throwIfAborted();
-      const region = await this.client.config.region().catch(() => undefined);
+      const region = await this.client.config.region().catch(logCaught);
       throw s3Error(error, { action, bucket: this.name, key, region });
     }
   }
@@ -54,6 +56,7 @@ export class S3Bucket {
       const reply = await this.client.send(command, { abortSignal: signal });
       if (!input.SSEKMSKeyId || reply.ServerSideEncryption?.startsWith("aws:kms")) return reply;
     } catch (error) {
+      logCaught(error);
       if (statusOf(error) === 429) this.traits.limitsPuts = true;
       if (input.ContentMD5 || !mayWantMd5(error)) throw error;
       this.traits.wantsMd5 = true;

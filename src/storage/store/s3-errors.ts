@@ -1,3 +1,4 @@
+import { logCaught } from "../../debug.ts";
 import { FsError, type FsErrorCode } from "../../errors.ts";
 
 export interface S3Failure extends Error {
@@ -58,6 +59,7 @@ const ALLOW_KMS = "allow kms:GenerateDataKey and kms:Decrypt on it";
 /** For `catch`, after a HEAD, whose errors have no name. */
 export function ifNotFound(error: unknown): undefined {
   if (statusOf(error) !== 404) throw error;
+  logCaught(error);
 }
 
 function isPassing(status: number): boolean {

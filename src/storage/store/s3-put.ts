@@ -1,4 +1,5 @@
 import { HeadObjectCommand, PutObjectCommand } from "@aws-sdk/client-s3";
+import { logCaught } from "../../debug.ts";
 import { bareEtag, ignoresConditions, NO_SUCH_ETAG } from "./conditions.ts";
 import type { PutOptions, PutResult } from "./object-store.ts";
 import type { S3Bucket } from "./s3-bucket.ts";
@@ -29,6 +30,7 @@ export function putObject(bucket: S3Bucket, key: string, body: Uint8Array, optio
       if (!reply.ETag) throw notS3(`a put of '${key}'`, "no ETag");
       return reply.ETag;
     } catch (error) {
+      logCaught(error);
       resent ||= ((error as S3Failure).$metadata?.attempts ?? 1) > 1;
       const nothingToMatch = IfMatch !== undefined && (error as Error).name === "NoSuchKey";
       if (statusOf(error) !== 412 && !nothingToMatch) throw error;

@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import { logCaught } from "../../debug.ts";
 import { hasCode } from "../../errors.ts";
 import { checkPath, isWithin } from "../../paths.ts";
 import type { CommitBody, Tags } from "../../storage/log/format/record.ts";
@@ -73,6 +74,7 @@ async function touches(log: Log, revision: number, commit: CommitBody, paths: st
   for (const side of [revision, replica.commits(revision, 1)[0]?.revision ?? replica.position.horizon]) {
     const past = await log.openRevision(side).catch((error) => {
       if (!hasCode(error, "EINVAL")) throw error;
+      logCaught(error);
     });
     const found = paths.some((path) => past?.namespace.tree.lookup(path));
     past?.release();

@@ -1,4 +1,5 @@
 import pLimit from "p-limit";
+import { logCaught } from "../../debug.ts";
 import { FsError, hasCode } from "../../errors.ts";
 import { check } from "../../options.ts";
 import type { Log } from "../../storage/log/log.ts";
@@ -36,6 +37,7 @@ export async function diff(context: CallContext, from: Revision, to: Revision | 
 function openKnown(log: Log, revision: Revision): Promise<Replica> {
   return log.openRevision(revision).catch(async (error) => {
     if (!hasCode(error, "EINVAL") || log.hasLease) throw error;
+    logCaught(error);
     await log.catchUp();
     return log.openRevision(revision);
   });

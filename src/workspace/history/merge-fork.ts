@@ -1,3 +1,4 @@
+import { logging } from "../../debug.ts";
 import { FsError, hasCode } from "../../errors.ts";
 import type { Log } from "../../storage/log/log.ts";
 import { mayHave, mergedKey } from "../../storage/log/replay/commit-filter.ts";
@@ -53,5 +54,7 @@ async function lastMerged(log: Log, fork: string): Promise<number> {
 async function openBase(fork: Log, revision: number): Promise<Replica> {
   const origin = (): Promise<Replica> => openCheckpoint(fork.store, fork.present.head, { seq: 0, revision: 0 });
   if (revision === 0) return origin();
-  return fork.openRevision(revision).catch((error) => (hasCode(error, "EINVAL") ? origin() : Promise.reject(error)));
+  return fork
+    .openRevision(revision)
+    .catch(logging((error) => (hasCode(error, "EINVAL") ? origin() : Promise.reject(error))));
 }

@@ -1,3 +1,4 @@
+import { logCaught } from "../../debug.ts";
 import { FsError, pathError } from "../../errors.ts";
 import { check } from "../../options.ts";
 import { checkPath } from "../../paths.ts";
@@ -29,7 +30,7 @@ export async function restore(context: CallContext, revision: Revision, path: st
           },
           label,
         );
-        committed?.catch(() => {});
+        committed?.catch(logCaught);
       } finally {
         past.release();
       }

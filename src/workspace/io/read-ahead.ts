@@ -1,3 +1,4 @@
+import { logCaught } from "../../debug.ts";
 import { KiB } from "../../limits.ts";
 import { childPath } from "../../paths.ts";
 import { peekPart } from "../../storage/blocks/piece-reader.ts";
@@ -15,7 +16,8 @@ export function treeVersion(backend: HandleBackend): { tree: Tree; edits: number
   try {
     const namespace = backend.current()?.view.namespace;
     return namespace && { tree: namespace.tree, edits: namespace.edits };
-  } catch {
+  } catch (error) {
+    logCaught(error);
     // The next call meets the same failure.
     return undefined;
   }
@@ -26,8 +28,9 @@ export function listAhead(backend: HandleBackend, top: string, budget: number, d
     try {
       // Loads a large folder a page at a time.
       if (deep) await listFolder(context, top);
-    } catch {
+    } catch (error) {
       // It is left out below, or that meets the same failure.
+      logCaught(error);
     }
     return context.read(({ namespace: { tree } }) => {
       const listings: Listing[] = [];
@@ -73,7 +76,8 @@ function borrow(contents: Contents): Uint8Array[] | undefined {
   try {
     const parts = contents.parts.map((part) => peekPart(contents.log.store.reader, part));
     return parts.every((part) => part !== undefined) ? parts : undefined;
-  } catch {
+  } catch (error) {
+    logCaught(error);
     // Damage fails the command that reads this file, and not one that reads its neighbour.
     return undefined;
   }

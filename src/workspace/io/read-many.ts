@@ -1,3 +1,4 @@
+import { logCaught } from "../../debug.ts";
 import { hasCode } from "../../errors.ts";
 import { readParts } from "../../storage/blocks/piece-reader.ts";
 import { closedError } from "../../storage/log/log.ts";
@@ -29,6 +30,7 @@ export async function* readMany<File>(
         if (piece) return piece;
       } catch (error) {
         if (!hasCode(error, "EBADMSG")) throw error;
+        logCaught(error);
         bulk = undefined;
       }
       // Data has been moved, or is damaged. A read of one file finds out which, and names the file.

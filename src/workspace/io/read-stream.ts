@@ -1,3 +1,4 @@
+import { logging } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { checkSurplus } from "../../options.ts";
 import { checkOptions } from "../arguments.ts";
@@ -32,7 +33,7 @@ export function readStream(
     leave = guard.leave;
     return (await guard.context.read((view) => openFile(guard.context, view, path, start, end + 1))).stream();
   })();
-  opened.catch(finish);
+  opened.catch(logging(finish));
 
   return new ReadableStream<Uint8Array>(
     {
@@ -45,7 +46,7 @@ export function readStream(
         finish();
         controller.close();
       },
-      cancel: () => opened.then((chunks) => chunks.return(undefined)).then(finish, finish),
+      cancel: () => opened.then((chunks) => chunks.return(undefined)).then(finish, logging(finish)),
     },
     { highWaterMark: 0 },
   );

@@ -1,3 +1,4 @@
+import { logCaught } from "../../debug.ts";
 import { FsError, hasCode, inContext, pathError } from "../../errors.ts";
 import { LIMITS, MiB } from "../../limits.ts";
 import type { Block } from "../../storage/blocks/block.ts";
@@ -101,6 +102,7 @@ export class Contents {
       } catch (error) {
         if (log.isClosed) throw closedError();
         if (!hasCode(error, "EBADMSG")) throw error;
+        logCaught(error);
         parts = await this.#relocate(parts.slice(done), error);
       }
     }
@@ -146,6 +148,7 @@ export class Contents {
     if (!moved) {
       const past = await log.openRevision(this.#revision).catch((error) => {
         if (!hasCode(error, "EINVAL")) throw error;
+        logCaught(error);
       });
       if (!past && log.isClosed) throw closedError();
       if (past) log.renewPast(past);
@@ -186,6 +189,7 @@ export async function readFile(
   } catch (error) {
     // Unlike a stream, a batch or an `at` mount, this call is tied to no revision.
     if (!hasCode(error, "ESTALE") || context.batch || context.log.showsPast) throw error;
+    logCaught(error);
     return context.read(read);
   }
 }

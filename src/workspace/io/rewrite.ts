@@ -1,4 +1,5 @@
 import { setImmediate } from "node:timers/promises";
+import { logCaught } from "../../debug.ts";
 import { type Block, decodeBlock, type Piece } from "../../storage/blocks/block.ts";
 import type { Log } from "../../storage/log/log.ts";
 import type { Replica } from "../../storage/log/replay/replica.ts";
@@ -95,7 +96,8 @@ async function cached({ store }: Log, block: Block): Promise<Uint8Array | undefi
   const stored = held?.bytes ?? (await store.cache.blockOnDisk(block));
   try {
     return stored && decodeBlock(block, stored);
-  } catch {
+  } catch (error) {
+    logCaught(error);
     // Damaged bytes are one more reason to write the file again.
     return undefined;
   }

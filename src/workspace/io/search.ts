@@ -1,4 +1,5 @@
 import { setImmediate } from "node:timers/promises";
+import { logCaught } from "../../debug.ts";
 import { hasCode } from "../../errors.ts";
 import { childPath } from "../../paths.ts";
 import { Scan, type Scanner } from "../../storage/blocks/scan.ts";
@@ -86,6 +87,7 @@ async function scanContents(files: Contents[], scanner: Scanner): Promise<void> 
     } catch (error) {
       if (log.isClosed) throw closedError();
       if (!hasCode(error, "EBADMSG")) throw error;
+      logCaught(error);
     }
     // A checkpoint may have moved the blocks of many files at once.
     await log.catchUp();

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { chmodSync, mkdirSync, readdirSync, realpathSync, renameSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import envPaths from "env-paths";
+import { logCaught } from "../../debug.ts";
 import { ACCESS, Folder, isGone } from "../../host/folder.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import { stopProcessesIn } from "../../host/stop-processes.ts";
@@ -44,6 +45,7 @@ export class CheckoutRoot {
       renameSync(home, join(this.path, `s3cfs-trash-${randomUUID()}`));
     } catch (error) {
       if (!isGone(error)) throw error;
+      logCaught(error);
     }
   }
 
@@ -72,6 +74,7 @@ export class CheckoutRoot {
     try {
       return readdirSync(this.path);
     } catch (error) {
+      logCaught(error);
       if (isGone(error)) return [];
       throw error;
     }

@@ -1,3 +1,4 @@
+import { logCaught, logging } from "../../debug.ts";
 import { InFlightCalls } from "../../in-flight-calls.ts";
 import { closedError, type Log } from "../../storage/log/log.ts";
 import type { CallGuard, HandleBackend } from "./backend.ts";
@@ -33,7 +34,7 @@ export async function openHandle(
     });
     const log = mount.open(request);
     if (!(log instanceof Promise)) return guard(log);
-    log.catch(leave);
+    log.catch(logging(leave));
     return log.then(guard);
   }
 
@@ -54,7 +55,7 @@ export async function openHandle(
       (await import("../../storage/store/plain-bucket.ts")).withBucket(request.store, place, work),
     close() {
       // Only the first call reports a failure.
-      if (closed) return closed.catch(() => {});
+      if (closed) return closed.catch(logCaught);
       calls.shut(closedError);
       closed = calls.drain(mount.drainTimeout).then(() => mount.leave());
       return closed;

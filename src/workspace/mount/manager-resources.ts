@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
 import envPaths from "env-paths";
 import { LRUCache } from "lru-cache";
+import { allSettled } from "../../debug.ts";
 import { DEFAULT_TUNING, GiB, MiB, type Tuning } from "../../limits.ts";
 import { aFunction, amount, check, optionsOf, rule } from "../../options.ts";
 import { type Runtime, systemRuntime } from "../../runtime.ts";
@@ -128,7 +129,7 @@ export class ManagerResources {
     const dependencies = this.#dependencies;
     this.#dependencies = undefined;
     dependencies?.memory.clear();
-    this.#rested = Promise.allSettled([this.#rested, dependencies?.disk.close?.()]).then(() => {});
+    this.#rested = allSettled([this.#rested, dependencies?.disk.close?.()]).then(() => {});
     await this.#rested;
   }
 }

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import pLimit, { type LimitFunction } from "p-limit";
+import { allSettled } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { allClosed, InFlightCalls } from "../../in-flight-calls.ts";
 import { checkSurplus } from "../../options.ts";
@@ -174,7 +175,7 @@ export class S3CachedFsManager {
     if (readonly) throw new FsError("EROFS", "a read-only configuration cannot destroy a workspace");
     const own = (): SharedMount[] => this.#known().filter((mount) => mount.place === place);
     // Before new calls are held back, since an adapter's running command may be waiting for one.
-    await Promise.allSettled(own().map((mount) => mount.isOwned && mount.release()));
+    await allSettled(own().map((mount) => mount.isOwned && mount.release()));
     while (this.#destroying.has(place)) await this.#destroying.get(place);
     const done = Promise.withResolvers<void>();
     this.#destroying.set(place, done.promise);
@@ -184,9 +185,7 @@ export class S3CachedFsManager {
       // An adapter's handles end only if it succeeds, since a refusal must change nothing for its agent.
       const close = (mount: SharedMount): Promise<void> =>
         mount.isOwned ? mount.suspend() : mount.end(closedError, "drain");
-      await destroy(connection, async () => void (await Promise.allSettled(own().map(close)))).finally(
-        connection.close,
-      );
+      await destroy(connection, async () => void (await allSettled(own().map(close)))).finally(connection.close);
       await Promise.all(
         own().map((mount) => mount.end(() => new FsError("EBADF", "the workspace has been destroyed"))),
       );

@@ -1,4 +1,5 @@
 import type { LimitFunction } from "p-limit";
+import { logCaught, logging } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { InFlightCalls } from "../../in-flight-calls.ts";
 import type { BackgroundFailures } from "../../storage/log/background-failures.ts";
@@ -116,7 +117,7 @@ export class SharedMount {
       if (keepMs !== undefined && !request.readonly) await log.recordRetention(keepMs);
     } catch (error) {
       leave();
-      await this.leave().catch(() => {});
+      await this.leave().catch(logCaught);
       throw error;
     }
     this.#settings = { ...this.#settings, ...request.settings };
@@ -143,7 +144,8 @@ export class SharedMount {
       const { present, view } = log;
       const revision = typeof request.at === "string" ? present.snapshot(request.at)?.revision : request.at;
       return present.head.workspace === view.head.workspace && revision === view.position.revision;
-    } catch {
+    } catch (error) {
+      logCaught(error);
       // A mount of its own meets the same failure, unless it was this one's close.
       return false;
     }
@@ -173,7 +175,7 @@ export class SharedMount {
     const again = (): Log | Promise<Log> => this.open(request, named);
     if (state.name === "opening") return state.done.then(again);
     const barrier = state.name === "closing" ? state.done : this.#host.destroying();
-    if (barrier) return barrier.then(again, again);
+    if (barrier) return barrier.then(again, logging(again));
     if (!this.#ending?.mayReopen) this.#calls.throwIfShut();
     this.#host.onOpening();
     const attributes = () => ({ "s3cfs.prefix": request.prefix, "s3cfs.readonly": request.readonly });
@@ -191,7 +193,7 @@ export class SharedMount {
 
   /** Closes it for a `destroy`. The calls of one that is not open are waiting for that, and cannot be waited for. */
   async suspend(): Promise<void> {
-    while (this.#state.name === "opening") await this.#state.done.catch(() => {});
+    while (this.#state.name === "opening") await this.#state.done.catch(logCaught);
     if (this.log) await this.#calls.drain(this.drainTimeout);
     await this.#close();
   }
@@ -207,7 +209,7 @@ export class SharedMount {
       ending.mayReopen = false;
       return this.#close(closeQueue);
     });
-    ending.done = closed.catch(() => {});
+    ending.done = closed.catch(logCaught);
     this.#ending = ending;
     return closed;
   }
@@ -255,7 +257,7 @@ export class SharedMount {
 
   /** Given a `closeQueue`, it waits for its turn there, and takes no checkpoint. */
   async #close(closeQueue?: LimitFunction): Promise<void> {
-    while (this.#state.name === "opening") await this.#state.done.catch(() => {});
+    while (this.#state.name === "opening") await this.#state.done.catch(logCaught);
     const state = this.#state;
     if (state.name === "closing") await state.done;
     if (state.name !== "open") return;

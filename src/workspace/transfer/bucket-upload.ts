@@ -7,6 +7,7 @@ import {
   type PutObjectCommand,
   type S3Client,
 } from "@aws-sdk/client-s3";
+import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { GiB } from "../../limits.ts";
 import { bareEtag } from "../../storage/store/conditions.ts";
@@ -24,7 +25,7 @@ export function patientClient(target: Bucket, key: string, size: number, signal?
       client.send(command, { abortSignal: call.signal }),
     );
     // The failure that led here is the one to report.
-    return aborted.catch(() => {});
+    return aborted.catch(logCaught);
   }
 
   function create(command: CreateMultipartUploadCommand): Promise<unknown> {
@@ -51,9 +52,10 @@ export function patientClient(target: Bucket, key: string, size: number, signal?
         return await client.send(command, { abortSignal: call.signal });
       } catch (cause) {
         if ((cause as Error).name !== "NoSuchUpload") throw cause;
+        logCaught(cause);
         // An earlier try, whose answer was lost, may have completed it.
         const head = new HeadObjectCommand({ Bucket: s3.name, Key: key });
-        const found = await client.send(head, { abortSignal: call.signal }).catch(() => undefined);
+        const found = await client.send(head, { abortSignal: call.signal }).catch(logCaught);
         if (bareEtag(found?.ETag ?? "") === etagOfParts(input.MultipartUpload?.Parts ?? [])) return found;
         const reason = `the upload of 's3://${s3.name}/${key}' has ended, and is not known to be complete`;
         throw new FsError("ESTALE", reason, { cure: "export again", cause });

@@ -12,6 +12,7 @@ import {
 } from "node:fs";
 import { mkdir, realpath } from "node:fs/promises";
 import { dirname, join, resolve, sep } from "node:path";
+import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { systemCode } from "../../host/folder.ts";
 import { NewFile } from "../../host/new-file.ts";
@@ -134,6 +135,7 @@ function createIfFree(path: string, mode: number): NewFile | undefined {
   try {
     return new NewFile(path, mode);
   } catch (error) {
+    logCaught(error);
     if (systemCode(error) === "EEXIST") return undefined;
     throw error;
   }

@@ -1,4 +1,5 @@
 import { isUtf8 } from "node:buffer";
+import { logCaught } from "../../debug.ts";
 import { FsError, hasCode, pathError } from "../../errors.ts";
 import { forEachParallel, mapAhead } from "../../parallel.ts";
 import { sameBytes } from "../../storage/blocks/same-bytes.ts";
@@ -52,6 +53,7 @@ export async function importEntries(
           })),
         );
       } catch (error) {
+        logCaught(error);
         // A file that was found unchanged has been overwritten or removed since, so its bytes go up after all.
         const isGone = (change?: PathChange): boolean =>
           change?.type === "file" &&
@@ -70,6 +72,7 @@ export async function importEntries(
 
 async function presentEntries(workspace: TransferAccess, to: string): Promise<Map<string, WalkedEntry>> {
   const walked = await workspace.walk(to).catch((error) => {
+    logCaught(error);
     if (hasCode(error, "ENOENT")) return [];
     throw error;
   });

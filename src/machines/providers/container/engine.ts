@@ -1,5 +1,6 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
+import { logCaught, logging } from "../../../debug.ts";
 import { FsError } from "../../../errors.ts";
 import { findProgram, SYSTEM_PATH } from "../../../host/find-program.ts";
 import type { ProviderOptions } from "../../sandbox/types.ts";
@@ -53,6 +54,7 @@ export async function findEngine(options: ProviderOptions): Promise<Engine> {
     try {
       return await openEngine(name, options);
     } catch (error) {
+      logCaught(error);
       failures.push((error as FsError).reason ?? (error as Error).message);
     }
   }
@@ -92,7 +94,7 @@ async function openEngine(name: EngineName, { engineArgs = [], runtime }: Provid
   const traits =
     knownTraits.get(key) ?? callEngine({ command, env }, "info", "--format", "{{json .}}").then(readTraits);
   knownTraits.set(key, traits);
-  traits.catch(() => knownTraits.delete(key));
+  traits.catch(logging(() => knownTraits.delete(key)));
   return { command, env, runArgs, traits: await traits };
 }
 

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { logCaught, logging } from "../../../debug.ts";
 import { FsError } from "../../../errors.ts";
 import { systemTool } from "../../../host/find-program.ts";
 import type { SandboxPlan, SandboxSpec } from "../../sandbox/types.ts";
@@ -67,11 +68,11 @@ export async function planContainer(spec: SandboxSpec, system: string[]): Promis
       await Promise.all(Object.entries(GUEST_ETC).map(([file, text]) => writeFile(join(folder, file), text)));
       await writeFile(record, JSON.stringify(topEntries(spec, system)));
       // One of ours may have outlived its folder. If it cannot be removed, the start fails and says why.
-      await callEngine({ command: [systemTool("sh")], env: engine.env }, ...removal).catch(() => {});
+      await callEngine({ command: [systemTool("sh")], env: engine.env }, ...removal).catch(logCaught);
     },
     async adopt() {
       const format = `--format={{.State.Running}} {{index .Config.Labels "${LABEL}"}}`;
-      const seen = await callEngine(engine, "inspect", format, name).catch(() => "");
+      const seen = await callEngine(engine, "inspect", format, name).catch(logging(() => ""));
       return seen.trim() === `true ${spec.id}`;
     },
     limits: () => findEnforcers(engine, name, options),

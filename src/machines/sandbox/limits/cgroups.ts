@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { quietly } from "../../../debug.ts";
+import { logCaught, quietly } from "../../../debug.ts";
 import { systemTool } from "../../../host/find-program.ts";
 import type { Enforcer, Enforcers, SandboxSpec } from "../types.ts";
 import { type Cgroup, type Controller, cgroupOf, hasSwap, MEMORY_FILES, readText } from "./cgroup-files.ts";
@@ -78,6 +78,7 @@ export class SandboxCgroups {
         this.#limit(controller, cgroup);
         made[controller] = cgroup;
       } catch (error) {
+        logCaught(error);
         made[controller] = (error as Error).message;
       }
     }
@@ -111,7 +112,8 @@ export class SandboxCgroups {
     set(MEMORY_FILES[version].limit, memoryBytes);
     try {
       set(MEMORY_FILES[version].swap, version === 1 ? memoryBytes : 0);
-    } catch {
+    } catch (error) {
+      logCaught(error);
       if (isAsked(this.#spec.options, "memoryBytes") && hasSwap(readText("/proc/swaps"))) {
         throw new Error("this machine has swap, and its kernel does not account for it");
       }

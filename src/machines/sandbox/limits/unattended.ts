@@ -1,6 +1,6 @@
 import { readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { quietly } from "../../../debug.ts";
+import { logging, quietly } from "../../../debug.ts";
 import { systemRuntime } from "../../../runtime.ts";
 import { postNotice } from "../notices.ts";
 import { DiskMeter } from "./disk-meter.ts";
@@ -38,7 +38,7 @@ export function watchUnattended(folder: string, onMet: () => void): () => void {
     const isFirst = !meter;
     const isAttended = systemRuntime.now() - (quietly(() => statSync(file).mtimeMs) ?? 0) < UNATTENDED_MS;
     meter = isAttended ? undefined : (meter ?? new DiskMeter(orders.folders, orders.asked));
-    const hasOutgrown = await meter?.hasOutgrown(false, stopped.signal).catch(() => false);
+    const hasOutgrown = await meter?.hasOutgrown(false, stopped.signal).catch(logging(() => false));
     if (stopped.signal.aborted) return;
     // The first walk only says how things stand.
     if (hasOutgrown && !isFirst) {

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import pLimit from "p-limit";
+import { logging } from "../../../debug.ts";
 import { systemRuntime } from "../../../runtime.ts";
 import type { Inside } from "../inside.ts";
 import { postNotice, recordSigns, type Sign } from "../notices.ts";
@@ -98,7 +99,7 @@ export class LimitWatch {
   #tickSoon(): void {
     noteAttended(this.#inside.spec.folder);
     const tick = async (): Promise<void> => {
-      const isIdle = await this.#check("tick").catch(() => false);
+      const isIdle = await this.#check("tick").catch(logging(() => false));
       if (this.#stopped.signal.aborted || (isIdle && this.#commands === 0)) this.#cancelTick = undefined;
       else this.#tickSoon();
     };
@@ -163,7 +164,7 @@ export class LimitWatch {
 
   /** A walk fails if it is stopped, or if the checkout has vanished, which the commit reports. */
   async #hasOutgrownDisk(timely: boolean): Promise<boolean> {
-    return (await this.#disk?.hasOutgrown(timely, this.#stopped.signal).catch(() => false)) ?? false;
+    return (await this.#disk?.hasOutgrown(timely, this.#stopped.signal).catch(logging(() => false))) ?? false;
   }
 
   /** It takes processes, and a supervisor that is refused one dies. */

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Server, type Socket } from "node:net";
 import type { Duplex } from "node:stream";
+import { logCaught, logging } from "../../../debug.ts";
 import { SPLICED_SOCKET, splice } from "./splice.ts";
 
 /** Undefined if nothing listens on that port. */
@@ -28,20 +29,20 @@ export class Ports {
   }
 
   async close(): Promise<void> {
-    for (const listening of this.#servers.values()) (await listening.catch(() => undefined))?.close();
+    for (const listening of this.#servers.values()) (await listening.catch(logCaught))?.close();
     for (const socket of this.#sockets) socket.destroy();
   }
 
   async #listen(port: number): Promise<Server> {
     const server = createServer(SPLICED_SOCKET, (socket) => void this.#forward(socket, port)).listen(0, "127.0.0.1");
     await once(server, "listening");
-    return server.on("error", () => {}).unref();
+    return server.on("error", logCaught).unref();
   }
 
   async #forward(socket: Socket, port: number): Promise<void> {
     this.#sockets.add(socket);
-    socket.on("error", () => {}).once("close", () => this.#sockets.delete(socket));
-    const inner = await this.#dial(port).catch(() => undefined);
+    socket.on("error", logCaught).once("close", () => this.#sockets.delete(socket));
+    const inner = await this.#dial(port).catch(logCaught);
     if (inner) splice(socket, inner);
     else socket.destroy();
   }
@@ -50,9 +51,9 @@ export class Ports {
 /** For a provider whose guests share the host's loopback, and that has no inside for a relay. */
 export function dialHost(port: number): Promise<Duplex | undefined> {
   const dial = async (host: string): Promise<Socket> => {
-    const socket = connect({ host, port, ...SPLICED_SOCKET }).on("error", () => {});
+    const socket = connect({ host, port, ...SPLICED_SOCKET }).on("error", logCaught);
     await once(socket, "connect");
     return socket;
   };
-  return dial("127.0.0.1").catch(() => dial("::1"));
+  return dial("127.0.0.1").catch(logging(() => dial("::1")));
 }

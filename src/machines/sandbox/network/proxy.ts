@@ -5,6 +5,7 @@ import { connect, isIP, type LookupFunction, type Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import pLimit from "p-limit";
 import { type PrepareRequestFunctionResult, RequestError, Server } from "proxy-chain";
+import { logCaught, logging } from "../../../debug.ts";
 import { type Allowlist, canonicalHost } from "./allowlist.ts";
 import { SPLICED_SOCKET, splice } from "./splice.ts";
 
@@ -75,19 +76,19 @@ export class AllowlistProxy {
 
     const verdict = await this.#allowlist
       .judge(host, port, (name) => this.#resolve(name, guest))
-      .catch(failure("its name was not found"));
+      .catch(logging(failure("its name was not found")));
     if ("refusal" in verdict) return refuse(403, `the connection to ${target} was refused: ${verdict.refusal}`);
     if (guest.destroyed) throw new RequestError("Nobody is waiting.\n", 400);
     const lookup = answering(verdict.addresses);
     if (isHttp) return { httpAgent: this.#callers.get(guest)?.agent, dnsLookup: lookup as typeof dns.lookup };
 
     // The library's own tunnel would leave the far side open for as long as that likes, also past the sandbox's end.
-    const tunnel = connect({ host, port, lookup, ...SPLICED_SOCKET }).on("error", () => {});
+    const tunnel = connect({ host, port, lookup, ...SPLICED_SOCKET }).on("error", logCaught);
     this.#tunnels.add(tunnel);
     tunnel.once("close", () => this.#tunnels.delete(tunnel));
     const giveUp = (): void => void tunnel.destroy(new Error("the guest has gone"));
     guest.once("close", giveUp);
-    await once(tunnel, "connect").catch(failure("cannot be reached"));
+    await once(tunnel, "connect").catch(logging(failure("cannot be reached")));
     const emit = (): void => splice(guest.off("close", giveUp), tunnel);
     return { customConnectServer: { emit } as unknown as HttpServer };
   }

@@ -3,6 +3,7 @@ import { closeSync, existsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Duplex, Readable } from "node:stream";
+import { logCaught, logging } from "../../../debug.ts";
 import { FsError } from "../../../errors.ts";
 import { readFifo, writeFifo } from "../../../host/fifo.ts";
 import { systemTool } from "../../../host/find-program.ts";
@@ -45,7 +46,7 @@ export class Relay {
   async close(): Promise<void> {
     this.#closed = true;
     await this.#endLast?.();
-    await this.#starting?.catch(() => {});
+    await this.#starting?.catch(logCaught);
     await this.#endLast?.();
   }
 
@@ -85,7 +86,7 @@ export class Relay {
       ended ??= supervisor
         .ask("unspare")
         .then(() => supervisor.end("signal", tag))
-        .catch(() => {});
+        .catch(logCaught);
       return ended;
     };
     this.#endLast = end;
@@ -113,7 +114,7 @@ export class Relay {
     const onEnd = (): void => {
       void end();
       if (!this.#onGuestConnection || this.#closed || !supervisor.alive) return;
-      systemRuntime.after(RESTART_MS, () => void this.link().catch(() => {}), { background: true });
+      systemRuntime.after(RESTART_MS, () => void this.link().catch(logCaught), { background: true });
     };
     if (link.closed) onEnd();
     else output.once("close", onEnd);
@@ -149,8 +150,13 @@ function greeting(output: Readable, link: Link): Promise<boolean> {
 function readInBackground(fd: number): Readable {
   const cat = spawn(systemTool("cat"), [], { stdio: [fd, "pipe", "ignore"], env: {}, cwd: "/", detached: true });
   const output = cat.stdout as Readable & { unref?(): void };
-  cat.on("error", () => output.destroy()).unref();
-  output.on("error", () => {}).once("close", () => cat.kill("SIGKILL"));
+  cat
+    .on(
+      "error",
+      logging(() => output.destroy()),
+    )
+    .unref();
+  output.on("error", logCaught).once("close", () => cat.kill("SIGKILL"));
   // A listener for data, which is added in this turn, would undo it.
   setImmediate(() => output.unref?.());
   return output;

@@ -1,4 +1,5 @@
 import type { Bash, CommandNode, PipelineNode, ScriptNode, WordNode } from "just-bash";
+import { logCaught } from "../../../debug.ts";
 import { runFile } from "../../commands/bash.ts";
 import { asCommand } from "../../commands/call.ts";
 import type { CommandBoundary, Execute } from "../command-boundary.ts";
@@ -112,6 +113,7 @@ export function mendSyntax(bash: Bash, fs: ScriptFs, boundary: CommandBoundary, 
         typeof outcome === "object" ? outcome : typeof outcome === "number" ? ["", outcome] : [outcome, 0];
       return { stdout, stdoutKind: "bytes", stderr: "", exitCode };
     } catch (error) {
+      logCaught(error);
       if (error instanceof Refusal) return { stdout: "", stderr: `bash: ${error.message}\n`, exitCode: 2 };
       throw error;
     }

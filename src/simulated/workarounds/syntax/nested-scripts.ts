@@ -1,4 +1,5 @@
 import type { CommandNode, WordNode } from "just-bash";
+import { logCaught } from "../../../debug.ts";
 import { scriptText } from "../../../provider/script-text.ts";
 import { textToBytes, unmarkedText } from "../raw-bytes.ts";
 import type { ScriptFs } from "../script-fs.ts";
@@ -43,7 +44,8 @@ export function nestedTasks(fs: ScriptFs, rewritten: (script: string) => string)
   const mend = (script: string): string => {
     try {
       return NEEDS_MENDING.test(script) ? rewritten(script) : script;
-    } catch {
+    } catch (error) {
+      logCaught(error);
       // The interpreter meets the same syntax error, and reports it.
       return script;
     }

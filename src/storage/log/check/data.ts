@@ -1,4 +1,5 @@
 import pLimit from "p-limit";
+import { logCaught } from "../../../debug.ts";
 import { hasCode } from "../../../errors.ts";
 import { MiB } from "../../../limits.ts";
 import { type Block, blockAt, type KeySpace } from "../../blocks/block.ts";
@@ -87,6 +88,7 @@ export class DataCheck {
       await this.#reader.read(group, "nowhere");
     } catch (error) {
       if (!hasCode(error, "EBADMSG")) throw error;
+      logCaught(error);
       const [{ id, key }] = group as [Block];
       if (group.length > 1) {
         await this.#read(group.slice(0, group.length >> 1));

@@ -1,3 +1,4 @@
+import { logCaught } from "../../../debug.ts";
 import { hasCode } from "../../../errors.ts";
 
 /** The problems of one check, each once. */
@@ -18,6 +19,7 @@ export class Findings {
       return await work();
     } catch (error) {
       if (!hasCode(error, "EBADMSG")) throw error;
+      logCaught(error);
       this.add(error.reason + context);
       return undefined;
     }

@@ -1,3 +1,4 @@
+import { logCaught } from "../../../debug.ts";
 import { FsError } from "../../../errors.ts";
 import { bareEtag } from "../../store/conditions.ts";
 import { listAll, pages } from "../../store/list-all.ts";
@@ -210,7 +211,8 @@ function parseNote(body: Uint8Array): Note | undefined {
     return /^[0-9a-f]{32}$/.test(note.workspace) && [note.slot, ...note.fences].every(Number.isSafeInteger)
       ? note
       : undefined;
-  } catch {
+  } catch (error) {
+    logCaught(error);
     return undefined;
   }
 }

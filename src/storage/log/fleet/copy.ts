@@ -1,4 +1,5 @@
 import { Callback } from "../../../callback.ts";
+import { logCaught } from "../../../debug.ts";
 import { FsError, hasCode } from "../../../errors.ts";
 import { forEachParallel } from "../../../parallel.ts";
 import { type HeadContent, readExistingHead } from "../format/head.ts";
@@ -53,6 +54,7 @@ export async function copy(
       const copied = await job.copier.copy(replica).catch(async (error) => {
         // Every collection rewrites the head before it deletes, so under the same head this is damage.
         if (!hasCode(error, "EBADMSG") || (await readExistingHead(source)).etag === etag) throw error;
+        logCaught(error);
       });
       if (!copied) continue;
       await progress.finished();

@@ -1,4 +1,5 @@
 import pLimit from "p-limit";
+import { logCaught, logging } from "../../../debug.ts";
 import { FsError, hasCode } from "../../../errors.ts";
 import type { Connection } from "../connection.ts";
 import { readHead } from "../format/head.ts";
@@ -61,7 +62,10 @@ export async function prune(
       const { prefix, lastWrite, storedBytes, parents } = candidate;
       const result = await outcomeOf(candidate).then(
         (outcome) => ({ outcome }),
-        (error) => ({ outcome: "failed" as const, error }),
+        (error) => {
+          logCaught(error);
+          return { outcome: "failed" as const, error };
+        },
       );
       if (result.outcome === "idle")
         for (const parent of parents) unmarked.set(parent, (unmarked.get(parent) ?? 0) + 1);
@@ -86,7 +90,7 @@ async function findCandidates(place: WorkspaceStore, options: PruneOptions): Pro
       if (!head || head.tenure >= seq) return;
       await activityAt(place.at(prefix), seq, lastWrite).then(
         (activity) => ({ lastWrite } = activity),
-        (failure) => (error = failure),
+        logging((failure) => (error = failure)),
       );
       if (!error && !isIdle(lastWrite, now, options.idleMs)) return;
     }
@@ -132,6 +136,7 @@ async function destroyIfIdle(connection: Connection, idleMs: number): Promise<Pr
     });
     return "destroyed";
   } catch (error) {
+    logCaught(error);
     if (hasCode(error, "ENOTEMPTY")) return "has forks";
     if (hasCode(error, "EBUSY")) return "in use";
     throw error;

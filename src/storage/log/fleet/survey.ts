@@ -1,3 +1,4 @@
+import { logCaught } from "../../../debug.ts";
 import { hasCode } from "../../../errors.ts";
 import { pages } from "../../store/list-all.ts";
 import { type Head, readHead } from "../format/head.ts";
@@ -99,6 +100,7 @@ async function describe(store: WorkspaceStore, keys: Keys): Promise<Surveyed | u
     const activity = await activityAt(store, seq, lastWrite);
     return { ...listed, ...activity, head, hasRemains: activity.destroyed };
   } catch (failure) {
+    logCaught(failure);
     return { ...listed, failure };
   }
 }

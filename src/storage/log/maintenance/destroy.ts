@@ -1,3 +1,4 @@
+import { logCaught } from "../../../debug.ts";
 import { FsError, hasCode } from "../../../errors.ts";
 import type { Connection } from "../connection.ts";
 import { listMarkers, prefixOfMarker } from "../fork.ts";
@@ -79,7 +80,7 @@ async function destroyThroughLog(follower: Follower, claimed: Writer, guard?: (c
     await sweep(writer);
   } catch (error) {
     // The release also lifts the bar.
-    if (!hasCode(error, "EIO")) await writer.append({ kind: "release" }).catch(() => {});
+    if (!hasCode(error, "EIO")) await writer.append({ kind: "release" }).catch(logCaught);
     throw error;
   }
   // The data is gone whether or not this lands.

@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import { inspect } from "node:util";
 import pLimit from "p-limit";
-import { logCaught } from "../../../debug.ts";
+import { logCaught, logging } from "../../../debug.ts";
 import { FsError, hasCode } from "../../../errors.ts";
 import type { ObjectUse } from "../../namespace/locations.ts";
 import type { Task } from "../background-failures.ts";
@@ -207,7 +207,7 @@ export class Maintenance {
     return replayed.then(
       (builder) => this.#publish(builder, seq, rewrite),
       // What is in memory is intact, and a checkpoint of it leaves the damage behind.
-      (error) => (hasCode(error, "EBADMSG") && writer.isClean ? fromMemory() : Promise.reject(error)),
+      logging((error) => (hasCode(error, "EBADMSG") && writer.isClean ? fromMemory() : Promise.reject(error))),
     );
   }
 

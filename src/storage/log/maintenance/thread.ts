@@ -1,4 +1,5 @@
 import { Worker } from "node:worker_threads";
+import { logging } from "../../../debug.ts";
 import { FsError } from "../../../errors.ts";
 import { ownProgram } from "../../../own-program.ts";
 import type { Head } from "../format/head.ts";
@@ -32,7 +33,7 @@ export async function threadBuilder(store: WorkspaceStore, head: Head, seq: numb
   });
   const lost = (cause: unknown): void =>
     thread.$close(new FsError("EIO", "the thread of a checkpoint has ended", { cause }));
-  worker.on("error", lost).on("exit", lost);
+  worker.on("error", logging(lost)).on("exit", lost);
   const release = (): void => void worker.terminate();
   await thread.replay(store.address, head, seq).catch((error) => {
     release();

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import { allSettled, logCaught } from "../../../debug.ts";
 import { damaged, hasCode } from "../../../errors.ts";
 import { type Checkpoint, type Head, newest, readExistingHead } from "../format/head.ts";
 import { recordName } from "../format/names.ts";
@@ -128,7 +129,7 @@ export async function replayFrom(
       records: await fetchRecords(store, store.keySpace(head.workspace), listing, checkpoint.seq, end),
     };
   });
-  await Promise.allSettled([opened, tail]);
+  await allSettled([opened, tail]);
   const replica = await opened;
   try {
     const { listing, records } = await tail;
@@ -155,7 +156,7 @@ async function load(
     let afterListing: Promise<Head> | undefined;
     const replayed = replayFrom(store, head, newest(head), undefined, () => {
       if (!unchecked) afterListing = readExistingHead(store);
-      afterListing?.catch(() => {});
+      afterListing?.catch(logCaught);
     });
     const result = await replayed.catch(unlessDamage);
     if (result && unchecked && result.replica.position.seq >= head.tenure) return result;
@@ -191,4 +192,5 @@ function lastOf(listing: Listing, position: number): number {
 
 export function unlessDamage(error: unknown): undefined {
   if (!hasCode(error, "EBADMSG")) throw error;
+  logCaught(error);
 }

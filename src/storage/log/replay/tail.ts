@@ -1,4 +1,5 @@
 import pLimit from "p-limit";
+import { logCaught } from "../../../debug.ts";
 import { damaged } from "../../../errors.ts";
 import { KiB, MiB } from "../../../limits.ts";
 import { blockAt, isIntact, type KeySpace } from "../../blocks/block.ts";
@@ -54,7 +55,7 @@ export async function fetchRecords(
     for (let seq = position + 1; seq <= last; seq++) {
       const listed = listing.records.get(seq);
       const fetched = (listed && listed.size > MiB ? large : small)(() => fetchRecord(store, keySpace, seq, listed));
-      fetched.catch(() => {});
+      fetched.catch(logCaught);
       fetches.push(fetched);
       // A gap ends the replay here, however far off the next key lies.
       if (!listed) await fetched;

@@ -1,3 +1,4 @@
+import { logCaught } from "../../../debug.ts";
 import { FsError } from "../../../errors.ts";
 import { LIMITS } from "../../../limits.ts";
 import { finishNow } from "../../../pacer.ts";
@@ -99,6 +100,7 @@ export async function commitPlan(writer: Writer, quota: Quota, plan: Plan): Prom
     if (applyPlan(writer, quota, plan)) return writer.commit().then(() => true);
   } catch (error) {
     if (!(error instanceof FsError)) throw error;
+    logCaught(error);
     refusal = error;
   }
   // No record of its own vouches for this answer. What it rests on may be unconfirmed, or have been overtaken.
@@ -106,6 +108,7 @@ export async function commitPlan(writer: Writer, quota: Quota, plan: Plan): Prom
     await (refusal ? writer.settle() : writer.commit());
     if (!writer.hasLease) await writer.checkFenced();
   } catch (error) {
+    logCaught(error);
     if (writer.ended) return false;
     throw error;
   }
@@ -122,6 +125,7 @@ export function changesNothing(replica: Replica, plan: Plan): boolean {
     plan({ tree: replica.namespace.tree, time: 0, apply: refuse, store: refuse, reuse: refuse }, emptyEdit());
     return true;
   } catch (error) {
+    logCaught(error);
     if (error instanceof FsError) return false;
     throw error;
   }

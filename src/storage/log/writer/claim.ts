@@ -1,3 +1,4 @@
+import { allSettled, logCaught } from "../../../debug.ts";
 import { hasCode } from "../../../errors.ts";
 import { ignoresConditions, NO_SUCH_ETAG } from "../../store/conditions.ts";
 import type { Connection } from "../connection.ts";
@@ -51,7 +52,7 @@ export async function claim(
       ? undefined
       : store.objects.put(store.root + recordName(seq), bytes, { ifMatch: NO_SUCH_ETAG });
     const taken = takeHead(connection, follower, { record, frameBytes: bytes.length }, recreate);
-    await Promise.allSettled([probe, taken]);
+    await allSettled([probe, taken]);
     if ((await probe)?.stored) throw ignoresConditions(store.description, "If-Match");
     if (!(await taken)) return undefined;
     store.traits.honoursConditions = true;
@@ -61,7 +62,7 @@ export async function claim(
     connection.onAbandoned(record.id);
     if (stands && !hasCode(error, "EIO")) {
       const release = await encodeRecord({ id: runtime.id(), ...base, seq: seq + 1, kind: "release" });
-      await store.objects.put(store.root + recordName(seq + 1), release, { ifAbsent: true }).catch(() => {});
+      await store.objects.put(store.root + recordName(seq + 1), release, { ifAbsent: true }).catch(logCaught);
     }
     throw error;
   }
@@ -89,7 +90,7 @@ async function putClaim(
 ): Promise<{ ours: boolean; refused: boolean; etag?: string }> {
   const key = store.root + recordName(record.seq);
   const puts = Array.from({ length: copies }, () => store.objects.put(key, bytes, { ifAbsent: true }));
-  if ((await Promise.allSettled(puts)).some((put) => put.status === "fulfilled" && put.value.stored)) onStored();
+  if ((await allSettled(puts)).some((put) => put.status === "fulfilled" && put.value.stored)) onStored();
   const results = await Promise.all(puts);
   const etag = results.find((result) => result.stored)?.etag;
   const ours = etag !== undefined || (await fetchFrame(store, record.seq))?.record.id === record.id;

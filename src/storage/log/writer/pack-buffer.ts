@@ -1,3 +1,4 @@
+import { allSettled, logCaught } from "../../../debug.ts";
 import type { Placement } from "../../blocks/block.ts";
 import type { Keep } from "../../blocks/cache.ts";
 import { byteCount, type Chunks } from "../../blocks/pack.ts";
@@ -87,7 +88,7 @@ export class PackBuffer {
 
   /** Gives up data that no record will name. */
   async discard(): Promise<void> {
-    await Promise.allSettled([...this.#unstored].map((pack) => pack.upload));
+    await allSettled([...this.#unstored].map((pack) => pack.upload));
     await this.#uploader.discard(this.names);
   }
 
@@ -117,7 +118,8 @@ export class PackBuffer {
     });
     pack.upload = upload;
     // Whoever next needs room, or the commit, tries again and meets the failure.
-    upload.catch(() => {
+    upload.catch((error) => {
+      logCaught(error);
       pack.upload = undefined;
     });
     return upload;

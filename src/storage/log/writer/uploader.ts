@@ -1,4 +1,5 @@
 import pLimit, { type LimitFunction } from "p-limit";
+import { logging } from "../../../debug.ts";
 import type { FsError } from "../../../errors.ts";
 import { blockAt, type KeySpace, type Placement } from "../../blocks/block.ts";
 import type { Keep } from "../../blocks/cache.ts";
@@ -65,7 +66,7 @@ export class Uploader {
       return { generation: this.#generation, name, size: body.length, blocks: blocks.map((block) => block.placed) };
     });
     const leave = (): void => void this.#backlog.delete(ended);
-    const ended: Promise<void> = uploaded.then(leave, leave);
+    const ended: Promise<void> = uploaded.then(leave, logging(leave));
     this.#backlog.add(ended);
     return uploaded;
   }
@@ -92,7 +93,7 @@ export class Uploader {
   /** A successor collects what a fenced writer stored in vain, but after `destroy` there is none. */
   async discardIfDestroyed(names: string[]): Promise<void> {
     const fail = (error: unknown): undefined => void this.#store.background.failed("cleanup", error);
-    const head = names.length > 0 ? await readHead(this.#store).catch(fail) : undefined;
+    const head = names.length > 0 ? await readHead(this.#store).catch(logging(fail)) : undefined;
     // A workspace that was deleted by hand and begun again has no such fence, and uses the same names for its own data.
     if (!head?.fences.some((fence) => fence > this.#position.seq)) return;
     await this.discard(names.filter((name) => !head.fences.some((fence) => recordName(fence) === name)));

@@ -1,4 +1,5 @@
 import pLimit from "p-limit";
+import { logCaught } from "../../../debug.ts";
 import { FsError, hasCode, inContext } from "../../../errors.ts";
 import { type Step, traced } from "../../../telemetry.ts";
 import { type EncodedBlock, encodeBlocks } from "../../blocks/pack.ts";
@@ -120,6 +121,7 @@ export class Writer {
     draft.commitState.is = "wanted";
     draft.turn ??= this.#enqueue(() => (draft === this.draft ? this.#seal() : undefined))
       .catch((error) => {
+        logCaught(error);
         if (draft.commitState.is === "confirmed") return;
         this.#inDoubt = true;
         throw this.ended ? error : unconfirmed(error);

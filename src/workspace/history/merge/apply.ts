@@ -1,4 +1,5 @@
 import pLimit from "p-limit";
+import { logCaught } from "../../../debug.ts";
 import { FsError } from "../../../errors.ts";
 import type { Label } from "../../../storage/log/format/record.ts";
 import type { Replica } from "../../../storage/log/replay/replica.ts";
@@ -72,6 +73,7 @@ async function attempt(context: CallContext, options: MergeOptions, job: MergeJo
     );
   } catch (error) {
     if (error !== outdated) throw error;
+    logCaught(error);
   } finally {
     for (const replica of kept) replica.release();
   }
