@@ -7,15 +7,15 @@ import {
   printedLines,
   type SearchLimits,
   searchWorkspace,
+  splitLead,
 } from "../src/adapters/agent-search.ts";
 import { logCaught } from "../src/debug.ts";
-import { globMatcher } from "../src/regex/glob.ts";
+import { globMatcher, withPlainBrackets } from "../src/regex/glob.ts";
 import { type FileQuery, glob } from "../src/search/glob.ts";
 import { grep } from "../src/search/grep.ts";
 import { matchedLines } from "../src/search/matches.ts";
-import type { Search } from "../src/search/search.ts";
+import { type Search, SearchError } from "../src/search/search.ts";
 import type { ExecResult } from "../src/shell/options.ts";
-import { workspacePath } from "../src/vfs/host-paths.ts";
 import type { SearchCommand } from "./search-command.ts";
 
 /** How many lines Flue's grep tool shows. It says so itself if there are more. */
@@ -47,7 +47,7 @@ async function answerGrep(
   { path, include, pattern, literal }: SearchCommand & { tool: "grep" },
 ): Promise<ExecResult> {
   const plan = matchedLines(search, { patterns: pattern.split("\n"), dialect: literal ? "fixed" : "extended" });
-  const { files } = await grep(search, fileQuery(search, path, include), plan);
+  const { files } = await grep(search, fileQuery(path, include), plan);
   const isCut = files.reduce((sum, { output }) => sum + output.length, 0) > GREP_LINES;
   const ordered = isCut ? mostTellingFirst(files, ({ name }) => below(path, name)) : files;
   return {
@@ -62,7 +62,8 @@ async function answerGlob(
   search: Search,
   { path, pattern, limit }: SearchCommand & { tool: "glob" },
 ): Promise<ExecResult> {
-  const names = await glob(search, fileQuery(search, path, pattern));
+  const names = await glob(search, fileQuery(path, pattern));
+  if (search.failed) throw new SearchError(search.messages.join("\n"));
   if (names.length <= limit) return { stdout: asText(names), stderr: "", exitCode: 0 };
   const shown = mostTellingFirst(names, (name) => below(path, name)).slice(0, limit);
   const note = `[Showing ${limit} of ${names.length} files. The list is truncated: narrow the pattern or the path.]`;
@@ -70,19 +71,21 @@ async function answerGlob(
 }
 
 /** Flue's commands match a file's name alone, and would find nothing for `src/**` or `*.{ts,js}`. Models mean those as paths. */
-function fileQuery(search: Search, path: string, pattern: string | undefined): FileQuery {
-  const operands = [{ name: path }];
-  if (pattern === undefined) return { operands };
+function fileQuery(given: string, pattern: string | undefined): FileQuery {
+  if (pattern === undefined) return { operands: [{ name: given }] };
+  const { lead = "./", rest = pattern } = splitLead(pattern) ?? {};
+  const leadsOut = !lead.startsWith("./");
+  const path = !leadsOut ? given : lead.startsWith("/") ? lead : posix.join(given, lead);
   const byName = globMatcher([pattern], "name");
-  const anchored = pattern.startsWith("/") ? workspacePath(pattern) : pattern.replace(/^(?:\.\/)+/, "");
-  const byPath = /[/{]/.test(pattern) ? globMatcher([anchored], "path") : undefined;
+  const anchored = leadsOut ? rest : pattern.replace(/^(?:\.\/)+/, "");
+  const byPath = /[/{]/.test(pattern) ? globMatcher(withPlainBrackets(anchored), "path") : undefined;
   const matches = (shown: string): boolean => {
     const name = posix.basename(shown);
     if (!byPath || !pattern.includes("/")) return byName(name) || byPath?.(name) === true;
-    return [below(path, shown), posix.normalize(shown), workspacePath(search.resolve(shown))].some(byPath);
+    return [below(path, shown), posix.normalize(shown)].some(byPath);
   };
   return {
-    operands,
+    operands: [{ name: path }],
     admitsOperand: (name, isFolder) => isFolder || matches(name),
     rules: () => ({ admits: (_, shown, isFolder) => isFolder || matches(shown) }),
   };

@@ -2,7 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { buffer } from "node:stream/consumers";
 import { logCaught } from "../debug.ts";
 import { FsError, hasCode, pathError } from "../errors.ts";
-import { LIMITS } from "../limits.ts";
+import { LIMITS, MiB } from "../limits.ts";
 import { check, rule } from "../options.ts";
 import { checkText } from "../paths.ts";
 import type { WorkspaceShell } from "../shell/shell.ts";
@@ -16,6 +16,7 @@ import { changedMeanwhile, EditGuard, intent } from "./edit-guard.ts";
 /** Keeps a byte order mark, so that an edit writes it back. */
 export const utf8: InstanceType<typeof TextDecoder> = new TextDecoder("utf-8", { ignoreBOM: true });
 
+const WHOLE_BYTES = MiB;
 const CONTENT = rule("a string or a Uint8Array", (data) => typeof data === "string" || ArrayBuffer.isView(data));
 
 /** The tree that an agent's commands see, and where they start. */
@@ -51,6 +52,17 @@ export class AgentFiles {
     const files = await this.tree();
     // The caller may change its bytes, and the guard needs them as they were.
     return Uint8Array.prototype.slice.call(await this.#guard.read(files, at, () => files.readFile(at)));
+  }
+
+  /** A large file comes from the store as it is read, and is never held whole. */
+  async readStream(path: string): Promise<ReadableStream<Uint8Array>> {
+    const at = this.resolve(path);
+    const files = await this.tree();
+    const status = await files.stat(at);
+    const stored = status.size > WHOLE_BYTES && (await files.stored(at));
+    if (!stored) return new Blob([(await this.read(at)) as Uint8Array<ArrayBuffer>]).stream();
+    this.#guard.noteRead(at, status);
+    return stored.filesystem.readStream(stored.path);
   }
 
   /** Refuses a file that no string can hold, before it fetches any of it. The caller must not change the bytes. */
@@ -103,16 +115,20 @@ export class AgentFiles {
   /** The file keeps its old bytes until the new ones are whole. */
   async writeStream(path: string, content: ReadableStream<Uint8Array>): Promise<void> {
     const at = this.resolve(path);
-    await this.#guard.write(this.tree(), at, () =>
+    async function* settled(settle: () => Promise<void>): AsyncGenerator<Uint8Array> {
+      yield* content;
+      await settle();
+    }
+    await this.#guard.writeSlowly(await this.tree(), at, (settle) =>
       this.#commitOnce(`write ${at}`, async (files) => {
         const isNew = !(await unlessPathError(files.lstat(at)));
-        // This makes the parents, and meets any refusal.
-        await files.appendFile(at, new Uint8Array(0));
+        // This makes the parents.
+        if (isNew) await files.appendFile(at, new Uint8Array(0));
         try {
           const stored = await files.stored(at);
           await (stored
-            ? stored.filesystem.writeStream(stored.path, content)
-            : files.writeFile(at, await buffer(content)));
+            ? stored.filesystem.writeStream(stored.path, settled(settle))
+            : files.writeFile(at, await buffer(settled(settle))));
         } catch (error) {
           if (isNew) await files.rm(at, { force: true });
           throw error;
@@ -144,6 +160,7 @@ export class AgentFiles {
 
   async rm(path: string, options?: { recursive?: boolean; force?: boolean }): Promise<void> {
     const at = this.resolve(path);
+    this.#guard.forget(at);
     await this.commit(`rm ${at}`, async (files) => {
       // As in Node, not even an empty folder goes without `recursive`.
       const isFolder = (await unlessPathError(files.lstat(at)))?.type === "directory";

@@ -79,6 +79,12 @@ export function mostTellingFirst<T>(found: T[], nameOf: (item: T) => string): T[
   return ranked.sort((a, b) => a.turn - b.turn).map(({ item }) => item);
 }
 
+/** What comes before a glob's first wildcard may lead out of the folder, as in `/tmp/*.log` and `../*.md`. */
+export function splitLead(glob: string): { lead: string; rest: string } | undefined {
+  const [, lead, rest] = /^(\.{0,2}\/(?:[^*?[{\\]*\/)?)(.+)$/s.exec(glob) ?? [];
+  return lead && rest ? { lead, rest } : undefined;
+}
+
 /** As grep prints them. */
 export function printedLines(name: string, lines: MatchedLine[]): string[] {
   return lines.map(({ number, text, isBinary }) =>

@@ -1,8 +1,9 @@
 import { AsyncLocalStorage } from "node:async_hooks";
+import { isDeepStrictEqual } from "node:util";
 import { LRUCache } from "lru-cache";
 import { FsError, hasCode } from "../errors.ts";
 import { unlessPathError } from "../vfs/errors.ts";
-import type { Vfs } from "../vfs/vfs.ts";
+import type { FileStatus, Vfs } from "../vfs/vfs.ts";
 
 // A framework edits by reading a file and writing it back, and locks it by name, if at all. This guards the file itself,
 // whatever symlink, hard link or adapter leads to it.
@@ -67,7 +68,8 @@ export class EditGuard {
   async read(files: Vfs, path: string, read: () => Promise<Uint8Array>): Promise<Uint8Array> {
     const current = intents.getStore();
     const reads = current?.kind === "edit" ? current.reads : this.#open;
-    take(reads, path)?.release();
+    // An edit that reads twice would wait for itself.
+    if (reads !== this.#open) take(reads, path)?.release();
     const identity = await identityOf(files, path);
     const release = await this.#takeTurn(identity);
     try {
@@ -94,11 +96,9 @@ export class EditGuard {
     const identity = open?.identity ?? (await identityOf(await tree, path));
     const release = open?.release ?? (await this.#takeTurn(identity));
     try {
-      const seen = this.#seen.get(path);
-      if (!current && seen?.isStale && seen.identity === identity) throw changedMeanwhile(path);
+      if (!current) this.#refuseIfStale(path, identity);
       await write(open?.bytes);
-      this.#seen.delete(path);
-      for (const other of this.#seen.values()) other.isStale ||= other.identity === identity;
+      this.#noteWrite(path, identity);
     } catch (error) {
       // Flue answers a failed write with a second one.
       if (open && hasCode(error, "ESTALE")) this.#seen.set(path, { identity, isStale: true });
@@ -106,6 +106,50 @@ export class EditGuard {
     } finally {
       release();
     }
+  }
+
+  /** For a read that streams, and so takes no turn. */
+  noteRead(path: string, { identity }: FileStatus): void {
+    this.#seen.set(path, { identity, isStale: false });
+  }
+
+  /**
+   * For a write whose bytes come slowly, and perhaps from the file itself. `write` calls `settle` once it has them all, which
+   * takes the turn. That throws if the path had been read, and its file has changed since the write began.
+   */
+  async writeSlowly(files: Vfs, path: string, write: (settle: () => Promise<void>) => Promise<void>): Promise<void> {
+    const wasRead = this.#seen.has(path);
+    take(this.#open, path)?.release();
+    const before = await unlessPathError(files.stat(path));
+    const identity = before?.identity ?? path;
+    this.#refuseIfStale(path, identity);
+    let release: (() => void) | undefined;
+    try {
+      await write(async () => {
+        release = await this.#takeTurn(identity);
+        if (wasRead && before && !isDeepStrictEqual(before, await unlessPathError(files.stat(path))))
+          throw changedMeanwhile(path);
+      });
+      this.#noteWrite(path, identity);
+    } finally {
+      release?.();
+    }
+  }
+
+  /** The next write of `path` is no edit of what was there. */
+  forget(path: string): void {
+    take(this.#open, path)?.release();
+    this.#seen.delete(path);
+  }
+
+  #refuseIfStale(path: string, identity: string): void {
+    const seen = this.#seen.get(path);
+    if (seen?.isStale && seen.identity === identity) throw changedMeanwhile(path);
+  }
+
+  #noteWrite(path: string, identity: string): void {
+    this.#seen.delete(path);
+    for (const other of this.#seen.values()) other.isStale ||= other.identity === identity;
   }
 
   async #takeTurn(identity: string): Promise<() => void> {

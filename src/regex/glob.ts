@@ -2,7 +2,7 @@ import { Dfa } from "./dfa.ts";
 import { Nfa } from "./nfa.ts";
 import { parsePatterns } from "./parser.ts";
 
-const TOKEN = /\[[!^]?\]?(?:\[:\w+:\]|[^\]])*\]|(?<=^|[/{,])\*\*(?:\/|$|(?=[,}]))|\\?./gsu;
+const TOKEN = /\[[!^]?\]?(?:\[:\w+:\]|\\.|[^\]\\])*\]|(?<=^|[/{,])\*\*(?:\/|$|(?=[,}]))|\\?./gsu;
 
 /**
  * `name` is `fnmatch` as grep calls it: no braces, no `**`, and a slash is like any character. `path` is the syntax of
@@ -30,8 +30,28 @@ function expressionOf(glob: string, syntax: GlobSyntax): string {
     if (syntax === "path" && token === "{" && ++braces) return "(";
     if (token === "," && braces > 0) return "|";
     if (token === "}" && braces > 0 && braces--) return ")";
-    if (/^\[.+\]$/s.test(token)) return token.replace(/^\[!/, "[^").replace(/\\([^\]^-])/gsu, "$1");
+    if (/^\[.+\]$/s.test(token)) return classOf(token);
     if (syntax === "path" && token === "[") return token;
     return token.replace(/^\\(?=.)/s, "").replace(/[.*+?^$|(){}[\\]/, "\\$&");
   });
+}
+
+/** A glob's class may escape a character. POSIX's cannot, and knows `]`, `^` and `-` for plain by their places. */
+function classOf(token: string): string {
+  const negation = /^\[[!^]/.test(token) ? "^" : "";
+  const plain = new Set<string>();
+  const members = token.slice(1 + negation.length, -1).replace(/^\]|-$|\\(.)/gsu, (match, escaped: string = match) => {
+    if (!"]^-".includes(escaped)) return escaped;
+    plain.add(escaped);
+    return "";
+  });
+  const [first, ...last] = [..."]^-"].map((char) => (plain.has(char) ? char : ""));
+  if (!negation && !first && !members && plain.has("^")) return plain.has("-") ? "[-^]" : "\\^";
+  return `[${negation}${first}${members}${last.join("")}]`;
+}
+
+/** A path's glob, and the same with its brackets as plain text, since names such as `app/[id]` and `{{name}}` hold some. */
+export function withPlainBrackets(glob: string): string[] {
+  const plain = (part: string): string => (part[0] === "\\" ? part : part.replace(/[[\]{}]/g, "\\$&"));
+  return [glob, glob.replace(/\\.|\[[^\]]*\]|\{+[^{},]*\}+/g, plain)];
 }

@@ -1,5 +1,6 @@
 import { logCaught } from "../debug.ts";
 import { asFailure, FsError, hasCode } from "../errors.ts";
+import { isWithin } from "../paths.ts";
 import { isPathError, unlessPathError } from "./errors.ts";
 import { METHODS, type Method } from "./vfs.ts";
 import { type Call, Wrapper } from "./wrapper.ts";
@@ -15,20 +16,64 @@ interface FailedRead {
 const OF_CONTENTS: readonly Method[] = ["readFile", "readRange", "readdir"];
 /** These destroy what their path holds. */
 const DESTRUCTIVE: readonly Method[] = ["writeFile", "rm", "cp", "rename"];
+/** Nothing says where a script ends. After this long without a call, the one that met a failure is taken to be over. */
+const SCRIPT_GAP_MS = 1000;
 
 /**
  * For a caller that takes a failed read for an empty or missing file, and goes on to write what it has made of that.
+ * While such a read still fails, every write fails with its error. Once it works again, these still do:
  *
- * While such a read still fails, every write fails with its error. Once it works again, the script that met the failure
- * may still be running, so a write that would destroy data waits until the caller has read that path itself.
+ * - replacing or removing the file that was not read, until the caller has read it
+ * - replacing a file by one that was written meanwhile, until that has been written again
+ * - replacing or removing any other, for as long as the script that met the failure may be running
  */
 export class FailedReads extends Wrapper {
   readonly #failed = new Map<string, FailedRead>();
+  /** Files that may hold what the caller made of a failed read, each with that failure. */
+  readonly #suspects = new Map<string, FsError>();
+  /** A redirection empties its file before the command runs. */
+  #lastEmptied: string | undefined;
+  /** The failure that the running script has met. */
+  #recent: FsError | undefined;
+  #running = 0;
+  #idleSince = 0;
 
   protected override async around<T>(method: Method, path: string, call: Call<T>): Promise<T> {
-    if (!METHODS[method].writes) return this.#read(method, path, () => call(this.inner, path));
-    if (this.#failed.size > 0) await this.#admitWrite(method, path);
-    return call(this.inner, path);
+    if (this.#running++ === 0 && Date.now() - this.#idleSince > SCRIPT_GAP_MS) this.#recent = undefined;
+    try {
+      if (!METHODS[method].writes) return await this.#read(method, path, () => call(this.inner, path));
+      if (this.#failed.size > 0) await this.#admitWrite(method, path);
+      return await call(this.inner, path);
+    } finally {
+      this.#running--;
+      this.#idleSince = Date.now();
+    }
+  }
+
+  override async writeFile(path: string, data: Uint8Array): Promise<void> {
+    await super.writeFile(path, data);
+    this.#lastEmptied = data.length === 0 ? path : undefined;
+    if (this.#recent) this.#suspects.set(path, this.#recent);
+    else this.#suspects.delete(path);
+  }
+
+  override async appendFile(path: string, data: Uint8Array): Promise<void> {
+    await super.appendFile(path, data);
+    if (this.#recent) this.#suspects.set(path, this.#recent);
+  }
+
+  override async cp(from: string, to: string, options?: { recursive?: boolean }): Promise<void> {
+    await this.#admitSource(from, to);
+    await super.cp(from, to, options);
+  }
+
+  override async rename(from: string, to: string): Promise<void> {
+    await this.#admitSource(from, to);
+    await super.rename(from, to);
+    for (const marks of [this.#failed, this.#suspects] as Map<string, unknown>[]) {
+      for (const [path, mark] of [...marks].filter(([path]) => isWithin(path, from)))
+        if (marks.delete(path)) marks.set(to + path.slice(from.length), mark);
+    }
   }
 
   async #read<T>(method: Method, path: string, read: () => Promise<T>): Promise<T> {
@@ -38,16 +83,24 @@ export class FailedReads extends Wrapper {
       const result = await read();
       if (earlier && (isOfContents || (await this.#statusSettles(earlier, path)))) this.#forget(path, earlier);
       return result;
-    } catch (error) {
-      if (hasCode(error, "ENOENT", "ENOTDIR")) this.#forget(path, earlier);
-      if (!isPathError(error))
-        this.#failed.set(path, {
-          error: asFailure(error),
+    } catch (cause) {
+      if (earlier && hasCode(cause, "ENOENT", "ENOTDIR")) this.#forget(path, earlier);
+      if (!isPathError(cause))
+        this.#remember(path, {
+          error: asFailure(cause),
           isOfContents: isOfContents || earlier?.isOfContents === true,
           retry: read,
         });
-      throw error;
+      throw cause;
     }
+  }
+
+  #remember(path: string, failed: FailedRead): void {
+    const { error } = failed;
+    if (this.#lastEmptied) this.#suspects.set(this.#lastEmptied, error);
+    this.#recent = error;
+    // A file that is too large is no failure of the store, and stops no write but those that would lose data.
+    this.#failed.set(path, error.code === "EFBIG" ? { ...failed, retry: undefined } : failed);
   }
 
   /** Commands ask for a file's status before they read it, so that is all that they may have been refused. */
@@ -56,25 +109,37 @@ export class FailedReads extends Wrapper {
   }
 
   /** Not a failure that came while the read was running. */
-  #forget(path: string, known: FailedRead | undefined): void {
-    if (this.#failed.get(path) === known) this.#failed.delete(path);
+  #forget(path: string, known: FailedRead): void {
+    if (this.#failed.get(path) !== known) return;
+    this.#failed.delete(path);
+    if (known.error === this.#recent) this.#recent = [...this.#failed.values()].at(-1)?.error;
   }
 
   async #admitWrite(method: Method, path: string): Promise<void> {
-    // A file that is too large is no failure of the store, and puts only itself at risk.
-    const concerned = [...this.#failed].filter(
-      ([unread, { error }]) => error.code !== "EFBIG" || (unread === path && method !== "rm"),
-    );
-    for (const [, failed] of concerned) {
+    for (const failed of this.#failed.values()) {
       if (failed.retry) await orFailWith(failed.error, failed.retry());
       failed.retry = undefined;
     }
-    const [first] = concerned;
-    if (!first || !DESTRUCTIVE.includes(method)) return;
-    const [unread, { error }] = first;
+    if (!DESTRUCTIVE.includes(method)) return;
+    const all = [...this.#failed];
+    const atRisk = all.find(([unread]) => isWithin(unread, path));
+    const [unread, failed] =
+      atRisk ?? (this.#suspects.has(path) ? undefined : all.find(([, { error }]) => error === this.#recent)) ?? [];
+    if (failed) await this.#keep(path, failed.error, `until '${unread}' has been read again`);
+  }
+
+  async #admitSource(from: string, to: string): Promise<void> {
+    const error = this.#suspects.get(from);
+    if (!error) return;
+    if (this.#failed.size > 0) await this.#admitWrite("rename", to);
+    await this.#keep(to, error, `since '${from}' was written after that failure`);
+  }
+
+  /** Throws if `path` holds any data. */
+  async #keep(path: string, error: FsError, why: string): Promise<void> {
     const status = await orFailWith(error, this.inner.stat(path));
     if (!status || (status.type === "file" && status.size === 0)) return;
-    const cure = `'${path}' is kept as it is until '${unread}' has been read again`;
+    const cure = `'${path}' is kept as it is ${why}`;
     throw new FsError(error.code, error.reason, { cure, path: error.path, cause: error.cause });
   }
 }

@@ -65,6 +65,7 @@ export function checkMergeOptions(options: unknown): void {
 const OPTIONS = {
   readFile: optionsOf({ encoding: ENCODING }),
   writeFile: optionsOf({ encoding: ENCODING, mode: anything, flag: v.picklist(["w", "wx"], '"w" or "wx"') }),
+  appendFile: optionsOf({ encoding: ENCODING }),
   readStream: optionsOf({ start: wholeNumber, end: wholeNumber }),
   readdir: optionsOf({ withFileTypes: flag }),
   mkdir: optionsOf({ recursive: flag, mode: anything }),

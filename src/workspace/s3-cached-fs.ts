@@ -85,8 +85,9 @@ export class S3CachedFs implements AsyncDisposable {
     );
   }
 
-  async appendFile(path: string, data: string | Uint8Array, ...surplus: never[]): Promise<void> {
-    checkSurplus(surplus, "appendFile(path, data)");
+  async appendFile(path: string, data: string | Uint8Array, encoding?: "utf8", ...surplus: never[]): Promise<void> {
+    checkSurplus(surplus, "appendFile(path, data, encoding)");
+    checkOptions("appendFile", encoding);
     const bytes = toBytes(data);
     return this.#write("open", path, (editor) => edits.appendFile(editor, path, bytes));
   }

@@ -1,3 +1,4 @@
+import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createEditTool, sandboxFromDriver } from "@flue/runtime";
 import { createWorkspaceTools, Workspace } from "@mastra/core/workspace";
@@ -127,4 +128,40 @@ test("Flue's bare driver does not damage a file that is not UTF-8 either", async
   await fs.writeFile("/workspace/latin1", latin1);
   await expect((await EDITORS["Flue's bare driver"](fs))("latin1", "old", "new")).rejects.toThrow("not valid UTF-8");
   expect(latin1.equals(await fs.readFile("/workspace/latin1"))).toBe(true);
+});
+
+test("two edits of one path are both made, however they are staggered", async () => {
+  const { fs } = await project();
+  const edit = await EDITORS["the AI SDK"](fs);
+  for (let ticks = 0; ticks < 120; ticks += 2) {
+    await fs.writeFile("/workspace/f", "one two");
+    const first = edit("f", "one", "1");
+    for (let tick = 0; tick < ticks; tick++) await undefined;
+    await Promise.all([first, edit("f", "two", "2")]);
+    expect(await fs.readFile("/workspace/f", "utf8"), `after ${ticks} ticks`).toBe("1 2");
+  }
+});
+
+test.each([0, 2 ** 21])("of two parallel edits by streams, one is refused (%i more bytes)", async (padding) => {
+  const { fs } = await project();
+  await fs.writeFile("/workspace/f", `one two${" ".repeat(padding)}`);
+  await fs.utimes("/workspace/f", new Date(0), new Date(0));
+  const sandbox = workspaceSandbox({ filesystem: fs });
+  const read = async () => text(await sandbox.readFile({ path: "f" }));
+  const write = (content) => sandbox.writeFile({ path: "f", content: new Blob([content]).stream() });
+  const [a, b] = await Promise.all([read(), read()]);
+  const results = await Promise.allSettled([write(a.replace("one", "1")), write(b.replace("two", "2"))]);
+  expect(results.map(({ reason }) => reason?.code).sort()).toEqual(["ESTALE", undefined]);
+  expect((await read()).trim()).toBe(results[0].reason ? "one 2" : "1 two");
+});
+
+test("a stream that is being written may read its own file", async () => {
+  const { fs, saved } = await project();
+  const sandbox = workspaceSandbox({ filesystem: fs });
+  async function* parts() {
+    yield Buffer.from("top\n");
+    yield await sandbox.readBinaryFile({ path: "AGENTS.md" });
+  }
+  await sandbox.writeFile({ path: "AGENTS.md", content: ReadableStream.from(parts()) });
+  expect(await saved()).toBe("top\na\nb\nc\nd\n");
 });

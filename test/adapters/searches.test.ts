@@ -61,12 +61,16 @@ describe.each(["just-bash", "local"])("Flue's tools under %s", (provider) => {
       "a.ts": "needle\n",
       "src/deep/b.tsx": "needle\n",
       "{x}.md": "",
+      "app/[id]/page": "",
       "old.txt": Buffer.from("café needle\n", "latin1"),
       "z.bin": "\0needle\n",
     });
     expect(await glob({ pattern: "**/*.{ts,tsx}" })).toEqual(["./a.ts", "./src/deep/b.tsx"]);
     expect(await glob({ pattern: "./src/**" })).toEqual(["./src/deep/b.tsx"]);
-    expect(await glob({ pattern: "/workspace/*.ts" })).toEqual(["./a.ts"]);
+    expect(await glob({ pattern: "/workspace/*.ts" })).toEqual(["/workspace/a.ts"]);
+    expect(await glob({ pattern: "../*.ts", path: "src" })).toEqual(["./a.ts"]);
+    expect(await glob({ pattern: "app/[id]/*" })).toEqual(["./app/[id]/page"]);
+    await expect(glob({ pattern: "*", path: "gone" })).rejects.toThrow("No such file");
     expect(await glob({ pattern: "deep/*", path: "src/" })).toEqual(["src/deep/b.tsx"]);
     expect(await glob({ pattern: "{x}.md" })).toEqual(["./{x}.md"]);
     expect(await grep({ pattern: "needle", include: "*.{tsx,js}" })).toEqual(["./src/deep/b.tsx:1:needle"]);
@@ -91,6 +95,12 @@ describe("Mastra's grep", () => {
   ])("finds what its glob names beside 1,000 hits in %s", async (_, others) => {
     const grep = await grepOn(await project({ ...others, "src/z/app.ts": "needle\n" }));
     expect(await grep({ path: "src/**/*.ts" })).toBe("1 match across 1 file\n---\nsrc/z/app.ts:1:1: needle");
+  });
+
+  test("knows white space as JavaScript does", async () => {
+    const grep = await grepOn(await project({ "a.md": "x\u00a0y\n" }));
+    for (const pattern of ["x\\sy", "x[\\s,]y"]) expect(await grep({ pattern })).toContain("1 match");
+    expect(await grep({ pattern: "x\\Sy" })).toContain("0 matches");
   });
 
   test("tells of its own cut", async () => {

@@ -1,7 +1,8 @@
 import { Bash } from "just-bash";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { FsError } from "../../src/index.ts";
 import { AcceleratedJustBashFs } from "../../src/shell/just-bash.ts";
+import { StoredFiles } from "../../src/vfs/stored.ts";
 import { ok, workbench } from "./workbench.ts";
 
 const NOTES = "b\na\n";
@@ -34,6 +35,8 @@ test.each([
   "cat notes; cd ..; rm -r workspace",
   "sort notes | (heal; cat > t); mv t notes",
   'text=$(cat notes); heal; echo "$text" > other',
+  "(sort notes; heal) > t; wc -l notes; mv t notes",
+  "(sort notes; heal) > t; diff notes t; mv t u; cp u other",
 ])("a failed read costs no file: %s", async (script) => {
   const { bench, exec, read } = await outage();
   expect((await exec(script)).exitCode).not.toBe(0);
@@ -73,4 +76,30 @@ test("a missing file is no failure", async () => {
   const { bench, exec } = await outage();
   bench.heal();
   expect(await exec("cat absent 2>/dev/null; cat . 2>/dev/null; echo x > notes; cat notes")).toMatchObject(ok("x\n"));
+});
+
+test("after a pause, only the file that was not read is kept, also under a new name", async () => {
+  const { bench, exec, read } = await outage();
+  await exec("cat notes");
+  bench.heal();
+  expect(await exec("echo 1 > new; echo 2 > new")).toMatchObject(ok());
+  vi.setSystemTime(Date.now() + 2000);
+  onTestFinished(() => vi.useRealTimers());
+  expect(await exec("echo 3 > other; rm other; mv notes moved")).toMatchObject(ok());
+  expect((await exec("rm moved")).exitCode).toBe(1);
+  expect(await read("moved")).toBe(NOTES);
+  expect(await exec("cat moved; rm moved")).toMatchObject(ok(NOTES));
+});
+
+test("a file that is too large for the shell is kept in the same way, and stops no other write", async () => {
+  const { bench, exec, read } = await outage();
+  bench.heal();
+  const { readFile } = StoredFiles.prototype;
+  const spy = vi.spyOn(StoredFiles.prototype, "readFile").mockImplementation(function (path, maxBytes) {
+    return readFile.call(this, path, path.endsWith("/notes") ? 1 : maxBytes);
+  });
+  onTestFinished(() => spy.mockRestore());
+  expect((await exec("sort notes > t; rm notes; mv t notes")).exitCode).toBe(1);
+  expect(await exec("echo x > new")).toMatchObject(ok());
+  expect(await read("notes")).toBe(NOTES);
 });

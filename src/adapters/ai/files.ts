@@ -1,6 +1,5 @@
 import { logCaught } from "../../debug.ts";
 import { FsError, hasCode, pathError } from "../../errors.ts";
-import { MiB } from "../../limits.ts";
 import {
   abortSignal,
   anything,
@@ -13,9 +12,6 @@ import {
 } from "../../options.ts";
 import type { AgentFiles } from "../agent-files.ts";
 import type { PathOptions, ReadTextOptions, SessionFiles } from "./types.ts";
-
-/** A larger file is streamed from the store, and never held whole. */
-const WHOLE_BYTES = MiB;
 
 const PATH = { path: anything, abortSignal };
 const OPTIONS: Record<keyof SessionFiles, Schema> = {
@@ -61,14 +57,7 @@ function methodsOn(files: AgentFiles): SessionFiles {
 
   return {
     readFile: (options) =>
-      ifThere(options, async () => {
-        const at = files.resolve(options.path);
-        const stored = (await files.stat(at)).size > WHOLE_BYTES && (await (await files.tree()).stored(at));
-        const stream = stored
-          ? stored.filesystem.readStream(stored.path)
-          : new Blob([(await files.read(at)) as Uint8Array<ArrayBuffer>]).stream();
-        return abortable(stream, options.abortSignal);
-      }),
+      ifThere(options, async () => abortable(await files.readStream(options.path), options.abortSignal)),
     readBinaryFile: (options) => ifThere(options, () => files.read(options.path)),
     readTextFile: (options) =>
       ifThere(options, async () => {

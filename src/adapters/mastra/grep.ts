@@ -43,7 +43,7 @@ export async function mastraGrep(
     links: "to-files",
   };
   const lines: MatchQuery = {
-    patterns: [pattern],
+    patterns: [withWideSpaces(pattern)],
     dialect: "perl",
     ignoreCase: !caseSensitive,
     context,
@@ -74,6 +74,16 @@ export async function mastraGrep(
     const kept = matches.slice(0, room);
     room -= kept.length;
     return kept.length > 0 ? { path, matches: kept } : [];
+  });
+}
+
+/** To JavaScript `\s` takes these too, and to Perl only ASCII. */
+function withWideSpaces(pattern: string): string {
+  const spaces = "\\s\u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff";
+  return pattern.replace(/\[(?:\\.|[^\]\\])*\]|\\./gs, (token) => {
+    // The engine's own \s goes last, so that a hyphen after it stays a plain one.
+    if (token[0] === "[") return token.replace(/\\./gs, (each) => (each === "\\s" ? `${spaces}\\s` : each));
+    return token === "\\s" ? `[${spaces}]` : token === "\\S" ? `[^${spaces}]` : token;
   });
 }
 

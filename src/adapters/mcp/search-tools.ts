@@ -1,13 +1,14 @@
 import { posix } from "node:path";
 import * as v from "valibot";
 import { logCaught } from "../../debug.ts";
+import { withPlainBrackets } from "../../regex/glob.ts";
 import { type FileQuery, glob, type WalkRules } from "../../search/glob.ts";
 import { grep } from "../../search/grep.ts";
 import { type MatchedLine, type MatchQuery, matchedLines } from "../../search/matches.ts";
 import { IgnoreList } from "../../search/rg/ignore-list.ts";
 import { type Search, SearchError } from "../../search/search.ts";
 import { countLines, joinLines } from "../../shell/cut-output.ts";
-import { isBadSearch, mostTellingFirst, printedLines, searchWorkspace } from "../agent-search.ts";
+import { isBadSearch, mostTellingFirst, printedLines, searchWorkspace, splitLead } from "../agent-search.ts";
 import { head } from "./head.ts";
 import { type Answer, aFlag, aText, defineTool, type Tool, type ToolContext } from "./tool.ts";
 
@@ -66,8 +67,7 @@ async function answer(
   { files, shell, signal }: ToolContext,
   find: (search: Search, query: FileQuery) => Promise<Found[]>,
 ): Promise<Answer> {
-  // What comes before a glob's first wildcard may lead out of the folder: /tmp/*.log, ../*.md.
-  const [, lead = "", rest] = /^((?:\.{0,2}\/)(?:[^*?[{\\]*\/)?)(.+)$/s.exec(request.glob ?? "") ?? [];
+  const { lead, rest } = splitLead(request.glob ?? "") ?? {};
   const start = files.resolve(request.path || ".");
   const at = lead ? files.resolve(posix.resolve(start, lead)) : start;
   const isFolder = (await files.stat(at)).type === "directory";
@@ -96,8 +96,10 @@ async function answer(
 /** A glob as ripgrep reads one, so that a leading `!` leaves files out. */
 function rulesFor(wanted: string | undefined): WalkRules {
   const globs = new IgnoreList();
-  const fault = wanted && globs.add(wanted);
-  if (fault) throw new SearchError(fault);
+  for (const each of wanted ? withPlainBrackets(wanted) : []) {
+    const fault = globs.add(each);
+    if (fault) throw new SearchError(fault);
+  }
   const needsMatch = Boolean(wanted) && !wanted?.startsWith("!");
   return {
     admits: (name, shown, isFolder) =>

@@ -1,13 +1,13 @@
 import { FsError } from "../../errors.ts";
 import { baseName } from "../../paths.ts";
-import { type GlobMatcher, globMatcher } from "../../regex/glob.ts";
+import { type GlobMatcher, globMatcher, withPlainBrackets } from "../../regex/glob.ts";
 import { PatternError } from "../../regex/pattern.ts";
 
 /** Whether the entry at this relative path is left out. It does not look at the entry's parents. */
 export type Excluded = (path: string, isDirectory: boolean) => boolean;
 
 /** Syntax of other tools' globs. Taken as plain text, it would let through what was meant to be left out. */
-const FOREIGN = /(?<!\\)(?:[?*+@!]\(|\([^()]*\|[^()]*\)|\{[^{},]+\.\.[^{},]+\})/;
+const FOREIGN = /(?<!\\)(?:\\[a-z\d]|[?*+@!]\(|\([^()]*\|[^()]*\)|\{[^{},]+\.\.[^{},]+\})/i;
 
 export function compileExclude(patterns: string[]): Excluded {
   const rules = patterns.map(compile);
@@ -19,18 +19,16 @@ function compile(pattern: string): Excluded {
   const foldersOnly = pattern.endsWith("/");
   const trimmed = pattern.replace(/\/+$/, "");
   const anchored = trimmed.includes("/");
-  const glob = trimmed.replace(/^\.?\/+/, "");
+  const glob = trimmed.replace(/^(?:\.?\/+)+/, "");
   if (glob === "" || glob === "." || glob.startsWith("!"))
     throw refusal("a pattern names what to leave out, and has no '!' form");
-  if (FOREIGN.test(glob)) throw refusal("a pattern has *, **, ?, [abc] and {a,b}, and no (a|b) or {1..9}");
+  if (FOREIGN.test(glob))
+    throw refusal("a pattern has *, **, ?, [abc] and {a,b}, and no (a|b), {1..9} or \\d; folders end in /");
   let matches: GlobMatcher;
   try {
-    // A name may itself hold brackets, as `app/[id]` and `{{name}}` do, and `logs/**` takes the folder too.
-    const literal = glob.replace(/\\.|\[[^\]]*\]|\{+[^{},]*\}+/g, (part) =>
-      part[0] === "\\" ? part : part.replace(/[[\]{}]/g, "\\$&"),
-    );
+    // `logs/**` takes the folder too.
     matches = globMatcher(
-      [glob, literal].flatMap((each) => [each, each.replace(/\/\*\*$/, "")]),
+      withPlainBrackets(glob).flatMap((each) => [each, each.replace(/\/\*\*$/, "")]),
       "path",
     );
   } catch (error) {
