@@ -17,7 +17,7 @@ export async function checkFit(BashClass: typeof Bash): Promise<void> {
     fault = `a trial script failed with ${error}`;
   }
   if (!fault) return;
-  const cure = "install just-bash 3.6, or a newer s3-bun-cached-fs";
+  const cure = "install just-bash 3.6.0, or a newer s3-bun-cached-fs";
   throw new FsError("ENOTSUP", `this version of just-bash does not fit: ${fault}`, { cure, cause });
 }
 

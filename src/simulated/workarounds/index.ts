@@ -53,7 +53,7 @@ export class MendedShell {
     const internals = bash as unknown as Internals;
     const { commands, logResult } = internals;
     if (!(commands instanceof Map)) {
-      throw new FsError("ENOTSUP", "this version of just-bash is not supported", { cure: "install just-bash 3.6" });
+      throw new FsError("ENOTSUP", "this version of just-bash is not supported", { cure: "install just-bash 3.6.0" });
     }
     // It decodes output that happens to look like UTF-8 a second time, so `Ã©` would print as `é`.
     internals.logResult = (result) => {
