@@ -15,10 +15,14 @@ export interface ShellOptions {
   justBashModule?: typeof import("just-bash");
   /**
    * just-bash runs in a process of its own, where a command may use `memoryBytes` (default: 1 GiB) and can always be
-   * ended. On by default, but off where the options hold a function, `Bash` or `justBashModule`.
+   * ended. The functions in `bashOptions` stay in the server, and are called from there. On by default; only `false`,
+   * `Bash` or `justBashModule` puts just-bash into the server.
    */
   isolation?: false | { memoryBytes?: number };
-  /** Modules whose default export is a list of just-bash's custom commands. Unlike functions, they can be isolated. */
+  /**
+   * Modules whose default export is a list of just-bash's custom commands. They run in just-bash's process, under its
+   * limits, whereas `bashOptions.customCommands` run in the server.
+   */
   commandModules?: (string | URL)[];
   /** Output past `maxBytes` is cut to its tail, and kept whole in a file under `spillPath` (default: `/tmp`). */
   output?: { maxBytes?: number; spillPath?: string };

@@ -37,6 +37,6 @@ async function loadCommands(href: string, generation: number | undefined): Promi
   throw new FsError("EINVAL", `commandModules: the default export of '${href}' is no list of commands`, { cure });
 }
 
-function isCommand(command: { name?: unknown; execute?: unknown; load?: unknown } | undefined): boolean {
+export function isCommand(command: { name?: unknown; execute?: unknown; load?: unknown } | undefined): boolean {
   return typeof command?.name === "string" && typeof (command.execute ?? command.load) === "function";
 }

@@ -38,6 +38,8 @@ export interface Script {
 export interface Surroundings extends ShellParts {
   cancellation: Cancellation;
   canBeKilled?: boolean;
+  /** Given the files that are the script's alone, such as those in `/dev/fd`. */
+  onSystemFiles?(files: Vfs): void;
   /** Runs grep or rg where the files' blocks are. */
   search: SearchOnHost;
   /** Runs `work` while no other command of the mount runs its own. */
@@ -63,6 +65,7 @@ export async function interpret(
   const { cwd, env, binary } = script;
   const { cancellation, inTurn, search, fail, canBeKilled } = surroundings;
   const tree = shellTree(surroundings);
+  surroundings.onSystemFiles?.(tree.system);
   if (script.implied) tree.imply(script.implied);
   const bridge = new CommandBridge(tree.files, (failure, stops) => {
     fail(failure, stops);
@@ -99,8 +102,9 @@ export async function interpret(
   mended.install(bash, options);
   addLoopPauses(bash, () => bridge.pauseIsDue);
 
-  // A signal slows every command of the script, and where it can be killed only custom commands have a use for one.
-  const needsSignal = !canBeKilled || Boolean(options.customCommands?.length);
+  // A signal slows every command of the script, and where it can be killed only the user's functions have a use for one.
+  const invokesTools = typeof options.javascript === "object" && options.javascript.invokeTool;
+  const needsSignal = !canBeKilled || options.customCommands?.length || options.fetch || options.sleep || invokesTools;
   const ended = await Promise.race([run(bash, bridge, script, needsSignal ? abort.signal : undefined), left.promise]);
   bridge.shut();
   const { stdout = "", stderr = "", exitCode = 1, env: variables } = mended.finish(ended ?? {});

@@ -15,8 +15,10 @@ import { type ShellParts, shellTree } from "./fs/shell-tree.ts";
 import type { Script, Surroundings } from "./interpreter.ts";
 import { sharedPool } from "./isolation/pool.ts";
 import { runIsolated } from "./isolation/run-isolated.ts";
+import { justBashFor } from "./isolation/server-functions.ts";
 import { type Isolation, isolationOf } from "./isolation/settings.ts";
 import { loadBash } from "./load.ts";
+import { CommandStopped } from "./stopped.ts";
 import { QuotaFiles } from "./workarounds/quota-files.ts";
 
 /** A bash written in JavaScript, which works on the workspace itself. */
@@ -26,7 +28,8 @@ export const justBash: CommandProvider = {
   async load(options) {
     const isolation = isolationOf(options);
     // The server needs the interpreter's own code only without isolation.
-    await (isolation ? sharedPool().warm(isolation) : Promise.all([loadBash(options), import("./interpreter.ts")]));
+    if (isolation) await Promise.all([sharedPool().warm(isolation), justBashFor(options.bashOptions)]);
+    else await Promise.all([loadBash(options), import("./interpreter.ts")]);
   },
   open: (shell) => new JustBashRunner(shell),
 };
@@ -70,7 +73,7 @@ class JustBashRunner implements Runner {
     const parts = await this.#partsOn(stored);
     const search: Surroundings["search"] = (request) =>
       runSearch(request, shellTree(parts).files, () => {
-        if (cancellation.isStopped) throw new Error("ECANCELED: the command was stopped");
+        if (cancellation.isStopped) throw new CommandStopped();
       });
     const surroundings = { ...parts, inTurn, search, fail, cancellation };
     const exit = this.#isolation

@@ -32,8 +32,8 @@ test.for(examples("isolation"))("the example runs, and is isolated ($manual)", a
 describe.skipIf(process.versions.bun)("a bundle that holds the package", () => {
   const PROGRAM = `${MOUNT}
     import { WorkspaceShell } from "s3-bun-cached-fs/shell";
-    console.log((await new WorkspaceShell({ filesystem }).exec("echo ran")).stdout.trim());
-    try { new WorkspaceShell({ filesystem, isolation: {} }); console.log("isolated"); } catch (error) { console.log(error.code); }`;
+    console.log((await new WorkspaceShell({ filesystem, isolation: false }).exec("echo ran")).stdout.trim());
+    try { await new WorkspaceShell({ filesystem }).exec("true"); console.log("isolated"); } catch (error) { console.log(error.message); }`;
 
   test("finds the interpreter where that is installed, and says so where it is not", async () => {
     const elsewhere = await projectWithPackage();
@@ -49,6 +49,6 @@ describe.skipIf(process.versions.bun)("a bundle that holds the package", () => {
     expect((await run("out/bundle.mjs", elsewhere)).stdout).toBe("ran\nisolated\n");
     rmSync(join(elsewhere, "node_modules/s3-bun-cached-fs"), { recursive: true });
     const alone = await run("out/bundle.mjs", elsewhere);
-    expect([alone.stdout, alone.stderr]).toEqual(["ran\nENOTSUP\n", expect.stringContaining("S3CFS_NO_ISOLATION")]);
+    expect(alone.stdout).toMatch(/^ran\nENOTSUP: .*keep s3-bun-cached-fs out of it, or set isolation: false/);
   });
 });

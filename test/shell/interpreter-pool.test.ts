@@ -32,10 +32,10 @@ function newPool(size, { fails = () => false, atOnce = false } = {}) {
     2,
   );
   /** A command that holds its interpreter for `ms`. */
-  function run(tenant, ms = Infinity, kind = KIND) {
+  function run(tenant, ms = Infinity, kind = KIND, caller = undefined) {
     const abort = new AbortController();
     const command = { abort: () => abort.abort(), state: "waiting" };
-    pool.acquire(kind, tenant, abort.signal).then(
+    pool.acquire(kind, tenant, abort.signal, caller).then(
       (process) => {
         Object.assign(command, { state: process ? "running" : "left", process });
         command.end = () => {
@@ -131,4 +131,21 @@ test.each([false, true])("waiters fail if no interpreter starts, and wait if one
   await pass(11_000);
   expect([alone, ...commands].map(({ state }) => state)).toEqual(["failed", "done", "done"]);
   expect(launches()).toBeLessThan(10);
+});
+
+test("a full pool lets one command at a time past for each that waits on it, and no other", async () => {
+  const { run, live } = newPool(2);
+  const callers = many(2, () => run({}));
+  await pass(2000);
+  const stranger = run({});
+  const nested = callers.flatMap((caller) => many(3, () => run({}, Infinity, KIND, caller)));
+  await pass(2000);
+  expect([running(callers), running(nested), live.size]).toEqual([2, 2, 4]);
+  for (const _ of [1, 2, 3]) {
+    for (const command of nested.filter(({ state }) => state === "running")) command.end();
+    await pass(100);
+  }
+  expect([stranger.state, ...new Set(nested.map(({ state }) => state))]).toEqual(["waiting", "done"]);
+  await pass(10_000);
+  expect([stranger.state, live.size]).toEqual(["waiting", 2]);
 });

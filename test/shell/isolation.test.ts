@@ -1,7 +1,8 @@
-import { spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { promisify } from "node:util";
 import * as justBash from "just-bash";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { FsError } from "../../src/index.ts";
@@ -9,6 +10,7 @@ import { MiB } from "../../src/limits.ts";
 import { systemRuntime } from "../../src/runtime.ts";
 import { AcceleratedJustBashShell } from "../../src/shell/just-bash.ts";
 import { CallQueue } from "../../src/simulated/isolation/call-queue.ts";
+import { encode, TO_SERVER } from "../../src/simulated/isolation/protocol.ts";
 import { StoredFiles } from "../../src/vfs/stored.ts";
 import { tempDir } from "../support/temp.ts";
 import { ok, workbench } from "./workbench.ts";
@@ -50,15 +52,6 @@ describe("where a command runs", () => {
   const CODE = {
     Bash: { Bash: justBash.Bash },
     justBashModule: { justBashModule: justBash },
-    "bashOptions.fetch": { bashOptions: { fetch() {} } },
-    "bashOptions.logger": {
-      bashOptions: {
-        logger: new (class {
-          info() {}
-          debug() {}
-        })(),
-      },
-    },
   };
 
   test.each([["isolation: false", { isolation: false }], ...Object.entries(CODE)])(
@@ -68,6 +61,11 @@ describe("where a command runs", () => {
 
   test.each([
     ...Object.entries(CODE).map(([name, options]) => [`which ${name} cannot reach`, { ...options, isolation: {} }]),
+    ["customCommands.0 is no command", { bashOptions: { customCommands: [{ name: "idle" }] } }],
+    [
+      "bashOptions.network.allowedUrlPrefixes.0 cannot be copied",
+      { bashOptions: { network: { allowedUrlPrefixes: [new URL("https://example.invalid/")] } } },
+    ],
     ["16 MiB or more", { isolation: { memoryBytes: 512 } }],
     ["did you mean memoryBytes", { isolation: { memoryByte: MiB } }],
     ["a list of paths", { commandModules: "./a.js" }],
@@ -121,6 +119,15 @@ describe("a command that never yields", () => {
       expect(await reader.shell.exec("ls | wc -l; cat f30")).toEqual(ok("30\n30\n"));
     },
   );
+
+  test("is killed soon enough after an abort for a server to commit within 500 ms", async () => {
+    const { result, abort } = await started(await workbench().shell(PROBES), "spin");
+    const after = vi.spyOn(systemRuntime, "after");
+    onTestFinished(() => after.mockRestore());
+    abort();
+    expect(Math.min(...after.mock.calls.map(([ms]) => ms))).toBe(200);
+    expect((await result).exitCode).toBe(130);
+  });
 
   test("gets 124 at its timeout, and its process is gone", async () => {
     const { shell } = await workbench().shell({ ...PROBES, isolation: { memoryBytes: 901 * MiB } });
@@ -183,6 +190,71 @@ test("an interpreter that dies gives 74, and the next command another", async ()
   const result = await shell.exec("echo 1 > f; crash || true");
   expect(result).toMatchObject({ exitCode: 74, stderr: expect.stringContaining("died in mid-command: SIGKILL") });
   expect(await shell.exec("cat f")).toEqual(ok("1\n"));
+});
+
+test.each([
+  ["no message", Buffer.from("0100000000000000017b", "hex")],
+  ...[
+    [],
+    ["report", "toString"],
+    ["report", "done", 5],
+    ["report", "failed"],
+    ["report", "output", "stdin", "text"],
+    ["question", "constructor"],
+    ["order", "write", "writeFile", "/f"],
+    ["order", "write", "rm", "/workspace/f", Buffer.of()],
+  ].map((message) => [JSON.stringify(message), Buffer.concat(encode(message))]),
+])("an interpreter that sends %s is ended, and gives 74", async (_, bytes) => {
+  const { shell } = await workbench().shell(PROBES);
+  const result = await shell.exec(`echo 1 > f; scribble ${TO_SERVER} ${bytes.toString("hex")}; sleep 600`);
+  expect(result).toMatchObject({ exitCode: 74, stderr: expect.stringContaining("it sent a malformed message") });
+  expect(await shell.exec("cat f")).toEqual(ok("1\n"));
+});
+
+describe("a server", () => {
+  async function serve(code, { flags = [], env = {} }) {
+    const source = (path) => JSON.stringify(new URL(path, import.meta.url).href);
+    const cwd = tempDir();
+    const program = `
+      import { S3CachedFsManager } from ${source("../../src/index.ts")};
+      import { WorkspaceShell } from ${source("../../src/shell/index.ts")};
+      const filesystem = await new S3CachedFsManager({ cacheRoot: "cache" }).mount({ directory: "store" });
+      const shellWith = (options) => new WorkspaceShell({ filesystem, ...options });
+      const commandModules = [${source("./probe-commands.ts")}];
+      ${code}`;
+    writeFileSync(join(cwd, "main.mjs"), program);
+    return promisify(execFile)(process.execPath, [...flags, "main.mjs"], { cwd, env: { ...process.env, ...env } });
+  }
+
+  test("prints its interpreter's debug log, which is no part of an account of its death", async () => {
+    const words = Buffer.from("last words").toString("hex");
+    const code = `
+      const shell = shellWith({ commandModules });
+      const { stdout: pid } = await shell.exec("pid");
+      await shell.exec("true", { cwd: "/out of memory" });
+      console.log(JSON.stringify([pid.trim(), await shell.exec("scribble 2 ${words}; crash")]));`;
+    const { stdout, stderr } = await serve(code, { env: { NODE_DEBUG: "s3cfs" } });
+    const [pid, death] = JSON.parse(stdout);
+    expect(stderr).toMatch(new RegExp(`^S3CFS ${pid}: caught "ENOENT: .*out of memory`, "m"));
+    expect(death).toMatchObject({ exitCode: 74, stderr: expect.stringMatching(/mid-command: SIGKILL: last words\n$/) });
+  });
+
+  test("with one interpreter runs the commands that a custom command asks a shell for", async () => {
+    const code = `
+      const execute = ([depth]) => shell.exec(depth > 0 ? "nested " + (depth - 1) : "echo inner");
+      const shell = shellWith({ bashOptions: { customCommands: [{ name: "nested", execute }] } });
+      for (const { stdout } of await Promise.all([shell.exec("nested 1"), shell.exec("nested 0")])) console.log(stdout.trim());`;
+    expect((await serve(code, { env: { S3CFS_INTERPRETERS: "1" } })).stdout).toBe("inner\ninner\n");
+  });
+
+  test.skipIf(process.versions.bun)("that may start no process is told to switch isolation off", async () => {
+    const code = `
+      try { shellWith({}); } catch (error) { console.log(error.message); }
+      console.log(shellWith({ isolation: false }).cwd);`;
+    const stub = "data:text/javascript,process.permission={has:(scope)=>scope!='child'}";
+    const { stdout } = await serve(code, { flags: ["--import", stub] });
+    expect(stdout).toMatch(/^ENOTSUP: .* may not start others; .*isolation: false.*\n\/workspace\n$/);
+  });
 });
 
 describe("reading ahead and writing without waiting", () => {

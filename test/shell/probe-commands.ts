@@ -1,3 +1,4 @@
+import { writeSync } from "node:fs";
 import { defineCommand } from "just-bash";
 
 // Commands for tests, which tell or do what no script can. They run in the interpreter's process.
@@ -17,6 +18,15 @@ export default [
     say(fs.getAllPaths().filter((path) => path.startsWith("/workspace/"))),
   ),
   defineCommand("crash", async () => say(kill(pid, "SIGKILL"))),
+  defineCommand("trace", async (_args, { trace }) => {
+    trace({ category: "probe", name: "trace", durationMs: 0 });
+    return { stdout: "", stderr: "", exitCode: 0 };
+  }),
+  defineCommand("overstep", async () => ({ stdout: new Function("return ''")(), stderr: "", exitCode: 0 }), {
+    trusted: false,
+  }),
+  // It writes bytes, given in hex, to a descriptor of the interpreter.
+  defineCommand("scribble", async ([descriptor, hex]) => say(writeSync(Number(descriptor), Buffer.from(hex, "hex")))),
   defineCommand("spin", async () => {
     for (;;);
   }),

@@ -3,6 +3,7 @@ import { baseName } from "../../paths.ts";
 import { isSystemPath } from "../../vfs/devices.ts";
 import { isPathError } from "../../vfs/errors.ts";
 import type { Vfs } from "../../vfs/vfs.ts";
+import { CommandStopped } from "../stopped.ts";
 import { stripBogusEnoent } from "../workarounds/bogus-enoent.ts";
 import { HostBridge } from "./host-bridge.ts";
 
@@ -27,7 +28,7 @@ export class CommandBridge extends HostBridge {
     return super.pass(path, async () => {
       if (this.#shut && !isSystemPath(path)) {
         this.#lostTrack = true;
-        throw new Error("ECANCELED: the command was stopped");
+        throw new CommandStopped();
       }
       try {
         return await call();
@@ -39,7 +40,7 @@ export class CommandBridge extends HostBridge {
 
   record(error: unknown, path: string): unknown {
     if (isPathError(error)) return error;
-    if (this.#shut) this.#lostTrack = true;
+    if (this.#shut || error instanceof CommandStopped) this.#lostTrack = true;
     else if (hasCode(error, "EROFS", "EDQUOT")) {
       // After a refused write the workspace is as the script knows it, so the script may go on, as under real bash.
       this.#onFailure(error, false);

@@ -2,10 +2,10 @@ import { asFailure } from "../../errors.ts";
 import { isPathError } from "../../vfs/errors.ts";
 import { type S3CachedFs, type Workspace, workspaceOf } from "../../workspace/index.ts";
 import type { Surroundings } from "../interpreter.ts";
+import { CommandStopped } from "../stopped.ts";
 import { FileServer } from "./file-server.ts";
 import { type Call, packError, type Reply } from "./protocol.ts";
-
-const CANCELED = { reason: "ECANCELED: the command was stopped" };
+import type { ServerFunctions } from "./server-functions.ts";
 
 /**
  * Carries out an interpreter's calls in order. After a stop its questions are refused, while its orders still count:
@@ -25,9 +25,9 @@ export class CallQueue {
   #takesOrders = true;
   #isObeying = false;
 
-  constructor(fs: S3CachedFs, surroundings: Surroundings, send: (reply: Reply) => void) {
+  constructor(fs: S3CachedFs, surroundings: Surroundings, send: (reply: Reply) => void, functions?: ServerFunctions) {
     this.#fs = fs;
-    this.#server = new FileServer(fs, surroundings);
+    this.#server = new FileServer(fs, surroundings, functions);
     this.#surroundings = surroundings;
     this.#send = send;
     surroundings.cancellation.onStop(() => this.#refuse());
@@ -68,7 +68,8 @@ export class CallQueue {
     } catch (thrown) {
       error = packError(thrown);
       // The interpreter reports it too, but might be killed first.
-      if (call === this.#asked && !isPathError(thrown)) this.#surroundings.fail(asFailure(thrown));
+      if (call === this.#asked && !isPathError(thrown) && !(thrown instanceof CommandStopped))
+        this.#surroundings.fail(asFailure(thrown));
     }
     const stopped = this.#surroundings.cancellation.isStopped;
     if (call !== this.#asked) return;
@@ -108,7 +109,9 @@ export class CallQueue {
 
   #refuse(): void {
     const call = this.#asked;
+    // A logger still hears how the script ends.
+    if (!call || call[1] === "tell") return;
     this.#asked = undefined;
-    if (call) this.#send([true, true, call[1] === "poll" ? undefined : CANCELED]);
+    this.#send([true, true, call[1] === "poll" ? undefined : packError(new CommandStopped())]);
   }
 }

@@ -4,15 +4,19 @@ import { unlessPathError } from "../../vfs/errors.ts";
 import type { Vfs } from "../../vfs/vfs.ts";
 import { type Listing, type S3CachedFs, workspaceOf } from "../../workspace/index.ts";
 import type { Surroundings } from "../interpreter.ts";
+import type { RemoteMessage } from "./protocol.ts";
 import {
+  type Listener,
   type Orders,
   PART_BYTES,
   PEEK_FIELDS,
   type Questions,
   REMOTE_METHODS,
   type RemoteMethod,
+  type SentError,
   type TreeName,
 } from "./protocol.ts";
+import type { ServerFunctions } from "./server-functions.ts";
 
 type Served<T> = {
   [Name in keyof T]: T[Name] extends (...args: infer A) => infer R ? (...args: A) => R | Promise<R> : never;
@@ -25,10 +29,12 @@ const PREFETCHED_FILES = 256;
 export class FileServer implements Served<Questions & Orders> {
   readonly #fs: S3CachedFs;
   readonly #surroundings: Surroundings;
+  readonly #functions: ServerFunctions | undefined;
   #reading: ReadableStreamDefaultReader<Uint8Array> | undefined;
   #turn: PromiseWithResolvers<void> | undefined;
 
-  constructor(fs: S3CachedFs, surroundings: Surroundings) {
+  constructor(fs: S3CachedFs, surroundings: Surroundings, functions: ServerFunctions | undefined) {
+    this.#functions = functions;
     this.#fs = fs;
     this.#surroundings = surroundings;
   }
@@ -110,6 +116,14 @@ export class FileServer implements Served<Questions & Orders> {
   }
 
   poll(): void {}
+
+  tell(listener: Listener, args: unknown[]): SentError | undefined {
+    return this.#functions?.tell(listener, args);
+  }
+
+  relay(message: RemoteMessage): void {
+    this.#functions?.receive(message);
+  }
 
   close(): void {
     this.endTurn();

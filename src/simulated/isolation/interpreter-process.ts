@@ -1,15 +1,17 @@
 import type { ChildProcess } from "node:child_process";
 import type { Socket } from "node:net";
 import { getPriority, setPriority } from "node:os";
+import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
+import { checkCall } from "./check-call.ts";
 import { launch } from "./launch.ts";
+import type { RemoteMessage } from "./protocol.ts";
 import {
-  bodyLength,
   type Call,
-  decode,
   encode,
+  FROM_FUNCTIONS,
   FROM_SERVER,
-  HEADER_BYTES,
+  messageReader,
   OVER_MEMORY,
   type SentError,
   TO_SERVER,
@@ -17,6 +19,8 @@ import {
 } from "./protocol.ts";
 
 const OUT_OF_MEMORY = new RegExp(`${OVER_MEMORY}|out of memory|Fatal JavaScript invalid (?:size|array length)`, "i");
+/** How `debuglog` starts a line. */
+const DEBUG_LINE = /^S3CFS \d+: /;
 const START_WITHIN_MS = 60_000;
 const STDERR_CHARS = 1000;
 const NICER_BY = 10;
@@ -46,17 +50,15 @@ export class InterpreterProcess {
   readonly #pipes: Socket[];
   #isDemoted = false;
   #isHeld = true;
+  #hasBrokenProtocol = false;
 
   constructor(memoryBytes: number) {
     const child = launch(memoryBytes);
     this.#child = child;
     // Without a free descriptor there are no pipes, and "error" follows.
     this.#pipes = (child.stdio ?? []) as unknown as Socket[];
-    for (const pipe of this.#pipes) pipe?.on("error", () => {});
-    this.#pipes[TO_SERVER]?.on(
-      "data",
-      messageReader((call) => this.onCall?.(call as Call)),
-    );
+    for (const pipe of this.#pipes) pipe?.on("error", logCaught);
+    this.#listen();
     this.died = this.#watch();
     this.ready = new Promise((resolve, reject) => {
       this.onCall = ([, , refusal]) => (refusal ? reject(unpackError(refusal as SentError)) : resolve());
@@ -70,6 +72,10 @@ export class InterpreterProcess {
 
   send(message: unknown[]): void {
     for (const part of encode(message)) this.#pipes[FROM_SERVER]?.write(part);
+  }
+
+  sendFromFunction(message: RemoteMessage): void {
+    for (const part of encode(message)) this.#pipes[FROM_FUNCTIONS]?.write(part);
   }
 
   /** Whether it keeps the server's event loop alive. */
@@ -101,23 +107,47 @@ export class InterpreterProcess {
     try {
       setPriority(this.#child.pid as number, priority);
       return true;
-    } catch {
+    } catch (error) {
+      logCaught(error);
       return false;
     }
+  }
+
+  #listen(): void {
+    const read = messageReader((message) => this.onCall?.(checkCall(message)));
+    this.#pipes[TO_SERVER]?.on("data", (chunk) => {
+      try {
+        if (!this.#hasBrokenProtocol) read(chunk);
+      } catch (error) {
+        logCaught(error);
+        this.#hasBrokenProtocol = true;
+        this.#child.kill("SIGKILL");
+      }
+    });
   }
 
   #watch(): Promise<Death> {
     const child = this.#child;
     let stderr = "";
     let outOfMemory = false;
-    this.#pipes[2]?.on("data", (chunk) => {
-      outOfMemory ||= OUT_OF_MEMORY.test(stderr + chunk);
-      stderr = (stderr + chunk).slice(-STDERR_CHARS);
+    let openLine = "";
+    const take = (line: string): void => {
+      if (DEBUG_LINE.test(line)) return void process.stderr.write(`${line}\n`);
+      outOfMemory ||= OUT_OF_MEMORY.test(line);
+      stderr = `${stderr}${line}\n`.slice(-STDERR_CHARS);
+    };
+    this.#pipes[2]?.setEncoding("utf8").on("data", (chunk: string) => {
+      const lines = (openLine.slice(0, STDERR_CHARS) + chunk).split("\n");
+      openLine = lines.pop() as string;
+      lines.forEach(take);
     });
     return new Promise((resolve) => {
       const end = (cause: string): void => {
         for (const pipe of this.#pipes) pipe?.destroy();
-        resolve({ outOfMemory, account: [cause, stderr.trim()].filter(Boolean).join(": ") });
+        take(openLine);
+        openLine = "";
+        const account = [this.#hasBrokenProtocol ? "it sent a malformed message" : cause, stderr.trim()];
+        resolve({ outOfMemory, account: account.filter(Boolean).join(": ") });
       };
       const exited = (): void => end(child.signalCode ?? `exit code ${child.exitCode}`);
       child.on("error", (error) => end(error.message));
@@ -126,23 +156,4 @@ export class InterpreterProcess {
       child.on("exit", () => setTimeout(() => setImmediate(exited), CLOSE_WITHIN_MS).unref());
     });
   }
-}
-
-/** Copies each chunk into its message as it comes, so that a large one costs no long copy at its end. */
-function messageReader(onMessage: (message: unknown[]) => void): (chunk: Buffer) => void {
-  const header = Buffer.alloc(HEADER_BYTES);
-  let target = header;
-  let filled = 0;
-  return (chunk) => {
-    for (let at = 0; at < chunk.length; ) {
-      const copied = chunk.copy(target, filled, at);
-      at += copied;
-      filled += copied;
-      if (filled < target.length) return;
-      const body = target === header ? undefined : target;
-      target = body ? header : Buffer.allocUnsafe(bodyLength(header));
-      filled = 0;
-      if (body) onMessage(decode(header, body));
-    }
-  };
 }

@@ -37,6 +37,8 @@ export function launch(memoryBytes: number): ChildProcess {
     : [`--max-old-space-size=${Math.ceil(heapBytes / MiB)}`, `--max-semi-space-size=${Math.ceil(youngBytes / MiB)}`];
   const env = {
     ...Object.fromEntries(Object.entries(process.env).filter(([name]) => PASSED_ON.test(name))),
+    // Ours alone, since only its lines can be told from the last words of an interpreter that dies.
+    NODE_DEBUG: isDebugging() ? "s3cfs" : undefined,
     // Yarn's Plug'n'Play finds packages only through its loader.
     NODE_OPTIONS: process.versions.pnp && process.env.NODE_OPTIONS,
     ...(process.versions.bun && { BUN_BE_BUN: "1", BUN_JSC_forceRAMSize: String(Math.ceil(heapBytes)) }),
@@ -46,7 +48,13 @@ export function launch(memoryBytes: number): ChildProcess {
     // Bun would load the `.env` and `bunfig.toml` of the server's folder.
     cwd: dirname(path),
     env,
-    stdio: ["ignore", "ignore", "pipe", "pipe", "pipe"],
+    stdio: ["ignore", "ignore", "pipe", "pipe", "pipe", "pipe"],
     windowsHide: true,
   });
+}
+
+/** Bun has no `debug.enabled`. */
+function isDebugging(): boolean {
+  const sections = process.env.NODE_DEBUG?.split(",").filter((section) => /^[\w*]+$/.test(section)) ?? [];
+  return sections.some((section) => new RegExp(`^${section.replaceAll("*", ".*")}$`, "i").test("s3cfs"));
 }

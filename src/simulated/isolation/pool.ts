@@ -15,9 +15,14 @@ const REVIEW_MS = 50;
 const RETRY_MS = 2000;
 const IDLE_MS = 5000;
 const LAST_IDLE_MS = 600_000;
+/** Before any tenant, whose rank is the number of its running commands. */
+const GUEST_RANK = -1;
 
 /** Processes and timers outlive the call that starts them, and must not keep its context. */
 const outside = AsyncLocalStorage.snapshot();
+
+/** A running command, as the one whose function in the server has asked for another. Only its identity counts. */
+export type Caller = object;
 
 interface Member {
   readonly process: InterpreterProcess;
@@ -26,11 +31,14 @@ interface Member {
   since: number;
   /** The mount whose command it runs. */
   tenant?: object;
+  /** Set while it runs the one command that this caller may have past the limits. */
+  guestOf?: Caller;
 }
 
 interface Waiter {
   readonly isolation: Isolation;
   readonly tenant: object;
+  readonly caller: Caller | undefined;
   readonly since: number;
   resolve(process: InterpreterProcess): void;
   reject(error: unknown): void;
@@ -67,11 +75,19 @@ export class InterpreterPool {
     await member?.process.ready;
   }
 
-  /** Undefined if `signal` aborts first. The caller gives the interpreter back with `release`. */
-  acquire(isolation: Isolation, tenant: object, signal: AbortSignal): Promise<InterpreterProcess | undefined> {
+  /**
+   * Undefined if `signal` aborts first. The interpreter goes back with `release`. A `caller` holds an interpreter while it
+   * waits for this one, so one of its commands at a time is let past every limit, as its guest.
+   */
+  acquire(
+    isolation: Isolation,
+    tenant: object,
+    signal: AbortSignal,
+    caller?: Caller,
+  ): Promise<InterpreterProcess | undefined> {
     return new Promise((resolve, reject) => {
       if (signal.aborted) return resolve(undefined);
-      const waiter: Waiter = { isolation, tenant, since: performance.now(), resolve, reject };
+      const waiter: Waiter = { isolation, tenant, caller, since: performance.now(), resolve, reject };
       signal.addEventListener("abort", () => this.#waiters.delete(waiter) && resolve(undefined));
       this.#waiters.add(waiter);
       this.#served++;
@@ -110,7 +126,8 @@ export class InterpreterPool {
       const member = waiter && fits(waiter);
       if (!member) return;
       this.#waiters.delete(waiter);
-      Object.assign(member, { state: "busy", since: performance.now(), tenant: waiter.tenant });
+      const guestOf = this.#mayBeGuest(waiter) ? waiter.caller : undefined;
+      Object.assign(member, { state: "busy", since: performance.now(), tenant: waiter.tenant, guestOf });
       member.process.hold(true);
       waiter.resolve(member.process);
     }
@@ -125,17 +142,28 @@ export class InterpreterPool {
       if (state === "busy") free--;
     }
     const ranked: [Waiter, number][] = [];
+    const hosts = new Set<Caller | undefined>();
     for (const waiter of this.#waiters) {
       const own = running.get(waiter.tenant) ?? 0;
       running.set(waiter.tenant, own + 1);
-      if (own === 0 || free > Math.max(own, this.#size / 4)) ranked.push([waiter, own]);
+      if (!hosts.has(waiter.caller) && this.#mayBeGuest(waiter)) ranked.push([waiter, GUEST_RANK]);
+      else if (free > (own === 0 ? 0 : Math.max(own, this.#size / 4))) ranked.push([waiter, own]);
+      hosts.add(waiter.caller);
     }
     return ranked.sort((a, b) => a[1] - b[1]).map(([waiter]) => waiter);
   }
 
+  #mayBeGuest({ caller }: Waiter): boolean {
+    return caller !== undefined && ![...this.#members.values()].some(({ guestOf }) => guestOf === caller);
+  }
+
   #grow(now: number, long: number): void {
     const promised = new Map<string, number>();
-    for (const { isolation, since } of this.#inOrder()) {
+    const hosts = new Set<Caller | undefined>();
+    for (const waiter of this.#inOrder()) {
+      const { isolation, since, caller } = waiter;
+      const isGuest = !hosts.has(caller) && this.#mayBeGuest(waiter);
+      hosts.add(caller);
       const own = this.#ofKind(isolation);
       const place = (promised.get(isolation.key) ?? 0) + 1;
       promised.set(isolation.key, place);
@@ -147,8 +175,8 @@ export class InterpreterPool {
       if (own.length > 0 && (now - since < REVIEW_MS / 2 || own.length - long >= FOR_SHORT_COMMANDS)) return;
       if (this.#members.size >= this.#size) {
         const unused = [...this.#members.values()].find(({ state }) => state === "idle");
-        if (!unused) return;
-        this.#remove(unused.process);
+        if (unused) this.#remove(unused.process);
+        else if (!isGuest) return;
       }
       const started = this.#start(isolation);
       if (!started) return;
@@ -226,7 +254,7 @@ export class InterpreterPool {
   }
 
   #rest(member: Member): void {
-    Object.assign(member, { state: "idle", since: performance.now(), tenant: undefined });
+    Object.assign(member, { state: "idle", since: performance.now(), tenant: undefined, guestOf: undefined });
     Object.assign(member.process, { onCall: undefined, onDeath: undefined });
     member.process.hold(false);
   }

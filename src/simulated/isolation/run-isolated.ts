@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from "node:async_hooks";
 import type { BashOptions } from "just-bash";
 import { asFailure, FsError } from "../../errors.ts";
 import { MiB } from "../../limits.ts";
@@ -7,17 +8,26 @@ import { workspaceOf } from "../../workspace/index.ts";
 import type { Script, Surroundings } from "../interpreter.ts";
 import { CallQueue } from "./call-queue.ts";
 import type { Death } from "./interpreter-process.ts";
+import { optionData } from "./option-data.ts";
 import { sharedPool } from "./pool.ts";
 import { type Call, type Outcome, type Reports, type Task, unpackError } from "./protocol.ts";
+import { holdsFunctions, justBashFor, ServerFunctions } from "./server-functions.ts";
 import type { Isolation } from "./settings.ts";
 
 /** From the stop: until then the script may end by itself, which keeps its output. */
 const KILL_AFTER_MS = 450;
+/** An abort may come from a signal, and the server must then commit before it is killed itself, often within 500 ms. */
+const KILL_AFTER_ABORT_MS = 200;
 /** The interpreter's own deadline comes later than ours, so that it never stops a command that we take to be in time. */
 const DEADLINE_SLACK_MS = 100;
 const LIMIT_EXCEEDED = 126;
+/** Each level takes a process. */
+const MOST_NESTED = 16;
 
-/** Runs a script in an interpreter of the pool, and serves it its files. */
+/** The command whose function is running. */
+const callers = new AsyncLocalStorage<{ depth: number; isRunning: boolean }>();
+
+/** Runs a script in an interpreter of the pool, and serves it its files and the functions of `bashOptions`. */
 export async function runIsolated(
   isolation: Isolation,
   bashOptions: BashOptions,
@@ -29,11 +39,22 @@ export async function runIsolated(
   const { mount, policy } = workspaceOf(command.fs);
   const { readonly, bytes, files } = policy;
   const { memoryBytes, modules } = isolation;
+  const data = optionData(bashOptions);
+  const justBash = await justBashFor(bashOptions);
+  const caller = callers.getStore()?.isRunning ? callers.getStore() : undefined;
+  const self = { depth: (caller?.depth ?? 0) + 1, isRunning: true };
+  if (self.depth > MOST_NESTED) {
+    const cure = "use ctx.exec, which needs no process of its own";
+    throw new FsError("ELOOP", `commands that call a shell's exec are nested more than ${MOST_NESTED} deep`, { cure });
+  }
   const pool = sharedPool();
-  const interpreter = await pool.acquire(isolation, mount, cancellation.signal);
+  const interpreter = await pool.acquire(isolation, mount, cancellation.signal, caller);
   if (!interpreter) return { exitCode: 1 };
 
-  const queue = new CallQueue(command.fs, surroundings, (reply) => interpreter.send(reply));
+  const serve = (): ServerFunctions =>
+    new ServerFunctions(bashOptions, justBash, surroundings, (message) => interpreter.sendFromFunction(message));
+  const functions = holdsFunctions(bashOptions) ? callers.run(self, serve) : undefined;
+  const queue = new CallQueue(command.fs, surroundings, (reply) => interpreter.send(reply), functions);
   const end = Promise.withResolvers<Outcome | Death | undefined>();
   const reports: Omit<Reports, "ready"> = {
     output: job.write,
@@ -49,21 +70,35 @@ export async function runIsolated(
     if (kind === "report") Reflect.apply(reports[name as keyof typeof reports], undefined, args);
     else queue.add(call);
   });
-  // After a stall of the server, what has arrived meanwhile is read first.
-  cancellation.onStop(() => cancellation.after(KILL_AFTER_MS, () => setImmediate(end.resolve, undefined)));
+  cancellation.onStop(() => {
+    const graceMs = cancellation.interruption === "abort" ? KILL_AFTER_ABORT_MS : KILL_AFTER_MS;
+    // After a stall of the server, what has arrived meanwhile is read first.
+    cancellation.after(graceMs, () => setImmediate(end.resolve, undefined));
+  });
 
   let ended: Awaited<typeof end.promise>;
   try {
     const timeoutMs = cancellation.remainingMs + DEADLINE_SLACK_MS;
     const hasScratch = surroundings.scratch !== undefined;
     const writesSucceed = !readonly && Math.min(bytes, files) === Infinity;
-    const task: Task = { script, bashOptions, modules, memoryBytes, timeoutMs, hasScratch, writesSucceed };
+    const task: Task = {
+      script,
+      bashOptions: data,
+      functions: functions?.offer,
+      modules,
+      memoryBytes,
+      timeoutMs,
+      hasScratch,
+      writesSucceed,
+    };
     if (cancellation.isStopped) ended = { exit: { exitCode: 1 }, reusable: true };
     else {
       interpreter.send([task]);
       ended = await end.promise;
     }
   } finally {
+    self.isRunning = false;
+    functions?.close();
     const closing = queue.close();
     pool.release(interpreter, ended !== undefined && "reusable" in ended && ended.reusable);
     await closing;

@@ -3,6 +3,7 @@ import { GiB } from "../../limits.ts";
 import type { ShellOptions } from "../../provider/shell-options.ts";
 import { moduleUrls } from "../command-modules.ts";
 import { obstacleToLaunch } from "./launch.ts";
+import { optionData } from "./option-data.ts";
 
 export interface Isolation {
   readonly memoryBytes: number;
@@ -12,7 +13,6 @@ export interface Isolation {
 }
 
 const decided = new WeakMap<ShellOptions, Isolation | undefined>();
-let hasWarned = false;
 
 /** Undefined where just-bash runs inside the server. */
 export function isolationOf(options: ShellOptions): Isolation | undefined {
@@ -23,36 +23,21 @@ export function isolationOf(options: ShellOptions): Isolation | undefined {
 function decide(options: ShellOptions): Isolation | undefined {
   const { isolation, bashOptions, Bash, justBashModule } = options;
   if (isolation === false) return undefined;
-  const obstacle = Bash ? "Bash" : justBashModule ? "justBashModule" : findCode(bashOptions, "bashOptions");
-  if (obstacle && isolation) {
-    const cure = "give custom commands as commandModules, or leave isolation out";
-    throw new FsError("EINVAL", `isolation runs commands in another process, which ${obstacle} cannot reach`, { cure });
+  const injected = Bash ? "Bash" : justBashModule && "justBashModule";
+  if (injected && isolation) {
+    const cure = `leave out ${injected}, or isolation`;
+    throw new FsError("EINVAL", `isolation runs commands in another process, which ${injected} cannot reach`, { cure });
   }
-  if (obstacle) return undefined;
+  if (injected) return undefined;
+  const { defenseInDepth } = optionData(bashOptions);
   const lack = obstacleToLaunch();
   if (lack) {
-    const reason = `commands cannot be isolated, since ${lack.reason}`;
-    const cure = `${lack.cure}, or set isolation: false`;
-    if (isolation) throw new FsError("ENOTSUP", reason, { cure });
-    // Such a program has always run its commands in the server.
-    if (!hasWarned) process.emitWarning(`s3-bun-cached-fs: ${reason}; ${cure}`, { code: "S3CFS_NO_ISOLATION" });
-    hasWarned = true;
-    return undefined;
+    const cure = `${lack.cure}, or set isolation: false to run commands inside the server`;
+    throw new FsError("ENOTSUP", `commands cannot be isolated, since ${lack.reason}`, { cure });
   }
   const memoryBytes = isolation?.memoryBytes ?? GiB;
   const modules = moduleUrls(options.commandModules);
-  return { memoryBytes, modules, key: [memoryBytes, ...modules].join("\n") };
-}
-
-/** The name of the first value that is more than data: a function, or an object with methods. */
-function findCode(value: unknown, name: string, seen = new Set<unknown>()): string | undefined {
-  if (typeof value === "function" || typeof value === "symbol") return name;
-  if (typeof value !== "object" || value === null || seen.has(value)) return undefined;
-  seen.add(value);
-  // By its depth, since a test runner may have made it with another realm's `Object`.
-  const isPlain = Array.isArray(value) || !Object.getPrototypeOf(Object.getPrototypeOf(value) ?? Object.prototype);
-  if (!isPlain) return name;
-  return Object.entries(value)
-    .map(([key, item]) => findCode(item, `${name}.${key}`, seen))
-    .find(Boolean);
+  // It changes an interpreter for good.
+  const isHardened = typeof defenseInDepth === "object" && defenseInDepth.processLifetimeIntrinsicHardening === true;
+  return { memoryBytes, modules, key: [memoryBytes, isHardened, ...modules].join("\n") };
 }

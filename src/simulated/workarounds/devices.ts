@@ -13,7 +13,7 @@ export interface Streams {
   endless(path: string): Bytes;
 }
 
-const STDIN = ["/dev/stdin", "/dev/fd/0"];
+export const STDIN = ["/dev/stdin", "/dev/fd/0"];
 export const ENDLESS = ["/dev/zero", "/dev/urandom", "/dev/random"];
 
 /** just-bash knows these devices only after `>`. As a command's operands they would be empty, and discard. */

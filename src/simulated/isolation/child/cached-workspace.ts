@@ -3,6 +3,7 @@ import { KiB, LIMITS } from "../../../limits.ts";
 import { baseName, exceeds, isName, parentPath } from "../../../paths.ts";
 import type { FileStatus, FolderEntry, Vfs } from "../../../vfs/vfs.ts";
 import type { ShellParts } from "../../fs/shell-tree.ts";
+import { CommandStopped } from "../../stopped.ts";
 import { checkLength, remoteFiles } from "./remote-files.ts";
 import type { ServerLink } from "./server-link.ts";
 import { type CachedEntry, type CachedFolder, TreeCache } from "./tree-cache.ts";
@@ -29,7 +30,7 @@ export function cachedWorkspace(
 
   function refresh(): void {
     link.refresh(FRESH_MS);
-    if (link.signal.aborted) throw new Error("ECANCELED: the command was stopped");
+    if (link.signal.aborted) throw new CommandStopped();
   }
 
   /** Undefined where only the server can tell: for a symlink, an implied folder or a name that it would refuse. */

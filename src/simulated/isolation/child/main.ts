@@ -1,4 +1,5 @@
 import { setImmediate } from "node:timers/promises";
+import { debug, logCaught } from "../../../debug.ts";
 import { MiB } from "../../../limits.ts";
 import { loadBash } from "../../load.ts";
 import { packError, type Task } from "../protocol.ts";
@@ -14,23 +15,27 @@ const KEPT_BYTES = 256 * MiB;
 // A terminal or a service manager signals the whole group, and the server may still want to finish its commands.
 for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => {});
 let hasStrayWork = false;
-process.on("unhandledRejection", () => {
+process.on("unhandledRejection", (error) => {
+  logCaught(error);
   hasStrayWork = true;
 });
 
 const watchdog = new Watchdog(Number(process.argv[2]));
-const BashClass = await loadBash({}).catch((error) => {
+await loadBash({}).catch((error) => {
   report("ready", packError(error));
   return process.exit(1);
 });
+const justBash = await import("just-bash");
 await watchdog.started;
 const startBytes = process.memoryUsage.rss();
+// The first line sets up stderr, which a script would not allow.
+debug("an interpreter has started");
 report("ready");
 
 for (;;) {
   const [task] = receive() as [Task];
   watchdog.watch(task.memoryBytes);
-  const outcome = await runTask(BashClass, task);
+  const outcome = await runTask(justBash, task);
   // What the command has left for the event loop runs on its own time, and not on the next one's.
   await setImmediate();
   watchdog.rest();

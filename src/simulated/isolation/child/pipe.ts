@@ -1,5 +1,17 @@
-import { readSync, writeSync } from "node:fs";
-import { bodyLength, decode, encode, FROM_SERVER, HEADER_BYTES, type Reports, TO_SERVER } from "../protocol.ts";
+import { read as readLater, readSync, writeSync } from "node:fs";
+import { KiB } from "../../../limits.ts";
+import type { RemoteMessage } from "../protocol.ts";
+import {
+  bodyLength,
+  decode,
+  encode,
+  FROM_FUNCTIONS,
+  FROM_SERVER,
+  HEADER_BYTES,
+  messageReader,
+  type Reports,
+  TO_SERVER,
+} from "../protocol.ts";
 
 // Both ways block. So what was sent outlives a kill, and even a command that never yields can ask whether to stop.
 
@@ -17,6 +29,21 @@ export function report<Name extends keyof Reports>(name: Name, ...args: Paramete
 export function receive(): unknown[] {
   const header = read(HEADER_BYTES);
   return decode(header, read(bodyLength(header)));
+}
+
+const arrived: RemoteMessage[] = [];
+const take = messageReader((message) => arrived.push(message as RemoteMessage));
+const chunk = Buffer.allocUnsafe(256 * KiB);
+
+/** The one read that does not block, since the script goes on while a function of the server runs. One at a time. */
+export function nextRemoteMessages(): Promise<RemoteMessage[]> {
+  return new Promise((resolve) =>
+    readLater(FROM_FUNCTIONS, chunk, 0, chunk.length, null, (error, length) => {
+      if (error ? error.code !== "EINTR" : length === 0) exit(0);
+      if (!error) take(chunk.subarray(0, length));
+      resolve(arrived.splice(0));
+    }),
+  );
 }
 
 function read(length: number): Buffer {

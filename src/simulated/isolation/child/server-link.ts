@@ -1,5 +1,6 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { Cancellation } from "../../../provider/cancellation.ts";
+import { CommandStopped } from "../../stopped.ts";
 import { type Orders, type Questions, type Reply, unpackError } from "../protocol.ts";
 import { receive, send } from "./pipe.ts";
 
@@ -33,6 +34,11 @@ export class ServerLink extends Cancellation {
     if (Math.abs(Date.now() - this.#repliedAt) >= maxAgeMs) this.#outside(() => this.ask("poll"));
   }
 
+  /** Makes the next `refresh` ask. */
+  expire(): void {
+    this.#repliedAt = -Infinity;
+  }
+
   ask<Name extends keyof Questions>(name: Name, ...args: Parameters<Questions[Name]>): ReturnType<Questions[Name]> {
     this.#send(["question", name, ...args]);
     const [changed, stopped, error, value] = receive() as Reply;
@@ -59,7 +65,7 @@ export class ServerLink extends Cancellation {
   }
 
   #send(message: unknown[]): void {
-    if (this.#closed) throw new Error("ECANCELED: the command has ended");
+    if (this.#closed) throw new CommandStopped();
     if (this.#implied.length > 0) send(["order", "imply", this.#implied.splice(0)]);
     send(message);
   }
