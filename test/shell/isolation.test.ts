@@ -247,6 +247,13 @@ describe("a server", () => {
     expect((await serve(code, { env: { S3CFS_INTERPRETERS: "1" } })).stdout).toBe("inner\ninner\n");
   });
 
+  test("without isolation can choose its own defenses", async () => {
+    const options = "{ isolation: false, bashOptions: { defenseInDepth: { auditMode: true } } }";
+    expect((await serve(`console.log((await shellWith(${options}).exec("echo ran")).stdout)`, {})).stdout).toBe(
+      "ran\n\n",
+    );
+  });
+
   test.skipIf(process.versions.bun)("that may start no process is told to switch isolation off", async () => {
     const code = `
       try { shellWith({}); } catch (error) { console.log(error.message); }

@@ -170,7 +170,7 @@ describe("a custom command does what it does without isolation", () => {
         return show([ctx.limits.maxCallDepth, ctx.getRegisteredCommands(), [...ctx.fileDescriptors.keys()], present]);
       },
       "exec 7<<< seven; c",
-      '"c"],[7]',
+      "],[7],[",
     ],
     [
       "a budget",
@@ -205,6 +205,12 @@ describe("a custom command does what it does without isolation", () => {
       ),
       "c",
       "true",
+    ],
+    [
+      "no defense in depth",
+      withCommand(async (_, { fs }) => show(await fs.readdir("/workspace")), { defenseInDepth: false }),
+      "touch f; c",
+      '["f"]',
     ],
     [
       "one that is not trusted",

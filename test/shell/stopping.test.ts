@@ -10,6 +10,8 @@ const UNLIMITED = {
   executionLimits: { maxCommandCount: Infinity, maxLoopIterations: Infinity, maxAwkIterations: 1e8 },
 };
 
+const ISOLATION = [{}, false];
+
 /** Gives a function that moves the clock on. */
 function skipAhead() {
   let ahead = 0;
@@ -56,10 +58,10 @@ describe("an abort gives 130", () => {
   });
 });
 
-test("what was printed and written before a stop is kept", async () => {
+test.each(ISOLATION)("what was printed and written before a stop is kept, with isolation %j", async (isolation) => {
   const bench = workbench();
   const { bashOptions, signal } = stopper();
-  const { fs, shell } = await bench.shell({ bashOptions });
+  const { fs, shell } = await bench.shell({ bashOptions, isolation });
   const script = "echo out; echo err >&2; echo 1 > before; stop; sleep 600; echo late; echo 2 > after";
   expect(await shell.exec(script, { signal })).toEqual({
     stdout: "out\n",
@@ -70,7 +72,7 @@ test("what was printed and written before a stop is kept", async () => {
   expect(await (await bench.mount({ mode: "readonly" })).readdir("/workspace")).toEqual(["before"]);
 });
 
-test("no write starts after exec has resolved, even from a command that ignores the stop", async () => {
+test.each(ISOLATION)("a deaf command starts no write after exec has resolved, with isolation %j", async (isolation) => {
   const reached = Promise.withResolvers();
   const released = Promise.withResolvers();
   const tried = Promise.withResolvers();
@@ -85,7 +87,10 @@ test("no write starts after exec has resolved, even from a command that ignores 
     );
     return ok();
   }
-  const { fs, shell } = await workbench().shell({ bashOptions: { customCommands: [{ name: "deaf", execute }] } });
+  const { fs, shell } = await workbench().shell({
+    bashOptions: { customCommands: [{ name: "deaf", execute }] },
+    isolation,
+  });
   const abort = new AbortController();
   const running = shell.exec("deaf", { signal: abort.signal });
   await reached.promise;
@@ -190,7 +195,7 @@ test("the pauses in a loop leave $?, $_, PIPESTATUS, stdin, set -e and set -x al
     return { ...ok(), exitCode: Number(code) };
   }
   const slow = { name: "slow", execute };
-  const { shell } = await workbench().shell({ bashOptions: { customCommands: [slow] } });
+  const { shell } = await workbench().shell({ bashOptions: { customCommands: [slow] }, isolation: false });
   const script = `set -e; printf 'a\\nb\\n' | until (exit 3) | slow 7; do
     echo $? \${PIPESTATUS[*]}; read line || break; echo $line; done
     for i in 1 2; do echo $_ > last; slow 0; done; cat last

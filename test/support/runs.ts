@@ -16,7 +16,7 @@ export const SLOW = [
   "test/package/install.test.ts",
   "test/processes/bubblewrap.test.ts",
   "test/sandbox/everyday.test.ts",
-  "test/shell/{isolation,limits}.test.ts",
+  "test/shell/{isolation,limits,server-functions}.test.ts",
   "test/store/{providers,seaweedfs}.test.ts",
   "test/transfer/bucket.test.ts",
   "test/walls/{network,shell}.test.ts",

@@ -200,7 +200,7 @@ export class InterpreterPool {
       const kept = this.#members.size === 1 ? LAST_IDLE_MS : IDLE_MS;
       const isSpare = this.#unclaimed(member.isolation) === 1 && this.#ofKind(member.isolation).length > 1;
       if (member.state !== "idle") continue;
-      if (isSpare && isBusy) member.since = now;
+      if (isSpare && isBusy && this.#members.size <= this.#size) member.since = now;
       if (now - member.since >= kept) this.#remove(member.process);
     }
   }

@@ -27,7 +27,8 @@ async function findFault(BashClass: typeof Bash): Promise<string | undefined> {
     stopped = args[0] === "stop";
     return builtin(args);
   });
-  const bash = new BashClass({ cwd: "/", commands: ["cat", "echo"], customCommands: [stop] });
+  // The first defenses in a process are the only ones that just-bash takes from then on, so those are left to the user.
+  const bash = new BashClass({ cwd: "/", commands: ["cat", "echo"], customCommands: [stop], defenseInDepth: false });
   if (!bash.transform || !bash.registerTransformPlugin) return "it has no transform plugins";
   if (!stopByLimits(bash, () => stopped)) return "its limits are not where a stop needs them";
 

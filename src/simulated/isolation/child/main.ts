@@ -26,6 +26,8 @@ await loadBash({}).catch((error) => {
   return process.exit(1);
 });
 const justBash = await import("just-bash");
+// just-bash sets up its hooks at the first script, and they must not get the defenses of one tenant.
+await new justBash.Bash({ commands: [] }).exec(":");
 await watchdog.started;
 const startBytes = process.memoryUsage.rss();
 // The first line sets up stderr, which a script would not allow.
