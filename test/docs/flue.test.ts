@@ -63,9 +63,9 @@ test.for(examples("flueDatabase"))("closing db.ts releases the leases ($manual)"
     console.log(await outcome());
     await db.close();
     console.log(await outcome());`;
-  // Vite gives a module its `env`.
+  // Vite gives a module its `env`. On Bun that is the environment, in which vitest has set DEV.
   const files = { "db.mts": `import.meta.env ??= {};\n${blocks[0]}` };
-  expect(await runProgram(program, { files })).toBe("EBUSY\nfree\n");
+  expect(await runProgram(program, { files, env: { DEV: "" } })).toBe("EBUSY\nfree\n");
 });
 
 test.for(examples("flueUndo"))("undo takes back one turn, and keeps later work ($manual)", async ({ blocks }) => {
