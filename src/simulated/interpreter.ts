@@ -1,4 +1,5 @@
 import type { Bash, BashExecResult, BashOptions } from "just-bash";
+import { logCaught, logging } from "../debug.ts";
 import { FsError } from "../errors.ts";
 import type { Cancellation } from "../provider/cancellation.ts";
 import type { Exit } from "../provider/contract.ts";
@@ -137,6 +138,7 @@ async function run(bash: Bash, fs: Vfs, script: Script, signal?: AbortSignal): P
     if (script.createsCwd && !found) await fs.mkdir(cwd, { recursive: true });
     if ((found ?? (await fs.stat(cwd))).type !== "directory") return cannotRun("Not a directory");
   } catch (error) {
+    logCaught(error);
     // The bridge has kept any other error.
     if (!isPathError(error)) return {};
     return cannotRun(error.code === "ENOENT" ? "No such file or directory" : error.message);
@@ -148,5 +150,7 @@ async function run(bash: Bash, fs: Vfs, script: Script, signal?: AbortSignal): P
   // Without `rawScript`, just-bash strips the indentation of here-documents whose delimiter it does not recognise.
   const options = { ...input, env: { OLDPWD: env.OLDPWD ?? cwd }, rawScript: true, signal };
   // It rejects when a redirection cannot open its file.
-  return bash.exec(scriptText(text), options).catch((error: Error) => ({ stderr: `bash: ${error.message}\n` }));
+  return bash
+    .exec(scriptText(text), options)
+    .catch(logging((error: Error) => ({ stderr: `bash: ${error.message}\n` })));
 }

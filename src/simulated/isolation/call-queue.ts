@@ -1,3 +1,4 @@
+import { logCaught } from "../../debug.ts";
 import { asFailure } from "../../errors.ts";
 import { isPathError } from "../../vfs/errors.ts";
 import { type S3CachedFs, type Workspace, workspaceOf } from "../../workspace/index.ts";
@@ -66,6 +67,7 @@ export class CallQueue {
     try {
       value = await this.#carryOut(call);
     } catch (thrown) {
+      logCaught(thrown);
       error = packError(thrown);
       // The interpreter reports it too, but might be killed first.
       if (call === this.#asked && !isPathError(thrown) && !(thrown instanceof CommandStopped))
@@ -86,6 +88,7 @@ export class CallQueue {
       await this.#carryOut(call);
       if (call[1] === "write" && this.#known) this.#known.edits++;
     } catch (error) {
+      logCaught(error);
       // The script has gone on as if it had been written.
       this.#takesOrders = false;
       this.#surroundings.fail(asFailure(error), true);

@@ -1,4 +1,5 @@
 import type { ResolvedCommandContext } from "just-bash";
+import { logging } from "../../debug.ts";
 import { CommandStopped } from "../stopped.ts";
 import type { Charges, SentContext } from "./protocol.ts";
 
@@ -70,7 +71,7 @@ export class CommandBudget {
     const cleanups = [...this.#cleanups].reverse();
     const errors: unknown[] = [];
     this.#cleanups.clear();
-    for (const { run } of cleanups) await (async () => run())().catch((error) => errors.push(error));
+    for (const { run } of cleanups) await (async () => run())().catch(logging((error) => errors.push(error)));
     if (errors.length > 0) throw new AggregateError(errors, "a cleanup failed");
   }
 

@@ -1,10 +1,10 @@
+import { logCaught } from "../../debug.ts";
 import { LIMITS, MiB } from "../../limits.ts";
 import type { SearchRequest, SearchResult } from "../../search/run-command.ts";
 import { unlessPathError } from "../../vfs/errors.ts";
 import type { Vfs } from "../../vfs/vfs.ts";
 import { type Listing, type S3CachedFs, workspaceOf } from "../../workspace/index.ts";
 import type { Surroundings } from "../interpreter.ts";
-import type { RemoteMessage } from "./protocol.ts";
 import {
   type Listener,
   type Orders,
@@ -12,6 +12,7 @@ import {
   PEEK_FIELDS,
   type Questions,
   REMOTE_METHODS,
+  type RemoteMessage,
   type RemoteMethod,
   type SentError,
   type TreeName,
@@ -89,7 +90,7 @@ export class FileServer implements Served<Questions & Orders> {
     const fetch = async (path: string): Promise<unknown> =>
       (await this.#fs.stat(path)).size <= PART_BYTES && this.#fs.readFile(path);
     // The read that follows meets any failure again.
-    for (const path of paths.slice(0, PREFETCHED_FILES)) fetch(path).catch(() => {});
+    for (const path of paths.slice(0, PREFETCHED_FILES)) fetch(path).catch(logCaught);
   }
 
   imply(folders: string[]): void {
@@ -127,7 +128,7 @@ export class FileServer implements Served<Questions & Orders> {
 
   close(): void {
     this.endTurn();
-    this.#reading?.cancel().catch(() => {});
+    this.#reading?.cancel().catch(logCaught);
   }
 
   async #isStoredAlone(path: string): Promise<boolean> {

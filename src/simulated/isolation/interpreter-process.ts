@@ -1,11 +1,10 @@
 import type { ChildProcess } from "node:child_process";
 import type { Socket } from "node:net";
 import { getPriority, setPriority } from "node:os";
-import { logCaught } from "../../debug.ts";
+import { logCaught, logging } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { checkCall } from "./check-call.ts";
 import { launch } from "./launch.ts";
-import type { RemoteMessage } from "./protocol.ts";
 import {
   type Call,
   encode,
@@ -13,6 +12,7 @@ import {
   FROM_SERVER,
   messageReader,
   OVER_MEMORY,
+  type RemoteMessage,
   type SentError,
   TO_SERVER,
   unpackError,
@@ -67,7 +67,7 @@ export class InterpreterProcess {
     this.died.then((death) => this.onDeath?.(death));
     const startTimeout = setTimeout(() => child.kill("SIGKILL"), START_WITHIN_MS).unref();
     const started = (): void => clearTimeout(startTimeout);
-    this.ready.then(started, started);
+    this.ready.then(started, logging(started));
   }
 
   send(message: unknown[]): void {
@@ -150,7 +150,10 @@ export class InterpreterProcess {
         resolve({ outOfMemory, account: account.filter(Boolean).join(": ") });
       };
       const exited = (): void => end(child.signalCode ?? `exit code ${child.exitCode}`);
-      child.on("error", (error) => end(error.message));
+      child.on(
+        "error",
+        logging((error) => end(error.message)),
+      );
       child.on("close", exited);
       // After a stall the timer comes before the pipes have been read.
       child.on("exit", () => setTimeout(() => setImmediate(exited), CLOSE_WITHIN_MS).unref());

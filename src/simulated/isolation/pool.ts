@@ -1,5 +1,6 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { availableParallelism } from "node:os";
+import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { didNotStart, InterpreterProcess } from "./interpreter-process.ts";
 import type { Isolation } from "./settings.ts";
@@ -224,6 +225,7 @@ export class InterpreterPool {
     try {
       process = outside(() => this.#launch(isolation.memoryBytes));
     } catch (error) {
+      logCaught(error);
       this.#failed(isolation, didNotStart(String(error)));
       return undefined;
     }
@@ -237,6 +239,7 @@ export class InterpreterPool {
         this.#review();
       },
       (error) => {
+        logCaught(error);
         this.#remove(process);
         this.#failed(isolation, error);
       },

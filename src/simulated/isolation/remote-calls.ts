@@ -105,6 +105,7 @@ export class RemoteCalls {
         this.#waiting.set(id, call);
         this.#send(["call", id, target, this.#pack(args, call.loan, inCaller)]);
       } catch (error) {
+        logCaught(error);
         this.#waiting.delete(id);
         call.loan.end();
         call.reject(error);

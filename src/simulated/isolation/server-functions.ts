@@ -1,13 +1,14 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { BashOptions, Command, CustomCommand, ExecResult, SecureFetch } from "just-bash";
+import { logCaught } from "../../debug.ts";
 import { importPeer } from "../../import-peer.ts";
 import type { ShellParts } from "../fs/shell-tree.ts";
 import { CommandContexts } from "./command-contexts.ts";
-import type { RemoteMessage } from "./protocol.ts";
 import {
   type LentFunctions,
   type Listener,
   packError,
+  type RemoteMessage,
   type SentContext,
   type SentError,
   type Task,
@@ -70,6 +71,7 @@ export class ServerFunctions {
       handled(Promise.resolve(this.#inCaller(() => this.#listeners.get(name)?.(...(args as never[])))));
       return undefined;
     } catch (error) {
+      logCaught(error);
       return packError(error);
     }
   }

@@ -22,6 +22,7 @@ process.on("unhandledRejection", (error) => {
 
 const watchdog = new Watchdog(Number(process.argv[2]));
 await loadBash({}).catch((error) => {
+  logCaught(error);
   report("ready", packError(error));
   return process.exit(1);
 });

@@ -1,6 +1,6 @@
 import { read as readLater, readSync, writeSync } from "node:fs";
+import { logCaught } from "../../../debug.ts";
 import { KiB } from "../../../limits.ts";
-import type { RemoteMessage } from "../protocol.ts";
 import {
   bodyLength,
   decode,
@@ -9,6 +9,7 @@ import {
   FROM_SERVER,
   HEADER_BYTES,
   messageReader,
+  type RemoteMessage,
   type Reports,
   TO_SERVER,
 } from "../protocol.ts";
@@ -58,6 +59,7 @@ function transfer(bytes: Uint8Array, some: (at: number) => number): void {
     try {
       at += some(at) || exit(0);
     } catch (error) {
+      logCaught(error);
       if ((error as NodeJS.ErrnoException).code !== "EINTR") exit(0);
     }
   }

@@ -1,4 +1,5 @@
 import pLimit from "p-limit";
+import { logCaught } from "../../../debug.ts";
 import { MiB } from "../../../limits.ts";
 import type { Exit, Stream } from "../../../provider/contract.ts";
 import { withModules } from "../../command-modules.ts";
@@ -45,6 +46,7 @@ export async function runTask(justBash: typeof import("just-bash"), task: Task):
     const exit: Exit = { exitCode, cwd, env: isSmall || task.script.binary ? env : undefined };
     return { exit, reusable: !leftRunning && !functions?.isBusy };
   } catch (error) {
+    logCaught(error);
     return { rejection: packError(error), reusable: !functions?.isBusy };
   } finally {
     functions?.close();
