@@ -4,7 +4,7 @@ import { logCaught } from "../debug.ts";
 import { FsError, hasCode, pathError } from "../errors.ts";
 import { LIMITS, MiB } from "../limits.ts";
 import { check, rule } from "../options.ts";
-import { checkText } from "../paths.ts";
+import { checkText, parentPath } from "../paths.ts";
 import type { WorkspaceShell } from "../shell/shell.ts";
 import { unlessPathError } from "../vfs/errors.ts";
 import { workspacePath } from "../vfs/host-paths.ts";
@@ -121,18 +121,10 @@ export class AgentFiles {
     }
     await this.#guard.writeSlowly(await this.tree(), at, (settle) =>
       this.#commitOnce(`write ${at}`, async (files) => {
-        const isNew = !(await unlessPathError(files.lstat(at)));
-        // This makes the parents.
-        if (isNew) await files.appendFile(at, new Uint8Array(0));
-        try {
-          const stored = await files.stored(at);
-          await (stored
-            ? stored.filesystem.writeStream(stored.path, settled(settle))
-            : files.writeFile(at, await buffer(settled(settle))));
-        } catch (error) {
-          if (isNew) await files.rm(at, { force: true });
-          throw error;
-        }
+        await files.mkdir(parentPath(at), { recursive: true });
+        const stored = await files.stored(at);
+        if (stored) await stored.filesystem.writeStream(stored.path, settled(settle));
+        else await files.writeFile(at, await buffer(settled(settle)));
       }),
     );
   }

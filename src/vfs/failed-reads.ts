@@ -31,8 +31,8 @@ export class FailedReads extends Wrapper {
   readonly #failed = new Map<string, FailedRead>();
   /** Files that may hold what the caller made of a failed read, each with that failure. */
   readonly #suspects = new Map<string, FsError>();
-  /** A redirection empties its file before the command runs. */
-  #lastEmptied: string | undefined;
+  /** A redirection opens its file, by a write of nothing, before the command runs. */
+  #lastOpened: string | undefined;
   /** The failure that the running script has met. */
   #recent: FsError | undefined;
   #running = 0;
@@ -52,28 +52,33 @@ export class FailedReads extends Wrapper {
 
   override async writeFile(path: string, data: Uint8Array): Promise<void> {
     await super.writeFile(path, data);
-    this.#lastEmptied = data.length === 0 ? path : undefined;
+    this.#lastOpened = data.length === 0 ? path : undefined;
     if (this.#recent) this.#suspects.set(path, this.#recent);
     else this.#suspects.delete(path);
   }
 
   override async appendFile(path: string, data: Uint8Array): Promise<void> {
     await super.appendFile(path, data);
-    if (this.#recent) this.#suspects.set(path, this.#recent);
+    this.#lastOpened = data.length === 0 ? path : undefined;
+    if (this.#recent && data.length > 0) this.#suspects.set(path, this.#recent);
+  }
+
+  override async rm(path: string, options?: { recursive?: boolean; force?: boolean }): Promise<void> {
+    await super.rm(path, options);
+    for (const [suspect] of within(this.#suspects, path)) this.#suspects.delete(suspect);
   }
 
   override async cp(from: string, to: string, options?: { recursive?: boolean }): Promise<void> {
     await this.#admitSource(from, to);
     await super.cp(from, to, options);
+    carry(this.#suspects, from, to, "copy");
   }
 
   override async rename(from: string, to: string): Promise<void> {
     await this.#admitSource(from, to);
     await super.rename(from, to);
-    for (const marks of [this.#failed, this.#suspects] as Map<string, unknown>[]) {
-      for (const [path, mark] of [...marks].filter(([path]) => isWithin(path, from)))
-        if (marks.delete(path)) marks.set(to + path.slice(from.length), mark);
-    }
+    carry(this.#suspects, from, to, "move");
+    carry(this.#failed, from, to, "move");
   }
 
   async #read<T>(method: Method, path: string, read: () => Promise<T>): Promise<T> {
@@ -97,7 +102,7 @@ export class FailedReads extends Wrapper {
 
   #remember(path: string, failed: FailedRead): void {
     const { error } = failed;
-    if (this.#lastEmptied) this.#suspects.set(this.#lastEmptied, error);
+    if (this.#lastOpened) this.#suspects.set(this.#lastOpened, error);
     this.#recent = error;
     // A file that is too large is no failure of the store, and stops no write but those that would lose data.
     this.#failed.set(path, error.code === "EFBIG" ? { ...failed, retry: undefined } : failed);
@@ -129,10 +134,10 @@ export class FailedReads extends Wrapper {
   }
 
   async #admitSource(from: string, to: string): Promise<void> {
-    const error = this.#suspects.get(from);
-    if (!error) return;
-    if (this.#failed.size > 0) await this.#admitWrite("rename", to);
-    await this.#keep(to, error, `since '${from}' was written after that failure`);
+    const suspects = within(this.#suspects, from);
+    if (suspects.length > 0 && this.#failed.size > 0) await this.#admitWrite("rename", to);
+    for (const [path, error] of suspects)
+      await this.#keep(to + path.slice(from.length), error, `since '${path}' was written after that failure`);
   }
 
   /** Throws if `path` holds any data. */
@@ -141,6 +146,20 @@ export class FailedReads extends Wrapper {
     if (!status || (status.type === "file" && status.size === 0)) return;
     const cure = `'${path}' is kept as it is ${why}`;
     throw new FsError(error.code, error.reason, { cure, path: error.path, cause: error.cause });
+  }
+}
+
+function within<T>(marks: Map<string, T>, folder: string): [string, T][] {
+  return [...marks].filter(([path]) => isWithin(path, folder));
+}
+
+/** Gives `to` the marks of `from`, in place of its own. */
+function carry<T>(marks: Map<string, T>, from: string, to: string, how: "copy" | "move"): void {
+  const carried = within(marks, from);
+  marks.delete(to);
+  for (const [path, mark] of carried) {
+    if (how === "move") marks.delete(path);
+    marks.set(to + path.slice(from.length), mark);
   }
 }
 

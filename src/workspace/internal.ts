@@ -79,11 +79,6 @@ export class Workspace {
     return { fs: new S3CachedFs(batch.backend), end: batch.end };
   }
 
-  /** Makes durable what running commands have written so far, for a process that is about to be killed. */
-  commitEarly(): Promise<void> {
-    return call(this.#backend, ({ log }) => log.commitEarly());
-  }
-
   /** For a command's span, which has its text where history does. */
   commandAttributes(text: string): Attributes {
     return {

@@ -165,3 +165,21 @@ test("a stream that is being written may read its own file", async () => {
   await sandbox.writeFile({ path: "AGENTS.md", content: ReadableStream.from(parts()) });
   expect(await saved()).toBe("top\na\nb\nc\nd\n");
 });
+
+test("a stream to a new path shows nothing until it is whole, and its failure takes no other write with it", async () => {
+  const { fs } = await project();
+  const sandbox = workspaceSandbox({ filesystem: fs });
+  const [begun, broken] = [Promise.withResolvers(), Promise.withResolvers()];
+  async function* parts() {
+    yield Buffer.from("half");
+    begun.resolve();
+    await broken.promise;
+  }
+  const streaming = sandbox.writeFile({ path: "new/a", content: ReadableStream.from(parts()) });
+  await begun.promise;
+  expect(await fs.exists("/workspace/new/a")).toBe(false);
+  await sandbox.writeTextFile({ path: "new/a", content: "acknowledged" });
+  broken.reject(new Error("the upload broke"));
+  await expect(streaming).rejects.toThrow("the upload broke");
+  expect(await fs.readFile("/workspace/new/a", "utf8")).toBe("acknowledged");
+});

@@ -61,7 +61,7 @@ test("mcp commits at repeated signals", async () => {
   expect(await (await mount(place)).readFile("/workspace/file", "utf8")).toBe("kept\n");
 });
 
-test("mcp commits what a busy command has written before that is killed", async () => {
+test("mcp commits what a busy command has written, as that command's", async () => {
   const place = folder();
   const server = start(["mcp", "-w", place.directory]);
   const sees = printed(server.stdout);
@@ -69,12 +69,13 @@ test("mcp commits what a busy command has written before that is killed", async 
   server.stdin.write(request(2, "until [ -s file ]; do sleep 0.05; done"));
   await sees('"id":2');
   server.kill("SIGINT");
+  server.kill("SIGTERM");
   await once(server, "close");
   const fs = await reader(place);
   const [last] = await fs.history();
   expect(last.exitCode).toBe(130);
-  const [before] = await fs.history({ before: last.revision });
-  expect(await (await mount({ ...place, at: before.revision })).readFile("/workspace/file", "utf8")).toBe("kept\n");
+  expect(await fs.readFile("/workspace/file", "utf8")).toBe("kept\n");
+  expect((await fs.history()).filter(({ label }) => label === undefined)).toEqual([]);
 });
 
 test.skipIf(!hasMinio)("a background failure is on stderr, and in status until gc succeeds", async () => {

@@ -36,6 +36,8 @@ test.each([
   "sort notes | (heal; cat > t); mv t notes",
   'text=$(cat notes); heal; echo "$text" > other',
   "(sort notes; heal) > t; wc -l notes; mv t notes",
+  "(sort notes; heal) > t; cp t u; wc -l notes; mv u notes",
+  "mkdir o; (sort notes; heal) > o/notes; wc -l notes; cp -r o/. .",
   "(sort notes; heal) > t; diff notes t; mv t u; cp u other",
 ])("a failed read costs no file: %s", async (script) => {
   const { bench, exec, read } = await outage();
@@ -69,6 +71,13 @@ test("once the store is back, the same script works, and so does every write aft
   expect(await exec("echo new > new")).toMatchObject(ok());
   expect((await exec("rm other")).stderr).toMatch(/EACCES.*has been read again/);
   expect(await exec("sort notes > t; mv t notes; rm other")).toMatchObject(ok());
+  expect(await read("notes")).toBe("a\nb\n");
+});
+
+test("what was written after the failure holds nothing up once it has been removed", async () => {
+  const { exec, read } = await outage();
+  await exec("(sort notes; heal) > t");
+  expect(await exec("rm t; sort notes >> t; mv t notes")).toMatchObject(ok());
   expect(await read("notes")).toBe("a\nb\n");
 });
 

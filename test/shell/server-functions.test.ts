@@ -243,6 +243,17 @@ describe("a custom command does what it does without isolation", () => {
 });
 
 describe("a function", () => {
+  test("may write any view of bytes, and is named if it gives no exit code", async () => {
+    const view = new DataView(new TextEncoder().encode("abc").buffer, 1);
+    const { shell } = await shellWith(
+      withCommand((_, { fs }) => fs.writeFile("/f", view).then(() => ({ ...ok(), exitCode: null }))),
+    );
+    expect(await shell.exec("c || cat /f")).toMatchObject({
+      stdout: "bc",
+      stderr: expect.stringMatching(/^c: .*exitCode/),
+    });
+  });
+
   const heard = (hear) => async () => {
     hear();
     return ok();

@@ -1,6 +1,4 @@
 import type { Command } from "commander";
-import { logCaught } from "../../debug.ts";
-import { workspaceOf } from "../../workspace/index.ts";
 import { parseDuration } from "../arguments.ts";
 import { defineCommand } from "../define-command.ts";
 import { tell } from "../output.ts";
@@ -10,8 +8,6 @@ import { declareProviderOptions, JUST_BASH, type ProviderFlags, providerFor } fr
 
 /** Twice the default lease: another writer's turn is a reason to wait, not to fail a call. */
 const LEASE_WAIT_MS = 30_000;
-/** A common client sends SIGKILL 500 ms after its first signal. A command that has not stopped by now is not waited for. */
-const COMMIT_AFTER_MS = 100;
 
 export const mcp: Command = defineCommand<[], MountOptions & ProviderFlags & { timeout?: number }>({
   name: "mcp",
@@ -37,8 +33,6 @@ export const mcp: Command = defineCommand<[], MountOptions & ProviderFlags & { t
       lease: "lazy",
       leaseWaitMs: session.options.wait ?? LEASE_WAIT_MS,
     });
-    const commit = (): Promise<void> => workspaceOf(filesystem).commitEarly().catch(logCaught);
-    signal.addEventListener("abort", () => setTimeout(commit, COMMIT_AFTER_MS).unref());
     if (process.stdin.isTTY) tell("s3cfs: waiting for an MCP client's messages on stdin; Ctrl-D ends it");
     try {
       await serveMcp({

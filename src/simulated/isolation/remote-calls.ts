@@ -142,6 +142,7 @@ export class RemoteCalls {
     const pack = (item: unknown): Packed => this.#pack(item, loan, inContext);
     if (Array.isArray(value)) return ["list", value.map(pack)];
     if (types.isUint8Array(value)) return ["bytes", value];
+    if (ArrayBuffer.isView(value)) return ["bytes", new Uint8Array(value.buffer, value.byteOffset, value.byteLength)];
     if (types.isAnyArrayBuffer(value)) return ["bytes", new Uint8Array(value)];
     if (value instanceof Date) return ["date", value.getTime()];
     if (value instanceof URL) return value.href;

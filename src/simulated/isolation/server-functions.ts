@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { BashOptions, Command, CustomCommand, ExecResult, SecureFetch } from "just-bash";
 import { logCaught } from "../../debug.ts";
+import { FsError } from "../../errors.ts";
 import { importPeer } from "../../import-peer.ts";
 import type { ShellParts } from "../fs/shell-tree.ts";
 import { CommandContexts } from "./command-contexts.ts";
@@ -109,6 +110,8 @@ export class ServerFunctions {
       };
       const result = await (trusted ? run() : this.#restricted(run, context.signal)).finally(chargeScript);
       if (typeof result !== "object" || result === null) return result;
+      if (!Number.isFinite(result.exitCode))
+        throw new FsError("EINVAL", "the command returned no number as its exitCode");
       const fields = RESULT_FIELDS.filter((name) => name in result).map((name) => [name, result[name]]);
       // The interpreter had to read stdin to send it, which just-bash would count.
       return { ...Object.fromEntries(fields), internalStdinConsumed: hasReadStdin() ? undefined : 0 };

@@ -194,11 +194,6 @@ export class Log {
     if (this.#unclaimedSince !== undefined) await this.write("settled", () => {});
   }
 
-  /** Makes durable what running batches have written so far, as an overlapping commit would. */
-  async commitEarly(): Promise<void> {
-    await this.#tenure?.writer.commit();
-  }
-
   /** Whether `replica` shows writes that have been dropped. */
   isInvalid(replica: Replica): boolean {
     const writer = this.#tenure?.writer;
