@@ -1,13 +1,12 @@
 import { relative } from "node:path";
-import picomatch from "picomatch";
 import { defineConfig } from "vitest/config";
 import { BaseSequencer } from "vitest/node";
-import { filesOf, LONGEST } from "./test/support/runs.ts";
+import { filesOf, isAmong, LONGEST } from "./test/support/runs.ts";
 
 /** Without the times of an earlier run, vitest goes by a file's size, and the longest suites are in the shortest files. */
 class LongestFirst extends BaseSequencer {
   override async sort(files) {
-    const rank = ({ moduleId }) => (picomatch.isMatch(relative(this.ctx.config.root, moduleId), LONGEST) ? 0 : 1);
+    const rank = ({ moduleId }) => (isAmong(relative(this.ctx.config.root, moduleId), LONGEST) ? 0 : 1);
     return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
   }
 }

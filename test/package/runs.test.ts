@@ -1,10 +1,9 @@
 import { globSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import picomatch from "picomatch";
 import { expect, test } from "vitest";
 import manifest from "../../package.json" with { type: "json" };
 import { checkout } from "../support/packed.ts";
-import { filesOf, LONGEST, NODE_ONLY, QUICK_ON_BUN, SLOW } from "../support/runs.ts";
+import { filesOf, isAmong, LONGEST, NODE_ONLY, QUICK_ON_BUN, SLOW } from "../support/runs.ts";
 
 /** Whatever is named like a test, also where no run would look for it. */
 const files = globSync("{bench,flue,scripts,src,test}/**/*.{test,spec}.*", { cwd: checkout }).sort();
@@ -23,10 +22,10 @@ test.for(["node", "bun"])("CI runs each test file exactly once on %s", (runtime)
     .filter((each) => each.runtime === runtime)
     .flatMap(({ mode }) => {
       const { include, exclude } = filesOf(runtime, mode);
-      return files.filter((file) => picomatch.isMatch(file, include, { ignore: exclude }));
+      return files.filter((file) => isAmong(file, include) && !isAmong(file, exclude));
     });
   expect(files).toContain("test/package/runs.test.ts");
-  expect(run.sort()).toEqual(files.filter((file) => runtime === "node" || !picomatch.isMatch(file, NODE_ONLY)));
+  expect(run.sort()).toEqual(files.filter((file) => runtime === "node" || !isAmong(file, NODE_ONLY)));
 });
 
 test("the lists name no file that is gone", () => {
@@ -34,5 +33,5 @@ test("the lists name no file that is gone", () => {
     const [braces, choices] = /\{(.*)\}/.exec(pattern) ?? [];
     return braces ? choices.split(",").map((choice) => pattern.replace(braces, choice)) : pattern;
   });
-  expect(names.filter((name) => !files.some((file) => picomatch.isMatch(file, name)))).toEqual([]);
+  expect(names.filter((name) => !files.some((file) => isAmong(file, [name])))).toEqual([]);
 });

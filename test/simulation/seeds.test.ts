@@ -1,23 +1,11 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { testSeeds } from "./seeds.ts";
 import { simulate } from "./simulate.ts";
 import type { World } from "./world.ts";
 
-const SEEDS_PER_TEST = 20;
-
-test.for(Array.from({ length: 10 }, (_, index) => 1 + index * SEEDS_PER_TEST))(
-  `${SEEDS_PER_TEST} seeds from %i lose nothing`,
-  async (first) => {
-    let acknowledged = 0;
-    for (let seed = first; seed < first + SEEDS_PER_TEST; seed++) {
-      const { failure, writes } = await simulate(seed);
-      expect(failure).toBeUndefined();
-      acknowledged += writes.filter(({ outcome }) => outcome === "acknowledged").length;
-    }
-    expect(acknowledged).toBeGreaterThan(SEEDS_PER_TEST);
-  },
-);
+testSeeds(1, 40);
 
 test("the runs reuse chunks, take lazy leases, and copy, move and remove nested folders", async () => {
   const missing = new Set([

@@ -1,5 +1,7 @@
 // Which files each run takes. `npm test` is the two quick runs, and .ci/run adds the two runs of the rest.
 
+import { matchesGlob } from "node:path";
+
 const ALL = ["test/**/*.test.ts"];
 
 /** What the quick run on Node has no time for. A file that is not named here is part of it. */
@@ -37,8 +39,15 @@ export const QUICK_ON_BUN = [
   "test/workspace/{checkpoint-thread,files}.test.ts",
 ];
 
-/** These choose the runtime of what they run, so a run on Bun would only repeat them. */
-export const NODE_ONLY = ["test/flue/{quickstart,server,types}.test.ts", "test/package/install.test.ts"];
+export const NODE_ONLY = [
+  // These choose the runtime of what they run, so a run on Bun would only repeat them.
+  "test/flue/{quickstart,server,types}.test.ts",
+  "test/package/install.test.ts",
+  // Minutes each, nearly all of them spent in MinIO or a container engine.
+  "test/fleet/thousand.full.test.ts",
+  "test/store/crowd.full.test.ts",
+  "test/walls/container{,-rootless}.full.test.ts",
+];
 
 /** These start first, so that no run ends with one of them alone. */
 export const LONGEST = [
@@ -47,8 +56,11 @@ export const LONGEST = [
   "test/flue/many-tenants.test.ts",
   "test/package/install.test.ts",
   "test/processes/bubblewrap.test.ts",
-  "test/simulation/seeds.test.ts",
 ];
+
+export function isAmong(file: string, patterns: string[]): boolean {
+  return patterns.some((pattern) => matchesGlob(file, pattern));
+}
 
 /** By vitest's `--mode`. Any other mode has every file, so that each can be run by its name. */
 export function filesOf(runtime: "node" | "bun", mode: string): { include: string[]; exclude: string[] } {
