@@ -1,4 +1,4 @@
 import { PROVIDER } from "./rig.ts";
-import { checkoutSuites } from "./suites.ts";
+import { BASICS, checkoutSuites } from "./suites.ts";
 
-checkoutSuites(PROVIDER);
+checkoutSuites(PROVIDER, (name) => BASICS.includes(name));

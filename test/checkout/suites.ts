@@ -25,6 +25,9 @@ const SUITES = {
   "read-only mounts": readOnlyMounts,
 };
 
-export function checkoutSuites(type: string): void {
-  for (const [name, suite] of Object.entries(SUITES)) describe(name, () => suite(type));
+/** Those of the quick run. */
+export const BASICS = ["the checkout is a copy", "a command is one commit"];
+
+export function checkoutSuites(type: string, wanted = (_name: string) => true): void {
+  for (const [name, suite] of Object.entries(SUITES)) if (wanted(name)) describe(name, () => suite(type));
 }

@@ -10,7 +10,7 @@ export const SLOW = [
   "test/**/other-user.test.ts",
   "test/adapters/mcp.test.ts",
   "test/checkout/{kills,mix}.test.ts",
-  "test/cli/{bucket,git-habits,habits,shell,upkeep}.test.ts",
+  "test/cli/{bucket,git-habits,habits,safety,shell,upkeep}.test.ts",
   "test/docs/{commands,frameworks,three-forks}.test.ts",
   "test/faults/{cache-folder,network}.test.ts",
   "test/fleet/prune.test.ts",
@@ -18,7 +18,7 @@ export const SLOW = [
   "test/package/install.test.ts",
   "test/processes/bubblewrap.test.ts",
   "test/sandbox/everyday.test.ts",
-  "test/shell/{isolation,limits,server-functions}.test.ts",
+  "test/shell/{gnu,import-peer,isolation,limits,server-functions}.test.ts",
   "test/store/{providers,seaweedfs}.test.ts",
   "test/transfer/bucket.test.ts",
   "test/walls/{network,shell}.test.ts",
@@ -52,7 +52,7 @@ export const NODE_ONLY = [
 /** These start first, so that no run ends with one of them alone. */
 export const LONGEST = [
   "test/**/*.full.test.ts",
-  "test/checkout/{mix,rules}.test.ts",
+  "test/checkout/mix.test.ts",
   "test/flue/many-tenants.test.ts",
   "test/package/install.test.ts",
   "test/processes/bubblewrap.test.ts",
