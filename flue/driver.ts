@@ -48,54 +48,54 @@ export class AcceleratedFlueSandboxApi {
     this.#maxBytes = options.output?.maxBytes;
   }
 
-  async readFile(path: string, ...surplus: never[]): Promise<string> {
+  async readFile(path: string, ...surplus: undefined[]): Promise<string> {
     checkSurplus(surplus, "readFile(path)");
     return utf8.decode(await this.#files.readForText(path));
   }
 
-  async readFileBuffer(path: string, ...surplus: never[]): Promise<Uint8Array> {
+  async readFileBuffer(path: string, ...surplus: undefined[]): Promise<Uint8Array> {
     checkSurplus(surplus, "readFileBuffer(path)");
     return this.#files.read(path);
   }
 
   /** Creates missing parents, in the same commit. */
-  async writeFile(path: string, content: string | Uint8Array, ...surplus: never[]): Promise<void> {
+  async writeFile(path: string, content: string | Uint8Array, ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "writeFile(path, content)");
     return this.#files.write(path, content);
   }
 
-  async stat(path: string, ...surplus: never[]): Promise<DriverStat> {
+  async stat(path: string, ...surplus: undefined[]): Promise<DriverStat> {
     checkSurplus(surplus, "stat(path)");
     const { type, size, mtime } = await this.#files.stat(path);
     const isSymbolicLink = await (await this.#files.tree()).isSymlink(this.#files.resolve(path));
     return { isFile: type === "file", isDirectory: type === "directory", isSymbolicLink, size, mtime };
   }
 
-  async readdir(path: string, ...surplus: never[]): Promise<string[]> {
+  async readdir(path: string, ...surplus: undefined[]): Promise<string[]> {
     checkSurplus(surplus, "readdir(path)");
     return (await this.#files.readdir(path)).map(({ name }) => name);
   }
 
   /** Rejects if the store fails, since `false` would tell Flue that there is no AGENTS.md. */
-  async exists(path: string, ...surplus: never[]): Promise<boolean> {
+  async exists(path: string, ...surplus: undefined[]): Promise<boolean> {
     checkSurplus(surplus, "exists(path)");
     return this.#files.exists(path);
   }
 
-  async mkdir(path: string, options?: { recursive?: boolean }, ...surplus: never[]): Promise<void> {
+  async mkdir(path: string, options?: { recursive?: boolean }, ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "mkdir(path, options)");
     check<unknown>(MKDIR_OPTIONS, options ?? {}, "the options of mkdir");
     return this.#files.mkdir(path, options);
   }
 
-  async rm(path: string, options?: { recursive?: boolean; force?: boolean }, ...surplus: never[]): Promise<void> {
+  async rm(path: string, options?: { recursive?: boolean; force?: boolean }, ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "rm(path, options)");
     check<unknown>(RM_OPTIONS, options ?? {}, "the options of rm");
     return this.#files.rm(path, options);
   }
 
   /** As `WorkspaceShell`'s. */
-  async exec(command: string, options: DriverExecOptions = {}, ...surplus: never[]): Promise<ExecResult> {
+  async exec(command: string, options: DriverExecOptions = {}, ...surplus: undefined[]): Promise<ExecResult> {
     checkSurplus(surplus, "exec(command, options)");
     checkExec(command, options, { ...EXEC_OPTIONS, timeout: amount });
     const { timeout } = options;
@@ -120,13 +120,13 @@ export class AcceleratedFlueSandboxApi {
   }
 
   /** For the bash tool's description: what this shell is, has and lacks. */
-  describe(...surplus: never[]): string {
+  describe(...surplus: undefined[]): string {
     checkSurplus(surplus, "describe()");
     return this.#shell.describe();
   }
 
   /** What a command calls `path`. Under the provider `local` that is its place in the checkout, which this does not make. */
-  async commandPath(path: string, ...surplus: never[]): Promise<string> {
+  async commandPath(path: string, ...surplus: undefined[]): Promise<string> {
     checkSurplus(surplus, "commandPath(path)");
     return this.#shell.commandPath(this.#files.resolve(path));
   }

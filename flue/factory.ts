@@ -26,7 +26,10 @@ export type AcceleratedFsSandbox = SandboxFactory & {
 };
 
 /** A Flue sandbox on a durable workspace. It does no I/O, so it may be called on every render. */
-export function acceleratedFsSandbox(given: AcceleratedFsSandboxOptions, ...surplus: never[]): AcceleratedFsSandbox {
+export function acceleratedFsSandbox(
+  given: AcceleratedFsSandboxOptions,
+  ...surplus: undefined[]
+): AcceleratedFsSandbox {
   checkSurplus(surplus, "acceleratedFsSandbox(options)");
   checkOptions(given);
   const options = { ...given };
@@ -85,7 +88,7 @@ export function acceleratedFsSandbox(given: AcceleratedFsSandboxOptions, ...surp
 
   /** The id is checked even where `mount` has no use for it, or `destroy({ dryRun: true })` would pass. */
   function byAgent<T>(name: string, method: (id: string | undefined) => Promise<T>): (id?: string) => Promise<T> {
-    return async (id, ...surplus: never[]) => {
+    return async (id, ...surplus: undefined[]) => {
       if (id !== undefined) check(aString, id, `the agent's id, which is all that ${name} takes,`);
       checkSurplus(surplus, `${name}(id)`);
       return track(() => method(id));
@@ -103,7 +106,7 @@ export function acceleratedFsSandbox(given: AcceleratedFsSandboxOptions, ...surp
     filesystem: byAgent("filesystem", filesystem),
     shell: byAgent("shell", shell),
     destroy: byAgent("destroy", async (id) => managerFor(managerConfig).destroy(await mountConfig(options, id))),
-    async close(...surplus: never[]) {
+    async close(...surplus: undefined[]) {
       checkSurplus(surplus, "close()");
       if (!closeOnClose) return drain.calls.drain();
       await drain.close("the sandbox has been closed");

@@ -27,7 +27,7 @@ export function check<T>(schema: Schema<T>, value: unknown, what: string): asser
 }
 
 /**
- * Throws `EINVAL` for arguments past those that a call takes. The call collects them as `...surplus: never[]`, and
+ * Throws `EINVAL` for arguments past those that a call takes. The call collects them as `...surplus: undefined[]`, and
  * `signature` lists what it takes, as in "rename(from, to)". An `undefined` asks for nothing, and passes.
  */
 export function checkSurplus(surplus: readonly unknown[], signature: string): void {

@@ -10,7 +10,7 @@ const OPTIONS = optionsOf({ ...SHELL_OPTIONS, filesystem: anything });
 export class AcceleratedJustBashShell {
   readonly #shell: WorkspaceShell;
 
-  constructor(options: ShellOptions & { filesystem: S3CachedFs }, ...surplus: never[]) {
+  constructor(options: ShellOptions & { filesystem: S3CachedFs }, ...surplus: undefined[]) {
     checkSurplus(surplus, "new AcceleratedJustBashShell(options)");
     check(OPTIONS, options ?? {}, "the options of the shell");
     this.#shell = new WorkspaceShell({ ...options, provider: "just-bash" });
@@ -20,7 +20,7 @@ export class AcceleratedJustBashShell {
    * Resolves once the command's writes are durable, or with an exit code that says otherwise: 74 for a failure of the
    * workspace, 124 for a timeout, 130 for an abort. Rejects only for a malformed option or a missing just-bash.
    */
-  async exec(command: string, options: ExecOptions = {}, ...surplus: never[]): Promise<ExecResult> {
+  async exec(command: string, options: ExecOptions = {}, ...surplus: undefined[]): Promise<ExecResult> {
     checkSurplus(surplus, "exec(command, options)");
     checkExec(command, options, EXEC_OPTIONS);
     const { stdout, stderr, exitCode } = await this.#shell.exec(command, options);

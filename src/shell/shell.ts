@@ -59,7 +59,7 @@ export class WorkspaceShell {
   readonly #spawning = new Set<Promise<unknown>>();
   #closing: Promise<void> | undefined;
 
-  constructor(options: WorkspaceShellOptions, ...surplus: never[]) {
+  constructor(options: WorkspaceShellOptions, ...surplus: undefined[]) {
     checkSurplus(surplus, "new WorkspaceShell(options)");
     check(OPTIONS, options ?? {}, "the options of the shell");
     checkFilesystem(options?.filesystem);
@@ -79,7 +79,11 @@ export class WorkspaceShell {
    * Resolves once the command's writes are durable, or with an exit code that says otherwise: 74 for a failure of the
    * workspace, 124 for a timeout, 130 for an abort. Rejects for a malformed option, or a provider that cannot start.
    */
-  async exec(command: string, options: WorkspaceExecOptions = {}, ...surplus: never[]): Promise<WorkspaceExecResult> {
+  async exec(
+    command: string,
+    options: WorkspaceExecOptions = {},
+    ...surplus: undefined[]
+  ): Promise<WorkspaceExecResult> {
     checkSurplus(surplus, "exec(command, options)");
     checkExec(command, options, WORKSPACE_EXEC_OPTIONS);
     const request = { ...pick(options, WORKSPACE_EXEC_OPTIONS), output: this.#options.output };
@@ -88,13 +92,13 @@ export class WorkspaceShell {
   }
 
   /** For a tool's description: what this shell is, has and lacks. */
-  describe(...surplus: never[]): string {
+  describe(...surplus: undefined[]): string {
     checkSurplus(surplus, "describe()");
     return this.#runner.describe() + this.#attached;
   }
 
   /** Starts a process that outlives this call and, under a real provider, this server. Resolves once it runs. */
-  async spawn(command: string, options: SpawnOptions = {}, ...surplus: never[]): Promise<WorkspaceProcess> {
+  async spawn(command: string, options: SpawnOptions = {}, ...surplus: undefined[]): Promise<WorkspaceProcess> {
     checkSurplus(surplus, "spawn(command, options)");
     checkExec(command, options, SPAWN_OPTIONS);
     await this.#provider.load?.(this.#options);
@@ -108,7 +112,7 @@ export class WorkspaceShell {
   }
 
   /** A process of this workspace on this machine, whichever shell or server spawned it. */
-  async getProcess(id: string, ...surplus: never[]): Promise<WorkspaceProcess | undefined> {
+  async getProcess(id: string, ...surplus: undefined[]): Promise<WorkspaceProcess | undefined> {
     checkSurplus(surplus, "getProcess(id)");
     check(aString, id, "the id");
     const source = await this.#processes.get(id);
@@ -116,7 +120,7 @@ export class WorkspaceShell {
   }
 
   /** Those that run, and those that ended last. Oldest first. */
-  async listProcesses(...surplus: never[]): Promise<WorkspaceProcess[]> {
+  async listProcesses(...surplus: undefined[]): Promise<WorkspaceProcess[]> {
     checkSurplus(surplus, "listProcesses()");
     return (await this.#processes.list()).map(processHandle);
   }
@@ -125,7 +129,7 @@ export class WorkspaceShell {
    * A URL on this machine's loopback that leads to `port` inside the sandbox, whatever its `network`. It is the same on
    * each call, and dies with the sandbox or this server. Nothing need be listening yet.
    */
-  async portUrl(port: number, ...surplus: never[]): Promise<string> {
+  async portUrl(port: number, ...surplus: undefined[]): Promise<string> {
     checkSurplus(surplus, "portUrl(port)");
     check(PORT, port, "the port");
     this.#throwIfClosed();
@@ -148,7 +152,7 @@ export class WorkspaceShell {
    * Stops what this shell has started, and waits for the commits. With `detach`, its spawned processes run on, also
    * past the close of the workspace. The workspace stays open. Safe to repeat.
    */
-  async close(options: { detach?: boolean } = {}, ...surplus: never[]): Promise<void> {
+  async close(options: { detach?: boolean } = {}, ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "close({ detach })");
     check(optionsOf({ detach: flag }), options, "the options of close");
     this.#closing ??= this.#close(options);

@@ -25,7 +25,7 @@ const RM = optionsOf({ recursive: flag, force: flag });
  * a read that the store failed, writes fail with the same error until that read works again.
  */
 export class AcceleratedJustBashFs extends JustBashFs {
-  constructor(filesystem: S3CachedFs, options: JustBashFsOptions = {}, ...surplus: never[]) {
+  constructor(filesystem: S3CachedFs, options: JustBashFsOptions = {}, ...surplus: undefined[]) {
     checkSurplus(surplus, "new AcceleratedJustBashFs(filesystem, options)");
     checkFilesystem(filesystem);
     check(optionsOf({ primePathCache: flag }), options, "the options of AcceleratedJustBashFs");
@@ -60,7 +60,7 @@ export class AcceleratedJustBashFs extends JustBashFs {
     await super.cp(from, to, options);
   }
 
-  override async mv(from: string, to: string, ...surplus: never[]): Promise<void> {
+  override async mv(from: string, to: string, ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "mv(from, to)");
     await super.mv(from, to);
   }

@@ -61,7 +61,7 @@ export class S3CachedFs implements AsyncDisposable {
 
   readFile(path: string): Promise<Uint8Array>;
   readFile(path: string, encoding: "utf8"): Promise<string>;
-  async readFile(path: string, encoding?: "utf8", ...surplus: never[]): Promise<Uint8Array | string> {
+  async readFile(path: string, encoding?: "utf8", ...surplus: undefined[]): Promise<Uint8Array | string> {
     checkSurplus(surplus, "readFile(path, encoding)");
     const isText = wantsText(encoding);
     return call<Uint8Array | string>(this.#backend, (context) =>
@@ -73,7 +73,7 @@ export class S3CachedFs implements AsyncDisposable {
     path: string,
     data: string | Uint8Array,
     options?: { mode?: number; flag?: "w" | "wx" },
-    ...surplus: never[]
+    ...surplus: undefined[]
   ): Promise<void> {
     checkSurplus(surplus, "writeFile(path, data, { mode, flag })");
     const bytes = toBytes(data);
@@ -85,7 +85,7 @@ export class S3CachedFs implements AsyncDisposable {
     );
   }
 
-  async appendFile(path: string, data: string | Uint8Array, encoding?: "utf8", ...surplus: never[]): Promise<void> {
+  async appendFile(path: string, data: string | Uint8Array, encoding?: "utf8", ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "appendFile(path, data, encoding)");
     checkOptions("appendFile", encoding);
     const bytes = toBytes(data);
@@ -93,12 +93,12 @@ export class S3CachedFs implements AsyncDisposable {
   }
 
   /** Reads the file as it is at this call. `end` is inclusive. */
-  readStream(path: string, range?: ByteRange, ...surplus: never[]): ReadableStream<Uint8Array> {
+  readStream(path: string, range?: ByteRange, ...surplus: undefined[]): ReadableStream<Uint8Array> {
     return readStream(this.#backend, path, range ?? {}, surplus);
   }
 
   /** Any size. The file appears whole or not at all. */
-  async writeStream(path: string, source: AsyncIterable<Uint8Array>, ...surplus: never[]): Promise<void> {
+  async writeStream(path: string, source: AsyncIterable<Uint8Array>, ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "writeStream(path, source)");
     return call(this.#backend, (context) => {
       check<unknown>(SOURCE, source, "the source");
@@ -110,18 +110,18 @@ export class S3CachedFs implements AsyncDisposable {
     });
   }
 
-  async stat(path: string, ...surplus: never[]): Promise<Stat> {
+  async stat(path: string, ...surplus: undefined[]): Promise<Stat> {
     checkSurplus(surplus, "stat(path)");
     return this.#read((tree) => toStat(find(tree, path, "follow", "stat").inode));
   }
 
-  async lstat(path: string, ...surplus: never[]): Promise<Stat> {
+  async lstat(path: string, ...surplus: undefined[]): Promise<Stat> {
     checkSurplus(surplus, "lstat(path)");
     return this.#read((tree) => toStat(find(tree, path, "keep", "lstat").inode));
   }
 
   /** Follows symlinks. It rejects, and never says `false`, when the store cannot be asked. */
-  async exists(path: string, ...surplus: never[]): Promise<boolean> {
+  async exists(path: string, ...surplus: undefined[]): Promise<boolean> {
     checkSurplus(surplus, "exists(path)");
     return this.#read((tree) => typeof tryFind(tree, path, "follow") !== "string");
   }
@@ -129,7 +129,7 @@ export class S3CachedFs implements AsyncDisposable {
   /** Sorted. */
   readdir(path: string, options?: { withFileTypes?: false }): Promise<string[]>;
   readdir(path: string, options: { withFileTypes: true }): Promise<{ name: string; type: Stat["type"] }[]>;
-  async readdir(path: string, options?: { withFileTypes?: boolean }, ...surplus: never[]): Promise<unknown[]> {
+  async readdir(path: string, options?: { withFileTypes?: boolean }, ...surplus: undefined[]): Promise<unknown[]> {
     checkSurplus(surplus, "readdir(path, { withFileTypes })");
     checkOptions("readdir", options);
     return call(this.#backend, async (context) => {
@@ -139,7 +139,7 @@ export class S3CachedFs implements AsyncDisposable {
     });
   }
 
-  async mkdir(path: string, options?: { recursive?: boolean; mode?: number }, ...surplus: never[]): Promise<void> {
+  async mkdir(path: string, options?: { recursive?: boolean; mode?: number }, ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "mkdir(path, { recursive, mode })");
     checkOptions("mkdir", options);
     const mode = edits.permissionBits(options?.mode ?? edits.FOLDER_MODE);
@@ -147,30 +147,30 @@ export class S3CachedFs implements AsyncDisposable {
     return this.#write("mkdir", path, (editor) => make(editor, path, mode));
   }
 
-  async rm(path: string, options?: { recursive?: boolean; force?: boolean }, ...surplus: never[]): Promise<void> {
+  async rm(path: string, options?: { recursive?: boolean; force?: boolean }, ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "rm(path, { recursive, force })");
     checkOptions("rm", options);
     return this.#write("rm", path, (editor) => edits.rm(editor, path, options ?? {}));
   }
 
-  async rename(from: string, to: string, ...surplus: never[]): Promise<void> {
+  async rename(from: string, to: string, ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "rename(from, to)");
     return this.#write("rename", from, (editor) => edits.rename(editor, from, to));
   }
 
   /** Metadata only: no data moves. Symlinks are copied as they are. */
-  async cp(from: string, to: string, options?: { recursive?: boolean }, ...surplus: never[]): Promise<void> {
+  async cp(from: string, to: string, options?: { recursive?: boolean }, ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "cp(from, to, { recursive })");
     checkOptions("cp", options);
     return this.#write("cp", to, (editor) => edits.cp(editor, from, to, options?.recursive ?? false));
   }
 
-  async symlink(target: string, path: string, ...surplus: never[]): Promise<void> {
+  async symlink(target: string, path: string, ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "symlink(target, path)");
     return this.#write("symlink", path, (editor) => edits.symlink(editor, target, path));
   }
 
-  async readlink(path: string, ...surplus: never[]): Promise<string> {
+  async readlink(path: string, ...surplus: undefined[]): Promise<string> {
     checkSurplus(surplus, "readlink(path)");
     return this.#read((tree) => {
       const { inode } = find(tree, path, "keep", "readlink");
@@ -179,24 +179,24 @@ export class S3CachedFs implements AsyncDisposable {
     });
   }
 
-  async realpath(path: string, ...surplus: never[]): Promise<string> {
+  async realpath(path: string, ...surplus: undefined[]): Promise<string> {
     checkSurplus(surplus, "realpath(path)");
     return this.#read((tree) => find(tree, path, "follow", "realpath").path);
   }
 
-  async link(existing: string, path: string, ...surplus: never[]): Promise<void> {
+  async link(existing: string, path: string, ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "link(existing, path)");
     return this.#write("link", path, (editor) => edits.link(editor, existing, path));
   }
 
-  async chmod(path: string, mode: number, ...surplus: never[]): Promise<void> {
+  async chmod(path: string, mode: number, ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "chmod(path, mode)");
     const bits = edits.permissionBits(mode);
     return this.#write("chmod", path, (editor) => edits.chmod(editor, path, bits));
   }
 
   /** Access times are not kept. */
-  async utimes(path: string, atime: Date, mtime: Date, ...surplus: never[]): Promise<void> {
+  async utimes(path: string, atime: Date, mtime: Date, ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "utimes(path, atime, mtime)");
     edits.milliseconds(atime);
     const time = edits.milliseconds(mtime);
@@ -210,7 +210,7 @@ export class S3CachedFs implements AsyncDisposable {
   async batch<T>(
     work: (fs: S3CachedFs) => Promise<T>,
     options?: { label?: string; tags?: Tags },
-    ...surplus: never[]
+    ...surplus: undefined[]
   ): Promise<T> {
     checkSurplus(surplus, "batch(work, { label, tags })");
     check<unknown>(aFunction, work, "the batch's work");
@@ -224,7 +224,7 @@ export class S3CachedFs implements AsyncDisposable {
   }
 
   /** Catches up with the store now. A running batch keeps its revision. */
-  async refresh(...surplus: never[]): Promise<void> {
+  async refresh(...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "refresh()");
     return call(this.#backend, (context) => (context.batch ? context.read(() => {}) : context.log.catchUp()));
   }
@@ -234,26 +234,26 @@ export class S3CachedFs implements AsyncDisposable {
     return this.#backend.summary().revision;
   }
 
-  stats(...surplus: never[]): Stats {
+  stats(...surplus: undefined[]): Stats {
     checkSurplus(surplus, "stats()");
     return this.#backend.summary().stats;
   }
 
   /** Newest first. */
-  async history(options?: HistoryOptions, ...surplus: never[]): Promise<Commit[]> {
+  async history(options?: HistoryOptions, ...surplus: undefined[]): Promise<Commit[]> {
     checkSurplus(surplus, "history({ limit, before, path, tags })");
     checkOptions("history", options);
     return call(this.#backend, (context) => history(context, options ?? {}));
   }
 
   /** Sorted by path. `to` defaults to what the mount shows. */
-  async diff(from: Revision, to?: Revision, ...surplus: never[]): Promise<Change[]> {
+  async diff(from: Revision, to?: Revision, ...surplus: undefined[]): Promise<Change[]> {
     checkSurplus(surplus, "diff(from, to)");
     return call(this.#backend, (context) => diff(context, from, to));
   }
 
   /** Brings back the whole tree or one path, as a new commit. */
-  async restore(revision: Revision, options?: { path?: string }, ...surplus: never[]): Promise<void> {
+  async restore(revision: Revision, options?: { path?: string }, ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "restore(revision, { path })");
     checkOptions("restore", options);
     return call(this.#backend, (context) => restore(context, revision, options?.path));
@@ -263,7 +263,7 @@ export class S3CachedFs implements AsyncDisposable {
   async revert(
     commits: number | { tags: Tags },
     options: MergeOptions = {},
-    ...surplus: never[]
+    ...surplus: undefined[]
   ): Promise<MergeResult> {
     checkSurplus(surplus, "revert(commits, { dryRun, onConflict })");
     checkCommits(commits);
@@ -272,40 +272,40 @@ export class S3CachedFs implements AsyncDisposable {
   }
 
   /** Brings in what `fork` has changed since it began, or since it was last merged here, as one commit. */
-  async merge(fork: S3CachedFs, options: MergeOptions = {}, ...surplus: never[]): Promise<MergeResult> {
+  async merge(fork: S3CachedFs, options: MergeOptions = {}, ...surplus: undefined[]): Promise<MergeResult> {
     checkSurplus(surplus, "merge(fork, { dryRun, onConflict })");
     checkMergeOptions(options);
     return call(this.#backend, (context) => mergeFork(context, fork, options));
   }
 
   /** Names the last durable revision, which then outlives the history's retention. */
-  async snapshot(name: string, ...surplus: never[]): Promise<Snapshot> {
+  async snapshot(name: string, ...surplus: undefined[]): Promise<Snapshot> {
     checkSurplus(surplus, "snapshot(name)");
     checkSnapshotName(name);
     return toSnapshot(await this.#maintenance("snapshot", ({ maintenance }) => maintenance.snapshot(name)));
   }
 
   /** Oldest first. */
-  async snapshots(...surplus: never[]): Promise<Snapshot[]> {
+  async snapshots(...surplus: undefined[]): Promise<Snapshot[]> {
     checkSurplus(surplus, "snapshots()");
     return call(this.#backend, (context) => context.read(() => context.log.present.snapshots().map(toSnapshot)));
   }
 
   /** Forks of it keep their data. */
-  async deleteSnapshot(name: string, ...surplus: never[]): Promise<void> {
+  async deleteSnapshot(name: string, ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "deleteSnapshot(name)");
     return this.#maintenance("deleteSnapshot", ({ maintenance }) => maintenance.deleteSnapshot(name));
   }
 
   /** Drops history older than `keepMs`, and deletes what nothing needs. With 0, deleted data is erased. */
-  async gc(options?: { keepMs?: number }, ...surplus: never[]): Promise<Collected> {
+  async gc(options?: { keepMs?: number }, ...surplus: undefined[]): Promise<Collected> {
     checkSurplus(surplus, "gc({ keepMs })");
     checkOptions("gc", options);
     return this.#maintenance("gc", ({ maintenance }) => maintenance.collect(options?.keepMs));
   }
 
   /** Reads the store, not the cache. */
-  async check(...surplus: never[]): Promise<{ problems: string[] }> {
+  async check(...surplus: undefined[]): Promise<{ problems: string[] }> {
     checkSurplus(surplus, "check()");
     return call(this.#backend, async ({ log }) => {
       const known = log.present.clone();
@@ -317,18 +317,18 @@ export class S3CachedFs implements AsyncDisposable {
     });
   }
 
-  async importFrom(source: Place, options?: ImportOptions, ...surplus: never[]): Promise<TransferResult> {
+  async importFrom(source: Place, options?: ImportOptions, ...surplus: undefined[]): Promise<TransferResult> {
     checkSurplus(surplus, "importFrom(source, options)");
     return call(this.#backend, (context) => importFrom(transferAccess(this.#backend, context), source, options));
   }
 
-  async exportTo(target: Place, options?: ExportOptions, ...surplus: never[]): Promise<TransferResult> {
+  async exportTo(target: Place, options?: ExportOptions, ...surplus: undefined[]): Promise<TransferResult> {
     checkSurplus(surplus, "exportTo(target, options)");
     return call(this.#backend, (context) => exportTo(transferAccess(this.#backend, context), target, options));
   }
 
   /** Waits for this handle's running calls. The last handle takes a final checkpoint and releases the lease. */
-  async close(...surplus: never[]): Promise<void> {
+  async close(...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "close()");
     return this.#backend.close();
   }

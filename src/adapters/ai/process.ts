@@ -11,13 +11,13 @@ export function sessionProcess(process: WorkspaceProcess, signal: AbortSignal | 
     id: process.id,
     stdout: output(process, "stdout"),
     stderr: output(process, "stderr"),
-    async wait(...surplus: never[]) {
+    async wait(...surplus: undefined[]) {
       checkSurplus(surplus, "wait()");
       const { exitCode } = await process.wait();
       if (exitCode === 130) signal?.throwIfAborted();
       return { exitCode };
     },
-    async kill(...surplus: never[]) {
+    async kill(...surplus: undefined[]) {
       checkSurplus(surplus, "kill()");
       await process.kill();
       // What became of its writes is for `wait` to tell.

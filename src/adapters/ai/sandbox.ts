@@ -41,7 +41,7 @@ const FILES = v.array(optionsOf({ path: anything, content: anything }), "a list 
 const ENTERS_FOLDER = /^(mkdir -p \/tmp\/bash-tool && )?cd "(\/[^"$`\\]*)" && /;
 
 /** A sandbox session on a durable workspace. It does no I/O, so one may be made for each request. */
-export function workspaceSandbox(options: SandboxOptions, ...surplus: never[]): WorkspaceSandbox {
+export function workspaceSandbox(options: SandboxOptions, ...surplus: undefined[]): WorkspaceSandbox {
   checkSurplus(surplus, "workspaceSandbox(options)");
   check(OPTIONS, options ?? {}, "the options of workspaceSandbox");
   const shell = new WorkspaceShell(pick(options ?? {}, WORKSPACE_SHELL_OPTIONS));
@@ -51,7 +51,7 @@ export function workspaceSandbox(options: SandboxOptions, ...surplus: never[]): 
 
   async function run(
     request: Parameters<WorkspaceSandbox["run"]>[0],
-    ...surplus: never[]
+    ...surplus: undefined[]
   ): ReturnType<WorkspaceSandbox["run"]> {
     checkSurplus(surplus, "run(options)");
     check<unknown>(RUN_OPTIONS, request, "the options of run");
@@ -64,7 +64,10 @@ export function workspaceSandbox(options: SandboxOptions, ...surplus: never[]): 
     return { stdout: startOf(stdout, most), stderr: startOf(stderr, most), exitCode, ...lengths };
   }
 
-  async function spawn(request: CommandOptions & { stdin?: boolean }, ...surplus: never[]): Promise<SessionProcess> {
+  async function spawn(
+    request: CommandOptions & { stdin?: boolean },
+    ...surplus: undefined[]
+  ): Promise<SessionProcess> {
     checkSurplus(surplus, "spawn(options)");
     check<unknown>(SPAWN_OPTIONS, request, "the options of spawn");
     const { command, workingDirectory: cwd, env, abortSignal: signal, stdin } = request;
@@ -72,7 +75,7 @@ export function workspaceSandbox(options: SandboxOptions, ...surplus: never[]): 
     return sessionProcess(await shell.spawn(command, { cwd, env, signal, tags }), signal);
   }
 
-  async function readFile(what: string | PathOptions, ...surplus: never[]): Promise<unknown> {
+  async function readFile(what: string | PathOptions, ...surplus: undefined[]): Promise<unknown> {
     checkSurplus(surplus, "readFile(path) or readFile(options)");
     return typeof what === "string" ? utf8.decode(await files.readForText(what)) : session.readFile(what);
   }
@@ -86,18 +89,18 @@ export function workspaceSandbox(options: SandboxOptions, ...surplus: never[]): 
     run,
     spawn: spawn as WorkspaceSandbox["spawn"],
     readFile: readFile as WorkspaceSandbox["readFile"],
-    async executeCommand(command, ...surplus: never[]) {
+    async executeCommand(command, ...surplus: undefined[]) {
       checkSurplus(surplus, "executeCommand(command)");
       check(aString, command, "the command");
       const [prefix = "", before = "", workingDirectory] = ENTERS_FOLDER.exec(command) ?? [];
       return run({ command: before + command.slice(prefix.length), workingDirectory });
     },
-    async writeFiles(list, ...surplus: never[]) {
+    async writeFiles(list, ...surplus: undefined[]) {
       checkSurplus(surplus, "writeFiles(files)");
       check<unknown>(FILES, list, "the files");
       await files.writeAll(list);
     },
-    close: (how, ...surplus: never[]) => shell.close(how, ...surplus),
+    close: (how, ...surplus: undefined[]) => shell.close(how, ...surplus),
   };
 }
 

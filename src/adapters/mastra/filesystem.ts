@@ -68,7 +68,7 @@ export class S3CachedFilesystem extends MastraFilesystem {
   readonly #cwd: string;
   readonly #files: AgentFiles;
 
-  constructor(options: S3CachedFilesystemOptions, ...surplus: never[]) {
+  constructor(options: S3CachedFilesystemOptions, ...surplus: undefined[]) {
     checkSurplus(surplus, "new S3CachedFilesystem(options)");
     check(OPTIONS, options ?? {}, "the options of S3CachedFilesystem");
     checkFilesystem(options?.filesystem);
@@ -91,7 +91,7 @@ export class S3CachedFilesystem extends MastraFilesystem {
     return { id, name, provider, status, readOnly };
   }
 
-  async readFile(path: string, options: ReadOptions = {}, ...surplus: never[]): Promise<string | Buffer> {
+  async readFile(path: string, options: ReadOptions = {}, ...surplus: undefined[]): Promise<string | Buffer> {
     checkCall("readFile", options, surplus);
     const { encoding } = options;
     return this.#read(path, "file", async (at) => {
@@ -101,7 +101,12 @@ export class S3CachedFilesystem extends MastraFilesystem {
     });
   }
 
-  async writeFile(path: string, content: FileContent, options: WriteOptions = {}, ...surplus: never[]): Promise<void> {
+  async writeFile(
+    path: string,
+    content: FileContent,
+    options: WriteOptions = {},
+    ...surplus: undefined[]
+  ): Promise<void> {
     checkCall("writeFile", options, surplus);
     const { recursive, overwrite, expectedMtime } = options;
     const admit = async (files: Vfs, at: string): Promise<void> => {
@@ -117,12 +122,12 @@ export class S3CachedFilesystem extends MastraFilesystem {
     return this.#write("write", path, "file", (at) => this.#files.write(at, content, admit));
   }
 
-  async appendFile(path: string, content: FileContent, ...surplus: never[]): Promise<void> {
+  async appendFile(path: string, content: FileContent, ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "appendFile(path, content)");
     return this.#change("append", path, "file", (at, files) => files.appendFile(at, Buffer.from(content)));
   }
 
-  async deleteFile(path: string, options: RemoveOptions = {}, ...surplus: never[]): Promise<void> {
+  async deleteFile(path: string, options: RemoveOptions = {}, ...surplus: undefined[]): Promise<void> {
     checkCall("deleteFile", options, surplus);
     const { force } = options;
     return this.#change("rm", path, "file", async (at, files) => {
@@ -131,19 +136,19 @@ export class S3CachedFilesystem extends MastraFilesystem {
     });
   }
 
-  async copyFile(src: string, dest: string, options: CopyOptions = {}, ...surplus: never[]): Promise<void> {
+  async copyFile(src: string, dest: string, options: CopyOptions = {}, ...surplus: undefined[]): Promise<void> {
     checkCall("copyFile", options, surplus);
     return this.#transfer("cp", src, dest, options, async (files, from, to) => {
       await files.cp(await files.realpath(from), to, { recursive: options.recursive });
     });
   }
 
-  async moveFile(src: string, dest: string, options: CopyOptions = {}, ...surplus: never[]): Promise<void> {
+  async moveFile(src: string, dest: string, options: CopyOptions = {}, ...surplus: undefined[]): Promise<void> {
     checkCall("moveFile", options, surplus);
     return this.#transfer("mv", src, dest, options, (files, from, to) => files.rename(from, to));
   }
 
-  async mkdir(path: string, options: { recursive?: boolean } = {}, ...surplus: never[]): Promise<void> {
+  async mkdir(path: string, options: { recursive?: boolean } = {}, ...surplus: undefined[]): Promise<void> {
     checkCall("mkdir", options, surplus);
     const { recursive = true } = options;
     return this.#change("mkdir", path, "folder", async (at, files) => {
@@ -151,7 +156,7 @@ export class S3CachedFilesystem extends MastraFilesystem {
     });
   }
 
-  async rmdir(path: string, options: RemoveOptions = {}, ...surplus: never[]): Promise<void> {
+  async rmdir(path: string, options: RemoveOptions = {}, ...surplus: undefined[]): Promise<void> {
     checkCall("rmdir", options, surplus);
     const { recursive, force } = options;
     return this.#change("rmdir", path, "folder", async (at, files) => {
@@ -162,7 +167,7 @@ export class S3CachedFilesystem extends MastraFilesystem {
     });
   }
 
-  async readdir(path: string, options: ListOptions = {}, ...surplus: never[]): Promise<FileEntry[]> {
+  async readdir(path: string, options: ListOptions = {}, ...surplus: undefined[]): Promise<FileEntry[]> {
     checkCall("readdir", options, surplus);
     const { recursive, maxDepth = Infinity, extension } = options;
     // Here a depth counts the folders below the first.
@@ -173,22 +178,22 @@ export class S3CachedFilesystem extends MastraFilesystem {
       .map(({ path: name, ...entry }) => ({ ...entry, name }));
   }
 
-  async walk(path: string, options: WalkOptions = {}, ...surplus: never[]): Promise<WalkEntry[]> {
+  async walk(path: string, options: WalkOptions = {}, ...surplus: undefined[]): Promise<WalkEntry[]> {
     checkCall("walk", options, surplus);
     return this.#read(path, "folder", async (at) => walk(await this.#files.tree(), at, options));
   }
 
-  async grep(options: FilesystemGrepOptions, ...surplus: never[]): Promise<FilesystemGrepResult[]> {
+  async grep(options: FilesystemGrepOptions, ...surplus: undefined[]): Promise<FilesystemGrepResult[]> {
     checkCall("grep", options, surplus);
     return this.#read(options.path, "file", () => mastraGrep(this.#files, options, (name) => this.isTextFile(name)));
   }
 
-  async exists(path: string, ...surplus: never[]): Promise<boolean> {
+  async exists(path: string, ...surplus: undefined[]): Promise<boolean> {
     checkSurplus(surplus, "exists(path)");
     return this.#read(path, "file", (at) => this.#files.exists(at));
   }
 
-  async stat(path: string, ...surplus: never[]): Promise<FileStat> {
+  async stat(path: string, ...surplus: undefined[]): Promise<FileStat> {
     checkSurplus(surplus, "stat(path)");
     return this.#read(path, "file", async (at) => {
       const { type, size, mtime } = await this.#files.stat(at);

@@ -62,7 +62,7 @@ export class Processes extends SandboxProcessManager {
   override async spawn(
     command: string,
     options: SpawnProcessOptions = {},
-    ...surplus: never[]
+    ...surplus: undefined[]
   ): Promise<ProcessHandle> {
     checkSurplus(surplus, "spawn(command, options)");
     check<unknown>(SPAWN_OPTIONS, options, "the options of spawn");

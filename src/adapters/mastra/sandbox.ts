@@ -51,7 +51,7 @@ export class S3CachedSandbox extends MastraSandbox {
   readonly #createdAt = new Date();
   #shell: WorkspaceShell;
 
-  constructor(options: S3CachedSandboxOptions, ...surplus: never[]) {
+  constructor(options: S3CachedSandboxOptions, ...surplus: undefined[]) {
     checkSurplus(surplus, "new S3CachedSandbox(options)");
     check(OPTIONS, options ?? {}, "the options of S3CachedSandbox");
     const shell = new WorkspaceShell(pick(options ?? {}, WORKSPACE_SHELL_OPTIONS));
@@ -81,7 +81,7 @@ export class S3CachedSandbox extends MastraSandbox {
     program: string,
     args: string[] = [],
     options: CommandOptions = {},
-    ...surplus: never[]
+    ...surplus: undefined[]
   ): Promise<CommandResult> {
     checkSurplus(surplus, "executeCommand(command, args, options)");
     check<unknown>(ARGUMENTS, args, "the arguments");
@@ -124,7 +124,7 @@ export class S3CachedSandbox extends MastraSandbox {
   }
 
   /** Ends its commands and processes, and commits their writes. The workspace stays open. */
-  override async stop(...surplus: never[]): Promise<void> {
+  override async stop(...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "stop()");
     const shell = this.#shell;
     this.#shell = new WorkspaceShell(pick(this.#options, WORKSPACE_SHELL_OPTIONS));
@@ -132,7 +132,7 @@ export class S3CachedSandbox extends MastraSandbox {
   }
 
   /** As `stop`. Only `manager.destroy` removes a workspace. */
-  override async destroy(...surplus: never[]): Promise<void> {
+  override async destroy(...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "destroy()");
     return this.stop();
   }

@@ -21,7 +21,7 @@ const PROVIDER_FIELDS = {
 const providerShape = v.object(PROVIDER_FIELDS, "given, as a SandboxProvider has it");
 
 /** Makes `type` a value for the `provider` option and for `S3CFS_PROVIDER`. A second call replaces the first. */
-export function registerSandboxProvider(type: string, provider: SandboxProvider, ...surplus: never[]): void {
+export function registerSandboxProvider(type: string, provider: SandboxProvider, ...surplus: undefined[]): void {
   checkSurplus(surplus, "registerSandboxProvider(type, provider)");
   const isName = (name: unknown): boolean => typeof name === "string" && /^\w[\w.-]*$/.test(name);
   check(rule("a name of letters, digits and dashes", isName), type, "the provider's type");

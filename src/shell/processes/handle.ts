@@ -15,19 +15,19 @@ export function processHandle(source: ProcessSource): WorkspaceProcess {
   return {
     id: source.id,
     command: source.command,
-    async status(...surplus: never[]) {
+    async status(...surplus: undefined[]) {
       checkSurplus(surplus, "status()");
       return source.status();
     },
     details: () => source.details(),
-    logs: (options = {}, ...surplus: never[]) => logs(source, options, surplus),
-    async wait(options = {}, ...surplus: never[]) {
+    logs: (options = {}, ...surplus: undefined[]) => logs(source, options, surplus),
+    async wait(options = {}, ...surplus: undefined[]) {
       checkSurplus(surplus, "wait({ signal })");
       check(WAIT_OPTIONS, options, "the options of wait");
       options.signal?.throwIfAborted();
       return unlessAborted(source.wait(options.signal), options.signal);
     },
-    async kill(signal = "SIGTERM", ...surplus: never[]) {
+    async kill(signal = "SIGTERM", ...surplus: undefined[]) {
       checkSurplus(surplus, "kill(signal)");
       return source.kill(signalName(signal));
     },

@@ -41,13 +41,13 @@ export class S3CachedFsManager {
   /** Whether a call has named `idleMs`. Such a manager holds no memory or file while none of its mounts is open. */
   #idles = false;
 
-  constructor(config: ManagerConfig = {}, ...surplus: never[]) {
+  constructor(config: ManagerConfig = {}, ...surplus: undefined[]) {
     checkSurplus(surplus, "new S3CachedFsManager(config)");
     this.#resources = new ManagerResources(config);
   }
 
   /** Calls that name the same workspace in the same way share one mount, and each gets a handle of its own. */
-  async mount(config: MountConfig, ...surplus: never[]): Promise<S3CachedFs> {
+  async mount(config: MountConfig, ...surplus: undefined[]): Promise<S3CachedFs> {
     checkSurplus(surplus, "mount(config)");
     return this.#calls.track(() => this.#mount(config));
   }
@@ -72,19 +72,19 @@ export class S3CachedFsManager {
   }
 
   /** Removes the workspace for good, and closes this manager's mounts of it. Safe to repeat. */
-  async destroy(config: MountConfig, ...surplus: never[]): Promise<void> {
+  async destroy(config: MountConfig, ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "destroy(config)");
     return this.#calls.track(() => this.#destroy(config));
   }
 
   /** The workspaces at and under `prefix`, without destroyed ones, in one pass over the keys. It mounts none. */
-  async *list(place: MountConfig, ...surplus: never[]): AsyncIterable<ListedWorkspace> {
+  async *list(place: MountConfig, ...surplus: undefined[]): AsyncIterable<ListedWorkspace> {
     checkSurplus(surplus, "list(place)");
     yield* listAt(this.#resources, place);
   }
 
   /** To an empty place in any store, with history and snapshots; a fork is flattened to its present. Safe to repeat until it succeeds. */
-  async copy(from: MountConfig, to: MountConfig, options: CopyOptions = {}, ...surplus: never[]): Promise<void> {
+  async copy(from: MountConfig, to: MountConfig, options: CopyOptions = {}, ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "copy(from, to, { signal, onProgress })");
     await this.copyAndTell(from, to, options);
   }
@@ -107,7 +107,7 @@ export class S3CachedFsManager {
   }
 
   /** Closes every mount, also those that are still opening. Safe to repeat. */
-  async close(...surplus: never[]): Promise<void> {
+  async close(...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "close()");
     await this.#calls.drain();
     await this.#endMounts(closeQueueFor(this.#open.size));
