@@ -72,6 +72,32 @@ export function damaged(key: string, fault: string, cause?: unknown): FsError {
   return new FsError("EBADMSG", `the object '${key}' ${fault}`, { cure: "run check to see what this affects", cause });
 }
 
+/** `what` follows the key, as in "is in format 3". */
+export function newerFormat(key: string, what: string): FsError {
+  return new FsError("ENOTSUP", `'${key}' ${what}, which this release cannot read`, {
+    cure: "upgrade s3-bun-cached-fs",
+  });
+}
+
+/** A referenced object has changed or gone. That is a failure of one file, and not of the workspace. */
+export class StaleReference extends FsError {
+  readonly key: string;
+
+  constructor(key: string, path?: string) {
+    const context = path === undefined ? "" : `cannot read '${path}': `;
+    const reason = `${context}the object '${key}' has changed or gone since it was imported by reference`;
+    super("ESTALE", reason, { cure: "import it again", path });
+    this.key = key;
+  }
+}
+
+/** The workspace that a mount had opened has been destroyed. */
+export class WorkspaceGone extends FsError {
+  constructor(description: string) {
+    super("ENODEV", `the workspace at ${description} has been destroyed`, { cure: "mount it again for a new one" });
+  }
+}
+
 /** The same failure, told from further up: `context` goes before its reason. */
 export function inContext(context: string, error: FsError, path: string | undefined = error.path): FsError {
   return new FsError(error.code, `${context}: ${error.reason}`, { cure: error.cure, path, cause: error.cause });

@@ -3,6 +3,7 @@ import { logCaught } from "../debug.ts";
 import { FsError, hasCode } from "../errors.ts";
 import { parseCount, parseDuration, parseHostPath, parseLocation, parseName } from "./arguments.ts";
 import { check } from "./commands/check.ts";
+import { config } from "./commands/config.ts";
 import { copy } from "./commands/copy.ts";
 import { destroy } from "./commands/destroy.ts";
 import { diff } from "./commands/diff.ts";
@@ -52,6 +53,7 @@ const COMMANDS = [
   fork,
   merge,
   status,
+  config,
   gc,
   check,
   destroy,
@@ -88,7 +90,10 @@ function createProgram(version: string): Command {
     .option("--endpoint <url>", "the S3 server, if not AWS (default: $AWS_ENDPOINT_URL)")
     .addOption(new Option("--endpoint-url <url>").hideHelp().conflicts("endpoint"))
     .option("--region <region>", "the bucket's region (default: $AWS_REGION)")
-    .option("--kms-key-id <key>", "encrypt what is written to the bucket under this KMS key")
+    .option(
+      "--kms-key-id <key>",
+      "encrypt what is written to the bucket under this KMS key, which the workspace then remembers",
+    )
     .option("--profile <name>", "a profile of the AWS configuration files (default: $AWS_PROFILE)", parseName)
     .option("--cache-dir <dir>", "the cache's folder (default: s3cfs in the user's cache folder)")
     .option("--cache-size <MiB>", "how much the cache may keep (default: 1024)", parseCount)

@@ -71,11 +71,11 @@ export class Session {
   }
 
   /** Takes no lease and creates nothing. */
-  async openReadonly(given?: MountConfig["at"]): Promise<S3CachedFs> {
+  async openReadonly(given?: MountConfig["at"], more?: MountConfig): Promise<S3CachedFs> {
     let at = given;
     if (typeof at === "string" && isRelative(at))
       at = await (await Revisions.of(await this.openReadonly())).resolve(at);
-    return this.manager.mount({ ...this.config(), mode: "readonly", at });
+    return this.manager.mount({ ...this.config(), ...more, mode: "readonly", at });
   }
 
   /** Creates the workspace on first use, and says so, since that is how a mistyped prefix shows. */
@@ -86,9 +86,9 @@ export class Session {
   }
 
   /** For writers to which a new, empty workspace could only be a typing mistake. */
-  async openExisting(): Promise<S3CachedFs> {
+  async openExisting(more?: MountConfig): Promise<S3CachedFs> {
     await (await this.openReadonly()).close();
-    return this.manager.mount(this.config());
+    return this.manager.mount({ ...this.config(), ...more });
   }
 
   async exists(location: Location): Promise<boolean> {

@@ -94,6 +94,13 @@ export function unsupportedError(unsupported: UnsupportedEntry[]): FsError {
   });
 }
 
+export function unreadableError(files: { path: string; key: string }[]): FsError | undefined {
+  if (files.length === 0) return undefined;
+  const named = listed(files.map(({ path, key }) => `${quoted(path)} (the object ${quoted(key)})`));
+  const reason = `these files are left out, since the objects that they refer to have changed or gone: ${named}`;
+  return new FsError("ESTALE", reason, { cure: "import them again", path: files[0]?.path });
+}
+
 export function listed(items: string[]): string {
   const rest = items.length > NAMED_AT_MOST ? ` and ${items.length - NAMED_AT_MOST} more` : "";
   return items.slice(0, NAMED_AT_MOST).join(", ") + rest;

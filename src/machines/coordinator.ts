@@ -9,7 +9,7 @@ import { HeldCopies } from "./attach/held-copies.ts";
 import { type PassOptions, vanished } from "./checkout/checkout.ts";
 import { claimHomeAt, type Home } from "./checkout/home.ts";
 import { CheckoutSession, diskFailure } from "./checkout-session.ts";
-import { type Author, ConflictTracker, listed, quoted, unsupportedError } from "./conflict-tracker.ts";
+import { type Author, ConflictTracker, listed, quoted, unreadableError, unsupportedError } from "./conflict-tracker.ts";
 import type { Layout } from "./layout.ts";
 import type { Sandbox } from "./sandbox/sandbox.ts";
 import { type Host, SpawnedRun } from "./spawned-run.ts";
@@ -20,8 +20,8 @@ export type Needs = Pick<ShellSetup, "cwd" | "attachments">;
 
 export interface Begun {
   sandbox: Sandbox;
-  /** What became of the work that earlier commands had left running, if it was lost. */
-  notice: FsError | undefined;
+  /** For stderr: work that earlier commands had left running and that was lost, and files that are missing. */
+  notices: FsError[];
 }
 
 const LEFTOVERS_LABEL = "(background processes)";
@@ -125,9 +125,10 @@ export class Coordinator implements CloseHook, Host {
       this.#conflicts.add(author);
       // A file call since the update found no sandbox to deliver to.
       if (checkout.isStale) this.#deliverSoon();
-      const notice = this.#pendingError;
+      const unreadable = unreadableError([...checkout.unreadable.list(), ...copies.unreadable]);
+      const notices = [this.#pendingError, unreadable].filter((notice) => notice !== undefined);
       this.#pendingError = undefined;
-      return { sandbox, notice };
+      return { sandbox, notices };
     });
   }
 

@@ -175,7 +175,13 @@ export class SpawnedRun implements Author {
       if (this.result) return;
       this.#setback = undefined;
       this.entry.writeIfThere("committing", true);
-      const label = { text: command && commandLabel(command), exitCode: exit?.exitCode, tags, process: this.id };
+      const label = {
+        text: command && commandLabel(command),
+        exitCode: exit?.exitCode,
+        tags,
+        process: this.id,
+        isCommand: true,
+      };
       const revision = await this.#host.commitSpawned(this, label);
       if (this.result) return;
       if (this.#setback) throw this.#setback;

@@ -111,6 +111,11 @@ class FileSearches<Output extends { length: number }> {
             return (start, end) => candidates(start) < end || isEncoded?.(bytes, start) === true;
           }),
         take: (index, bytes, isLast) => search.finish(this.#push(files[index] as FoundFile, asBuffer(bytes), isLast)),
+        fail: (index, error) => {
+          const file = files[index] as FoundFile;
+          this.#open.delete(file);
+          search.fail(file.name, reasonOf(error), file.order);
+        },
         isOver: () => this.#isOver,
         pause: () => search.pause(),
       },

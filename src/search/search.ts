@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import { logCaught } from "../debug.ts";
-import type { FsErrorCode } from "../errors.ts";
+import { type FsErrorCode, StaleReference } from "../errors.ts";
 import { Pacer, type Work } from "../pacer.ts";
 import { isPathError } from "../vfs/errors.ts";
 import type { FolderEntry, Vfs } from "../vfs/vfs.ts";
@@ -30,7 +30,7 @@ const REASONS: Partial<Record<FsErrorCode, string>> = {
 
 /** What is wrong with one file or path. Any other error, such as the store's, ends the search and is thrown on. */
 export function reasonOf(error: unknown): string {
-  if (!(error instanceof FileError || isPathError(error))) throw error;
+  if (!(error instanceof FileError || error instanceof StaleReference || isPathError(error))) throw error;
   logCaught(error);
   return (isPathError(error) && REASONS[error.code]) || error.message;
 }

@@ -1,14 +1,17 @@
 // The layers above import the workspace from here alone, and nothing of the storage under it.
 
+// For a checkout, which writes its own operations.
+export { HASH_CHARACTERS, Hasher, hashOf } from "../storage/blocks/chunker.ts";
+export type { BatchLabel as Label } from "../storage/log/batch.ts";
 // What users have.
-export type { CopyOptions } from "../storage/log/fleet/copy-types.ts";
+export type { CopyOptions } from "../storage/log/copy/types.ts";
 // The internal interface, and the types of what it hands out.
 export type { Pruned } from "../storage/log/fleet/prune.ts";
 export type { ListedWorkspace } from "../storage/log/fleet/survey.ts";
 // The workspace's rules for what it is given, so that a caller can refuse early.
 export { FOLDER } from "../storage/log/format/names.ts";
-export type { Label, Tags } from "../storage/log/format/record.ts";
-// For a checkout, which writes its own operations.
+export { DEFAULT_KEEP_MS, type StoredPolicy } from "../storage/log/format/policy.ts";
+export type { Tags } from "../storage/log/format/record.ts";
 export { checkEntries } from "../storage/log/writer/apply-plan.ts";
 export type { Extent, Operation } from "../storage/namespace/operations.ts";
 export { sizeOf } from "../storage/namespace/operations.ts";
@@ -33,7 +36,7 @@ export { checkManagerConfig } from "./mount/manager-resources.ts";
 export { checkMountConfig, DEFAULT_SETTINGS } from "./mount/mount-config.ts";
 export type { OpenMount } from "./mount/open-mount.ts";
 export { S3CachedFs } from "./s3-cached-fs.ts";
-export type { WalkedEntry } from "./transfer/access.ts";
+export type { Pieces, WalkedEntry } from "./transfer/access.ts";
 export { compileExclude } from "./transfer/exclude.ts";
 export { onlyWorkspaces } from "./transfer/failures.ts";
 export { Meter } from "./transfer/meter.ts";

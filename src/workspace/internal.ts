@@ -1,5 +1,6 @@
 import { FsError } from "../errors.ts";
 import type { BackgroundFailures } from "../storage/log/background-failures.ts";
+import type { StoredPolicy } from "../storage/log/format/policy.ts";
 import type { Tags } from "../storage/log/format/record.ts";
 import type { Attributes } from "../telemetry.ts";
 import { commandLabel } from "./arguments.ts";
@@ -75,7 +76,7 @@ export class Workspace {
 
   /** Catches up and opens a batch, labelled with the command's text where `history.commands` allows. */
   async openCommand(text: string, tags?: Tags): Promise<OpenCommand> {
-    const batch = await openBatch(this.#backend, { text: this.#label(text), tags });
+    const batch = await openBatch(this.#backend, { text: commandLabel(text), tags, isCommand: true });
     return { fs: new S3CachedFs(batch.backend), end: batch.end };
   }
 
@@ -84,7 +85,7 @@ export class Workspace {
     return {
       "s3cfs.prefix": this.#backend.prefix,
       "s3cfs.readonly": this.policy.readonly,
-      "s3cfs.command.text": this.#label(text),
+      "s3cfs.command.text": this.policy.keepCommands ? commandLabel(text) : undefined,
     };
   }
 
@@ -186,6 +187,11 @@ export class Workspace {
     return workspaceStatus(this.#backend);
   }
 
+  /** What the workspace remembers, and what this mount has named beyond that. */
+  storedPolicy(): Promise<StoredPolicy> {
+    return call(this.#backend, (context) => context.read(() => context.log.policy));
+  }
+
   /** Whether opening the mount created the workspace. */
   isNew(): Promise<boolean> {
     return call(this.#backend, ({ log }) => log.hasCreated);
@@ -194,9 +200,5 @@ export class Workspace {
   /** The number of the revision that lies `steps` commits before `start`. Reads nothing from the store. */
   ancestor(start: Revision, steps: number): Promise<number> {
     return ancestor(this.#backend, start, steps);
-  }
-
-  #label(text: string): string | undefined {
-    return this.policy.keepCommands ? commandLabel(text) : undefined;
   }
 }

@@ -19,8 +19,8 @@ import { checkSnapshotName, toSnapshot } from "./history/snapshots.ts";
 import { listFolder } from "./io/listing.ts";
 import { type ByteRange, readStream } from "./io/read-stream.ts";
 import { readFile } from "./io/reading.ts";
-import { writeWholeFile } from "./io/rewrite.ts";
 import { stage } from "./io/staging.ts";
+import { appendToFile, writeWholeFile } from "./io/writing.ts";
 import { backendKey, call, type HandleBackend } from "./mount/backend.ts";
 import { openBatch } from "./mount/batch.ts";
 import {
@@ -89,7 +89,7 @@ export class S3CachedFs implements AsyncDisposable {
     checkSurplus(surplus, "appendFile(path, data, encoding)");
     checkOptions("appendFile", encoding);
     const bytes = toBytes(data);
-    return this.#write("open", path, (editor) => edits.appendFile(editor, path, bytes));
+    return call(this.#backend, (context) => appendToFile(context, path, bytes));
   }
 
   /** Reads the file as it is at this call. `end` is inclusive. */
@@ -310,7 +310,9 @@ export class S3CachedFs implements AsyncDisposable {
     return call(this.#backend, async ({ log }) => {
       const known = log.present.clone();
       try {
-        return { problems: await checkStore(log.store, known) };
+        const { problems, damaged } = await checkStore(log.store, known);
+        log.noteDamage(damaged);
+        return { problems };
       } finally {
         known.release();
       }

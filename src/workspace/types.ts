@@ -37,10 +37,15 @@ export interface MountConfig extends StoreConfig {
   lease?: "eager" | "lazy";
   /** An unused mount is closed after this, and reopened by the next call. Default: never. */
   idleMs?: number;
-  /** A write past either gets `EDQUOT`. Deleting always works. */
-  quota?: { bytes?: number; files?: number };
+  /**
+   * A write past either gets `EDQUOT`. Deleting always works.
+   * The workspace remembers this, `history`, `kmsKeyId` and `protect`. A field that is left out stays, and null clears it.
+   */
+  quota?: { bytes?: number | null; files?: number | null } | null;
   /** How long revisions are kept (default: 7 days), and whether a command's text is (default: true). */
-  history?: { keepMs?: number; commands?: boolean };
+  history?: { keepMs?: number | null; commands?: boolean | null } | null;
+  /** `s3cfs prune` never takes it. */
+  protect?: boolean | null;
   /** Opens the past, read-only. */
   at?: Revision;
   /** A new or destroyed `prefix` starts as a fork of this snapshot, in the same store. */

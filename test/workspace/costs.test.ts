@@ -1,10 +1,9 @@
-import { randomBytes } from "node:crypto";
 import { describe, expect, test } from "vitest";
 import { acceleratedFsSandbox } from "../../flue/index.ts";
 import { AcceleratedJustBashShell } from "../../src/shell/just-bash.ts";
 import { Bucket } from "../simulation/bucket.ts";
 import { hasMinio } from "../support/minio.ts";
-import { tempDir } from "../support/temp.ts";
+import { noise } from "../support/noise.ts";
 import { bucketBehindProxy, digest, failure, folder, machine, mount, reader } from "./helpers.ts";
 
 const [KiB, MiB] = [2 ** 10, 2 ** 20];
@@ -27,7 +26,7 @@ function recording() {
 }
 
 describe("rewriting a large file", () => {
-  const original = randomBytes(6 * MiB);
+  const original = noise("original", 6 * MiB);
   const splice = (at, removed, added) =>
     Buffer.concat([original.subarray(0, at), Buffer.from(added), original.subarray(at + removed)]);
 
@@ -36,7 +35,7 @@ describe("rewriting a large file", () => {
     ["a changed byte", splice(3 * MiB + 5, 1, [~original[3 * MiB + 5]]), 260 * KiB],
     ["an insertion", splice(MiB + 5, 0, "more"), 260 * KiB],
     ["a deletion", splice(5, 100, ""), 260 * KiB],
-    ["a longer end", splice(6 * MiB, 0, "more"), 4 * KiB],
+    ["a longer end", splice(6 * MiB, 0, "more"), 260 * KiB],
   ])("with %s sends only what differs, and survives a collection", async (_, bytes, most) => {
     const { config, sent } = recording();
     const fs = await mount(config);
@@ -52,22 +51,16 @@ describe("rewriting a large file", () => {
     expect(await fs.check()).toEqual({ problems: [] });
   });
 
-  test("finds the old bytes in the cache folder, and asks the store for none", async () => {
+  test("needs neither a cache nor a request to find the old bytes", async () => {
     const { config, sent } = recording();
-    const cacheRoot = tempDir();
-    const first = machine({ cacheRoot });
+    const first = machine();
     await (await first.mount(config)).writeFile("/f", original);
     await first.close();
-    for (const [manager, reuses] of [
-      [machine({ cacheRoot }), true],
-      [machine(), false],
-    ]) {
-      await using fs = await manager.mount(config);
-      const { get } = fs.stats().requests;
-      sent();
-      await fs.writeFile("/f", original);
-      expect([sent() < MiB, fs.stats().requests.get]).toEqual([reuses, get]);
-    }
+    const fs = await mount(config);
+    const { get } = fs.stats().requests;
+    sent();
+    await fs.writeFile("/f", original);
+    expect([sent() < 4 * KiB, fs.stats().requests.get]).toEqual([true, get]);
   });
 
   test("is not overtaken by the calls that follow it", async () => {

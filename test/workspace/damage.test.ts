@@ -96,7 +96,7 @@ describe("damaged objects", () => {
 
   test("a newer format is refused with ENOTSUP and left untouched", async () => {
     const { config, keys } = await workspace();
-    const json = JSON.stringify({ format: 2, laidOut: "differently" });
+    const json = JSON.stringify({ format: 3, laidOut: "differently" });
     writeFileSync(keys.head, `${json}\n${crc32(json).toString(16).padStart(8, "0")}\n`);
     const stored = () => objects(config).map((path) => [path, crc32(readFileSync(path))]);
     const before = stored();
@@ -119,7 +119,7 @@ describe("decoders", () => {
       refuses(() => decodeHead("key", bytes));
       refuses(() => decodeRecord("key", 1, bytes));
       refuses(() => decodeFrame("checkpoint", "key", bytes));
-      refuses(() => decodeBlock({ key: "key", stored: bytes.length, raw: 1000 } as never, bytes));
+      refuses(() => decodeBlock({ key: "key", codec: "zstd", stored: bytes.length, raw: 1000 } as never, bytes));
     });
     fc.assert(property, { seed: 1, numRuns: 500 });
   });
@@ -151,6 +151,8 @@ describe("decoders", () => {
     refuses(() => decodeFrame("checkpoint", "key", unpadded));
     unpadded.writeUInt32LE(1000, 8);
     refuses(() => decodeFrame("checkpoint", "key", withCrc(unpadded)));
-    refuses(() => decodeBlock({ key: "key", stored: packed.length, raw: zeros.length } as never, packed));
+    refuses(() =>
+      decodeBlock({ key: "key", codec: "zstd", stored: packed.length, raw: zeros.length } as never, packed),
+    );
   });
 });

@@ -65,7 +65,7 @@ test("equal chunk numbers prove nothing", async () => {
   expect(await parent.merge(fork)).toEqual({ applied: false, changes: [], conflicts: ["/f"] });
 });
 
-test("a second merge brings only what is new, or falls back on the origin once its base is collected", async () => {
+test("a second merge brings only what is new, also once the fork has collected the first", async () => {
   const { parent, fork } = await family({ "/f": LINES });
   await fork.writeFile("/once", "1");
   await parent.batch((fs) => fs.merge(fork));
@@ -77,7 +77,7 @@ test("a second merge brings only what is new, or falls back on the origin once i
   expect((await parent.merge(fork)).changes.map(({ path }) => path)).toEqual(["/f"]);
   await fork.writeFile("/last", "");
   await fork.gc({ keepMs: 0 });
-  expect((await parent.merge(fork)).changes.map(({ path }) => path)).toEqual(["/last", "/once"]);
+  expect((await parent.merge(fork)).changes.map(({ path }) => path)).toEqual(["/last"]);
 });
 
 test("a running command's writes in the fork stay out", async () => {

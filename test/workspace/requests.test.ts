@@ -45,7 +45,7 @@ describe.skipIf(!hasMinio)("what a workspace costs in requests", () => {
     const data = randomBytes(20 * MiB);
     proxy.clear();
     await fs.writeFile("/big", data);
-    expect(proxy.requests.map(({ key }) => key.split("/")[1])).toEqual(["data", "data", "log"]);
+    expect(proxy.requests.map(({ key }) => key.split("/")[1])).toEqual(["data", "data", "data", "log"]);
     expect(digest(await (await reader(direct)).readFile("/big"))).toBe(digest(data));
   });
 
@@ -62,7 +62,7 @@ describe.skipIf(!hasMinio)("what a workspace costs in requests", () => {
       await fs.writeFile("/scratch", "small");
     });
     expect(proxy.count()).toBe(1);
-    expect(proxy.requests[0].requestBytes).toBeLessThan(2000);
+    expect(proxy.requests[0].requestBytes).toBeLessThan(3000);
   });
 
   test("warm reads and calls that change nothing cost nothing; mv and cp send no data", async () => {

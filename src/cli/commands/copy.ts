@@ -7,13 +7,13 @@ import { interruptible } from "../session.ts";
 
 export const copy: Command = defineCommand<[Location, Location]>({
   name: "copy",
-  summary: "copy a workspace with its history and snapshots to an empty place",
+  summary: "copy a workspace with its history and snapshots, or bring an earlier copy up to date",
   examples: ["s3cfs copy s3://my-bucket/agents/alice ./backup", "s3cfs copy ./.s3cfs s3://my-bucket/agents/bob"],
   place: (from) => from,
   declare: (command) =>
     command
       .argument("<from>", "s3://bucket/prefix, or a folder; --prefix is added to it", parseLocation)
-      .argument("<to>", "where no workspace is, or where an earlier run was cut short", parseLocation),
+      .argument("<to>", "where no workspace is, or an earlier copy that nobody has written", parseLocation),
   async run(session, _options, given, to) {
     const from = session.place(given);
     // The key is for what is written, and a folder would refuse it.
@@ -30,10 +30,11 @@ export const copy: Command = defineCommand<[Location, Location]>({
       size,
     );
     const [source, target] = [describeLocation(from), describeLocation(to)];
-    const note = result.flattened ? " It was a fork, so the copy has its files and no history or snapshots." : "";
     await session.report(
       { from: source, to: target, ...result },
-      `Created a workspace at ${target}, as a copy of ${source} at revision ${result.revision}.${note}`,
+      result.updated
+        ? `Brought the copy at ${target} up to revision ${result.revision} of ${source}.`
+        : `Created a workspace at ${target}, as a copy of ${source} at revision ${result.revision}.`,
     );
   },
 });

@@ -45,7 +45,9 @@ export const fork: Command = defineCommand<[string, Location]>({
 /** A fork that shared data with another folder or bucket could not be opened by its own name alone. */
 async function copy(session: Session, snapshot: string, target: Location): Promise<void> {
   const source = await session.openReadonly(snapshot);
-  const fs = await session.manager.mount(session.config(target));
+  const { bytes, files, keepMs, commands, kmsKeyId } = await workspaceOf(source).storedPolicy();
+  const policy = { quota: { bytes, files }, history: { keepMs, commands }, ...("bucket" in target && { kmsKeyId }) };
+  const fs = await session.manager.mount({ ...session.config(target), ...policy });
   const isEmpty = async (): Promise<boolean> => (await fs.readdir("/")).length === 0;
   if (!(await isEmpty())) throw new FsError("EEXIST", `another writer has just created ${describeLocation(target)}`);
   const signal = interruptible();

@@ -11,16 +11,17 @@ export const gc: Command = defineCommand<[], { keep?: number }>({
   declare: (command) =>
     command.option(
       "--keep <duration>",
-      "how much history to keep (default: 7d, or the workspace's own if longer)",
+      "how much history to keep this time (default: the workspace's history.keepMs, or 7d)",
       parseDuration,
     ),
   async run(session, { keep }) {
     const fs = await session.openExisting();
     const result = await withActivity("Collecting", fs, () => fs.gc({ keepMs: keep }));
-    const { snapshots = [], forks = [], parent, objects = [] } = result.heldBy ?? {};
+    const { snapshots = [], forks = [], merges = [], parent, objects = [] } = result.heldBy ?? {};
     const holders = [
       ...snapshots.map((name) => `the snapshot '${name}'`),
       ...forks.map((prefix) => `the fork at '${prefix}'`),
+      ...merges.map((prefix) => `the base of the merge from '${prefix}'`),
       ...(parent === undefined ? [] : [`the parent at '${parent}'`]),
       ...objects.map((key) => `the damaged object '${key}'`),
     ];

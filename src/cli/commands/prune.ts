@@ -2,22 +2,27 @@ import type { Command } from "commander";
 import type { Pruned } from "../../workspace/index.ts";
 import { type Location, parseDuration, parseLocation } from "../arguments.ts";
 import { defineCommand } from "../define-command.ts";
-import { count, JsonList, print, size, tell } from "../output.ts";
+import { count, JsonList, print, size, tell, timestamp } from "../output.ts";
 import { Counter } from "../progress.ts";
 import { interruptible } from "../session.ts";
 import { describeWorkspace, showPrefix } from "../workspaces.ts";
 
-const KEPT = { "in use": "it is in use", "has forks": "forks that stay stand on it" } as const;
+const KEPT: Partial<Record<Pruned["outcome"], string>> = {
+  "in use": "it is in use",
+  "has forks": "forks that stay stand on it",
+  "has snapshots": "it has snapshots",
+  protected: "it has protect set",
+};
 
 export const prune: Command = defineCommand<[Location], { idle: number; yes?: boolean }>({
   name: "prune",
-  summary: "destroy the workspaces at and under a place that have not been written for some time",
+  summary: "destroy the workspaces at and under a place that have not been used for some time",
   examples: ["s3cfs prune s3://my-bucket/agents --idle 30d", "s3cfs prune s3://my-bucket/agents --idle 30d --yes"],
   place: (place) => place,
   declare: (command) =>
     command
       .argument("<place>", "s3://bucket/prefix, or a folder", parseLocation)
-      .requiredOption("--idle <duration>", "how long ago the last write must be", parseDuration)
+      .requiredOption("--idle <duration>", "how long ago the last use must be", parseDuration)
       .option("--yes", "destroy them; without it they are only listed"),
   async run(session, { idle, yes }, place) {
     const config = await session.existingConfig(session.place(place));
@@ -25,15 +30,16 @@ export const prune: Command = defineCommand<[Location], { idle: number; yes?: bo
     const totals = { gone: 0, bytes: 0, kept: 0, failed: 0 };
 
     async function show({ error, ...result }: Pruned): Promise<void> {
-      const { prefix, outcome, storedBytes } = result;
+      const { prefix, outcome, storedBytes, lastRead } = result;
       const message = error instanceof Error ? error.message : undefined;
       if (outcome === "failed") {
         totals.failed++;
         process.exitCode = 1;
         tell(`s3cfs: ${showPrefix(prefix)}: ${message}`);
-      } else if (outcome === "in use" || outcome === "has forks") {
+      } else if (KEPT[outcome]) {
         totals.kept++;
-        if (!json) tell(`Keeping ${showPrefix(prefix)}: ${KEPT[outcome]}.`);
+        const read = outcome === "in use" && lastRead ? `, and was read at ${timestamp(lastRead)}` : "";
+        if (!json) tell(`Keeping ${showPrefix(prefix)}: ${KEPT[outcome]}${read}.`);
       } else {
         totals.gone++;
         totals.bytes += storedBytes;

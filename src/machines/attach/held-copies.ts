@@ -6,6 +6,7 @@ import { SharedCopy } from "./shared-copy.ts";
 /** The copies of one command's attached folders. Until their release, their mounts do not go idle and none is evicted. */
 export class HeldCopies {
   readonly shown: Shown[] = [];
+  readonly unreadable: { path: string; key: string }[] = [];
   readonly #copies = new Map<string, SharedCopy>();
   readonly #releases: (() => void)[] = [];
   #isReleased = false;
@@ -17,6 +18,7 @@ export class HeldCopies {
         const copy = SharedCopy.of(mount, folder.path, confines);
         if (!this.#isReleased) this.#releases.push(mount.keepOpen());
         this.shown.push({ at, ...(await copy.refresh(mount)) });
+        for (const { path, key } of copy.unreadable) this.unreadable.push({ path: under(at, path), key });
         if (!confines) this.#copies.set(at, copy);
       });
     }

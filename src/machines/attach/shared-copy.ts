@@ -53,6 +53,11 @@ export class SharedCopy implements CloseHook {
     });
   }
 
+  /** Its files whose referenced objects have changed or gone. */
+  get unreadable(): { path: string; key: string }[] {
+    return this.#checkout?.unreadable.list() ?? [];
+  }
+
   /** Undoes what programs have written to it, and returns where that was. */
   undoWrites(): Promise<string[]> {
     return this.#turn(async () => {

@@ -18,6 +18,7 @@ import { foldersDownTo, type PathRules } from "./path-rules.ts";
 import { type Pass, scan, type UnsupportedEntry } from "./scan.ts";
 import { StalePaths } from "./stale-paths.ts";
 import { clockAfter, stampOf } from "./stamp.ts";
+import { UnreadableFiles } from "./unreadable-files.ts";
 import { ReportedEntries } from "./unsupported-entries.ts";
 import { Update } from "./update.ts";
 
@@ -53,6 +54,7 @@ export class Checkout {
   /** What a guest has as `/`. */
   readonly root: string;
   readonly mirror: Mirror;
+  readonly unreadable: UnreadableFiles;
   /** That of the manifest which it was opened with. Undefined if that, or its root, was missing or of no use. */
   savedRevision: number | undefined;
   readonly #home: Home;
@@ -80,6 +82,7 @@ export class Checkout {
       this.#stale.add(path, deep);
       events.onStale();
     });
+    this.unreadable = new UnreadableFiles(this.mirror);
   }
 
   /** Takes up what `home` holds, in whatever state. Its dirt is discarded, unless `markDirty` is called next. */
@@ -144,12 +147,19 @@ export class Checkout {
   async update(options: PassOptions): Promise<void> {
     const stale = this.#stale.take();
     if (!stale) return;
-    const { mirror } = this;
+    const { mirror, unreadable } = this;
     const isClean = this.#state === "clean" && options.isQuiet;
     try {
       await this.#pass(ACCESS.write, options, async (pass) => {
         const { onProgress } = options;
-        const update = new Update(pass, { ...this.#events, mirror, drafts: this.#drafts, isClean, onProgress });
+        const update = new Update(pass, {
+          ...this.#events,
+          mirror,
+          unreadable,
+          drafts: this.#drafts,
+          isClean,
+          onProgress,
+        });
         await update.run(await compare(pass, mirror, stale));
       });
     } catch (error) {
@@ -174,7 +184,15 @@ export class Checkout {
     };
     check();
     const { operations, conflicts, unsupported } = await this.#pass(ACCESS.read, options, (pass) =>
-      commitChanges(pass, { ...options, mirror: this.mirror, context, stale: this.#stale, cameLate, check }),
+      commitChanges(pass, {
+        ...options,
+        mirror: this.mirror,
+        context,
+        stale: this.#stale,
+        unreadable: this.unreadable,
+        cameLate,
+        check,
+      }),
     ).catch((error) => {
       check();
       throw error;
@@ -207,7 +225,9 @@ export class Checkout {
   async save(): Promise<boolean> {
     const version = this.mirror.version();
     if (!version || !this.isIntact) return false;
-    await this.#file.save(this.#manifest, { version, stale: this.#stale.list() });
+    // The next process asks for the unreadable ones again, and so knows of them.
+    const stale = [...this.#stale.list(), ...this.unreadable.list().map(({ path }) => path)];
+    await this.#file.save(this.#manifest, { version, stale });
     return true;
   }
 

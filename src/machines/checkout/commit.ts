@@ -14,11 +14,13 @@ import { count, type Entry, newEntry } from "./manifest.ts";
 import { Merge } from "./merge.ts";
 import { type Pass, scan, type UnsupportedEntry } from "./scan.ts";
 import type { StalePaths } from "./stale-paths.ts";
+import type { UnreadableFiles } from "./unreadable-files.ts";
 
 export interface CommitOptions extends Pick<TransferOptions, "onProgress"> {
   mirror: Mirror;
   context: CallContext;
   stale: StalePaths;
+  unreadable: UnreadableFiles;
   cameLate(path: string): boolean;
   /** Throws if the edit must not be made after all. */
   check(): void;
@@ -54,7 +56,7 @@ export async function commitChanges(pass: Pass, options: CommitOptions): Promise
 }
 
 async function tryCommit(pass: Pass, options: CommitOptions): Promise<Committed> {
-  const { mirror, context, stale, cameLate, check } = options;
+  const { mirror, context, stale, unreadable, cameLate, check } = options;
   // A flood of files is refused before it fills the memory, whatever it may have replaced.
   const onGrowth = (entries: number): void => {
     if (entries > pass.manifest.size) checkEntries(entries, context.policy());
@@ -69,7 +71,16 @@ async function tryCommit(pass: Pass, options: CommitOptions): Promise<Committed>
   await mirror.edit(context, async (upload) => {
     changes = await gather(pass, found, upload, options.onProgress);
     function* decide(time: number): Generator<unknown, Operation[]> {
-      merge = new Merge({ mirror, manifest: pass.manifest, rules: pass.rules, stale, cameLate, linked, time });
+      merge = new Merge({
+        mirror,
+        manifest: pass.manifest,
+        rules: pass.rules,
+        stale,
+        unreadable,
+        cameLate,
+        linked,
+        time,
+      });
       yield* merge.take(changes);
       for (const operation of stale.isEmpty ? [] : merge.operations) {
         if (operation.op === "write" && !operation.extents.every(upload.holds)) throw new SourceGone();

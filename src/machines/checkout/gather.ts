@@ -3,10 +3,10 @@ import { closeSync, fstatSync, readlinkSync } from "node:fs";
 import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { isGone, systemCode } from "../../host/folder.ts";
-import { LIMITS, MiB } from "../../limits.ts";
+import { LIMITS } from "../../limits.ts";
 import { baseName, parentPath } from "../../paths.ts";
 import { Meter, type TransferOptions, type Upload } from "../../workspace/index.ts";
-import { type Content, ContentStore, sameDigests } from "./content.ts";
+import { type Content, PieceReader } from "./content.ts";
 import { type Entry, newEntry, walk } from "./manifest.ts";
 import { type Finding, isForbidden, type Pass, type Scan, UNREADABLE } from "./scan.ts";
 import { isSameStamp, mtimeOf, type Stamp, stampOf, typeOf } from "./stamp.ts";
@@ -15,9 +15,6 @@ import { isSameStamp, mtimeOf, type Stamp, stampOf, typeOf } from "./stamp.ts";
 export interface Change extends Finding {
   after: Entry | undefined;
 }
-
-/** From this much changed data on, it pays to look through the whole manifest for the same bytes. */
-const WORTH_A_SEARCH_BYTES = MiB;
 
 /** Reads what `scan` found. What cannot be stored joins its unsupported entries, and what has vanished is left for the next scan. */
 export async function gather(
@@ -30,10 +27,7 @@ export async function gather(
     stamp ? [{ type: typeOf(stamp.mode) ?? "", size: stamp.size }] : [],
   );
   const gatherer = new Gatherer(pass, upload, new Meter(sizes, { onProgress }));
-  await gatherer.recall(
-    scan.findings,
-    sizes.reduce((total, { type, size }) => total + (type === "file" ? size : 0), 0),
-  );
+  await gatherer.noteDeparted(scan.findings);
   const changes: Change[] = [];
   /** Folders that have an entry which the manifest will not know, and so must be listed again. */
   const incomplete = new Set<string>();
@@ -69,7 +63,7 @@ class Gatherer {
   readonly #pass: Pass;
   readonly #upload: Upload;
   readonly #meter: Meter;
-  readonly #store: ContentStore;
+  readonly #reader = new PieceReader();
   /** The files that are no longer where they were, and may have been renamed, by inode. */
   readonly #departed = new Map<bigint, Entry>();
   /** What was read of each file that has several names. */
@@ -79,22 +73,15 @@ class Gatherer {
     this.#pass = pass;
     this.#upload = upload;
     this.#meter = meter;
-    this.#store = new ContentStore(upload, pass.pacer);
   }
 
-  /** Learns the contents that a rename, a copy or a reinstall is likely to bring again. */
-  async recall(findings: Finding[], changedBytes: number): Promise<void> {
-    const { manifest, pacer } = this.#pass;
-    if (changedBytes === 0) return;
-    for (const [, entry] of changedBytes < WORTH_A_SEARCH_BYTES ? [] : walk("/", manifest.get("/"))) {
-      this.#store.learn(entry);
-      if (pacer.isDue) await pacer.pause();
-    }
+  async noteDeparted(findings: Finding[]): Promise<void> {
+    const { pacer } = this.#pass;
+    if (!findings.some(({ stamp }) => stamp && stamp.size > 0 && typeOf(stamp.mode) === "file")) return;
     for (const { path, before, stamp } of findings) {
       if (before?.children && stamp && typeOf(stamp.mode) === "directory") continue;
       for (const [, entry] of walk(path, before)) {
         if (entry.type === "file") this.#departed.set(entry.stamp.ino, entry);
-        this.#store.learn(entry);
         if (pacer.isDue) await pacer.pause();
       }
     }
@@ -133,8 +120,11 @@ class Gatherer {
       if (typeOf(stamp.mode) !== "file") throw Object.assign(new Error("it is no longer a file"), { code: "ENOENT" });
       if (stamp.size > LIMITS.scannedFileBytes) throw new Unfit(`it has more than ${LIMITS.scannedFileBytes} bytes`);
       this.#upload.checkSize(stamp.size);
-      const previous = before?.type === "file" && departed?.stamp.size !== stamp.size ? before : departed;
-      const content = await this.#store.store(file, stamp.size, previous, (bytes) => this.#meter.advance(0, bytes));
+      const isHeld = departed !== before && departed?.extents.every((extent) => this.#upload.holds(extent));
+      const content = await this.#content(file, stamp.size, [
+        before?.type === "file" ? before : undefined,
+        isHeld ? departed : undefined,
+      ]);
       const entry = this.#entry(finding, stamp, content);
       if (linked) this.#linked.set(stamp.ino, entry);
       return entry;
@@ -143,17 +133,28 @@ class Gatherer {
     }
   }
 
+  /** A file that has only been touched or renamed keeps its extents, so a reference stays one. */
+  async #content(file: number, size: number, earlier: (Content | undefined)[]): Promise<Content> {
+    const { pacer } = this.#pass;
+    for (const content of earlier) {
+      if (!content || !(await this.#reader.holds(file, size, content, pacer))) continue;
+      this.#meter.advance(0, size);
+      return content;
+    }
+    return this.#upload.store(this.#reader.bytes(file, size, pacer, (bytes) => this.#meter.advance(0, bytes)));
+  }
+
   /** What has not changed on disk keeps the workspace's value, which the disk may not have been able to hold. */
   #entry({ before, linked }: Finding, stamp: Stamp, content: Partial<Content & { target: string }>): Entry {
     const type = typeOf(stamp.mode) as Entry["type"];
     const old = before?.type === type ? before : undefined;
-    const { digests = [], extents, target } = content;
+    const { hashes, extents, target } = content;
     return newEntry(type, stamp, {
       mode: old?.stamp.mode === stamp.mode ? old.mode : type === "symlink" ? 0o777 : undefined,
       mtime: old?.stamp.mtimeNs === stamp.mtimeNs ? old.mtime : mtimeOf(stamp),
       target,
-      extents: old && sameDigests(old, { digests }) ? old.extents : extents,
-      digests: content.digests,
+      extents,
+      hashes,
       linked,
       unsettled: !this.#pass.isQuiet,
       role: old?.role,

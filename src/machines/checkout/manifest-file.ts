@@ -5,7 +5,7 @@ import { crc32 } from "node:zlib";
 import { logCaught } from "../../debug.ts";
 import { isGone, lstatIfAny } from "../../host/folder.ts";
 import { Pacer } from "../../pacer.ts";
-import type { Extent, Version } from "../../workspace/index.ts";
+import { type Extent, HASH_CHARACTERS, type Version } from "../../workspace/index.ts";
 import { type Entry, Manifest, type ManifestEdit, newEntry, walk } from "./manifest.ts";
 import { typeOf } from "./stamp.ts";
 
@@ -31,7 +31,7 @@ type Row =
       size: number,
       diskMode: number,
       content: string | readonly Extent[],
-      digests: readonly string[],
+      hashes: readonly string[],
     ];
 
 interface Line {
@@ -155,11 +155,11 @@ function decode(bytes: Buffer): Line | undefined {
 
 function toRow([path, entry]: ManifestEdit): Row {
   if (!entry) return [path];
-  const { mode, mtime, stamp, digests } = entry;
+  const { mode, mtime, stamp, hashes } = entry;
   const flags = ROLES.indexOf(entry.role) | (entry.linked ? LINKED : 0) | (entry.unsettled ? UNSETTLED : 0);
   const content = entry.type === "file" ? entry.extents : entry.target;
   const { ino, ctimeNs, mtimeNs, size } = stamp;
-  return [path, flags, mode, mtime, `${ino}`, `${ctimeNs}`, `${mtimeNs}`, size, stamp.mode, content, digests];
+  return [path, flags, mode, mtime, `${ino}`, `${ctimeNs}`, `${mtimeNs}`, size, stamp.mode, content, hashes];
 }
 
 function applyRow(manifest: Manifest, row: Row, unsettle: boolean): void {
@@ -167,7 +167,7 @@ function applyRow(manifest: Manifest, row: Row, unsettle: boolean): void {
     manifest.delete(row[0]);
     return;
   }
-  const [path, flags, mode, mtime, ino, ctimeNs, mtimeNs, size, diskMode, content, digests] = row;
+  const [path, flags, mode, mtime, ino, ctimeNs, mtimeNs, size, diskMode, content, hashes] = row;
   const stamp = { ino: BigInt(ino), ctimeNs: BigInt(ctimeNs), mtimeNs: BigInt(mtimeNs), size, mode: diskMode };
   const isFile = typeof content !== "string";
   const entry = newEntry(typeOf(diskMode) as Entry["type"], stamp, {
@@ -175,7 +175,8 @@ function applyRow(manifest: Manifest, row: Row, unsettle: boolean): void {
     mtime,
     target: isFile ? "" : content,
     extents: isFile ? content : undefined,
-    digests: isFile ? digests : undefined,
+    // A manifest that the last release left has all 256 bits.
+    hashes: isFile ? hashes.map((hash) => hash.slice(0, HASH_CHARACTERS)) : undefined,
     linked: (flags & LINKED) !== 0,
     unsettled: unsettle || (flags & UNSETTLED) !== 0,
     role: ROLES[flags % LINKED],

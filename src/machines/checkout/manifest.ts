@@ -10,8 +10,8 @@ export interface Entry {
   /** Empty but for a symlink. */
   target: string;
   extents: readonly Extent[];
-  /** Of each extent's bytes. */
-  digests: readonly string[];
+  /** Of each extent's bytes, also where the workspace has none: for a reference, and a chunk of format 1. */
+  hashes: readonly string[];
   stamp: Stamp;
   /** It has other names. */
   linked: boolean;
@@ -39,7 +39,7 @@ export function newEntry(type: InodeType, stamp: Stamp, fields: Partial<Entry>):
     mtime: fields.mtime ?? 0,
     target: fields.target ?? "",
     extents: fields.extents ?? NONE,
-    digests: fields.digests ?? NONE,
+    hashes: fields.hashes ?? NONE,
     stamp,
     linked: fields.linked ?? false,
     unsettled: fields.unsettled ?? false,

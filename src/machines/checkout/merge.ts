@@ -6,6 +6,7 @@ import { type Entry, type Manifest, newEntry } from "./manifest.ts";
 import { findMoves } from "./moves.ts";
 import { foldersDownTo, type PathRules } from "./path-rules.ts";
 import type { StalePaths } from "./stale-paths.ts";
+import type { UnreadableFiles } from "./unreadable-files.ts";
 
 /** One operation cannot be paused, so a larger tree is removed in parts. */
 const ENTRIES_PER_REMOVAL = 2000;
@@ -15,6 +16,7 @@ export interface MergeInput {
   manifest: Manifest;
   rules: PathRules;
   stale: StalePaths;
+  unreadable: UnreadableFiles;
   /** Whether the workspace changed this path, and the checkout followed, after the programs had begun. */
   cameLate(path: string): boolean;
   /** A name of each unchanged file that has several, by inode. */
@@ -58,9 +60,9 @@ export class Merge {
         this.#anchors.set(after.stamp.ino, path);
       }
     }
-    const { stale, rules, cameLate, time } = this.#input;
-    // What is stored at a reserved path was not seen, and so has not moved with its folder.
-    const isOurs = (path: string): boolean => !stale.touches(path) && !cameLate(path) && !rules.holdsReserved(path);
+    const { stale, cameLate, time } = this.#input;
+    // What is stored at a reserved or unreadable path was not seen, and so has not moved with its folder.
+    const isOurs = (path: string): boolean => !stale.touches(path) && !cameLate(path) && !this.#holdsUnseen(path);
     const moves = yield* findMoves(changes, isOurs);
     const sources = new Set(Array.from(moves.values(), ({ from }) => from));
     for (let index = 0; index < changes.length; index++) {
@@ -88,7 +90,8 @@ export class Merge {
       return this.#changeFolder({ ...change, after }, before);
     if (before && this.#isSame(path, before, after)) return true;
 
-    const stored = this.#input.stale.touches(path) || before ? this.#input.mirror.entry(path) : undefined;
+    const { stale, unreadable, mirror } = this.#input;
+    const stored = stale.touches(path) || before || unreadable.has(path) ? mirror.entry(path) : undefined;
     // Both have made the same folder, which is no conflict.
     if (after.type === "directory" && stored?.type === "directory") return false;
     if (after.type === "directory") this.#isFolder.set(path, false);
@@ -169,9 +172,9 @@ export class Merge {
 
   /** Checkout rule 4: only the manifest's entries go, and no local or reserved one. `entries` counts those that go with the last path. */
   #removable(path: string, before: Entry | undefined): { paths: string[]; isWhole: boolean; entries: number } {
-    const { mirror, stale, rules } = this.#input;
+    const { mirror, stale, rules, unreadable } = this.#input;
     const nothing = (isWhole: boolean) => ({ paths: [], isWhole, entries: 0 });
-    if (rules.isReserved(path)) return nothing(false);
+    if (rules.isReserved(path) || unreadable.has(path)) return nothing(false);
     const isStale = stale.touches(path);
     if (isStale ? !mirror.entry(path) : before?.role === "implied") return nothing(true);
     if (before?.role === "local") return nothing(false);
@@ -179,7 +182,7 @@ export class Merge {
     if (!before?.children) return { paths: [path], isWhole: true, entries: 1 };
 
     const { children } = before;
-    const names = isStale || rules.holdsReserved(path) ? mirror.list(path).keys() : children.keys();
+    const names = isStale || this.#holdsUnseen(path) ? mirror.list(path).keys() : children.keys();
     const inside = Array.from(names, (name) => this.#removable(childPath(path, name), children.get(name)));
     const entries = inside.reduce((total, each) => total + each.entries, 1);
     if (!inside.every((each) => each.isWhole))
@@ -227,8 +230,13 @@ export class Merge {
   }
 
   #isTheirs(path: string, before: Entry | undefined): boolean {
-    const { mirror, stale, cameLate } = this.#input;
+    const { mirror, stale, cameLate, unreadable } = this.#input;
+    if (!before && unreadable.has(path)) return false;
     return cameLate(path) || (stale.touches(path) && !agrees(before, mirror.entry(path)));
+  }
+
+  #holdsUnseen(path: string): boolean {
+    return this.#input.rules.holdsReserved(path) || this.#input.unreadable.holdsAny(path);
   }
 
   #isUntouched(path: string): boolean {

@@ -13,26 +13,36 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { logCaught } from "../../debug.ts";
-import { FsError } from "../../errors.ts";
+import { FsError, StaleReference } from "../../errors.ts";
 import { type Folder, isGone, lstatIfAny, permissions, systemCode } from "../../host/folder.ts";
 import { NewFile } from "../../host/new-file.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import { diskTime } from "../../host/times.ts";
 import { MiB } from "../../limits.ts";
 import { baseName, parentPath } from "../../paths.ts";
-import { type Located, Meter, type Mirror, type StoredEntry, type TransferOptions } from "../../workspace/index.ts";
+import {
+  Hasher,
+  hashOf,
+  type Located,
+  Meter,
+  type Mirror,
+  type Pieces,
+  type StoredEntry,
+  type TransferOptions,
+} from "../../workspace/index.ts";
 import { hasGrown } from "./agreement.ts";
 import { appendInPlace } from "./append.ts";
 import type { Differences, Step } from "./compare.ts";
-import { digestOf } from "./content.ts";
 import { hasContentOf, isDirt } from "./dirt.ts";
 import { type Entry, newEntry } from "./manifest.ts";
 import { foldersDownTo } from "./path-rules.ts";
 import { type Pass, scan } from "./scan.ts";
 import { matches, mtimeOf, stampOf, typeOf } from "./stamp.ts";
+import type { UnreadableFiles } from "./unreadable-files.ts";
 
 export interface UpdateOptions {
   mirror: Mirror;
+  unreadable: UnreadableFiles;
   /** A folder on the same disk that no guest sees. */
   drafts: string;
   /** The pass is quiet, and the checkout holds no dirt. */
@@ -163,26 +173,32 @@ export class Update {
     if (stored.type === "file" && stored.mode !== before.mode)
       parent.hold(name, (held) => chmodSync(held, stored.mode));
     if (stored.mtime !== before.mtime) lutimesSync(parent.at(name), diskTime(stored.mtime), diskTime(stored.mtime));
-    this.#pass.manifest.set(path, this.#entry(step, parent.lstat(name) ?? found, before.digests));
+    this.#pass.manifest.set(path, this.#entry(step, parent.lstat(name) ?? found, before.hashes));
     return true;
   }
 
   /** In place, so that a long log is not written again, and `tail -f` follows it. False if that cannot be done. */
   async #append(step: Put, located: Located): Promise<boolean> {
     const { path, before, stored, isLocal } = step;
-    if (!before || isLocal || !hasGrown(before, stored) || stored.size - before.stamp.size > SHORT_APPEND_BYTES)
+    if (
+      !before ||
+      isLocal ||
+      located.reference ||
+      !hasGrown(before, stored) ||
+      stored.size - before.stamp.size > SHORT_APPEND_BYTES
+    )
       return false;
     const pieces: Uint8Array[] = [];
     for await (const bytes of located.borrowed(before.extents.length)) pieces.push(bytes);
     if (before.unsettled && !(await hasContentOf(this.#pass, path, before.stamp, before))) return false;
     const parent = this.#pass.cursor.folderIfAny(parentPath(path));
     const stats = parent && appendInPlace(parent.at(baseName(path)), before.stamp, Buffer.concat(pieces), stored.mtime);
-    if (stats) this.#pass.manifest.set(path, this.#entry(step, stats, [...before.digests, ...pieces.map(digestOf)]));
+    if (stats) this.#pass.manifest.set(path, this.#entry(step, stats, [...before.hashes, ...pieces.map(hashOf)]));
     return stats !== undefined;
   }
 
   async #writeFiles(files: (Put & { located: Located })[]): Promise<void> {
-    const { mirror, isClean, onProgress } = this.#options;
+    const { mirror, isClean, onProgress, unreadable } = this.#options;
     const { pacer } = this.#pass;
     const meter = new Meter(
       files.map(({ stored }) => stored),
@@ -195,23 +211,41 @@ export class Update {
       const direct = isClean && !before && !isLocal ? this.#create(path, stored.mode) : undefined;
       const file = direct ?? new NewFile(this.#draftPath(), stored.mode);
       try {
-        const digests: string[] = [];
-        for (const _ of stored.extents) {
-          const bytes = await pieces.next();
-          file.write(bytes);
-          digests.push(digestOf(bytes));
-          meter.advance(0, bytes.length);
-          if (pacer.isDue) await pacer.pause();
-        }
-        const entry = this.#entry(step, file.finish(stored.mtime), digests);
+        const hashes = await this.#fill(file, step, pieces, meter);
+        const entry = this.#entry(step, file.finish(stored.mtime), hashes);
         if (direct) this.#record(path, entry);
         else await this.#moveIn(step, file.path as string, entry);
+        unreadable.delete(path);
       } catch (error) {
         file.discard();
-        throw error;
+        if (!(error instanceof StaleReference)) throw error;
+        logCaught(error);
+        // What was there is not what the workspace has.
+        if (before) await this.#remove(step);
+        unreadable.add(path, stored, error);
       }
       meter.advance(1, 0);
     }
+  }
+
+  /** Gives the hash of each extent. */
+  async #fill(file: NewFile, step: Put & { located: Located }, pieces: Pieces, meter: Meter): Promise<string[]> {
+    const { pacer } = this.#pass;
+    const hashes: string[] = [];
+    for (const [index, [, length]] of step.stored.extents.entries()) {
+      const known = step.located.hashes[index];
+      const hasher = known === undefined ? new Hasher() : undefined;
+      for (let written = 0; written < length; ) {
+        const bytes = await pieces.next();
+        file.write(bytes);
+        hasher?.update(bytes);
+        written += bytes.length;
+        meter.advance(0, bytes.length);
+        if (pacer.isDue) await pacer.pause();
+      }
+      hashes.push(known ?? (hasher as Hasher).finish());
+    }
+    return hashes;
   }
 
   #create(path: string, mode: number): NewFile | undefined {
@@ -235,7 +269,9 @@ export class Update {
   async #link(step: Put): Promise<void> {
     const { manifest, cursor } = this.#pass;
     const from = step.linkTo as string;
-    const source = manifest.get(from) as Entry;
+    const source = manifest.get(from);
+    // Its first name is unreadable.
+    if (!source) return step.located && this.#writeFiles([{ ...step, located: step.located }]);
     const draft = this.#draftPath();
     try {
       linkSync(cursor.folder(parentPath(from)).at(baseName(from)), draft);
@@ -270,9 +306,9 @@ export class Update {
     this.#options.onDelivered(path);
   }
 
-  #entry(step: Put, stats: BigIntStats, digests: Entry["digests"] | undefined): Entry {
+  #entry(step: Put, stats: BigIntStats, hashes: Entry["hashes"] | undefined): Entry {
     const { type, mode, mtime, target, extents, nlink } = step.stored;
-    const fields = { mode, mtime, target, extents, digests, linked: nlink > 1, role: roleOf(step) };
+    const fields = { mode, mtime, target, extents, hashes, linked: nlink > 1, role: roleOf(step) };
     return newEntry(type, stampOf(stats), { ...fields, unsettled: !this.#pass.isQuiet });
   }
 

@@ -1,8 +1,9 @@
 import pLimit from "p-limit";
 import { logging } from "../../debug.ts";
-import { damaged } from "../../errors.ts";
+import { damaged, StaleReference } from "../../errors.ts";
 import { KiB, MiB } from "../../limits.ts";
 import type { Runtime } from "../../runtime.ts";
+import { bareEtag } from "../store/conditions.ts";
 import type { ObjectStore } from "../store/object-store.ts";
 import { type Block, decodeBlock, isIntact } from "./block.ts";
 import type { Cache, Keep } from "./cache.ts";
@@ -13,13 +14,16 @@ const LARGEST_GET = 8 * MiB;
 /** Fetching this much that nobody asked for costs less than another request. */
 const BRIDGED_GAP = 256 * KiB;
 
+/** A reference that is stale fails its own file, and not those that are read along with it. */
+export type Fetched = Uint8Array | StaleReference;
+
 /** Gets blocks from memory, the disk or the store, in few large requests, and checks every one. */
 export class BlockReader {
   readonly #store: ObjectStore;
   readonly #cache: Cache;
   readonly #readAhead: ReadAhead;
   readonly #limit = pLimit(PARALLEL_GETS);
-  readonly #fetching = new Map<string, Promise<Uint8Array>>();
+  readonly #fetching = new Map<string, Promise<Fetched>>();
 
   constructor(store: ObjectStore, cache: Cache, runtime: Runtime) {
     this.#store = store;
@@ -42,8 +46,8 @@ export class BlockReader {
   }
 
   /** The bytes of `blocks`, by id. With a `hint` a miss may read ahead. */
-  async read(blocks: Block[], keep: Keep, hint?: Hint): Promise<Map<string, Uint8Array>> {
-    const found = new Map<string, Uint8Array>();
+  async read(blocks: Block[], keep: Keep, hint?: Hint): Promise<Map<string, Fetched>> {
+    const found = new Map<string, Fetched>();
 
     await Promise.all(
       blocks.map(async (block) => {
@@ -70,7 +74,8 @@ export class BlockReader {
     for (const run of runs([...unasked, ...ahead])) this.#fetch(run, keep);
     await Promise.all(
       missing.map(async (block) => {
-        const stored = await (this.#fetching.get(block.id) as Promise<Uint8Array>);
+        const stored = await (this.#fetching.get(block.id) as Promise<Fetched>);
+        if (!(stored instanceof Uint8Array)) return void found.set(block.id, stored);
         const known = this.#cache.inMemory(block);
         found.set(block.id, known?.decoded ? known.bytes : this.#decode(block, stored, keep));
       }),
@@ -85,13 +90,16 @@ export class BlockReader {
   }
 
   #fetch(run: Run, keep: Keep): void {
-    const { key, start, end } = run;
-    const reply = this.#limit(() => this.#store.get(key, { range: { start, end: end - 1 } }));
+    const { key, start, end, etag } = run;
+    const reply = this.#limit(() => this.#store.get(key, { range: { start, end: end - 1 }, ifMatch: etag }));
     for (const block of run.blocks) {
-      const fetched = reply.then((object) => {
+      const fetched = reply.then((object): Fetched => {
+        if (etag !== undefined && (!object || bareEtag(object.etag) !== bareEtag(etag))) return new StaleReference(key);
         if (!object) throw damaged(key, "is missing");
         const stored = object.body.subarray(block.offset - start, block.offset - start + block.stored);
-        if (!isIntact(block, stored)) throw damaged(key, `fails its checksum in the block at byte ${block.offset}`);
+        if (etag !== undefined && stored.length !== block.stored) return new StaleReference(key);
+        if (etag === undefined && !isIntact(block, stored))
+          throw damaged(key, `fails its checksum in the block at byte ${block.offset}`);
         if (keep !== "nowhere") this.#cache.keepOnDisk(block, stored);
         if (keep === "memory") this.#cache.keepInMemory(block, stored, false);
         return stored;
@@ -106,6 +114,8 @@ export class BlockReader {
 
 interface Run {
   key: string;
+  /** Of a referenced object. */
+  etag: string | undefined;
   start: number;
   end: number;
   blocks: Block[];
@@ -118,11 +128,17 @@ function runs(blocks: Block[]): Run[] {
   for (const block of distinct.sort((a, b) => (a.key === b.key ? a.offset - b.offset : a.key < b.key ? -1 : 1))) {
     const run = joined.at(-1);
     const end = block.offset + block.stored;
-    if (run?.key === block.key && block.offset - run.end <= BRIDGED_GAP && end - run.start <= LARGEST_GET) {
+    const etag = block.reference?.etag;
+    if (
+      run?.key === block.key &&
+      run.etag === etag &&
+      block.offset - run.end <= BRIDGED_GAP &&
+      end - run.start <= LARGEST_GET
+    ) {
       run.end = Math.max(run.end, end);
       run.blocks.push(block);
     } else {
-      joined.push({ key: block.key, start: block.offset, end, blocks: [block] });
+      joined.push({ key: block.key, etag, start: block.offset, end, blocks: [block] });
     }
   }
   return joined;

@@ -1,6 +1,6 @@
 import { promisify } from "node:util";
 import { crc32, zstdCompress, zstdCompressSync, zstdDecompressSync } from "node:zlib";
-import { damaged } from "../../errors.ts";
+import { damaged, newerFormat } from "../../errors.ts";
 import { KiB, MiB } from "../../limits.ts";
 
 /** Where one workspace's objects lie: in the store, and in the cache. */
@@ -11,16 +11,19 @@ export interface KeySpace {
   versionOf(name: string): string;
 }
 
-/** A block's place in its object. It is compressed if `stored` is less than `raw`; `crc` covers the stored bytes. */
+/** A block's place in its object. `crc` covers the stored bytes. */
 export interface BlockSpan {
   offset: number;
   stored: number;
   raw: number;
   crc: number;
+  /** `raw` or `zstd`, unless a later release wrote it. */
+  codec: string;
 }
 
 export interface PlacedBlock extends BlockSpan {
-  chunks: [chunk: number, skip: number][];
+  /** A chunk of format 1 has no hash. */
+  chunks: [chunk: number, skip: number, hash?: string][];
 }
 
 /** The chunks that one object holds. `generation` says which workspace of a fork's lineage wrote it. */
@@ -31,6 +34,20 @@ export interface Placement {
   blocks: PlacedBlock[];
 }
 
+/** A plain object of the store, which is the whole of one chunk. */
+export interface Reference {
+  chunk: number;
+  key: string;
+  size: number;
+  etag: string;
+}
+
+/** Where some chunks are. */
+export interface Places {
+  placements: Placement[];
+  references: Reference[];
+}
+
 export interface Block extends BlockSpan {
   /** Its object's key in the store. */
   key: string;
@@ -39,6 +56,8 @@ export interface Block extends BlockSpan {
   id: string;
   /** Its row in the namespace that it came from, which follows the order of writing. */
   row: number;
+  /** For a slice of a referenced object, which has no `crc`. */
+  reference?: Reference;
 }
 
 /** A run of a file's bytes: `length` of them, from `skip` on in a block. Without a block it is still in memory. */
@@ -57,9 +76,15 @@ const QUICK_BYTES = 64 * KiB;
 const SAMPLE_BYTES = 2 * KiB;
 const compressOffThread = promisify(zstdCompress);
 
-export function blockAt(keySpace: KeySpace, name: string, { offset, stored, raw, crc }: BlockSpan, row = 0): Block {
+export function blockAt(keySpace: KeySpace, name: string, span: BlockSpan, row = 0): Block {
+  const { offset, stored, raw, crc, codec } = span;
   const id = `${keySpace.scope}/${name}${keySpace.versionOf(name)}@${offset}+${stored}:${crc}`;
-  return { key: keySpace.root + name, scope: keySpace.scope, id, row, offset, stored, raw, crc };
+  return { key: keySpace.root + name, scope: keySpace.scope, id, row, offset, stored, raw, crc, codec };
+}
+
+/** Our own choice, and all that format 1 has: a block is compressed only if that makes it smaller. */
+export function codecOf({ stored, raw }: Pick<BlockSpan, "stored" | "raw">): string {
+  return stored < raw ? "zstd" : "raw";
 }
 
 export async function compress(bytes: Uint8Array, quickBytes: number = QUICK_BYTES): Promise<Uint8Array> {
@@ -86,7 +111,8 @@ export function isIntact(block: BlockSpan, stored: Uint8Array): boolean {
 
 /** `stored` has passed `isIntact`. */
 export function decodeBlock(block: Block, stored: Uint8Array): Uint8Array {
-  if (block.stored === block.raw) return stored;
+  if (block.codec === "raw") return stored;
+  if (block.codec !== "zstd") throw newerFormat(block.key, `has a block in the codec '${block.codec}'`);
   try {
     if (block.raw > MAX_BLOCK_BYTES) throw new Error(`a block of ${block.raw} bytes is too large`);
     return decompress(stored, block.raw);

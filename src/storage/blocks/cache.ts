@@ -33,6 +33,8 @@ export const NO_DISK: Disk = {
 export class Cache {
   hits = 0;
   misses = 0;
+  /** The keys of the objects in which this mount has met damage. */
+  readonly damaged = new Set<string>();
   /** The scope whose share this mount's entries count against. */
   #owner = "";
   readonly #disk: Disk;
@@ -106,17 +108,27 @@ export class Cache {
 
   async blockOnDisk(block: Block): Promise<Uint8Array | undefined> {
     const stored = await this.load(block.scope, block.id);
-    return stored && isIntact(block, stored) ? stored : undefined;
+    return stored && (block.reference || isIntact(block, stored)) ? stored : undefined;
   }
 
   keepInMemory(block: Block, bytes: Uint8Array, decoded: boolean): void {
     // A view would keep the whole of its buffer alive, uncounted.
     const own = bytes.buffer.byteLength > bytes.length + ENTRY_OVERHEAD ? new Uint8Array(bytes) : bytes;
-    this.#memory.set(block.id, { bytes: own, decoded: decoded || block.stored === block.raw });
+    this.#memory.set(block.id, { bytes: own, decoded: decoded || block.codec === "raw" });
   }
 
   keepOnDisk(block: Block, stored: Uint8Array): void {
     this.save(block.scope, block.id, stored);
+  }
+
+  /** On the disk too, so that a later mount on this machine knows. */
+  markDamaged({ scope, key }: Pick<Block, "scope" | "key">): void {
+    this.damaged.add(key);
+    this.save(scope, `damaged ${key}`, Uint8Array.of(1));
+  }
+
+  isDamaged({ scope, key }: Pick<Block, "scope" | "key">): boolean {
+    return this.damaged.has(key) || this.#disk.has(scope, `damaged ${key}`);
   }
 
   /** Removes everything whose scope starts with `scopePrefix`, but for the blocks of that scope that are `spared`. */

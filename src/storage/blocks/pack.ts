@@ -1,5 +1,5 @@
 import { crc32 } from "node:zlib";
-import { encodeBlock, type PlacedBlock } from "./block.ts";
+import { codecOf, encodeBlock, type PlacedBlock } from "./block.ts";
 
 export type Chunks = Map<number, Uint8Array>;
 
@@ -11,7 +11,11 @@ export interface EncodedBlock {
 }
 
 /** Lays chunks into blocks in their order, so that neighbouring files share one. No chunk is split. */
-export async function encodeBlocks(chunks: Chunks, blockBytes: number): Promise<EncodedBlock[]> {
+export async function encodeBlocks(
+  chunks: Chunks,
+  blockBytes: number,
+  hashes?: ReadonlyMap<number, string>,
+): Promise<EncodedBlock[]> {
   const groups: { chunks: PlacedBlock["chunks"]; parts: Uint8Array[]; size: number }[] = [];
   for (const [chunk, bytes] of chunks) {
     let group = groups.at(-1);
@@ -19,7 +23,8 @@ export async function encodeBlocks(chunks: Chunks, blockBytes: number): Promise<
       group = { chunks: [], parts: [], size: 0 };
       groups.push(group);
     }
-    group.chunks.push([chunk, group.size]);
+    const hash = hashes?.get(chunk);
+    group.chunks.push(hash ? [chunk, group.size, hash] : [chunk, group.size]);
     group.parts.push(bytes);
     group.size += bytes.length;
   }
@@ -32,7 +37,8 @@ export async function encodeBlocks(chunks: Chunks, blockBytes: number): Promise<
   );
   let end = 0;
   return encoded.map(({ chunks, raw, stored }) => {
-    const placed = { offset: end, stored: stored.length, raw: raw.length, crc: crc32(stored), chunks };
+    const sizes = { stored: stored.length, raw: raw.length };
+    const placed = { offset: end, ...sizes, crc: crc32(stored), codec: codecOf(sizes), chunks };
     end += stored.length;
     return { placed, raw, stored };
   });

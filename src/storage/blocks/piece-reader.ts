@@ -1,7 +1,7 @@
 import { logCaught } from "../../debug.ts";
 import { damaged } from "../../errors.ts";
 import type { Block, Piece } from "./block.ts";
-import type { BlockReader } from "./block-reader.ts";
+import type { BlockReader, Fetched } from "./block-reader.ts";
 import type { Keep } from "./cache.ts";
 import type { Hint } from "./read-ahead.ts";
 
@@ -17,8 +17,21 @@ export async function* readParts(
   keep: Keep,
   hint?: Hint,
 ): AsyncGenerator<Uint8Array> {
+  for await (const fetched of fetchParts(reader, parts, keep, hint)) {
+    if (!(fetched instanceof Uint8Array)) throw fetched;
+    yield fetched;
+  }
+}
+
+/** The same for the parts of many files: it goes on past a stale reference. */
+export async function* fetchParts(
+  reader: BlockReader,
+  parts: readonly Part[],
+  keep: Keep,
+  hint?: Hint,
+): AsyncGenerator<Fetched> {
   const waiting = groups(parts, reader.groupBytes);
-  const started: { parts: Part[]; blocks: Promise<Map<string, Uint8Array>> }[] = [];
+  const started: { parts: Part[]; blocks: Promise<Map<string, Fetched>> }[] = [];
   for (;;) {
     while (started.length < GROUPS_IN_FLIGHT) {
       const group = waiting.next().value;
@@ -31,7 +44,10 @@ export async function* readParts(
     const next = started.shift();
     if (!next) return;
     const blocks = await next.blocks;
-    for (const part of next.parts) yield cut(part, part.block ? blocks.get(part.block.id) : part.bytes);
+    for (const part of next.parts) {
+      const source = part.block ? blocks.get(part.block.id) : part.bytes;
+      yield source instanceof Error ? source : cut(part, source);
+    }
   }
 }
 

@@ -1,7 +1,8 @@
 import { logCaught } from "../../debug.ts";
+import type { StaleReference } from "../../errors.ts";
 import { MiB } from "../../limits.ts";
 import type { Block } from "./block.ts";
-import type { BlockReader } from "./block-reader.ts";
+import type { BlockReader, Fetched } from "./block-reader.ts";
 import type { Cache } from "./cache.ts";
 import { cut, GROUPS_IN_FLIGHT, type Part } from "./piece-reader.ts";
 
@@ -11,6 +12,8 @@ export interface Scanner {
   sieve?: ((bytes: Uint8Array) => (start: number, end: number) => boolean) | undefined;
   /** Returns whether it wants more of that file. */
   take(file: number, bytes: Uint8Array, isLast: boolean): boolean | Promise<boolean>;
+  /** No more of that file will come. */
+  fail(file: number, error: StaleReference): void;
   isOver(): boolean;
   /** Called between blocks, so that the scanner can let the event loop turn. */
   pause(): Promise<void> | undefined;
@@ -55,7 +58,7 @@ export class Scan {
   /** After a failure it can be run again, and goes on where it was. */
   async run(): Promise<void> {
     const small = await this.#plan(
-      (parts) => parts.length < LARGE_FILE_PARTS || (parts[0] as Part).length < (parts[0]?.block?.raw ?? 0) / 2,
+      (parts) => parts.length < LARGE_FILE_PARTS || (parts[0] as Part).length < (parts[0]?.block?.raw ?? 0) / 8,
     );
     await this.#pass(
       small.sort((a, b) => a.block.row - b.block.row),
@@ -92,7 +95,7 @@ export class Scan {
   }
 
   async #pass(visits: Visit[], order: "stored" | "needed"): Promise<void> {
-    const started: { visits: Visit[]; blocks: Promise<Map<string, Uint8Array>> }[] = [];
+    const started: { visits: Visit[]; blocks: Promise<Map<string, Fetched>> }[] = [];
     // The start of a large file often settles the matter, so there the requests begin small.
     let groupBytes = order === "needed" ? 0 : this.#reader.groupBytes;
     let position = 0;
@@ -117,13 +120,15 @@ export class Scan {
       if (!group) return;
       const blocks = await group.blocks;
       for (const visit of group.visits) {
-        await this.#visit(visit, blocks.get(visit.block.id) as Uint8Array, order === "stored");
+        const fetched = blocks.get(visit.block.id) as Fetched;
+        if (fetched instanceof Uint8Array) await this.#visit(visit, fetched, order === "stored");
+        else this.#fail(visit, fetched);
         await this.#scanner.pause();
       }
     }
   }
 
-  #read(blocks: Block[]): Promise<Map<string, Uint8Array>> {
+  #read(blocks: Block[]): Promise<Map<string, Fetched>> {
     for (const { raw, stored } of blocks) {
       this.#passed.raw += raw;
       this.#passed.stored += stored;
@@ -132,6 +137,13 @@ export class Scan {
     // The failure is met in its turn, or never if the scan ends first.
     read.catch(logCaught);
     return read;
+  }
+
+  #fail({ wanted }: Visit, error: StaleReference): void {
+    for (const { file } of wanted) {
+      if (this.next[file] !== Infinity) this.#scanner.fail(file, error);
+      this.#advance(file, false);
+    }
   }
 
   async #visit({ wanted }: Visit, bytes: Uint8Array, sifts: boolean): Promise<void> {

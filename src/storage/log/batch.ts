@@ -6,11 +6,15 @@ import { applyPlan, type LongPlan, type Plan, type Quota } from "./writer/apply-
 import type { Draft } from "./writer/draft.ts";
 import type { Writer } from "./writer/writer.ts";
 
+/** The text of a command is stored only where the policy allows that. */
+export type BatchLabel = Label & { isCommand?: boolean };
+
 /** An open command or batch. It stays on the revision that it began on, but for its own log's writes (rule 10). */
 export class Batch implements Pinned {
   readonly #log: Log;
   readonly #letLeaseLapse: () => void;
   #label: Label = {};
+  #isCommand = false;
   /** The copy of its label in the last draft that it wrote in, if it has tags. */
   #early: { draft: Draft["commitState"]; label: Label } | undefined;
   #replica: Replica;
@@ -28,11 +32,16 @@ export class Batch implements Pinned {
   }
 
   /** The first text counts, and the first value of each tag: its own, or that of a batch inside it. */
-  suggestLabel({ text, tags, merged }: Label): void {
+  suggestLabel({ text, tags, isCommand = false }: BatchLabel): void {
     const own = this.#label;
+    if (own.text === undefined) this.#isCommand = isCommand;
     own.text ??= text;
     if (tags && Object.keys(tags).length > 0) own.tags = { ...tags, ...own.tags };
-    if (merged) own.merged = { ...own.merged, ...merged };
+  }
+
+  /** Asked as late as can be, since the policy may have changed by the time that the batch has the lease. */
+  get #text(): string | undefined {
+    return this.#isCommand && this.#log.policy.commands === false ? undefined : this.#label.text;
   }
 
   view(): Replica {
@@ -56,7 +65,7 @@ export class Batch implements Pinned {
     this.#commitStates.add(draft.commitState);
     // Another caller may send this draft before the batch ends, and a revert must find all of the batch's writes.
     if (!this.#label.tags || this.#early?.draft === draft.commitState) return;
-    this.#early = { draft: draft.commitState, label: { text: this.#label.text, tags: this.#label.tags } };
+    this.#early = { draft: draft.commitState, label: { text: this.#text, tags: this.#label.tags } };
     draft.labels.push(this.#early.label);
   }
 
@@ -65,9 +74,9 @@ export class Batch implements Pinned {
     const writer = this.#writer;
     try {
       const { position } = this.view();
-      const wrote = writer && (this.#commitStates.size > 0 || this.#label.merged);
+      const wrote = writer && this.#commitStates.size > 0;
       if (wrote) this.#commitStates.add(writer.draft.commitState);
-      const label = { ...this.#label, exitCode, process };
+      const label = { ...this.#label, text: this.#text, exitCode, process };
       const early = this.#early?.draft === writer?.draft.commitState ? this.#early?.label : undefined;
       if (early) Object.assign(early, label);
       await writer?.commit(wrote && !early ? label : undefined).catch((error) => {
@@ -108,12 +117,8 @@ export class Batch implements Pinned {
 
 function showsSame(a: Replica, b: Replica): boolean {
   return (
+    a.head.workspace === b.head.workspace &&
     a.position.revision === b.position.revision &&
-    (a.head.workspace === b.head.workspace ? a.position.destroyed === b.position.destroyed : isEmpty(a) && isEmpty(b))
+    a.position.destroyed === b.position.destroyed
   );
-}
-
-/** A destroyed workspace and the new one that follows it show the same, unless that is a fork. */
-function isEmpty(replica: Replica): boolean {
-  return replica.position.revision === 0 && replica.namespace.tree.totals.entries === 0;
 }

@@ -1,7 +1,12 @@
-import type { ForkSource } from "./fork.ts";
 import type { Idle } from "./format/record.ts";
+import type { NamedPolicy } from "./named-policy.ts";
 import type { Position } from "./replay/replica.ts";
 import type { WorkspaceStore } from "./workspace-store.ts";
+
+export interface ForkSource {
+  prefix: string;
+  snapshot: string;
+}
 
 export interface LogSettings {
   /** Shown to other writers. */
@@ -11,7 +16,8 @@ export interface LogSettings {
   at: number | string | undefined;
   /** What a new or destroyed workspace is a fork of. */
   from: ForkSource | undefined;
-  keepMs: number | undefined;
+  /** For a `destroy` or a prune, which store no policy: the key of a workspace that remembers none. */
+  kmsKeyId?: string | undefined;
   leaseMs: number;
   leaseWaitMs: number;
   /** Set by a prune, for its claim. */
@@ -23,6 +29,8 @@ export interface Connection {
   readonly store: WorkspaceStore;
   /** Asked at each use, since limits may change while the log is open. */
   settings(): LogSettings;
+  /** Goes into the next claim. */
+  readonly named: NamedPolicy;
   /** Names this process, for a successor on the same cache folder. */
   instance(): string;
   /** The claims that this manager has made, as far as it remembers. */

@@ -1,25 +1,32 @@
 import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { listAll } from "../store/list-all.ts";
-import { type Fork, type HeadContent, readHead } from "./format/head.ts";
+import type { Connection, ForkSource } from "./connection.ts";
+import { type Fork, type HeadContent, type Origin, readHead } from "./format/head.ts";
 import { checkpointOfMarker, markerName } from "./format/names.ts";
+import { withChanges } from "./format/policy.ts";
 import { Follower } from "./replay/follower.ts";
 import type { Replica, StoredSnapshot } from "./replay/replica.ts";
 import { noSuchSnapshot } from "./replay/revisions.ts";
+import { useKey } from "./use-trace.ts";
 import type { WorkspaceStore } from "./workspace-store.ts";
-
-export interface ForkSource {
-  prefix: string;
-  snapshot: string;
-}
 
 export interface Marker {
   key: string;
   checkpoint: string;
 }
 
-/** Marks the snapshot's checkpoint for a fork at `store`, and then makes sure that the snapshot still stands (rule 14). */
-export async function plantFork(store: WorkspaceStore, from: ForkSource): Promise<Fork> {
+/** What a new workspace begins with. From here on, the store's puts are under its key. */
+export async function prepareOrigin(connection: Connection): Promise<Origin> {
+  const { from } = connection.settings();
+  if (from) return plantFork(connection, from);
+  const policy = connection.named.over({});
+  await useKey(connection.store, undefined, policy.kmsKeyId);
+  return { policy };
+}
+
+/** Marks the snapshot's checkpoint for the fork, and then makes sure that the snapshot still stands (rule 14). */
+async function plantFork({ store, named }: Connection, from: ForkSource): Promise<Origin> {
   const parent = store.at(from.prefix);
   const head = await readHead(parent);
   if (!head) throw noParent(parent);
@@ -28,6 +35,9 @@ export async function plantFork(store: WorkspaceStore, from: ForkSource): Promis
     if (!follower.replica.snapshot(from.snapshot)) await follower.catchUp();
     const { image } = standing(parent, follower.replica, from.snapshot);
     const { workspace, fork } = follower.replica.head;
+    const inherited = withChanges(follower.replica.policy, { protect: null });
+    const policy = named.over(inherited);
+    await useKey(store, inherited.kmsKeyId, policy.kmsKeyId);
     const marker = parent.root + markerName(image.name, store.runtime.id());
     await store.objects.put(marker, Buffer.from(JSON.stringify({ prefix: store.prefix })));
     try {
@@ -40,7 +50,7 @@ export async function plantFork(store: WorkspaceStore, from: ForkSource): Promis
       throw error;
     }
     const ancestors = [...(fork?.ancestors ?? []), { prefix: parent.prefix, workspace }];
-    return { ancestors, snapshot: from.snapshot, image, marker };
+    return { fork: { ancestors, snapshot: from.snapshot, image, marker }, policy };
   } finally {
     follower.replica.release();
   }

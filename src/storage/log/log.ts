@@ -1,13 +1,17 @@
 import pLimit from "p-limit";
 import { logCaught, logging } from "../../debug.ts";
-import { FsError, hasCode } from "../../errors.ts";
+import { FsError, hasCode, WorkspaceGone } from "../../errors.ts";
+import type { Block } from "../blocks/block.ts";
 import type { Connection } from "./connection.ts";
+import { PRUNER } from "./fleet/activity.ts";
 import { checkRelated } from "./fork.ts";
+import { DEFAULT_KEEP_MS, isEmpty, type StoredPolicy } from "./format/policy.ts";
 import { Maintenance } from "./maintenance/maintenance.ts";
 import { createHead, findHead, noWorkspace } from "./open.ts";
 import { Follower } from "./replay/follower.ts";
 import type { Replica } from "./replay/replica.ts";
 import { openRevision } from "./replay/revisions.ts";
+import { putTrace, UseTrace } from "./use-trace.ts";
 import type { WorkspaceStore } from "./workspace-store.ts";
 import { acquire, Renewal } from "./writer/lease.ts";
 import type { Writer } from "./writer/writer.ts";
@@ -36,7 +40,6 @@ export type Freshness = "settled" | "recent" | "latest" | Pinned;
 
 const RECENT_MS = 1000;
 const REVISION_TRIES = 8;
-const DEFAULT_KEEP_MS = 7 * 24 * 60 * 60 * 1000;
 
 export function closedError(): FsError {
   return new FsError("EBADF", "the workspace has been closed", { cure: "mount it again" });
@@ -61,8 +64,9 @@ export class Log {
   #acquiring: Promise<void> | undefined;
   /** When a lazy log had been opened, until its first claim. */
   #unclaimedSince: number | undefined;
-  /** Set by `expire`, until a catch-up that began after that has succeeded. */
-  #expiry: object | undefined;
+  /** The id of the workspace that it has opened. It never shows another. */
+  #workspace: string | undefined;
+  #trace: UseTrace | undefined;
 
   private constructor(connection: Connection, follower: Follower) {
     this.#connection = connection;
@@ -70,18 +74,24 @@ export class Log {
     this.#follower = follower;
   }
 
-  /** Takes over `connection`, and closes it on failure. With `lazy`, the claim waits for the first write. */
-  static async open(connection: Connection, lazy = false): Promise<Log> {
+  /**
+   * Takes over `connection`, and closes it on failure. With `lazy`, the claim waits for the first write. A mount that
+   * is reopened names the `workspace` that it had.
+   */
+  static async open(connection: Connection, lazy = false, workspace?: string): Promise<Log> {
     const { store } = connection;
     const { readonly, from, at } = connection.settings();
     let log: Log | undefined;
     try {
       let head = await findHead(store, from !== undefined && !readonly);
+      if (workspace !== undefined && head?.workspace !== workspace) throw new WorkspaceGone(store.description);
       if (!head && readonly) throw noWorkspace(store);
       const wasAbsent = !head;
-      head ??= await createHead(store, from);
+      head ??= await createHead(connection);
       store.cache.chargeTo(store.keySpace(head.workspace).scope);
       log = new Log(connection, await Follower.open(store, head, !readonly && !lazy));
+      log.#workspace = workspace;
+      log.#throwIfGone();
       checkRelated(store, log.present, from);
       const { destroyed } = log.present.position;
       log.#hasCreated = wasAbsent || Boolean(destroyed);
@@ -89,6 +99,8 @@ export class Log {
       if (!readonly && (!lazy || destroyed)) await log.#acquire();
       else if (!readonly) log.#unclaimedSince = store.runtime.now();
       checkRelated(store, log.present, from);
+      log.#workspace = log.present.head.workspace;
+      if (!readonly) log.#beginTrace();
       if (at !== undefined) log.#past = await log.openRevision(at);
       return log;
     } catch (error) {
@@ -130,9 +142,9 @@ export class Log {
     return (this.#tenure?.writer ?? this.#follower).leaseLeftMs;
   }
 
-  /** A mount that names no retention keeps at least what an earlier one asked for. */
-  get keepMs(): number {
-    return this.#connection.settings().keepMs ?? Math.max(DEFAULT_KEEP_MS, this.present.head.keepMs ?? 0);
+  /** The workspace's, with what this mount has named and is yet to store. */
+  get policy(): StoredPolicy {
+    return this.#connection.named.over(this.present.policy);
   }
 
   get #tenure(): (Tenure & { renewal: Renewal }) | undefined {
@@ -144,7 +156,10 @@ export class Log {
     const isPinned = typeof freshness === "object";
     const view = isPinned ? freshness.view() : this.view;
     const due = this.#catchUpDue(freshness);
-    if (!due) return use(view);
+    if (!due) {
+      this.#trace?.note();
+      return use(view);
+    }
     const caughtUp = (due === "any" && this.#catchUps.running) || this.catchUp();
     return caughtUp.then(() => this.read(isPinned ? freshness : "settled", use));
   }
@@ -173,20 +188,13 @@ export class Log {
     catchUps.next ??= this.#exclusively(async () => {
       catchUps.running = catchUps.next;
       catchUps.next = undefined;
-      const expiry = this.#expiry;
       try {
         await this.#catchUp();
-        if (this.#expiry === expiry) this.#expiry = undefined;
       } finally {
         catchUps.running = undefined;
       }
     }).then(() => this.#ifDestroyed());
     return catchUps.next;
-  }
-
-  /** Makes the next read ask for the `latest` view, as that of a log which has just been opened is. */
-  expire(): void {
-    if (!this.hasLease) this.#expiry = {};
   }
 
   /** Takes the lease that a lazy opening has put off. */
@@ -201,7 +209,7 @@ export class Log {
   }
 
   /** The writer of the unconfirmed changes that `replica` shows, if it shows any. */
-  unconfirmedIn(replica: Replica): Pick<Writer, "find"> | undefined {
+  unconfirmedIn(replica: Replica): Pick<Writer, "find" | "findChunk"> | undefined {
     const writer = this.#tenure?.writer;
     return writer?.replica === replica && !writer.isClean ? writer : undefined;
   }
@@ -220,18 +228,33 @@ export class Log {
     };
   }
 
-  /** Tells later mounts how long to keep history. For a lazy log, and while another writer is active, our next claim does. */
-  async recordRetention(keepMs: number): Promise<void> {
-    while (this.#unclaimedSince === undefined && this.present.head.keepMs !== keepMs) {
-      if (!this.#tenure) await this.catchUp();
+  /**
+   * Stores what the mount has named. For a lazy log, and while another writer is active, our next claim does. But
+   * `protect` is for workspaces that may never be written again, so for that a lazy log claims too.
+   */
+  async storePolicy(): Promise<void> {
+    const { named, settings } = this.#connection;
+    if (settings().readonly) return;
+    for (named.dropStored(this.present.policy); !isEmpty(named.changes); named.dropStored(this.present.policy)) {
+      if (this.#unclaimedSince !== undefined && !named.changes.protect) return;
       if (!this.#tenure && this.leaseLeftMs > 0) return;
-      await this.write("settled", ({ writer, maintenance }) =>
-        maintenance.exclusively(() => writer.updateHead((head) => ({ ...head, keepMs }))),
-      ).catch((error) => {
+      await this.write("settled", async ({ writer }) => {
+        const { changes } = named;
+        if (changes.kmsKeyId) await putTrace(this.store, changes.kmsKeyId);
+        if (changes.kmsKeyId) this.store.kmsKeyId = changes.kmsKeyId;
+        if (!isEmpty(changes)) await writer.append({ kind: "policy", policy: changes });
+      }).catch((error) => {
         if (!hasCode(error, "ESTALE", "EBUSY")) throw error;
         logCaught(error);
       });
     }
+  }
+
+  /** Rule 18: what lies in the objects of these blocks is not reused, so that writing a file again mends it. */
+  noteDamage(blocks: Pick<Block, "scope" | "key">[]): void {
+    const { cache } = this.store;
+    for (const block of blocks) if (!cache.damaged.has(block.key)) cache.markDamaged(block);
+    this.#tenure?.writer.recordDamage();
   }
 
   /** For the caller to release. */
@@ -261,6 +284,7 @@ export class Log {
       tenure?.renewal.stop();
       try {
         if (tenure) await this.#resign(tenure, skipCheckpoint);
+        if (!skipCheckpoint) await this.#trace?.settled();
       } finally {
         this.store.background.forget();
         this.#past?.release();
@@ -276,9 +300,10 @@ export class Log {
     const writer = this.#tenure?.writer;
     if (writer?.inDoubt) return "new";
     if (this.#past || typeof freshness === "object") return undefined;
+    this.#throwIfGone();
     if (writer?.ended) return "new";
     if (freshness === "settled" || writer?.hasLease) return undefined;
-    if (freshness === "latest" || this.#expiry || this.present.position.destroyed) return "new";
+    if (freshness === "latest") return "new";
     const checkedAt = Math.max(this.#follower.caughtUpAt, writer?.verifiedAt ?? 0, this.#unclaimedSince ?? 0);
     const age = this.store.runtime.now() - checkedAt;
     return age >= 0 && age <= RECENT_MS ? undefined : "any";
@@ -305,15 +330,28 @@ export class Log {
     this.#role = { name: "following" };
   }
 
-  /** A destroyed workspace is gone for a reader, empty for a writer, and a new fork for one that has `from`. */
+  /** The cache lets go of a workspace that has been destroyed, and the caller is told. */
   async #ifDestroyed(): Promise<void> {
     const { keySpace, position } = this.present;
     const before = this.store.cache.chargeTo(keySpace.scope);
     if (before !== keySpace.scope || position.destroyed) await this.store.cache.drop(before);
-    if (!position.destroyed || this.#past) return;
-    const { readonly, from } = this.#connection.settings();
-    if (readonly) throw noWorkspace(this.store);
-    if (from && !this.#tenure) await this.#acquire();
+    this.#throwIfGone();
+  }
+
+  /** An `at` mount goes on showing its revision, for as long as it has the data. */
+  #throwIfGone(): void {
+    if (this.#workspace === undefined || this.#past) return;
+    const { head, position } = this.present;
+    if (position.destroyed || head.workspace !== this.#workspace) throw new WorkspaceGone(this.store.description);
+  }
+
+  #beginTrace(): void {
+    const lastWrite = (): number | undefined => {
+      if (this.#tenure) return this.#tenure.writer.renewedAt;
+      return this.present.head.writer === PRUNER ? Number.NEGATIVE_INFINITY : this.#follower.lastWriteAt;
+    };
+    this.#trace = new UseTrace(this.store, { lastWrite, kmsKeyId: () => this.policy.kmsKeyId }, this.#hasCreated);
+    this.#trace.note();
   }
 
   #acquire(): Promise<void> {
@@ -325,12 +363,15 @@ export class Log {
           if (this.isClosed) throw closedError();
           return step();
         }),
+      guard: () => this.#throwIfGone(),
       onAcquired: (writer) => {
         this.#unclaimedSince = undefined;
         const renewal = new Renewal(writer);
-        this.#role = { name: "writing", writer, renewal, maintenance: new Maintenance(writer, () => this.keepMs) };
+        const maintenance = new Maintenance(writer, () => this.policy.keepMs ?? DEFAULT_KEEP_MS);
+        this.#role = { name: "writing", writer, renewal, maintenance };
         if (this.#leaseHolders.size > 0) renewal.start();
         for (const { onWriting } of this.#leaseHolders) onWriting?.();
+        writer.recordDamage();
         const { head, position, keySpace } = writer.replica;
         this.store.cache.chargeTo(keySpace.scope);
         recreated = head.floor > 0 && head.floor === position.seq - 1 && !head.checkpoints[0]?.image;

@@ -1,7 +1,8 @@
 import { logCaught } from "../../debug.ts";
 import { damaged, FsError } from "../../errors.ts";
 import { pages } from "../store/list-all.ts";
-import { type ForkSource, plantFork, withdrawUnused } from "./fork.ts";
+import type { Connection } from "./connection.ts";
+import { prepareOrigin, withdrawUnused } from "./fork.ts";
 import { firstHead, type Head, readHead, swapHead } from "./format/head.ts";
 import { COPY_NOTE } from "./format/names.ts";
 import type { WorkspaceStore } from "./workspace-store.ts";
@@ -29,10 +30,11 @@ export async function findHead(store: WorkspaceStore, likelyNew = false): Promis
 }
 
 /** Returns the head that stands afterwards, which is another's if that one came first. */
-export async function createHead(store: WorkspaceStore, from: ForkSource | undefined): Promise<Head> {
-  const fork = from && (await plantFork(store, from));
-  const { head } = await swapHead(store, undefined, firstHead(store.runtime.id(), 0, fork));
-  await withdrawUnused(store, fork, head);
+export async function createHead(connection: Connection): Promise<Head> {
+  const { store } = connection;
+  const origin = await prepareOrigin(connection);
+  const { head } = await swapHead(store, undefined, firstHead(store.runtime.id(), 0, origin));
+  await withdrawUnused(store, origin.fork, head);
   return head;
 }
 

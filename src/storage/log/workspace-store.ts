@@ -45,6 +45,8 @@ export class WorkspaceStore {
   readonly root: string;
   /** What the cache scope of every workspace that has lived here starts with. */
   readonly scopePrefix: string;
+  /** What `objects` puts under, unless a put names a key itself. Whoever writes sets it from the workspace's policy. */
+  kmsKeyId: string | undefined;
   readonly #backend: Backend;
   readonly #recordIds = new LRUCache<string, string>({ maxSize: KNOWN_RECORDS, sizeCalculation: () => 1 });
   /** After a backup of the store is put back, the names of records repeat. Those of packs do not. */
@@ -53,7 +55,11 @@ export class WorkspaceStore {
 
   constructor(backend: Backend, prefix: string) {
     this.#backend = backend;
-    this.objects = backend.objects;
+    const { objects } = backend;
+    this.objects = {
+      ...objects,
+      put: (key, body, options) => objects.put(key, body, { kmsKeyId: this.kmsKeyId, ...options }),
+    };
     this.traits = backend.traits;
     this.cache = backend.cache;
     this.runtime = backend.runtime;

@@ -10,7 +10,8 @@ const FAULTS: Record<string, string> = {
   "files whose extents do not add up to their size":
     "inodes WHERE type = 0 AND size <> (SELECT total(length) FROM extents WHERE ino = inodes.ino)",
   "extents that lie in no block": `extents LEFT JOIN chunks ON chunks.id = chunk LEFT JOIN blocks ON blocks.id = block
-    LEFT JOIN objects ON objects.id = object WHERE objects.id IS NULL OR skip + length > raw`,
+    LEFT JOIN objects ON objects.id = object WHERE (objects.id IS NULL OR skip + length > raw)
+    AND NOT EXISTS (SELECT 1 FROM refs WHERE refs.chunk = extents.chunk AND refs.size = length AND died IS NULL)`,
 };
 
 /** How a namespace with no unconfirmed writes contradicts itself. */

@@ -1,6 +1,6 @@
 import { type Database, imageOf, openDatabase, openImage, type SqlValue, type Statement } from "../../sqlite.ts";
 
-/** Part of the stored format: docs/format.md describes each table. */
+/** Part of the stored format: docs/format.md describes each table. These are format 1's. */
 const SCHEMA = `
   CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
   CREATE TABLE inodes (ino INTEGER PRIMARY KEY, type INTEGER, mode INTEGER, mtime INTEGER, size INTEGER,
@@ -21,7 +21,26 @@ const SCHEMA = `
                           crc INTEGER) WITHOUT ROWID;
 `;
 
+/** What format 2 adds. An image of format 1 gets it in memory, when it is opened. */
+const ADDITIONS = `
+  ALTER TABLE chunks ADD COLUMN hash BLOB;
+  CREATE INDEX chunks_by_hash ON chunks (substr(hash, 1, 4)) WHERE hash IS NOT NULL;
+  ALTER TABLE blocks ADD COLUMN codec TEXT;
+  UPDATE blocks SET codec = iif(stored < raw, 'zstd', 'raw');
+  CREATE TABLE retired (id INTEGER PRIMARY KEY, block INTEGER, skip INTEGER, length INTEGER, hash BLOB, died INTEGER);
+  CREATE INDEX retired_by_hash ON retired (substr(hash, 1, 4));
+  CREATE INDEX retired_by_death ON retired (died);
+  CREATE TABLE damaged (key TEXT PRIMARY KEY) WITHOUT ROWID;
+  CREATE TABLE refs (chunk INTEGER PRIMARY KEY, key TEXT, size INTEGER, etag TEXT, born INTEGER, died INTEGER);
+  CREATE INDEX refs_by_death ON refs (died) WHERE died IS NOT NULL;
+  CREATE TABLE imports (ino INTEGER PRIMARY KEY, mtime INTEGER, receipt TEXT);
+  CREATE TABLE merges (source TEXT PRIMARY KEY, prefix TEXT, marker TEXT, revision INTEGER) WITHOUT ROWID;
+  CREATE TABLE bases (source TEXT, path TEXT, type TEXT, mode INTEGER, mtime INTEGER, target TEXT, ino INTEGER,
+                      PRIMARY KEY (source, path)) WITHOUT ROWID;
+`;
+
 // secure_delete keeps deleted names out of the images that go to the store. An image may lack `filters`.
+// `died` is 0 until the commit that let go of the chunk has its number.
 const SESSION = `
   PRAGMA temp_store = MEMORY;
   PRAGMA journal_mode = MEMORY;
@@ -32,7 +51,13 @@ const SESSION = `
   CREATE INDEX temp.subtree_by_ino ON subtree (ino);
   CREATE TEMP TRIGGER forget_chunk AFTER DELETE ON main.extents
     WHEN NOT EXISTS (SELECT 1 FROM extents WHERE chunk = old.chunk)
-    BEGIN DELETE FROM chunks WHERE id = old.chunk; END;
+    BEGIN
+      INSERT INTO retired SELECT id, block, skip, old.length, hash, 0 FROM chunks
+        WHERE id = old.chunk AND hash IS NOT NULL;
+      DELETE FROM chunks WHERE id = old.chunk;
+      UPDATE refs SET died = 0 WHERE chunk = old.chunk;
+    END;
+  CREATE TEMP TRIGGER revive_chunk AFTER INSERT ON main.chunks BEGIN DELETE FROM retired WHERE id = new.id; END;
 `;
 
 /** A private database in memory, with its statements prepared on first use. */
@@ -45,9 +70,10 @@ export class Tables {
     this.#db = image ? openImage(image) : openDatabase(":memory:");
     try {
       if (!image) this.#db.exec(SCHEMA);
+      if (!this.get("SELECT 1 FROM sqlite_schema WHERE name = 'retired'")) this.#db.exec(ADDITIONS);
       this.#db.exec(SESSION);
     } catch (error) {
-      this.#db.close();
+      this.close();
       throw error;
     }
   }

@@ -2,18 +2,24 @@ import { posix } from "node:path";
 import { FsError, pathError } from "../../errors.ts";
 import { LIMITS } from "../../limits.ts";
 import { checkPath, checkText, childPath, exceeds, isWithin } from "../../paths.ts";
+import type { Chunk } from "../blocks/chunker.ts";
 import type { Extent, Operation } from "./operations.ts";
+import type { References } from "./references.ts";
 import { type Fault, type Found, find, type LastLink, type Resolved, tryFind, tryResolve } from "./resolve.ts";
 import type { Inode, Tree } from "./tree.ts";
 
 // Each function turns one call into operations, or throws what node:fs would on Linux.
 
+/** Bytes, of which a copy is taken, or the chunks that have been cut from them. */
+export type Data = Uint8Array | Chunk[];
+
 export interface Editor {
   readonly tree: Tree;
+  readonly references: Pick<References, "ofFile">;
   readonly time: number;
   apply(operation: Operation): void;
-  /** Takes a copy of `bytes`. `appendTo` is the canonical path of a file that they will be added to. */
-  store(bytes: Uint8Array, appendTo?: string): Extent[];
+  /** Stores what the workspace lacks of `data`. `appendTo` is the canonical path of a file that it will be added to. */
+  store(data: Data, appendTo?: string): Extent[];
   /** Lets later operations name these chunks, which files hold now, even if those files are removed first. */
   reuse(chunks: number[]): void;
 }
@@ -67,11 +73,11 @@ export function writeFile(
   editor.apply({ op: "write", path: resolved.path, time: editor.time, mode, extents: extents() });
 }
 
-export function appendFile(editor: Editor, path: string, bytes: Uint8Array): void {
+export function appendFile(editor: Editor, path: string, length: number, store: (appendTo?: string) => Extent[]): void {
   const { time } = editor;
   const { path: real, inode } = openForWriting(editor.tree, path);
-  if (!inode) editor.apply({ op: "write", path: real, time, mode: FILE_MODE, extents: editor.store(bytes) });
-  else if (bytes.length > 0) editor.apply({ op: "append", path: real, time, extents: editor.store(bytes, real) });
+  if (!inode) editor.apply({ op: "write", path: real, time, mode: FILE_MODE, extents: store() });
+  else if (length > 0) editor.apply({ op: "append", path: real, time, extents: store(real) });
 }
 
 export function mkdir(editor: Editor, path: string, mode: number): void {

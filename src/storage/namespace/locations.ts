@@ -1,5 +1,17 @@
-import { type Block, blockAt, type KeySpace, type Piece, type PlacedBlock, type Placement } from "../blocks/block.ts";
+import {
+  type Block,
+  blockAt,
+  type KeySpace,
+  type Piece,
+  type PlacedBlock,
+  type Placement,
+  type Places,
+  type Reference,
+} from "../blocks/block.ts";
+import { joinPlacements } from "../blocks/placements.ts";
 import type { Tables } from "./database.ts";
+import { blobToHash, hashToBlob } from "./hashes.ts";
+import { type References, slicesOf } from "./references.ts";
 import { boundedCache, type Inode } from "./tree.ts";
 
 interface BlockRow {
@@ -11,6 +23,7 @@ interface BlockRow {
   stored: number;
   raw: number;
   crc: number;
+  codec: string;
 }
 
 interface PieceRow {
@@ -31,20 +44,24 @@ export interface ObjectUse {
   hasDead: boolean;
 }
 
-const BLOCKS = `SELECT blocks.id, generation, name, size, offset, stored, raw, crc
+const BLOCKS = `SELECT blocks.id, generation, name, size, offset, stored, raw, crc, codec
                 FROM blocks CROSS JOIN objects ON objects.id = object`;
 const ROWS_AHEAD = 256;
 const PIECES = "SELECT ino, chunk, length, block, skip FROM extents LEFT JOIN chunks ON id = chunk";
+const LIVE_PIECES = `SELECT chunks.id AS chunk, (SELECT length FROM extents WHERE chunk = chunks.id LIMIT 1) AS length, block, skip
+                     FROM objects CROSS JOIN blocks ON object = objects.id CROSS JOIN chunks ON block = blocks.id`;
 const IS_LIVE = "EXISTS (SELECT 1 FROM chunks WHERE block = blocks.id)";
 
 /** Where each chunk is stored: chunk, block, object. A chunk that is still in memory has no row. */
 export class Locations {
   readonly #tables: Tables;
   readonly #lineage: KeySpace[];
+  readonly #references: References;
   readonly #blocks = boundedCache<number, Block>();
   readonly #pieces = boundedCache<number, Piece[]>((pieces) => pieces.length + 1);
 
-  constructor(tables: Tables, lineage: KeySpace[]) {
+  constructor(tables: Tables, lineage: KeySpace[], references: References) {
+    this.#references = references;
     this.#tables = tables;
     this.#lineage = lineage;
   }
@@ -54,7 +71,12 @@ export class Locations {
     return this.#lineage.length - 1;
   }
 
-  /** Callers must not change the result. */
+  /** Where the objects of that generation lie. */
+  keySpaceOf(generation: number): KeySpace {
+    return this.#lineage[generation] as KeySpace;
+  }
+
+  /** One for each extent, but for a reference, which has one for each slice. Callers must not change the result. */
   pieces(file: Pick<Inode, "ino">): readonly Piece[] {
     return this.#pieces.peek(file.ino) ?? this.#loadPieces(file.ino);
   }
@@ -62,6 +84,12 @@ export class Locations {
   find(chunk: number): { block: Block; skip: number } | undefined {
     const row = this.#tables.get<{ block: number; skip: number }>("SELECT block, skip FROM chunks WHERE id = ?", chunk);
     return row && { block: this.#block(row.block), skip: row.skip };
+  }
+
+  /** The pieces of one extent, if its chunk has a place. */
+  piecesOf(chunk: number, length: number): Piece[] | undefined {
+    const place = this.find(chunk);
+    return place ? [{ chunk, length, ...place }] : this.#slices(chunk);
   }
 
   /** Up to `count` live blocks that were written after `block`, then as many from before it, nearest first. */
@@ -88,54 +116,49 @@ export class Locations {
     const blocks = placement.blocks.map((block) =>
       this.#areAllPlaced(block.chunks) ? { ...block, chunks: [] } : block,
     );
-    this.#record({ ...placement, blocks }, used, (chunk, block, skip) =>
+    this.#record({ ...placement, blocks }, used, (chunk, block, skip, hash) =>
       this.#tables.run(
-        "INSERT OR IGNORE INTO chunks SELECT ?, ?, ? WHERE EXISTS (SELECT 1 FROM extents WHERE chunk = ?)",
-        ...[chunk, block, skip, chunk],
+        `INSERT OR IGNORE INTO chunks SELECT ?, ?, ?, coalesce(?, (SELECT hash FROM retired WHERE id = ?))
+         WHERE EXISTS (SELECT 1 FROM extents WHERE chunk = ?)`,
+        ...[chunk, block, skip, hashToBlob(hash), chunk, chunk],
       ),
     );
   }
 
   /** Points chunks at a new copy of their bytes. */
   move(placement: Placement, used: number): void {
-    this.#record(placement, used, (chunk, block, skip) =>
-      this.#tables.run("UPDATE chunks SET block = ?, skip = ? WHERE id = ?", block, skip, chunk),
-    );
+    this.#record(placement, used, (chunk, block, skip) => {
+      this.#tables.run("UPDATE chunks SET block = ?, skip = ? WHERE id = ?", block, skip, chunk);
+      this.#tables.run("UPDATE retired SET block = ?, skip = ? WHERE id = ?", block, skip, chunk);
+    });
     this.#pieces.clear();
   }
 
-  /** Where `chunks` lie, in the form that `place` takes. */
-  describe(chunks: Iterable<number>): Placement[] {
-    const placements = new Map<string, Placement>();
-    const blocks = new Map<number, PlacedBlock>();
-    for (const chunk of [...new Set(chunks)].sort((a, b) => a - b)) {
-      const at = this.#tables.get<{ block: number; skip: number }>(
-        "SELECT block, skip FROM chunks WHERE id = ?",
-        chunk,
-      );
-      if (!at) throw new Error(`chunk ${chunk} has no place`);
-      let block = blocks.get(at.block);
-      if (!block) {
-        const { generation, name, size, offset, stored, raw, crc } = this.#blockRow(at.block);
-        block = { offset, stored, raw, crc, chunks: [] };
-        blocks.set(at.block, block);
-        const placement = placements.get(`${generation}/${name}`) ?? { generation, name, size, blocks: [] };
-        placements.set(`${generation}/${name}`, placement);
-        placement.blocks.push(block);
-      }
-      block.chunks.push([chunk, at.skip]);
-    }
-    return [...placements.values()];
+  /** Where a live or retired chunk lies, as a placement of its own. */
+  placementOf(chunk: number): Placement | undefined {
+    const at = this.#tables.get<{ block: number; skip: number; hash: Uint8Array | null }>(
+      "SELECT block, skip, hash FROM chunks WHERE id = ? UNION ALL SELECT block, skip, hash FROM retired WHERE id = ?",
+      ...[chunk, chunk],
+    );
+    if (!at) return undefined;
+    const { generation, name, size, offset, stored, raw, crc, codec } = this.#blockRow(at.block);
+    const hash = blobToHash(at.hash);
+    const chunks: PlacedBlock["chunks"] = [hash ? [chunk, at.skip, hash] : [chunk, at.skip]];
+    return { generation, name, size, blocks: [{ offset, stored, raw, crc, codec, chunks }] };
   }
 
-  /** Those parts of `placements` whose chunks have no place. */
-  unplaced(placements: Placement[]): Placement[] {
-    return placements.flatMap((placement) => {
-      const blocks = placement.blocks
-        .map((block) => ({ ...block, chunks: block.chunks.filter(([chunk]) => !this.find(chunk)) }))
-        .filter(({ chunks }) => chunks.length > 0);
-      return blocks.length > 0 ? { ...placement, blocks } : [];
-    });
+  /** Where `chunks`, which files hold, are. */
+  describe(chunks: Iterable<number>): Places {
+    const placements: Placement[] = [];
+    const references: Reference[] = [];
+    for (const chunk of new Set(chunks)) {
+      const placement = this.placementOf(chunk);
+      const reference = placement ? undefined : this.#references.of(chunk);
+      if (placement) placements.push(placement);
+      else if (reference) references.push(reference);
+      else throw new Error(`chunk ${chunk} has no place`);
+    }
+    return { placements: joinPlacements(placements), references };
   }
 
   /** This workspace's own objects that hold live data. */
@@ -165,11 +188,19 @@ export class Locations {
   piecesIn(name: string): Piece[] {
     return this.#tables
       .all<{ chunk: number; length: number; block: number; skip: number }>(
-        `SELECT chunks.id AS chunk, (SELECT length FROM extents WHERE chunk = chunks.id LIMIT 1) AS length, block, skip
-         FROM objects CROSS JOIN blocks ON object = objects.id CROSS JOIN chunks ON block = blocks.id
-         WHERE generation = ? AND name = ? ORDER BY offset, skip`,
+        `${LIVE_PIECES} WHERE generation = ? AND name = ? ORDER BY offset, skip`,
         this.generation,
         name,
+      )
+      .map((row) => ({ ...row, block: this.#block(row.block) }));
+  }
+
+  /** The live chunks in the objects of a fork's ancestors, in the order in which they were written. */
+  inherited(): Piece[] {
+    return this.#tables
+      .all<{ chunk: number; length: number; block: number; skip: number }>(
+        `${LIVE_PIECES} WHERE generation < ? ORDER BY block, skip`,
+        this.generation,
       )
       .map((row) => ({ ...row, block: this.#block(row.block) }));
   }
@@ -192,7 +223,7 @@ export class Locations {
 
   /** Drops the rows of dead blocks, and of objects that no revision at or above `floor` needs. */
   prune(floor: number): void {
-    this.#tables.run(`DELETE FROM blocks WHERE NOT ${IS_LIVE}`);
+    this.#tables.run(`DELETE FROM blocks WHERE NOT ${IS_LIVE} AND id NOT IN (SELECT block FROM retired)`);
     this.#tables.run(
       "DELETE FROM objects WHERE used <= ? AND NOT EXISTS (SELECT 1 FROM blocks WHERE object = objects.id)",
       floor,
@@ -205,12 +236,23 @@ export class Locations {
     this.#tables.run("UPDATE objects SET used = 0");
   }
 
-  /** For a copy, which then moves every chunk. */
-  forgetObjects(): void {
-    this.#tables.run("DELETE FROM blocks");
-    this.#tables.run("DELETE FROM objects");
-    this.#tables.run("UPDATE chunks SET block = NULL");
-    this.forgetAll();
+  /**
+   * For a copy's image, once no chunk lies in an ancestor's object: its own become generation 0. Nothing else may be asked
+   * afterwards. `growthOf` says how far an object's blocks have moved in it.
+   */
+  standAlone(growthOf: (name: string) => number): void {
+    const tables = this.#tables;
+    tables.run("DELETE FROM blocks WHERE object IN (SELECT id FROM objects WHERE generation < ?)", this.generation);
+    tables.run("DELETE FROM objects WHERE generation < ?", this.generation);
+    tables.run("UPDATE objects SET generation = 0");
+    for (const { id, name } of tables.all<{ id: number; name: string }>("SELECT id, name FROM objects")) {
+      const growth = growthOf(name);
+      if (growth === 0) continue;
+      tables.run("UPDATE objects SET size = size + ? WHERE id = ?", growth, id);
+      // In two steps, since no two blocks may have one offset at any moment.
+      tables.run("UPDATE blocks SET offset = -(offset + ?) WHERE object = ?", growth, id);
+      tables.run("UPDATE blocks SET offset = -offset WHERE object = ?", id);
+    }
   }
 
   forgetFile(ino: number): void {
@@ -225,7 +267,7 @@ export class Locations {
   #loadPieces(ino: number): Piece[] {
     const pieces = this.#tables
       .all<PieceRow>(`${PIECES} WHERE ino = ? ORDER BY position`, ino)
-      .map((row) => this.#toPiece(row));
+      .flatMap((row) => this.#toPieces(row));
     if (!pieces.every((piece) => piece.block)) return pieces;
     this.#pieces.set(ino, pieces);
     if (this.#pieces.has(ino - 1) && !this.#pieces.has(ino + 1)) this.#loadAhead(ino);
@@ -243,13 +285,19 @@ export class Locations {
     // The limit may have cut the last one short.
     files.delete(rows.at(-1)?.ino ?? 0);
     for (const [ino, extents] of files) {
-      const pieces = extents.map((row) => this.#toPiece(row));
+      const pieces = extents.flatMap((row) => this.#toPieces(row));
       if (pieces.every((piece) => piece.block)) this.#pieces.set(ino, pieces);
     }
   }
 
-  #toPiece({ chunk, length, block, skip }: PieceRow): Piece {
-    return { chunk, length, skip: skip ?? 0, block: block === null ? undefined : this.#block(block) };
+  #toPieces({ chunk, length, block, skip }: PieceRow): Piece | Piece[] {
+    if (block !== null) return { chunk, length, skip: skip ?? 0, block: this.#block(block) };
+    return this.#slices(chunk) ?? { chunk, length, skip: 0, block: undefined };
+  }
+
+  #slices(chunk: number): Piece[] | undefined {
+    const reference = this.#references.of(chunk);
+    return reference && slicesOf(reference, this.keySpaceOf(this.generation).scope);
   }
 
   /** One query where the chunks' numbers are consecutive, as those of a block of small files are. Otherwise false. */
@@ -260,20 +308,24 @@ export class Locations {
     return this.#tables.column(query, first, first + chunks.length - 1)[0] === chunks.length;
   }
 
-  #record(placement: Placement, used: number, point: (chunk: number, block: number, skip: number) => void): void {
+  #record(
+    placement: Placement,
+    used: number,
+    point: (chunk: number, block: number, skip: number, hash?: string) => void,
+  ): void {
     if (!this.#lineage[placement.generation]) throw new Error(`'${placement.name}' belongs to no known ancestor`);
     const [object] = this.#tables.column<number>(
       `INSERT INTO objects (generation, name, size, used) VALUES (?, ?, ?, ?)
        ON CONFLICT DO UPDATE SET used = max(used, excluded.used) RETURNING id AS value`,
       ...[placement.generation, placement.name, placement.size, used],
     ) as [number];
-    for (const { offset, stored, raw, crc, chunks } of placement.blocks) {
+    for (const { offset, stored, raw, crc, codec, chunks } of placement.blocks) {
       const [block] = this.#tables.column<number>(
-        `INSERT INTO blocks (object, offset, stored, raw, crc) VALUES (?, ?, ?, ?, ?)
+        `INSERT INTO blocks (object, offset, stored, raw, crc, codec) VALUES (?, ?, ?, ?, ?, ?)
          ON CONFLICT DO UPDATE SET crc = crc RETURNING id AS value`,
-        ...[object, offset, stored, raw, crc],
+        ...[object, offset, stored, raw, crc, codec],
       ) as [number];
-      for (const [chunk, skip] of chunks) point(chunk, block, skip);
+      for (const [chunk, skip, hash] of chunks) point(chunk, block, skip, hash);
     }
   }
 

@@ -1,8 +1,12 @@
 import { baseName, isName, isWithin, parentPath } from "../../paths.ts";
-import type { KeySpace } from "../blocks/block.ts";
+import type { KeySpace, Places } from "../blocks/block.ts";
 import { Tables } from "./database.ts";
+import { Hashes } from "./hashes.ts";
+import { ImportReceipts } from "./import-receipts.ts";
 import { Locations } from "./locations.ts";
-import type { Operation } from "./operations.ts";
+import { MergeBases } from "./merge-bases.ts";
+import type { Extent, Operation } from "./operations.ts";
+import { References } from "./references.ts";
 import { copySubtree, removeSubtree } from "./subtree.ts";
 import { type Inode, type InodeType, Tree } from "./tree.ts";
 
@@ -11,6 +15,10 @@ export class Namespace {
   readonly tables: Tables;
   readonly tree: Tree;
   readonly locations: Locations;
+  readonly hashes: Hashes;
+  readonly references: References;
+  readonly bases: MergeBases;
+  readonly receipts: ImportReceipts;
   readonly #lineage: KeySpace[];
   readonly #watchers = new Set<(operations: Operation[]) => void>();
   /** How often `atomically` and `takeOver` have run. While it stays the same, so does the tree. */
@@ -21,11 +29,18 @@ export class Namespace {
     this.#lineage = lineage;
     this.tables = new Tables(image);
     this.tree = new Tree(this.tables);
-    this.locations = new Locations(this.tables, lineage);
+    this.references = new References(this.tables);
+    this.locations = new Locations(this.tables, lineage, this.references);
+    this.hashes = new Hashes(this.tables, this.locations.generation);
+    this.bases = new MergeBases(this.tables, this.tree);
+    this.receipts = new ImportReceipts(this.tables);
   }
 
-  /** The one way in which the tree changes, for live writes and for replay. Throws if the operation does not fit. */
-  apply(operation: Operation): void {
+  /**
+   * The one way in which the tree changes, for live writes and for replay. Throws if the operation does not fit.
+   * An append that `grows` adds to the file's last chunk, and is joined with the one before it in the log.
+   */
+  apply(operation: Operation, grows = false): void {
     const { tree } = this;
     const { path } = operation;
     switch (operation.op) {
@@ -42,7 +57,8 @@ export class Namespace {
       }
       case "append": {
         const file = this.#existing(path, "file");
-        tree.setExtents(file, file.size, operation.extents, operation.time);
+        if (grows) tree.growLast(file, operation.extents[0] as Extent, operation.time);
+        else tree.setExtents(file, file.size, operation.extents, operation.time);
         this.locations.forgetFile(file.ino);
         break;
       }
@@ -77,10 +93,27 @@ export class Namespace {
       case "attributes":
         tree.update(this.#existing(path).ino, { mode: operation.mode, mtime: operation.mtime });
         break;
+      case "merged":
+      case "base":
+        this.bases.apply(operation);
+        break;
       default:
         throw new Error("an operation is of no known kind");
     }
     for (const watcher of this.#watchers) watcher([operation]);
+  }
+
+  /** Says where chunks are that had no place. Their objects count as needed until `floor` reaches `seq`. */
+  *place({ placements, references }: Places, seq: number): Generator<unknown, void> {
+    for (const placement of placements) yield this.locations.place(placement, seq);
+    for (const reference of references) yield this.references.place(reference, seq);
+  }
+
+  /** Drops the rows that no revision at or above `floor` needs. */
+  prune(floor: number): void {
+    this.hashes.prune(floor);
+    this.locations.prune(floor);
+    this.receipts.prune();
   }
 
   /** Tells `watcher` of operations once they are applied, those that are then rolled back too, until the returned function is called. */

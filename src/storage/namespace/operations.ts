@@ -13,7 +13,45 @@ export type Operation =
   | { op: "symlink"; path: string; time: number; mtime?: number; target: string }
   | { op: "link" | "rename" | "copy"; path: string; time: number; from: string }
   | { op: "remove"; path: string; time: number }
-  | { op: "attributes"; path: string; mode?: number; mtime?: number };
+  | { op: "attributes"; path: string; mode?: number; mtime?: number }
+  | BaseOperation;
+
+/** A workspace that has been merged into this one. */
+export interface MergeSource {
+  prefix: string;
+  /** The key of its marker, without which the base is of no more use. */
+  marker: string;
+  /** Its revision that was merged last. */
+  revision: number;
+}
+
+/** What one path held in a merge's base. */
+export interface BaseEntry {
+  type: "file" | "directory" | "symlink" | "absent";
+  mode?: number;
+  mtime?: number;
+  target?: string;
+  extents?: Extent[];
+}
+
+/** A change to the base of the merges from the workspace `source`. No file changes. */
+export type BaseOperation =
+  /** Without `from`, it forgets that workspace. */
+  | { op: "merged"; path: "/"; source: string; from?: MergeSource | undefined }
+  /** Without `type`, the path is as in the snapshot that the two have in common. */
+  | ({ op: "base"; path: string; source: string } & Partial<BaseEntry>);
+
+export function isOnBase(operation: Operation): operation is BaseOperation {
+  return operation.op === "base" || operation.op === "merged";
+}
+
+export function extentsOf(operation: Operation): Extent[] {
+  return ("extents" in operation && operation.extents) || [];
+}
+
+export function chunksIn(operations: Operation[]): number[] {
+  return operations.flatMap((operation) => extentsOf(operation).map(([chunk]) => chunk));
+}
 
 export function sizeOf(extents: readonly Extent[]): number {
   return extents.reduce((size, [, length]) => size + length, 0);

@@ -178,7 +178,7 @@ export class Tree {
     }
   }
 
-  extents(file: Inode): Extent[] {
+  extents(file: Pick<Inode, "ino">): Extent[] {
     return this.#tables
       .all<{ chunk: number; length: number }>(
         "SELECT chunk, length FROM extents WHERE ino = ? ORDER BY position",
@@ -238,17 +238,29 @@ export class Tree {
   /** Keeps the file's first `from` bytes, which are all or none of them, and puts `extents` after those. */
   setExtents(file: Inode, from: number, extents: Extent[], mtime: number): void {
     if (from < file.size) this.#tables.run("DELETE FROM extents WHERE ino = ?", file.ino);
+    this.addExtents(file.ino, from, extents);
+    this.update(file.ino, { size: from + sizeOf(extents), mtime });
+  }
+
+  addExtents(ino: number, from: number, extents: Extent[]): void {
     let position = from;
     for (const [chunk, length] of extents) {
-      if (position > 0 && position === from && this.#endsIn(file, chunk)) {
-        this.#tables.run("UPDATE extents SET length = length + ? WHERE chunk = ? AND ino = ?", length, chunk, file.ino);
-      } else {
-        this.#tables.run("INSERT INTO extents VALUES (?, ?, ?, ?)", file.ino, position, chunk, length);
-      }
+      this.#tables.run("INSERT INTO extents VALUES (?, ?, ?, ?)", ino, position, chunk, length);
       position += length;
       this.totals.nextChunk = Math.max(this.totals.nextChunk, chunk + 1);
     }
-    this.update(file.ino, { size: from + sizeOf(extents), mtime });
+  }
+
+  /** For a chunk that is all of each file that holds it. */
+  replaceChunk(chunk: number, extents: Extent[]): void {
+    const inos = this.#tables.column<number>("DELETE FROM extents WHERE chunk = ? RETURNING ino AS value", chunk);
+    for (const ino of inos) this.addExtents(ino, 0, extents);
+  }
+
+  /** Adds `length` bytes to the file's last chunk, which is still in memory and which nothing else holds. */
+  growLast(file: Inode, [chunk, length]: Extent, mtime: number): void {
+    this.#tables.run("UPDATE extents SET length = length + ? WHERE chunk = ? AND ino = ?", length, chunk, file.ino);
+    this.update(file.ino, { size: file.size + length, mtime });
   }
 
   /** Takes one link from a file or symlink that has been detached. */
@@ -271,12 +283,6 @@ export class Tree {
     this.#inodes.clear();
     this.#listings.clear();
     this.#partial.clear();
-  }
-
-  /** A chunk that has not left memory yet may grow, so that a loop of small appends makes few extents. */
-  #endsIn(file: Inode, chunk: number): boolean {
-    if (chunk >= this.totals.nextChunk) return false;
-    return !!this.#tables.get("SELECT 1 FROM extents WHERE chunk = ? AND ino = ?", chunk, file.ino);
   }
 
   #entriesChanged(parent: number, type: InodeType, change: 1 | -1, mtime: number): void {

@@ -38,7 +38,7 @@ export const STORE_OPTIONS: Record<string, Schema> = {
   ),
   kmsKeyId: rule(
     "the id, ARN or alias of a KMS key",
-    (id) => typeof id === "string" && /^[!-~]{1,2048}$/.test(id.trim()),
+    (id) => id === null || (typeof id === "string" && /^[!-~]{1,2048}$/.test(id.trim())),
   ),
   ...Object.fromEntries(Object.keys(S3_OPTIONS).map((name) => [name, anything])),
   credentials: v.lazy((given) => (typeof given === "object" && given !== null ? CREDENTIAL_FIELDS : anything)),
@@ -59,7 +59,7 @@ export function checkStoreConfig(config: StoreConfig): void {
   check<unknown>(STORE, config, "the store's options");
   if (config.bucket !== undefined) bucketName(config.bucket);
   if (config.bucket !== undefined) checkS3Options(config);
-  else if (config.kmsKeyId !== undefined) {
+  else if (config.kmsKeyId) {
     throw invalid("kmsKeyId needs a bucket: nothing else is encrypted with it", "leave it out, or set bucket");
   }
   if (URL_START.test(config.directory ?? "")) {

@@ -24,6 +24,8 @@ export interface CallOptions {
 export interface GetOptions extends CallOptions {
   /** `end` is inclusive. */
   range?: { start: number; end: number };
+  /** If the object has another ETag, its body is not wanted and may be left empty. A store may ignore this. */
+  ifMatch?: string;
 }
 
 export interface PutOptions extends CallOptions {
@@ -31,6 +33,8 @@ export interface PutOptions extends CallOptions {
   ifAbsent?: boolean;
   /** Store only if the object has this ETag. */
   ifMatch?: string;
+  /** The KMS key to encrypt it under. Only a bucket's workspace has one. */
+  kmsKeyId?: string;
 }
 
 export interface ListOptions extends CallOptions {

@@ -7,8 +7,8 @@ import { DirectoryStore } from "./directory-store.ts";
 import { objectId } from "./object-id.ts";
 import type { ObjectStore } from "./object-store.ts";
 import { queueOf, type RequestQueue } from "./request-queue.ts";
-import type { BucketState } from "./s3-bucket.ts";
 import type { StoreConfig } from "./store-config.ts";
+import type { StoreTraits } from "./store-traits.ts";
 
 export interface OpenedStore {
   /** Makes one attempt at each call. */
@@ -39,7 +39,7 @@ export async function resolveStoreIdentity(config: StoreConfig): Promise<string>
   return bucketIdentity(config, await endpointOf(config));
 }
 
-export async function openStore(config: StoreConfig, state?: BucketState): Promise<OpenedStore> {
+export async function openStore(config: StoreConfig, traits?: StoreTraits): Promise<OpenedStore> {
   checkStoreConfig(config);
   const { store, directory } = config;
   if (store) return { store, description: "the custom store", queue: queueOf(store), close() {} };
@@ -49,7 +49,7 @@ export async function openStore(config: StoreConfig, state?: BucketState): Promi
   }
   // Loaded here, so that a workspace in a folder never pays for the SDK.
   const [{ openS3Bucket }, { S3Store }] = await Promise.all([import("./s3-client.ts"), import("./s3-store.ts")]);
-  const { bucket, queue, close } = await openS3Bucket(config, config.bucket as string, state);
+  const { bucket, queue, close } = await openS3Bucket(config, config.bucket as string, traits);
   return { store: new S3Store(bucket), description: `s3://${bucket.name}`, queue, close };
 }
 

@@ -19,6 +19,8 @@ const DEFAULT_TIMEOUT_MS = 30_000;
 export const METADATA = { mode: "s3cfs-mode", mtime: "s3cfs-mtime", type: "s3cfs-type" } as const;
 
 export interface Bucket extends BucketPlace {
+  /** What new objects are encrypted under. */
+  kmsKeyId: string | undefined;
   client: S3Client;
   s3: S3Bucket;
   store: ObjectStore;
@@ -36,7 +38,7 @@ interface Request {
   signal?: AbortSignal;
 }
 
-/** Reaches plain objects with the endpoint and credentials of a mount. */
+/** Reaches plain objects with the endpoint, credentials and key of `config`. */
 export async function withBucket<T>(
   config: StoreConfig & { storeTimeoutMs?: number },
   place: BucketPlace,
@@ -58,7 +60,15 @@ export async function withBucket<T>(
     });
   try {
     const store = withRetries(new S3Store(s3), policy());
-    return await work({ bucket: s3.name, prefix: place.prefix, client: s3.client, s3, store, request });
+    return await work({
+      bucket: s3.name,
+      prefix: place.prefix,
+      kmsKeyId: config.kmsKeyId?.trim(),
+      client: s3.client,
+      s3,
+      store,
+      request,
+    });
   } finally {
     close();
   }

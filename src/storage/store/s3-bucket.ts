@@ -6,10 +6,9 @@ import { mayHaveExpired, mayWantMd5, s3Error, statusOf } from "./s3-errors.ts";
 import { md5 } from "./s3-middleware.ts";
 import type { StoreTraits } from "./store-traits.ts";
 
-export interface BucketState {
-  traits: StoreTraits;
-  /** Asked at each put, since a later call that shares the mount may name one. */
-  kmsKeyId(): string | undefined;
+/** Goes into the input of whatever creates an object. */
+export function encryption(kmsKeyId: string | undefined): { ServerSideEncryption?: "aws:kms"; SSEKMSKeyId?: string } {
+  return kmsKeyId ? { ServerSideEncryption: "aws:kms", SSEKMSKeyId: kmsKeyId } : {};
 }
 
 /** A bucket and its client: what every request to it needs, be it a workspace's or a transfer's. */
@@ -17,19 +16,11 @@ export class S3Bucket {
   readonly client: S3Client;
   readonly name: string;
   readonly traits: StoreTraits;
-  readonly #kmsKeyId: BucketState["kmsKeyId"];
 
-  constructor(client: S3Client, name: string, { traits, kmsKeyId }: BucketState) {
+  constructor(client: S3Client, name: string, traits: StoreTraits) {
     this.client = client;
     this.name = name;
     this.traits = traits;
-    this.#kmsKeyId = kmsKeyId;
-  }
-
-  /** Goes into the input of whatever creates an object. */
-  get encryption(): { ServerSideEncryption?: "aws:kms"; SSEKMSKeyId?: string } {
-    const SSEKMSKeyId = this.#kmsKeyId()?.trim();
-    return SSEKMSKeyId ? { ServerSideEncryption: "aws:kms", SSEKMSKeyId } : {};
   }
 
   /** Runs `send`, once more if the credentials have expired, and gives its failure our codes. `action` is IAM's. */

@@ -7,8 +7,9 @@ import { FsError } from "../../errors.ts";
 import { bucketName, checkS3Options, endpointUrl, regionName } from "./check-config.ts";
 import { objectId } from "./object-id.ts";
 import { queueOf, type RequestQueue } from "./request-queue.ts";
-import { type BucketState, S3Bucket } from "./s3-bucket.ts";
+import { S3Bucket } from "./s3-bucket.ts";
 import type { StoreConfig } from "./store-config.ts";
+import type { StoreTraits } from "./store-traits.ts";
 
 const DEFAULT_REGION = "us-east-1";
 /** Its newer buckets answer only under their own host names. */
@@ -31,11 +32,11 @@ interface OpenConnections {
 export async function openS3Bucket(
   config: StoreConfig,
   name: string,
-  state: BucketState = { traits: {}, kmsKeyId: () => config.kmsKeyId },
+  traits: StoreTraits = {},
 ): Promise<OpenConnections & { bucket: S3Bucket }> {
   const clean = bucketName(name);
   const { client, ...connections } = await openS3Client(config);
-  return { bucket: new S3Bucket(client, clean, state), ...connections };
+  return { bucket: new S3Bucket(client, clean, traits), ...connections };
 }
 
 /** The user's own `client`, or one of ours, which makes a single attempt at each request. */

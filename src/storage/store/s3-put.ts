@@ -2,7 +2,7 @@ import { HeadObjectCommand, PutObjectCommand } from "@aws-sdk/client-s3";
 import { logCaught } from "../../debug.ts";
 import { bareEtag, ignoresConditions, NO_SUCH_ETAG } from "./conditions.ts";
 import type { PutOptions, PutResult } from "./object-store.ts";
-import type { S3Bucket } from "./s3-bucket.ts";
+import { encryption, type S3Bucket } from "./s3-bucket.ts";
 import { ifNotFound, notS3, type S3Failure, statusOf } from "./s3-errors.ts";
 import { reportUpload, retireSocketIfRefused } from "./s3-middleware.ts";
 
@@ -20,7 +20,7 @@ export function putObject(bucket: S3Bucket, key: string, body: Uint8Array, optio
       ContentLength: body.length,
       IfNoneMatch: options.ifAbsent ? "*" : undefined,
       IfMatch,
-      ...bucket.encryption,
+      ...encryption(options.kmsKeyId),
     });
     if (client.config.isCustomEndpoint) retireSocketIfRefused(command);
     // Only Node's handlers take a Node stream, and only they name their protocol.

@@ -7,6 +7,7 @@ import {
   ListObjectsV2Command,
 } from "@aws-sdk/client-s3";
 import { MiB } from "../../limits.ts";
+import { bareEtag } from "./conditions.ts";
 import type {
   CallOptions,
   GetOptions,
@@ -34,30 +35,37 @@ export class S3Store implements ObjectStore {
   }
 
   get(key: string, options: GetOptions = {}): Promise<StoredObject | undefined> {
-    return this.#bucket.request("s3:GetObject", key, options, async () => {
-      const { range, signal } = options;
-      const command = new GetObjectCommand({
-        Bucket: this.#bucket.name,
-        Key: key,
-        Range: range && `bytes=${range.start}-${Math.max(range.start, range.end)}`,
-      });
-      const clock = watchClock(command);
-      try {
-        const reply = await this.#bucket.client.send(command, { abortSignal: signal });
-        const now = clock();
-        const body = await readBody(reply, options);
-        // A store may answer a range with the whole object.
-        const offset = reply.ContentRange ? range?.start : 0;
-        const wanted = range ? body.subarray(range.start - (offset ?? 0), range.end + 1 - (offset ?? 0)) : body;
-        return { body: wanted, ...this.#facts(key, reply), now };
-      } catch (error) {
-        if ((error as Error).name === "NoSuchKey") return undefined;
-        if (statusOf(error) !== 416) throw error;
-        const head = new HeadObjectCommand({ Bucket: this.#bucket.name, Key: key });
-        const reply = await this.#bucket.client.send(head, { abortSignal: signal }).catch(ifNotFound);
-        return reply && { body: new Uint8Array(), ...this.#facts(key, reply), now: clock() };
-      }
+    return this.#bucket.request("s3:GetObject", key, options, () => this.#get(key, options));
+  }
+
+  async #get(key: string, options: GetOptions): Promise<StoredObject | undefined> {
+    const { range, signal, ifMatch } = options;
+    const command = new GetObjectCommand({
+      Bucket: this.#bucket.name,
+      Key: key,
+      Range: range && `bytes=${range.start}-${Math.max(range.start, range.end)}`,
+      IfMatch: ifMatch,
     });
+    const clock = watchClock(command);
+    try {
+      const reply = await this.#bucket.client.send(command, { abortSignal: signal });
+      const now = clock();
+      const body = await readBody(reply, options);
+      // A store may answer a range with the whole object.
+      const offset = reply.ContentRange ? range?.start : 0;
+      const wanted = range ? body.subarray(range.start - (offset ?? 0), range.end + 1 - (offset ?? 0)) : body;
+      return { body: wanted, ...this.#facts(key, reply), now };
+    } catch (error) {
+      if ((error as Error).name === "NoSuchKey") return undefined;
+      const unmatched = ifMatch !== undefined && statusOf(error) === 412;
+      if (!unmatched && statusOf(error) !== 416) throw error;
+      const head = new HeadObjectCommand({ Bucket: this.#bucket.name, Key: key });
+      const reply = await this.#bucket.client.send(head, { abortSignal: signal }).catch(ifNotFound);
+      // Ceph and its kin refuse their own ETag in quotes. The caller compares that of the reply.
+      if (unmatched && bareEtag(reply?.ETag ?? "") === bareEtag(ifMatch))
+        return this.#get(key, { ...options, ifMatch: undefined });
+      return reply && { body: new Uint8Array(), ...this.#facts(key, reply), now: clock() };
+    }
   }
 
   put(key: string, body: Uint8Array, options: PutOptions = {}): Promise<PutResult> {

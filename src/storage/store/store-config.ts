@@ -16,6 +16,6 @@ export interface StoreConfig {
   credentials?: S3ClientConfig["credentials"];
   /** Used as given, and not destroyed. */
   client?: S3Client;
-  /** Every object is put with SSE-KMS under this key: its id, ARN or alias. Reading needs no option. */
-  kmsKeyId?: string;
+  /** Every object is put with SSE-KMS under this key: its id, ARN or alias. The workspace remembers it, until null clears it. */
+  kmsKeyId?: string | null;
 }

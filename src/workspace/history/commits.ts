@@ -6,6 +6,7 @@ import type { CommitBody, Tags } from "../../storage/log/format/record.ts";
 import type { Log } from "../../storage/log/log.ts";
 import { mayHave, mayTouch, tagKeys } from "../../storage/log/replay/commit-filter.ts";
 import type { Replica } from "../../storage/log/replay/replica.ts";
+import { isOnBase } from "../../storage/namespace/operations.ts";
 import { tryResolve } from "../../storage/namespace/resolve.ts";
 import type { CallContext } from "../mount/call-context.ts";
 import type { Commit } from "../types.ts";
@@ -62,6 +63,7 @@ function spellings(view: Replica, path: string): string[] {
 async function touches(log: Log, revision: number, commit: CommitBody, paths: string[]): Promise<boolean> {
   let throughFolder = false;
   for (const operation of commit.operations) {
+    if (isOnBase(operation)) continue;
     const changed = operation.op === "rename" ? [operation.path, operation.from] : [operation.path];
     if (changed.some((one) => paths.some((path) => isWithin(one, path)))) return true;
     const whole = operation.op === "remove" || operation.op === "rename" || operation.op === "copy";

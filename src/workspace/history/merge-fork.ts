@@ -1,60 +1,84 @@
-import { logging } from "../../debug.ts";
-import { FsError, hasCode } from "../../errors.ts";
-import type { Log } from "../../storage/log/log.ts";
-import { mayHave, mergedKey } from "../../storage/log/replay/commit-filter.ts";
+import pLimit from "p-limit";
+import { FsError } from "../../errors.ts";
 import { openCheckpoint } from "../../storage/log/replay/images.ts";
-import type { Replica } from "../../storage/log/replay/replica.ts";
+import { compare } from "../../storage/namespace/compare.ts";
+import type { BaseEntry, BaseOperation } from "../../storage/namespace/operations.ts";
 import { backendKey, call, type Handle, isHandle } from "../mount/backend.ts";
 import type { CallContext } from "../mount/call-context.ts";
 import type { MergeOptions, MergeResult } from "../types.ts";
-import { applyMerge } from "./merge/apply.ts";
-import { commitRecords } from "./records.ts";
+import { applyMerge, UPLOADS_AT_ONCE } from "./merge/apply.ts";
+import { findBase } from "./merge/base.ts";
+import type { MergedContents } from "./merge/contents.ts";
+import { sameContents, type Version, versionAt } from "./version.ts";
+
+const FILES_AT_ONCE = 16;
 
 /** Brings in what `fork` has committed since it began, or since it was last merged here. */
 export async function mergeFork(context: CallContext, fork: Handle, options: MergeOptions): Promise<MergeResult> {
   if (!isHandle(fork))
     throw new FsError("EINVAL", "merge takes an S3CachedFs", { cure: "mount the fork, and pass that" });
   return call(fork[backendKey](), async (other) => {
+    const { log } = other;
     const { head, revision } = await other.read(
       ({ head, position }) => ({ head, revision: position.revision }),
       "latest",
     );
-    const parent = head.fork?.ancestors.at(-1)?.workspace;
-    const { description, prefix } = other.log.store;
-    if (parent !== (await context.read((view) => view.head.workspace))) {
+    const { description, prefix } = log.store;
+    const receiver = await context.read((view) => view.head.workspace);
+    if (!head.fork || head.fork.ancestors.at(-1)?.workspace !== receiver) {
       const cure = "merge a fork into the workspace whose snapshot it was made from";
       throw new FsError("EINVAL", `${description} is no fork of ${context.log.store.description}`, { cure });
     }
+    const [source, from] = [head.workspace, { prefix, marker: head.fork.marker, revision }];
     return applyMerge(context, options, {
       call: "merge",
-      async run(merge, keep) {
-        const merged = await lastMerged(context.log, head.workspace);
-        if (revision <= merged) return undefined;
-        const replica = await other.log.openRevision(revision);
-        keep(replica);
-        const base = await openBase(other.log, merged);
-        keep(base);
-        if (replica.head.workspace !== head.workspace) throw new FsError("ESTALE", `${description} has been destroyed`);
-        await merge.add({ log: other.log, replica: base }, { log: other.log, replica });
-        return { text: `merge ${prefix} at ${revision}`, merged: { [head.workspace]: revision } };
+      async run(merge, ours, keep) {
+        if (revision === 0) return undefined;
+        const theirs = { log, replica: await log.openRevision(revision) };
+        keep(theirs.replica);
+        if (theirs.replica.head.workspace !== source) throw new FsError("ESTALE", `${description} has been destroyed`);
+        // The fork's marker keeps this for as long as the fork lives.
+        const origin = { log, replica: await openCheckpoint(log.store, head, { seq: 0, revision: 0 }) };
+        keep(origin.replica);
+        const changed = new Set(compare(origin.replica.namespace, theirs.replica.namespace).map(({ path }) => path));
+        const base = await findBase({ ours, theirs, origin, changed }, keep);
+        if (revision < base.revision) return undefined;
+
+        const isMoved = await pLimit(FILES_AT_ONCE).map(base.paths, (path) =>
+          differ(base.at(path), versionAt(theirs, path)),
+        );
+        const moved = base.paths.filter((_, index) => isMoved[index]);
+        if (revision === base.revision && moved.length === 0) return undefined;
+        await merge.add(moved, base.at, theirs);
+        return {
+          label: `merge ${prefix} at ${revision}`,
+          async moveBases(contents) {
+            const entries = await pLimit(UPLOADS_AT_ONCE).map(
+              base.isStored ? moved : changed,
+              async (path): Promise<BaseOperation> => {
+                const entry = changed.has(path) ? await entryOf(versionAt(theirs, path), contents) : undefined;
+                return { op: "base", source, path, ...entry };
+              },
+            );
+            return [{ op: "merged", source, path: "/", from }, ...entries];
+          },
+        };
       },
     });
   });
 }
 
-async function lastMerged(log: Log, fork: string): Promise<number> {
-  for await (const { record } of commitRecords(log, Infinity, mayHave([mergedKey(fork)]), () => 1)) {
-    const revisions = record?.labels.flatMap(({ merged }) => merged?.[fork] ?? []) ?? [];
-    if (revisions.length > 0) return Math.max(...revisions);
-  }
-  return 0;
+/** A folder's time is no difference. */
+async function differ(a: Version | undefined, b: Version | undefined): Promise<boolean> {
+  if (a?.type !== b?.type || a?.mode !== b?.mode) return true;
+  return a?.type !== "directory" && (a?.mtime !== b?.mtime || !(await sameContents(a, b)));
 }
 
-/** A fork's origin is its parent's image, which its marker keeps for as long as the fork lives. */
-async function openBase(fork: Log, revision: number): Promise<Replica> {
-  const origin = (): Promise<Replica> => openCheckpoint(fork.store, fork.present.head, { seq: 0, revision: 0 });
-  if (revision === 0) return origin();
-  return fork
-    .openRevision(revision)
-    .catch(logging((error) => (hasCode(error, "EINVAL") ? origin() : Promise.reject(error))));
+async function entryOf(version: Version | undefined, contents: MergedContents): Promise<BaseEntry> {
+  if (!version) return { type: "absent" };
+  const { type, mode, mtime, target } = version;
+  if (type === "directory") return { type, mode };
+  return type === "symlink"
+    ? { type, mode, mtime, target }
+    : { type, mode, mtime, extents: (await contents.of(version)).extents };
 }

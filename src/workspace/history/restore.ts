@@ -2,7 +2,10 @@ import { logCaught } from "../../debug.ts";
 import { FsError, pathError } from "../../errors.ts";
 import { check } from "../../options.ts";
 import { checkPath } from "../../paths.ts";
+import { addPlaces } from "../../storage/blocks/placements.ts";
 import type { Replica } from "../../storage/log/replay/replica.ts";
+import { BaseUndo } from "../../storage/namespace/merge-bases.ts";
+import { chunksIn } from "../../storage/namespace/operations.ts";
 import { tryFind } from "../../storage/namespace/resolve.ts";
 import { restoreTree } from "../../storage/namespace/restore.ts";
 import type { Tree } from "../../storage/namespace/tree.ts";
@@ -25,7 +28,10 @@ export async function restore(context: CallContext, revision: Revision, path: st
           writer,
           (editor, edit) => {
             const top = path === undefined ? "/" : canonical(path, [past, writer.replica]);
-            edit.placements = past.namespace.locations.describe(restoreTree(editor, present, past.namespace, top));
+            const chunks = restoreTree(editor, present, past.namespace, top);
+            const bases = new BaseUndo(present.bases).undo(present.bases, past.namespace.bases, top);
+            for (const operation of bases) editor.apply(operation);
+            addPlaces(edit, past.namespace.locations.describe(chunks.concat(chunksIn(bases))));
             if (path !== undefined) checkRestored(path, top, past.namespace.tree, editor.tree);
           },
           label,

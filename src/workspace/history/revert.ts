@@ -3,11 +3,16 @@ import { FsError } from "../../errors.ts";
 import type { Tags } from "../../storage/log/format/record.ts";
 import type { Log } from "../../storage/log/log.ts";
 import { mayHave, tagKeys } from "../../storage/log/replay/commit-filter.ts";
+import type { Replica } from "../../storage/log/replay/replica.ts";
+import { compare } from "../../storage/namespace/compare.ts";
+import { BaseUndo } from "../../storage/namespace/merge-bases.ts";
+import { extentsOf } from "../../storage/namespace/operations.ts";
 import { commandLabel } from "../arguments.ts";
 import type { CallContext } from "../mount/call-context.ts";
 import type { MergeOptions, MergeResult } from "../types.ts";
 import { applyMerge } from "./merge/apply.ts";
 import { commitRecords, hasTags } from "./records.ts";
+import { versionAt } from "./version.ts";
 
 /** Merges the inverse of whole revisions into the present, newest first. */
 export function revert(
@@ -18,16 +23,30 @@ export function revert(
   const { log } = context;
   return applyMerge(context, options, {
     call: "revert",
-    async run(merge, keep) {
+    async run(merge, ours, keep) {
+      const undone: { after: Replica; before: Replica }[] = [];
       const revisions = typeof commits === "number" ? [commits] : await tagged(log, commits.tags);
       for (const span of spansOf(log, revisions)) {
         const after = await log.openRevision(span.last);
         keep(after);
         const before = await log.openRevision(span.before);
         keep(before);
-        await merge.add({ log, replica: after }, { log, replica: before });
+        const differing = compare(after.namespace, before.namespace).map(({ path }) => path);
+        await merge.add(differing, (path) => versionAt({ log, replica: after }, path), { log, replica: before });
+        undone.push({ after, before });
       }
-      return { text: commandLabel(`revert ${revisions.toReversed().join(", ")}`) };
+      return {
+        label: commandLabel(`revert ${revisions.toReversed().join(", ")}`),
+        // Taking back a merge brings back the base before it, so that it can be made again.
+        async moveBases(contents) {
+          const bases = new BaseUndo(ours.replica.namespace.bases);
+          return undone.flatMap(({ after, before }) => {
+            const operations = bases.undo(after.namespace.bases, before.namespace.bases);
+            contents.bringBack(before, operations.flatMap(extentsOf));
+            return operations;
+          });
+        },
+      };
     },
   });
 }

@@ -4,14 +4,15 @@ import type { Part } from "../../storage/blocks/piece-reader.ts";
 import type { Log } from "../../storage/log/log.ts";
 import type { Replica } from "../../storage/log/replay/replica.ts";
 import { overQuota } from "../../storage/log/writer/apply-plan.ts";
+import type { Uploaded } from "../../storage/log/writer/staging.ts";
 import { reuseInSteps } from "../../storage/namespace/change-set.ts";
-import type { Extent, Operation } from "../../storage/namespace/operations.ts";
+import { chunksIn, type Extent, isOnBase, type Operation } from "../../storage/namespace/operations.ts";
 import { realFolderPath } from "../../storage/namespace/resolve.ts";
 import type { Inode } from "../../storage/namespace/tree.ts";
 import type { CallContext } from "../mount/call-context.ts";
 import type { Pieces } from "../transfer/access.ts";
 import { readMany } from "./read-many.ts";
-import { Contents } from "./reading.ts";
+import { Contents, hashIn } from "./reading.ts";
 import { stage } from "./staging.ts";
 
 export interface StoredEntry extends Inode {
@@ -19,7 +20,10 @@ export interface StoredEntry extends Inode {
 }
 
 /** Where a file's bytes lay at one moment. They can be read whatever happens to the file afterwards. */
-export type Located = Contents;
+export type Located = Contents & {
+  /** Of each extent, as far as the workspace has them. */
+  readonly hashes: (string | undefined)[];
+};
 
 /** A confirmed state of a workspace. The time tells it from that of a bucket which was put back from a backup. */
 export interface Version {
@@ -29,9 +33,8 @@ export interface Version {
 
 /** New data on its way to one edit. */
 export interface Upload {
-  readonly blockBytes: number;
-  /** Takes a copy of at most a block. */
-  add(bytes: Uint8Array): Promise<Extent>;
+  /** Cuts one file, and uploads what the workspace lacks of it. The bytes are copied before the next are asked for. */
+  store(source: Uint8Array | AsyncIterable<Uint8Array>): Promise<Pick<Uploaded, "extents" | "hashes">>;
   /** Whether the edit may name this extent. Those of the workspace's files go when the last of those does. */
   holds(extent: Extent): boolean;
   /** Refuses a file that no quota could admit, before it is read. */
@@ -132,15 +135,16 @@ export class Mirror {
     const { locations } = this.#replica.namespace;
     const parts: Part[] = [];
     for (const [chunk, length] of extents) {
-      const place = locations.find(chunk);
-      const bytes = place ? undefined : this.#log.unconfirmedIn(this.#replica)?.find(chunk);
-      if (!place && !bytes) return undefined;
-      parts.push({ chunk, length, skip: place?.skip ?? 0, block: place?.block, bytes });
+      const pieces = locations.piecesOf(chunk, length);
+      const bytes = pieces ? undefined : this.#log.unconfirmedIn(this.#replica)?.find(chunk);
+      if (!pieces && !bytes) return undefined;
+      for (const part of pieces ?? [{ chunk, length, skip: 0, block: undefined, bytes }]) parts.push(part);
     }
-    return new Contents(this.#log, this.#replica, path, { size, parts });
+    const hashes = extents.map(([chunk]) => hashIn(this.#log, this.#replica, chunk));
+    return Object.assign(new Contents(this.#log, this.#replica, path, { size, parts }), { hashes });
   }
 
-  /** The files in the order in which they are stored, each with one piece for each of its extents. */
+  /** The files in the order in which they are stored, each in pieces that do not cross the end of an extent. */
   read<File extends { located: Located }>(files: File[]): AsyncIterable<[File, Pieces]> {
     return readMany(files, ({ located }) => located);
   }
@@ -154,8 +158,7 @@ export class Mirror {
       this.#checkCurrent(context);
       const { tree } = this.#replica.namespace;
       const decision = await work({
-        blockBytes: this.#log.store.tuning.blockBytes,
-        add: (bytes) => staging.addBlock(bytes),
+        store: (source) => staging.upload(source),
         holds: (extent) => staging.holds({ tree, size: extent[1], extents: [extent] }),
         checkSize: (bytes) => {
           const quota = context.policy().bytes;
@@ -171,8 +174,7 @@ export class Mirror {
         },
         *steps(editor) {
           const operations = yield* decision.decide(editor.time);
-          const chunks = operations.flatMap((each) => (each.op === "write" ? each.extents.map(([id]) => id) : []));
-          yield* reuseInSteps(editor, chunks, (chunk) => !staging.hasMade(chunk));
+          yield* reuseInSteps(editor, chunksIn(operations), (chunk) => !staging.provides(chunk));
           for (const operation of operations) {
             own.add(operation);
             yield editor.apply(operation);
@@ -203,6 +205,7 @@ export class Mirror {
       this.#hasShownUnconfirmed = true;
       if (!operation || this.#own.has(operation)) return;
       if (another) return this.#onChange("/", true);
+      if (isOnBase(operation)) return;
       const { op, path } = operation;
       const isInPlace = op === "write" || op === "append" || op === "attributes";
       const inode = isInPlace ? namespace.tree.lookup(path) : undefined;

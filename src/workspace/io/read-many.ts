@@ -1,6 +1,7 @@
 import { logCaught } from "../../debug.ts";
-import { hasCode } from "../../errors.ts";
-import { readParts } from "../../storage/blocks/piece-reader.ts";
+import { hasCode, StaleReference } from "../../errors.ts";
+import type { Fetched } from "../../storage/blocks/block-reader.ts";
+import { fetchParts } from "../../storage/blocks/piece-reader.ts";
 import { closedError } from "../../storage/log/log.ts";
 import type { Pieces } from "../transfer/access.ts";
 import type { Contents } from "./reading.ts";
@@ -17,7 +18,7 @@ export async function* readMany<File>(
   const parts = ordered.flatMap((file) => contentsOf(file).parts);
   const { reader, cache } = log.store;
   const bytes = parts.reduce((total, { length }) => total + length, 0);
-  let bulk: AsyncIterator<Uint8Array> | undefined = readParts(reader, parts, cache.keepFor(bytes));
+  let bulk: AsyncIterator<Fetched> | undefined = fetchParts(reader, parts, cache.keepFor(bytes));
 
   for (const file of ordered) {
     let taken = 0;
@@ -27,6 +28,11 @@ export async function* readMany<File>(
       try {
         const piece = bulk && (await bulk.next()).value;
         if (piece) taken++;
+        if (piece instanceof StaleReference) {
+          // So that the next file begins with its own first part.
+          for (; taken < contentsOf(file).parts.length; taken++) await bulk?.next();
+          throw contentsOf(file).named(piece);
+        }
         if (piece) return piece;
       } catch (error) {
         if (!hasCode(error, "EBADMSG")) throw error;

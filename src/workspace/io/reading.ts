@@ -1,7 +1,7 @@
 import { logCaught } from "../../debug.ts";
-import { FsError, hasCode, inContext, pathError } from "../../errors.ts";
+import { FsError, hasCode, inContext, pathError, StaleReference } from "../../errors.ts";
 import { LIMITS, MiB } from "../../limits.ts";
-import type { Block } from "../../storage/blocks/block.ts";
+import type { Block, Reference } from "../../storage/blocks/block.ts";
 import { type Part, peekParts, readParts } from "../../storage/blocks/piece-reader.ts";
 import type { Hint } from "../../storage/blocks/read-ahead.ts";
 import { closedError, type Log } from "../../storage/log/log.ts";
@@ -51,11 +51,27 @@ export class Contents {
   }
 
   get extents(): Extent[] {
-    return this.parts.map(({ chunk, length }) => [chunk, length]);
+    const { reference } = this;
+    return reference ? [[reference.chunk, reference.size]] : this.parts.map(({ chunk, length }) => [chunk, length]);
+  }
+
+  /** The object that the file is, if it was imported by reference. */
+  get reference(): Reference | undefined {
+    return this.parts[0]?.block?.reference;
+  }
+
+  /** The same failure, with this file's name in it. */
+  named({ key }: StaleReference): StaleReference {
+    return new StaleReference(key, this.#path);
   }
 
   all(): Uint8Array | Promise<Uint8Array> {
     return peekParts(this.log.store.reader, this.parts, this.size) ?? this.#gather();
+  }
+
+  /** The bytes from `start` up to `end`, which the consumer must not change. */
+  range(start: number, end: number): AsyncGenerator<Uint8Array> {
+    return this.borrowed(0, slice(this.parts, start, end));
   }
 
   /** The bytes are the consumer's to keep. */
@@ -101,6 +117,7 @@ export class Contents {
         return;
       } catch (error) {
         if (log.isClosed) throw closedError();
+        if (error instanceof StaleReference) throw this.named(error);
         if (!hasCode(error, "EBADMSG")) throw error;
         logCaught(error);
         parts = await this.#relocate(parts.slice(done), error);
@@ -125,7 +142,8 @@ export class Contents {
 
   #hint(): Hint {
     const { size, parts } = this.#file;
-    if (size > SMALL_FILE_BYTES) return { kind: "range", around: (block) => blocksAround(parts, block) };
+    if (size > SMALL_FILE_BYTES || this.reference)
+      return { kind: "range", around: (block) => blocksAround(parts, block) };
     // Rows of one replica mean nothing in another, and one that has been replaced may be closed.
     const isCurrent = (): boolean => this.log.view === this.#view && !this.log.isClosed;
     return {
@@ -157,8 +175,15 @@ export class Contents {
     }
     if (!moved) throw stale;
     if (moved.some((part, index) => part.block?.id !== parts[index]?.block?.id)) return moved;
+    // The parts after the one that failed have not been seen either.
+    log.noteDamage(parts.flatMap(({ block }) => block ?? []));
     throw inContext(`cannot read '${path}'`, damage, path);
   }
+}
+
+/** Of a part that `view` shows. Undefined for a reference, and for a chunk of format 1. */
+export function hashIn(log: Log, view: Replica, chunk: number): string | undefined {
+  return view.namespace.hashes.of(chunk) ?? log.unconfirmedIn(view)?.findChunk(chunk)?.hash;
 }
 
 export function openFile(context: CallContext, view: Replica, path: string, start?: number, end?: number): Contents {
@@ -188,7 +213,8 @@ export async function readFile(
     return await context.read(read);
   } catch (error) {
     // Unlike a stream, a batch or an `at` mount, this call is tied to no revision.
-    if (!hasCode(error, "ESTALE") || context.batch || context.log.showsPast) throw error;
+    if (!hasCode(error, "ESTALE") || error instanceof StaleReference || context.batch || context.log.showsPast)
+      throw error;
     logCaught(error);
     return context.read(read);
   }
@@ -199,7 +225,7 @@ function located(parts: readonly Part[], replica: Replica): Part[] | undefined {
   const moved: Part[] = [];
   for (const part of parts) {
     const place = part.block && replica.namespace.locations.find(part.chunk);
-    if (!place && !part.bytes) return undefined;
+    if (!place && !part.bytes && !part.block?.reference) return undefined;
     moved.push(place ? { ...part, block: place.block, skip: place.skip } : part);
   }
   return moved;
@@ -209,7 +235,7 @@ function blocksAround(parts: readonly Part[], { id }: Block): { after: Block[]; 
   const at = parts.findIndex(({ block }) => block?.id === id);
   const others = (from: number, to: number): Block[] =>
     (at < 0 ? [] : parts.slice(Math.max(0, from), to)).flatMap(({ block }) => (block && block.id !== id ? block : []));
-  return { after: others(at, at + NEIGHBOURS), before: others(at - 1, at) };
+  return { after: [...new Set(others(at, at + NEIGHBOURS))], before: others(at - 1, at) };
 }
 
 function slice(parts: readonly Part[], start: number, end: number): Part[] {

@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import { logCaught } from "../../debug.ts";
-import { hasCode } from "../../errors.ts";
+import { hasCode, StaleReference } from "../../errors.ts";
 import { childPath } from "../../paths.ts";
 import { Scan, type Scanner } from "../../storage/blocks/scan.ts";
 import { closedError } from "../../storage/log/log.ts";
@@ -104,7 +104,13 @@ async function scanContents(files: Contents[], scanner: Scanner): Promise<void> 
     let at = scan.next[index] as number;
     if (at === Infinity) continue;
     if (file.parts.length === 0) await scanner.take(index, new Uint8Array(0), true);
-    for await (const bytes of file.borrowed(at))
-      if (!(await scanner.take(index, bytes, ++at === file.parts.length))) break;
+    try {
+      for await (const bytes of file.borrowed(at))
+        if (!(await scanner.take(index, bytes, ++at === file.parts.length))) break;
+    } catch (error) {
+      if (!(error instanceof StaleReference)) throw error;
+      logCaught(error);
+      scanner.fail(index, error);
+    }
   }
 }

@@ -4,9 +4,8 @@ import { tryFind } from "../../storage/namespace/resolve.ts";
 import type { Tree } from "../../storage/namespace/tree.ts";
 import { toBytes } from "../arguments.ts";
 import { call, type HandleBackend } from "../mount/backend.ts";
-import { LARGE_WRITE_BYTES, writeInSlices } from "./large-write.ts";
 import { openFile } from "./reading.ts";
-import { writeWholeFile } from "./rewrite.ts";
+import { appendToFile, writeWholeFile } from "./writing.ts";
 
 // The file calls that a simulated shell needs, and that node:fs has no name for.
 
@@ -43,14 +42,7 @@ export function replaceIf(
 }
 
 export function appendPaced(backend: HandleBackend, path: string, bytes: Uint8Array): Promise<void> {
-  return call(backend, async (context) => {
-    if (bytes.length <= LARGE_WRITE_BYTES)
-      return context.write("open", path, (editor) => edits.appendFile(editor, path, bytes));
-    await context.read(({ namespace }) => edits.openForWriting(namespace.tree, path));
-    await writeInSlices(context, path, bytes, (editor, extents) =>
-      edits.appendFile({ ...editor, store: () => extents }, path, bytes),
-    );
-  });
+  return call(backend, (context) => appendToFile(context, path, bytes, true));
 }
 
 export function rmdir(backend: HandleBackend, path: string): Promise<void> {

@@ -2,6 +2,7 @@ import { hasCode } from "../../errors.ts";
 import { applyOnCopy, isWorthACopy } from "../../storage/log/writer/apply-on-copy.ts";
 import type { LongPlan, Plan } from "../../storage/log/writer/apply-plan.ts";
 import { Staging } from "../../storage/log/writer/staging.ts";
+import type { Writer } from "../../storage/log/writer/writer.ts";
 import type { CallContext, CommitLabel } from "../mount/call-context.ts";
 
 /** A plan that may be long. */
@@ -22,7 +23,11 @@ const TRIES_ON_A_COPY = 3;
 export function stage(
   context: CallContext,
   { call, path, label }: { call: string; path: string; label?: string },
-  work: (staging: Staging, apply: (plan: Plan | StagedPlan, label?: CommitLabel) => Promise<void>) => Promise<void>,
+  work: (
+    staging: Staging,
+    apply: (plan: Plan | StagedPlan, label?: CommitLabel) => Promise<void>,
+    writer: Writer,
+  ) => Promise<void>,
 ): Promise<void> {
   return context.withTenure(call, path, async ({ writer }) => {
     const letLeaseLapse = context.log.keepLease();
@@ -34,7 +39,7 @@ export function stage(
         *steps(editor, edit) {
           if (typeof given === "function") given(editor, edit);
           else yield* given.steps(editor, edit);
-          staging.addTo(edit);
+          yield* staging.addTo(edit);
         },
       };
       const { operations = 0, check } = typeof given === "function" ? {} : given;
@@ -61,13 +66,14 @@ export function stage(
       }
     }
     try {
-      await work(staging, apply);
+      await work(staging, apply, writer);
       if (!taken) await staging.discard();
     } catch (error) {
       const discarded = taken ? undefined : staging.discard();
       if (!hasCode(error, "EIO")) await discarded;
       throw error;
     } finally {
+      staging.close();
       letLeaseLapse();
     }
   });

@@ -1,6 +1,5 @@
 import type { BackgroundFailures } from "../../storage/log/background-failures.ts";
-import type { TransferAccess } from "../transfer/access.ts";
-import type { Stats } from "../types.ts";
+import type { MountConfig, Stats } from "../types.ts";
 import type { CallContext } from "./call-context.ts";
 import type { CloseHooks } from "./close-hooks.ts";
 import type { Policy } from "./mount-config.ts";
@@ -18,7 +17,8 @@ export interface HandleBackend {
   readonly prefix: string;
   /** The same text for the same workspace at the same point, in any process. */
   readonly shows: string;
-  readonly withBucket: TransferAccess["withBucket"];
+  /** How its store is reached. */
+  readonly store: MountConfig;
   readonly closeHooks: CloseHooks;
   readonly privateFolders: string[];
   policy(): Policy;

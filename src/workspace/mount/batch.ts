@@ -1,7 +1,6 @@
 import { FsError } from "../../errors.ts";
 import { InFlightCalls } from "../../in-flight-calls.ts";
-import { Batch } from "../../storage/log/batch.ts";
-import type { Label } from "../../storage/log/format/record.ts";
+import { Batch, type BatchLabel } from "../../storage/log/batch.ts";
 import type { HandleBackend } from "./backend.ts";
 import { CallContext } from "./call-context.ts";
 
@@ -13,7 +12,7 @@ export interface OpenBatch {
 }
 
 /** A batch counts as one running call of `outer` until it has ended. One inside another is part of that. */
-export async function openBatch(outer: HandleBackend, label: Label): Promise<OpenBatch> {
+export async function openBatch(outer: HandleBackend, label: BatchLabel): Promise<OpenBatch> {
   const { context: around, leave } = await outer.enter();
   const { log, policy } = around;
   let batch: Batch;

@@ -19,7 +19,7 @@ export type CommitLabel = Label & { always?: boolean };
 /** For each log, the preparation of a write that later calls must not overtake. */
 const preparing = new WeakMap<Log, Promise<unknown>>();
 
-/** Takes a call to the log under its handle's policy: directly, where each write waits for its commit, or in a batch. */
+/** Takes a call to the log under the workspace's policy: directly, where each write waits for its commit, or in a batch. */
 export class CallContext {
   readonly log: Log;
   readonly policy: () => Policy;
@@ -85,12 +85,9 @@ export class CallContext {
     this.batch?.join(writer);
     if (this.log.isClosed) throw closedError();
     if (writer.ended) throw writer.ended;
-    if (this.batch) {
-      this.batch.apply(writer, this.policy(), plan);
-      return void this.batch.suggestLabel({ merged: label?.merged });
-    }
+    if (this.batch) return void this.batch.apply(writer, this.policy(), plan);
     const changed = applyPlan(writer, this.policy(), plan);
     // Even without a change: what made the call needless may itself be unconfirmed.
-    return writer.commit(label && (changed || label.always) ? { text: label.text, merged: label.merged } : undefined);
+    return writer.commit(label && (changed || label.always) ? { text: label.text } : undefined);
   }
 }

@@ -1,13 +1,13 @@
 import { FsError } from "../../errors.ts";
 import { abortSignal, aFunction, check, optionsOf } from "../../options.ts";
 import type { Connection } from "../../storage/log/connection.ts";
-import { copy } from "../../storage/log/fleet/copy.ts";
-import type { CopyOptions } from "../../storage/log/fleet/copy-types.ts";
+import { copy } from "../../storage/log/copy/copy.ts";
+import type { CopyOptions } from "../../storage/log/copy/types.ts";
 import { type PruneOptions, prune } from "../../storage/log/fleet/prune.ts";
 import { type ListedWorkspace, listWorkspaces } from "../../storage/log/fleet/survey.ts";
 import type { MountConfig } from "../types.ts";
 import type { ManagerResources } from "./manager-resources.ts";
-import { DEFAULT_SETTINGS, type MountRequest, mountRequest } from "./mount-config.ts";
+import { type MountRequest, mountRequest, settingsOf } from "./mount-config.ts";
 
 // A manager's calls that work on a store and mount nothing.
 
@@ -51,13 +51,18 @@ export async function copyBetween(
   const reading = await connect(resources, source);
   try {
     const writing = await connect(resources, target);
-    return await copy(reading.store.uncached(), writing.store.uncached(), options).finally(writing.close);
+    const place = {
+      connection: { ...writing, store: writing.store.uncached() },
+      // Only a bucket has keys.
+      policy: target.store.bucket === undefined ? { ...target.policy, kmsKeyId: null } : target.policy,
+    };
+    return await copy(reading.store.uncached(), place, options).finally(writing.close);
   } finally {
     reading.close();
   }
 }
 
 function connect(resources: ManagerResources, request: MountRequest): Promise<Connection> {
-  const settings = { ...DEFAULT_SETTINGS, ...request.settings };
+  const settings = settingsOf(request);
   return resources.connect(request, () => settings);
 }

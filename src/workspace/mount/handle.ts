@@ -3,19 +3,20 @@ import { InFlightCalls } from "../../in-flight-calls.ts";
 import { closedError, type Log } from "../../storage/log/log.ts";
 import type { CallGuard, HandleBackend } from "./backend.ts";
 import { CallContext } from "./call-context.ts";
-import type { MountRequest } from "./mount-config.ts";
+import { type MountRequest, type Policy, policyOf } from "./mount-config.ts";
 import type { SharedMount } from "./shared-mount.ts";
 
 /** A stream that was dropped half read never leaves, and would keep its mount from going idle. */
 const droppedStreams = new FinalizationRegistry<() => void>((leave) => leave());
 
-/** What one call of `mount` gets: its own policy and running calls, on a mount that it may share. */
+/** What one call of `mount` gets: its own running calls, on a mount that it may share. */
 export async function openHandle(
   mount: SharedMount,
   request: MountRequest,
   admit?: () => void,
 ): Promise<HandleBackend> {
-  const policy = await mount.join(request);
+  await mount.join(request);
+  const policy = (): Policy => policyOf(mount.policy, request.readonly);
   const calls = new InFlightCalls();
   let closed: Promise<void> | undefined;
 
@@ -50,9 +51,7 @@ export async function openHandle(
     enter,
     current: () => mount.log && new CallContext(mount.log, policy),
     summary: () => mount.summary(),
-    // Loaded here, so that a program that has only folders never pays for the SDK.
-    withBucket: async (place, work) =>
-      (await import("../../storage/store/plain-bucket.ts")).withBucket(request.store, place, work),
+    store: request.store,
     close() {
       // Only the first call reports a failure.
       if (closed) return closed.catch(logCaught);

@@ -8,6 +8,7 @@ import { type Runtime, systemRuntime } from "../../runtime.ts";
 import { Cache, createMemoryCache, type Disk, type MemoryCache } from "../../storage/blocks/cache.ts";
 import { DiskCache } from "../../storage/blocks/disk-cache.ts";
 import type { Connection } from "../../storage/log/connection.ts";
+import { NamedPolicy } from "../../storage/log/named-policy.ts";
 import { WorkspaceStore } from "../../storage/log/workspace-store.ts";
 import { withCounts } from "../../storage/store/counting-store.ts";
 import { openStore } from "../../storage/store/open-store.ts";
@@ -31,6 +32,13 @@ export interface Dependencies {
   memory: MemoryCache;
   liveness: Pick<ProcessLiveness, "hold" | "isDead">;
   checkoutRoot?: CheckoutRoot;
+}
+
+/** What a mount keeps from one opening to the next. */
+interface MountState {
+  requests?: Stats["requests"];
+  named?: NamedPolicy;
+  ownHandler?: () => OnError | undefined;
 }
 
 const folder = rule("the path of a folder", (path) => typeof path === "string" && path !== "");
@@ -88,16 +96,12 @@ export class ManagerResources {
   async connect(
     { store: config, storeIdentity: identity, prefix }: MountRequest,
     settings: () => Settings,
-    requests: Stats["requests"] = { get: 0, put: 0, list: 0, delete: 0 },
-    ownHandler?: () => OnError | undefined,
+    { requests = { get: 0, put: 0, list: 0, delete: 0 }, named = new NamedPolicy(), ownHandler }: MountState = {},
   ): Promise<Connection> {
     this.#dependencies ??= this.#makeDependencies();
     const { runtime, tuning, disk, memory, liveness } = this.#dependencies;
     const traits = this.#stores.traitsOf(identity, config);
-    const { store, description, queue, close } = await openStore(config, {
-      traits,
-      kmsKeyId: () => settings().kmsKeyId,
-    });
+    const { store, description, queue, close } = await openStore(config, traits);
     const retrying = withRetries(withTelemetry(withCounts(store, requests), description), {
       timeoutMs: () => settings().storeTimeoutMs,
       runtime,
@@ -110,6 +114,7 @@ export class ManagerResources {
     return {
       store: new WorkspaceStore({ objects, identity, traits, description, cache, runtime, tuning, onOutcome }, prefix),
       settings,
+      named,
       instance() {
         held ??= liveness.hold();
         return held.instance;

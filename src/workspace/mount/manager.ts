@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
 import pLimit, { type LimitFunction } from "p-limit";
-import { allSettled } from "../../debug.ts";
-import { FsError } from "../../errors.ts";
+import { allSettled, logCaught } from "../../debug.ts";
+import { FsError, WorkspaceGone } from "../../errors.ts";
 import { allClosed, InFlightCalls } from "../../in-flight-calls.ts";
 import { checkSurplus } from "../../options.ts";
-import type { CopyOptions } from "../../storage/log/fleet/copy-types.ts";
+import type { CopyOptions, CopyResult } from "../../storage/log/copy/types.ts";
 import type { PruneOptions } from "../../storage/log/fleet/prune.ts";
 import type { ListedWorkspace } from "../../storage/log/fleet/survey.ts";
 import { closedError } from "../../storage/log/log.ts";
@@ -15,7 +15,7 @@ import type { OnError } from "./failure-reporter.ts";
 import { copyBetween, listAt, pruneAt } from "./fleet.ts";
 import { openHandle } from "./handle.ts";
 import { ManagerResources } from "./manager-resources.ts";
-import { DEFAULT_SETTINGS, type MountRequest, mountRequest } from "./mount-config.ts";
+import { type MountRequest, mountRequest, settingsOf } from "./mount-config.ts";
 import { SharedMount } from "./shared-mount.ts";
 
 const MOST_CLOSES_WITH_CHECKPOINT = 32;
@@ -83,18 +83,14 @@ export class S3CachedFsManager {
     yield* listAt(this.#resources, place);
   }
 
-  /** To an empty place in any store, with history and snapshots; a fork is flattened to its present. Safe to repeat until it succeeds. */
+  /** To an empty place in any store, with history and snapshots, or to an earlier copy that nobody has written. Safe to repeat. */
   async copy(from: MountConfig, to: MountConfig, options: CopyOptions = {}, ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "copy(from, to, { signal, onProgress })");
     await this.copyAndTell(from, to, options);
   }
 
   /** @internal */
-  copyAndTell(
-    from: MountConfig,
-    to: MountConfig,
-    options: CopyOptions,
-  ): Promise<{ revision: number; flattened: boolean }> {
+  copyAndTell(from: MountConfig, to: MountConfig, options: CopyOptions): Promise<CopyResult> {
     return this.#calls.track(() => copyBetween(this.#resources, from, to, options));
   }
 
@@ -132,11 +128,7 @@ export class S3CachedFsManager {
     const request = await this.#request(config);
     const { identity, place } = request;
     let mount = this.#mounts.get(identity)?.deref();
-    if (mount && request.at !== undefined && !(await mount.showsWhatIsNamed(request))) {
-      // It goes on for the handles that it has, under a key that no call will name.
-      if (this.#mounts.get(identity)?.deref() === mount && this.#mounts.delete(identity))
-        this.#remember(randomUUID(), mount);
-    }
+    if (mount && request.at !== undefined && !(await mount.showsWhatIsNamed(request))) this.#setAside(identity, mount);
     for (;;) {
       mount = this.#mounts.get(identity)?.deref();
       if (this.#destroying.has(place)) await this.#destroying.get(place);
@@ -146,7 +138,20 @@ export class S3CachedFsManager {
     mount ??= this.#add(request);
     if (owner) mount.addOwner(owner);
     if (onError) mount.onError = onError;
-    return new S3CachedFs(await openHandle(mount, request, admit));
+    try {
+      return new S3CachedFs(await openHandle(mount, request, admit));
+    } catch (error) {
+      if (!(error instanceof WorkspaceGone)) throw error;
+      logCaught(error);
+      this.#setAside(identity, mount);
+      return this.#mount(config, owner, admit, onError);
+    }
+  }
+
+  /** The mount goes on for the handles that it has, under a key that no call will name. */
+  #setAside(identity: string, mount: SharedMount): void {
+    if (this.#mounts.get(identity)?.deref() === mount && this.#mounts.delete(identity))
+      this.#remember(randomUUID(), mount);
   }
 
   #add(request: MountRequest): SharedMount {
@@ -180,7 +185,7 @@ export class S3CachedFsManager {
     const done = Promise.withResolvers<void>();
     this.#destroying.set(place, done.promise);
     try {
-      const settings = { ...DEFAULT_SETTINGS, ...request.settings };
+      const settings = settingsOf(request);
       const connection = await this.#resources.connect(request, () => settings);
       // An adapter's handles end only if it succeeds, since a refusal must change nothing for its agent.
       const close = (mount: SharedMount): Promise<void> =>

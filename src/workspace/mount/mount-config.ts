@@ -5,9 +5,9 @@ import { FsError } from "../../errors.ts";
 import { LIMITS } from "../../limits.ts";
 import { amount, aString, check, duration, flag, optionsOf, pick } from "../../options.ts";
 import { checkText, exceeds } from "../../paths.ts";
-import type { LogSettings } from "../../storage/log/connection.ts";
-import type { ForkSource } from "../../storage/log/fork.ts";
+import type { ForkSource, LogSettings } from "../../storage/log/connection.ts";
 import { FOLDER } from "../../storage/log/format/names.ts";
+import type { PolicyChanges, StoredPolicy } from "../../storage/log/format/policy.ts";
 import { STORE_OPTIONS } from "../../storage/store/check-config.ts";
 import { realFolder, resolveStoreIdentity, storeIdentity } from "../../storage/store/open-store.ts";
 import { aRevision, textUpTo } from "../arguments.ts";
@@ -18,10 +18,9 @@ export interface Settings extends LogSettings {
   cacheBytes: number;
   storeTimeoutMs: number;
   idleMs: number | undefined;
-  kmsKeyId?: string;
 }
 
-/** What one handle may do. `bytes` and `files` are its quota. */
+/** What a handle may do. `bytes` and `files` are the quota. */
 export interface Policy {
   readonly: boolean;
   bytes: number;
@@ -34,7 +33,6 @@ export const DEFAULT_SETTINGS: Settings = {
   readonly: false,
   at: undefined,
   from: undefined,
-  keepMs: undefined,
   leaseMs: 15_000,
   leaseWaitMs: 0,
   cacheBytes: Infinity,
@@ -42,7 +40,9 @@ export const DEFAULT_SETTINGS: Settings = {
   idleMs: undefined,
 };
 
-export const DEFAULT_POLICY: Policy = { readonly: false, bytes: Infinity, files: Infinity, keepCommands: true };
+export function policyOf({ bytes = Infinity, files = Infinity, commands }: StoredPolicy, readonly: boolean): Policy {
+  return { readonly, bytes, files, keepCommands: commands !== false };
+}
 
 /** A `MountConfig` that has been checked. `settings` and `policy` hold only what it names. */
 export interface MountRequest extends Pick<Settings, "readonly" | "at"> {
@@ -56,7 +56,7 @@ export interface MountRequest extends Pick<Settings, "readonly" | "at"> {
   identity: string;
   lazy: boolean;
   settings: Partial<Settings>;
-  policy: Partial<Policy>;
+  policy: PolicyChanges;
 }
 
 const MOUNT_CONFIG = optionsOf(
@@ -71,8 +71,9 @@ const MOUNT_CONFIG = optionsOf(
     leaseWaitMs: amount,
     idleMs: amount,
     lease: v.picklist(["eager", "lazy"], '"eager" or "lazy"'),
-    quota: optionsOf({ bytes: amount, files: amount }),
-    history: optionsOf({ keepMs: amount, commands: flag }),
+    quota: v.nullable(optionsOf({ bytes: v.nullable(amount), files: v.nullable(amount) })),
+    history: v.nullable(optionsOf({ keepMs: v.nullable(amount), commands: v.nullable(flag) })),
+    protect: v.nullable(flag),
     at: aRevision,
     from: v.pipe(
       optionsOf({ prefix: aString, snapshot: v.pipe(aString, v.nonEmpty("a name")) }),
@@ -102,22 +103,9 @@ export function checkMountConfig(
 
 export async function mountRequest(config: MountConfig): Promise<MountRequest> {
   const { prefix, from } = checkMountConfig(config);
-  const { name, cacheBytes, storeTimeoutMs, leaseMs, leaseWaitMs, idleMs, at, quota, history, credentials } = config;
+  const { name, cacheBytes, storeTimeoutMs, leaseMs, leaseWaitMs, idleMs, at, credentials } = config;
   const readonly = config.mode === "readonly" || at !== undefined;
-  // JSON has no Infinity.
-  const keepMs = history?.keepMs === undefined ? undefined : Math.min(history.keepMs, Number.MAX_SAFE_INTEGER);
-  const settings = named({
-    name,
-    cacheBytes,
-    storeTimeoutMs,
-    leaseMs,
-    leaseWaitMs,
-    idleMs,
-    keepMs,
-    from,
-    kmsKeyId: config.kmsKeyId,
-  });
-  const policy = named({ bytes: quota?.bytes, files: quota?.files, keepCommands: history?.commands });
+  const settings = named({ name, cacheBytes, storeTimeoutMs, leaseMs, leaseWaitMs, idleMs, from });
   // A copy, so that a mount is reopened in the same place whatever becomes of the caller's object and folder.
   const store = {
     ...pick(config, STORE_OPTIONS),
@@ -144,8 +132,27 @@ export async function mountRequest(config: MountConfig): Promise<MountRequest> {
     at,
     lazy: config.lease === "lazy",
     settings,
-    policy,
+    policy: namedPolicy(config),
   };
+}
+
+/** A default is stored as no value, and JSON has no Infinity. */
+function namedPolicy({ quota, history, kmsKeyId, protect }: MountConfig): PolicyChanges {
+  const { bytes, files } = quota === null ? { bytes: null, files: null } : (quota ?? {});
+  const { keepMs, commands } = history === null ? { keepMs: null, commands: null } : (history ?? {});
+  return named({
+    bytes: bytes === Infinity ? null : bytes,
+    files: files === Infinity ? null : files,
+    keepMs: keepMs && Math.min(keepMs, Number.MAX_SAFE_INTEGER),
+    commands: commands ? null : commands,
+    kmsKeyId: kmsKeyId === null ? null : kmsKeyId?.trim(),
+    protect: protect === false ? null : protect,
+  });
+}
+
+/** For a `destroy`, a prune or a listing, which store no policy. */
+export function settingsOf({ settings, policy }: MountRequest): Settings {
+  return { ...DEFAULT_SETTINGS, ...settings, kmsKeyId: policy.kmsKeyId ?? undefined };
 }
 
 function named<T extends object>(values: T): Partial<T> {

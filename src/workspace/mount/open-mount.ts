@@ -1,6 +1,5 @@
 import type { BackgroundFailures } from "../../storage/log/background-failures.ts";
-import { Batch } from "../../storage/log/batch.ts";
-import type { Label } from "../../storage/log/format/record.ts";
+import { Batch, type BatchLabel } from "../../storage/log/batch.ts";
 import type { Log } from "../../storage/log/log.ts";
 import { type Authorship, commitsAfter } from "../history/records.ts";
 import { Mirror } from "../io/mirror.ts";
@@ -70,7 +69,7 @@ export class OpenMount {
   }
 
   /** Runs `work` in a batch of its own, also while the mount is closing. Resolves to its revision, once that is durable. */
-  async inBatch(label: Label, work: (context: CallContext) => Promise<void>): Promise<number> {
+  async inBatch(label: BatchLabel, work: (context: CallContext) => Promise<void>): Promise<number> {
     const log = this.#log;
     const batch = await log.read("latest", () => new Batch(log));
     batch.suggestLabel(label);

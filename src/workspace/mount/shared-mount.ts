@@ -1,16 +1,18 @@
 import type { LimitFunction } from "p-limit";
 import { logCaught, logging } from "../../debug.ts";
-import { FsError } from "../../errors.ts";
+import type { FsError } from "../../errors.ts";
 import { InFlightCalls } from "../../in-flight-calls.ts";
 import type { BackgroundFailures } from "../../storage/log/background-failures.ts";
 import { checkRelated } from "../../storage/log/fork.ts";
+import type { StoredPolicy } from "../../storage/log/format/policy.ts";
 import { closedError, Log } from "../../storage/log/log.ts";
+import { NamedPolicy } from "../../storage/log/named-policy.ts";
 import { traced } from "../../telemetry.ts";
 import type { Stats } from "../types.ts";
 import { CloseHooks } from "./close-hooks.ts";
 import type { OnError } from "./failure-reporter.ts";
 import type { ManagerResources } from "./manager-resources.ts";
-import { DEFAULT_POLICY, DEFAULT_SETTINGS, type MountRequest, type Policy, type Settings } from "./mount-config.ts";
+import { DEFAULT_SETTINGS, type MountRequest, type Settings } from "./mount-config.ts";
 
 /**
  * closed → opening (`#open`, at a call) → open, or closed again if that fails.
@@ -41,10 +43,9 @@ export class SharedMount {
   onError: OnError | undefined;
   readonly #host: MountHost;
   readonly #calls = new InFlightCalls();
-  /** Each limit as it was last named, and the number of the handle whose call named it. */
-  readonly #limits: Partial<Record<keyof Policy, { value: number | boolean; handle: number }>> = {};
+  readonly #named = new NamedPolicy();
   readonly #requests: Stats["requests"] = { get: 0, put: 0, list: 0, delete: 0 };
-  readonly #handles = { made: 0, open: 0 };
+  #handles = 0;
   /** The adapters that have used it. */
   #owners: WeakSet<object> | undefined;
   #settings: Settings;
@@ -56,8 +57,9 @@ export class SharedMount {
   /** The replica's figures when it was last closed. */
   #last = { revision: 0, files: 0, bytes: 0, cache: { bytes: 0, hits: 0, misses: 0 } };
   #background: BackgroundFailures | undefined;
-  /** The workspace whose past an `at` mount shows. */
-  #pastOf: string | undefined;
+  /** The id of the workspace that it has opened. A prefix can be taken again, and a reopened mount must show the same. */
+  #workspace: string | undefined;
+  #lastPolicy: StoredPolicy = {};
 
   constructor(request: MountRequest, host: MountHost) {
     this.#host = host;
@@ -86,6 +88,11 @@ export class SharedMount {
     return this.#state.name === "open" ? this.#state.log : undefined;
   }
 
+  /** As it was last seen, if the mount is not open. */
+  get policy(): StoredPolicy {
+    return "log" in this.#state ? this.#state.log.policy : this.#lastPolicy;
+  }
+
   /** How long a close waits for running calls. An adapter's are commands, which have deadlines of their own. */
   get drainTimeout(): Parameters<InFlightCalls["drain"]>[0] {
     return this.isOwned ? undefined : { runtime: this.#host.resources.runtime, ms: this.#settings.storeTimeoutMs };
@@ -101,38 +108,30 @@ export class SharedMount {
   }
 
   /**
-   * Opens the mount for one more handle, which must `leave` it, and gives that handle's policy. What the request names
-   * is set for the earlier handles too. What it omits stays as they have it.
+   * Opens the mount for one more handle, which must `leave` it. What the request names is set for the whole mount, unless
+   * the call is refused. What it omits stays.
    */
-  async join(request: MountRequest): Promise<() => Policy> {
-    this.#handles.open++;
+  async join(request: MountRequest): Promise<void> {
+    this.#handles++;
     const leave = this.use();
+    const wasOpen = this.#state.name === "open" || this.#state.name === "opening";
+    let takeBack = wasOpen ? undefined : this.#named.add(request.policy);
     try {
-      const wasOpen = this.#state.name !== "closed";
       const log = await this.open(request, request.settings);
+      // Its handle gets the latest view, as that of a log which has just been opened is.
+      if (wasOpen && !log.showsPast) await log.read("latest", () => {});
       checkRelated(log.store, log.present, request.settings.from);
-      if (wasOpen) log.expire();
+      takeBack ??= this.#named.add(request.policy);
       if (!request.lazy) await log.claim();
-      const { keepMs } = request.settings;
-      if (keepMs !== undefined && !request.readonly) await log.recordRetention(keepMs);
+      await log.storePolicy();
     } catch (error) {
+      takeBack?.();
       leave();
       await this.leave().catch(logCaught);
       throw error;
     }
     this.#settings = { ...this.#settings, ...request.settings };
-    const handle = ++this.#handles.made;
-    for (const [name, value] of Object.entries(request.policy)) this.#limits[name as keyof Policy] = { value, handle };
     leave();
-
-    let cached = { policy: DEFAULT_POLICY, at: 0 };
-    return () => {
-      if (cached.at === this.#handles.made) return cached.policy;
-      const named = Object.entries(this.#limits).filter(([, limit]) => limit.handle >= handle);
-      const limits = Object.fromEntries(named.map(([name, { value }]) => [name, value]));
-      cached = { policy: { ...DEFAULT_POLICY, readonly: request.readonly, ...limits }, at: this.#handles.made };
-      return cached.policy;
-    };
   }
 
   /** Whether an `at` mount shows what its revision or snapshot's name stands for by now. Either can be taken again. */
@@ -153,7 +152,7 @@ export class SharedMount {
 
   /** The last handle to leave ends the mount, unless an adapter has it. */
   async leave(): Promise<void> {
-    if (--this.#handles.open === 0 && !this.isOwned) await this.end(closedError);
+    if (--this.#handles === 0 && !this.isOwned) await this.end(closedError);
   }
 
   /** Keeps the mount from going idle until the returned function is called. A close does not wait for a `stream`. */
@@ -233,10 +232,11 @@ export class SharedMount {
     let isOpen = false;
     try {
       const settings = (): Settings => (isOpen ? this.#settings : first);
-      const connection = await this.#host.resources.connect(request, settings, this.#requests, () => this.onError);
+      const kept = { requests: this.#requests, named: this.#named, ownHandler: () => this.onError };
+      const connection = await this.#host.resources.connect(request, settings, kept);
       this.#background = connection.store.background;
-      const log = await Log.open(connection, request.lazy);
-      if (log.showsPast) await this.#checkPast(log);
+      const log = await Log.open(connection, request.lazy, this.#workspace);
+      this.#workspace = log.view.head.workspace;
       this.#settings = { ...first, at: log.showsPast ? log.view.position.revision : undefined };
       isOpen = true;
       this.#state = { name: "open", log };
@@ -245,14 +245,6 @@ export class SharedMount {
       this.#onClosed();
       throw error;
     }
-  }
-
-  /** A snapshot's name and a workspace's prefix can both be taken again, and a reopened mount must show the same. */
-  async #checkPast(log: Log): Promise<void> {
-    this.#pastOf ??= log.view.head.workspace;
-    if (this.#pastOf === log.view.head.workspace) return;
-    await log.close();
-    throw new FsError("ESTALE", "the workspace has been destroyed");
   }
 
   /** Given a `closeQueue`, it waits for its turn there, and takes no checkpoint. */
@@ -279,6 +271,7 @@ export class SharedMount {
 
   #onClosed(): void {
     this.#last = this.#figures();
+    this.#lastPolicy = this.policy;
     this.#state = { name: "closed" };
     this.#host.onClosed();
   }

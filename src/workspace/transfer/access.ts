@@ -1,6 +1,9 @@
+import type { Reference } from "../../storage/blocks/block.ts";
 import type { Content, PathChange } from "../../storage/namespace/change-set.ts";
+import type { Receipt } from "../../storage/namespace/import-receipts.ts";
 import type { Inode } from "../../storage/namespace/tree.ts";
-import type { Bucket, BucketPlace } from "../../storage/store/plain-bucket.ts";
+import type { ObjectStore } from "../../storage/store/object-store.ts";
+import type { MountConfig } from "../types.ts";
 
 /** What import and export need of a workspace. */
 export interface TransferAccess {
@@ -11,8 +14,20 @@ export interface TransferAccess {
   readAll(files: WalkedEntry[]): AsyncIterable<[WalkedEntry, Pieces]>;
   /** Runs `work` under the lease. What it uploads and does not apply is removed again. */
   stage(label: string, work: (stage: Stage) => Promise<void>): Promise<void>;
-  /** Reaches plain objects with the mount's own endpoint and credentials. */
-  withBucket<T>(place: BucketPlace, work: (bucket: Bucket) => Promise<T>): Promise<T>;
+  ownStore(): Promise<OwnStore>;
+}
+
+/** The store that holds the workspace. */
+export interface OwnStore {
+  config: MountConfig;
+  identity: string;
+  objects: ObjectStore;
+  /** What the workspace's keys start with, and its id. */
+  root: string;
+  workspace: string;
+  kmsKeyId: string | undefined;
+  /** Of the present, of kept history and of snapshots. */
+  referencedKeys(): Set<string>;
 }
 
 export interface WalkedEntry extends Omit<Inode, "mtime"> {
@@ -21,10 +36,11 @@ export interface WalkedEntry extends Omit<Inode, "mtime"> {
   mtime: Date;
   /** A file's bytes as they were at the walk. */
   content: Content;
+  reference: Reference | undefined;
   read(): AsyncIterable<Uint8Array>;
 }
 
-/** One file's bytes, a piece for each of its extents. The consumer takes them all, and changes none. */
+/** One file's bytes, in pieces that do not cross the end of an extent. The consumer takes them all, and changes none. */
 export interface Pieces {
   next(): Promise<Uint8Array>;
 }
@@ -32,8 +48,10 @@ export interface Pieces {
 export interface Stage {
   /** Safe to call in parallel. It waits while too much is unconfirmed; small files share blocks in order of arrival. */
   upload(source: Uint8Array | AsyncIterable<Uint8Array>): Promise<Content>;
-  /** Whether `apply` would take this content now. A walked file's is gone once no file has it. */
-  holds(content: Content): boolean;
+  refer(object: Omit<Reference, "chunk">): Content;
   /** All of the changes as one commit, or none of them. Content that is gone is `ESTALE`. It can succeed only once. */
   apply(changes: PathChange[]): Promise<void>;
+  receiptOf(entry: WalkedEntry): string | undefined;
+  /** Never rejects: without them, the next import only has more to fetch. */
+  keepReceipts(receipts: Receipt[]): Promise<void>;
 }

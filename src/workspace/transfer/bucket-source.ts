@@ -2,37 +2,26 @@ import { GetObjectCommand } from "@aws-sdk/client-s3";
 import { FsError, hasCode } from "../../errors.ts";
 import { MiB } from "../../limits.ts";
 import { mapAhead } from "../../parallel.ts";
-import { FOLDER } from "../../storage/log/format/names.ts";
 import { bareEtag } from "../../storage/store/conditions.ts";
-import { listAll } from "../../storage/store/list-all.ts";
 import type { ListedObject } from "../../storage/store/object-store.ts";
 import { type Bucket, METADATA } from "../../storage/store/plain-bucket.ts";
 import { statusOf } from "../../storage/store/s3-errors.ts";
-import { keysAsTree } from "./bucket-keys.ts";
+import type { Reached } from "./bucket-access.ts";
+import { listBucket } from "./bucket-listing.ts";
 import type { Excluded } from "./exclude.ts";
-import { changedMeanwhile, onlyWorkspaces } from "./failures.ts";
+import { changedMeanwhile } from "./failures.ts";
 import type { OpenFile, SourceEntry } from "./source.ts";
 
 const RANGE_BYTES = 4 * MiB;
 const RANGES_AT_ONCE = 4;
 
-export async function scanBucket(source: Bucket, excluded: Excluded, signal?: AbortSignal): Promise<SourceEntry[]> {
-  const { bucket, prefix, store } = source;
-  const url = `s3://${bucket}/${prefix}`;
-  const listed = await listAll(store, prefix, { signal });
-  const objects = listed.objects.map((object) => ({ ...object, name: object.key.slice(prefix.length) }));
-  if (objects.length === 0 && prefix !== "") {
-    throw new FsError("ENOENT", `there are no objects under '${url}'`, { path: url });
-  }
-  const { folders, files } = keysAsTree(objects, excluded, url);
-  if (files.length === 0 && objects.some(({ name }) => `/${name}`.endsWith(`/${FOLDER}/head`)))
-    throw onlyWorkspaces(url);
-  return [
-    ...folders.map((path): SourceEntry => ({ type: "directory", path })),
-    ...files.map((object): SourceEntry => {
-      return { type: "file", path: object.name, size: object.size, open: () => openObject(source, object, signal) };
-    }),
-  ];
+export function scanBucket(source: Reached, excluded: Excluded, signal?: AbortSignal): Promise<SourceEntry[]> {
+  return listBucket(source, { excluded, signal }, (path, object) => {
+    const { key, size, etag, modified } = object;
+    // The time tells of new metadata, which leaves the ETag as it is.
+    const version = JSON.stringify([source.identity, key, size, bareEtag(etag), modified]);
+    return { type: "file", path, size, version, open: () => openObject(source, object, signal) };
+  });
 }
 
 async function openObject(source: Bucket, object: ListedObject, signal?: AbortSignal): Promise<OpenFile> {

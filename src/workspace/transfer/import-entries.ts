@@ -2,17 +2,17 @@ import { isUtf8 } from "node:buffer";
 import { logCaught } from "../../debug.ts";
 import { FsError, hasCode, pathError } from "../../errors.ts";
 import { forEachParallel, mapAhead } from "../../parallel.ts";
-import { sameBytes } from "../../storage/blocks/same-bytes.ts";
 import type { PathChange } from "../../storage/namespace/change-set.ts";
 import type { Stage, TransferAccess, WalkedEntry } from "./access.ts";
 import type { Excluded } from "./exclude.ts";
 import { Meter } from "./meter.ts";
 import { isLarge, isSmall, LARGE_FILES_AT_ONCE, SMALL_FILES_AT_ONCE } from "./parallel.ts";
+import { hasReceipt, receiptsFor } from "./receipts.ts";
 import { removals } from "./removals.ts";
-import type { SourceEntry, SourceFile } from "./source.ts";
+import type { SourceEntry, SourceFile, SourceReference } from "./source.ts";
 import type { ImportOptions, TransferResult } from "./types.ts";
 
-/** Lays `entries` over the folder `to` as one commit, uploading only the files whose bytes differ. */
+/** Lays `entries` over the folder `to` as one commit, fetching only what may have changed. */
 export async function importEntries(
   workspace: TransferAccess,
   entries: SourceEntry[],
@@ -40,32 +40,26 @@ export async function importEntries(
       .filter((entry) => entry.type === "link")
       .map((link) => ({ ...link, from: absolute(link.from) }));
     meter.advance(links.length + changes.filter(({ type }) => type === "symlink").length, 0);
-    const files = entries.filter((entry) => entry.type === "file");
-    const staged = await uploadChanged(files, present, stage.upload, meter);
+    const files = entries.filter((entry) => entry.type === "file" || entry.type === "reference");
+    const { kept = [], changed = [] } = Object.groupBy(files, (file) =>
+      isUpToDate(file, present.get(file.path), stage) ? "kept" : "changed",
+    );
+    const referred = changed.filter((file) => file.type === "reference");
+    const fetched = changed.filter((file) => file.type === "file");
+    for (const { path, size } of kept) {
+      const isLink = present.get(path)?.type === "symlink";
+      if (isLink) meter.discount(size);
+      meter.advance(1, isLink ? 0 : size);
+    }
+    for (const { size } of referred) meter.advance(1, size);
+    const staged = await upload(fetched, stage, meter);
     await meter.reported();
 
-    for (;;) {
-      try {
-        return await stage.apply(
-          [...absent, ...changes, ...staged.values(), ...links].map((change) => ({
-            ...change,
-            path: absolute(change.path),
-          })),
-        );
-      } catch (error) {
-        logCaught(error);
-        // A file that was found unchanged has been overwritten or removed since, so its bytes go up after all.
-        const isGone = (change?: PathChange): boolean =>
-          change?.type === "file" &&
-          change.content === present.get(change.path)?.content &&
-          !stage.holds(change.content);
-        const gone = hasCode(error, "ESTALE") ? files.filter(({ path }) => isGone(staged.get(path))) : [];
-        if (gone.length === 0) throw error;
-        const uncounted = new Meter(gone, { signal: options.signal });
-        for (const [path, change] of await uploadChanged(gone, new Map(), stage.upload, uncounted))
-          staged.set(path, change);
-      }
-    }
+    const all = [...absent, ...changes, ...referred.map((file) => refer(file, stage)), ...staged.values(), ...links];
+    await stage.apply(all.map((change) => ({ ...change, path: absolute(change.path) })));
+    if (!fetched.some(({ version }) => version !== undefined)) return;
+    const made = await presentEntries(workspace, to).catch(logCaught);
+    if (made) await stage.keepReceipts(receiptsFor(fetched, staged, made));
   });
   return deleted === undefined ? meter.result : { ...meter.result, deleted };
 }
@@ -80,51 +74,45 @@ async function presentEntries(workspace: TransferAccess, to: string): Promise<Ma
   return new Map(walked.map((entry) => [entry.path, entry]));
 }
 
-async function uploadChanged(
-  files: SourceFile[],
-  present: Map<string, WalkedEntry>,
-  upload: Stage["upload"],
-  meter: Meter,
-): Promise<Map<string, PathChange>> {
-  const staged = new Map<string, PathChange>();
-  // Equal times prove nothing: every file of every npm tarball has the same one.
-  const candidate = ({ path, size }: SourceFile): WalkedEntry | undefined => {
-    const entry = present.get(path);
-    return entry?.type === "file" && entry.size === size ? entry : undefined;
-  };
+/** Equal times prove nothing: every file of every npm tarball has the same one. */
+function isUpToDate(file: SourceFile | SourceReference, entry: WalkedEntry | undefined, stage: Stage): boolean {
+  if (!entry) return false;
+  if (file.type === "file") return hasReceipt(file, entry, stage);
+  const { key, etag } = entry.reference ?? {};
+  return key === file.key && etag === file.etag && entry.mtime.getTime() === file.mtime.getTime();
+}
 
+function refer({ path, key, size, etag, mtime }: SourceReference, stage: Stage): PathChange {
+  return { type: "file", path, mtime, content: stage.refer({ key, size, etag }) };
+}
+
+async function upload(files: SourceFile[], stage: Stage, meter: Meter): Promise<Map<string, PathChange>> {
+  const staged = new Map<string, PathChange>();
   // Read in parallel but uploaded in path order, so that neighbours share blocks.
   const smallFiles = mapAhead(files.filter(isSmall), SMALL_FILES_AT_ONCE, async (file) => {
     const { body, ...attributes } = await file.open();
     const chunks: Uint8Array[] = [];
     for await (const chunk of body) chunks.push(chunk);
-    const old = candidate(file);
-    const unchanged = old !== undefined && (await sameBytes(chunks, old.read()));
     return {
       path: file.path,
       ...attributes,
       bytes: chunks.length === 1 ? (chunks[0] as Uint8Array) : Buffer.concat(chunks),
-      unchanged: unchanged ? old.content : undefined,
     };
   });
-  for await (const { path, mode, mtime, symlink, bytes, unchanged } of smallFiles) {
+  for await (const { path, mode, mtime, symlink, bytes } of smallFiles) {
     if (symlink) {
       if (!isUtf8(bytes)) throw new FsError("EINVAL", `the target of '${path}' is not UTF-8`);
       staged.set(path, { type: "symlink", path, mtime, target: Buffer.from(bytes).toString() });
       meter.discount(bytes.length);
     } else {
-      staged.set(path, { type: "file", path, mode, mtime, content: unchanged ?? (await upload(bytes)) });
+      staged.set(path, { type: "file", path, mode, mtime, content: await stage.upload(bytes) });
     }
     meter.advance(1, symlink ? 0 : bytes.length);
   }
 
-  await forEachParallel(files.filter(isLarge), LARGE_FILES_AT_ONCE, async (file) => {
-    const count = meter.counter();
-    const { body, mode, mtime } = await file.open();
-    const old = candidate(file);
-    const unchanged = old !== undefined && (await sameBytes(count(body), old.read()));
-    const content = unchanged ? old.content : await upload(count(old ? (await file.open()).body : body));
-    staged.set(file.path, { type: "file", path: file.path, mode, mtime, content });
+  await forEachParallel(files.filter(isLarge), LARGE_FILES_AT_ONCE, async ({ path, open }) => {
+    const { body, mode, mtime } = await open();
+    staged.set(path, { type: "file", path, mode, mtime, content: await stage.upload(meter.counted(body)) });
     meter.advance(1, 0);
   });
   return staged;

@@ -1,7 +1,8 @@
 import { basename } from "node:path/posix";
-import { pathError } from "../../errors.ts";
+import { FsError, pathError } from "../../errors.ts";
 import { FOLDER } from "../../storage/log/format/names.ts";
 import type { TransferAccess, WalkedEntry } from "./access.ts";
+import { asReference, listBucket } from "./bucket-listing.ts";
 import type { Excluded } from "./exclude.ts";
 import { hostError, refuseAll } from "./failures.ts";
 import { scanFolder } from "./folder-source.ts";
@@ -23,20 +24,29 @@ export async function importFrom(
   if (workspace.readonly) throw pathError("EROFS", "import", to);
 
   if ("directory" in place) {
+    if (options.reference) {
+      const cure = "import it without reference";
+      throw new FsError("EINVAL", "only objects of the workspace's own bucket can be referenced, not a folder", {
+        cure,
+      });
+    }
     const entries = await scanFolder(place.directory, excluded, options.signal).catch(rethrowFromHost);
     return importEntries(workspace, entries, { ...options, to, excluded, label: `import ${place.directory}` });
   }
   // Loaded here, so that a program that has only folders never pays for the SDK.
+  const { refuseUnlessOwn, withPlainBucket } = await import("./bucket-access.ts");
+  const own = await workspace.ownStore();
+  const { signal } = options;
+  const settings = { ...options, to, excluded, label: `import s3://${place.bucket}/${place.prefix}` };
+  if (options.reference) {
+    await refuseUnlessOwn(own, place);
+    const entries = await listBucket({ ...place, store: own.objects }, { excluded, signal }, asReference);
+    return importEntries(workspace, entries, settings);
+  }
   const { scanBucket } = await import("./bucket-source.ts");
-  return workspace.withBucket(place, async (bucket) => {
-    const entries = await scanBucket(bucket, excluded, options.signal);
-    return importEntries(workspace, entries, {
-      ...options,
-      to,
-      excluded,
-      label: `import s3://${place.bucket}/${place.prefix}`,
-    });
-  });
+  return withPlainBucket(own, place, async (bucket) =>
+    importEntries(workspace, await scanBucket(bucket, excluded, signal), settings),
+  );
 }
 
 export async function exportTo(
@@ -52,8 +62,12 @@ export async function exportTo(
   if ("directory" in place) {
     await writeFolder(place.directory, entries, workspace.readAll, meter).catch(rethrowFromHost);
   } else {
-    const { writeBucket } = await import("./bucket-target.ts");
-    await workspace.withBucket(place, (bucket) => writeBucket(bucket, entries, meter, options.signal));
+    const [{ withPlainBucket }, { writeBucket }] = await Promise.all([
+      import("./bucket-access.ts"),
+      import("./bucket-target.ts"),
+    ]);
+    const own = await workspace.ownStore();
+    await withPlainBucket(own, place, (bucket) => writeBucket(bucket, own, entries, meter, options.signal));
   }
   await meter.reported();
   return meter.result;

@@ -12,7 +12,7 @@ export class Meter {
     this.#onProgress = new Callback(options.onProgress);
     for (const { type, size = 0 } of entries) {
       if (type !== "directory") this.#progress.totalFiles++;
-      if (type === "file") this.#progress.totalBytes += size;
+      if (type === "file" || type === "reference") this.#progress.totalBytes += size;
     }
     this.advance(0, 0);
   }
@@ -39,18 +39,11 @@ export class Meter {
     this.#progress.totalBytes -= bytes;
   }
 
-  /** Counts one file's bytes as they pass, each once however many times the file is read. */
-  counter(): (body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>) => AsyncGenerator<Uint8Array> {
-    const meter = this;
-    let counted = 0;
-    return async function* (body) {
-      let position = 0;
-      for await (const chunk of body) {
-        position += chunk.length;
-        meter.advance(0, Math.max(0, position - counted));
-        counted = Math.max(counted, position);
-        yield chunk;
-      }
-    };
+  /** Counts a file's bytes as they pass. */
+  async *counted(body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+    for await (const chunk of body) {
+      this.advance(0, chunk.length);
+      yield chunk;
+    }
   }
 }

@@ -1,4 +1,6 @@
+import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
+import type { Staging } from "../../storage/log/writer/staging.ts";
 import { type Content, changeSteps, type PathChange } from "../../storage/namespace/change-set.ts";
 import type { Editor } from "../../storage/namespace/edits.ts";
 import { find } from "../../storage/namespace/resolve.ts";
@@ -8,7 +10,7 @@ import { Contents } from "../io/reading.ts";
 import { stage } from "../io/staging.ts";
 import { call, type HandleBackend } from "../mount/backend.ts";
 import type { CallContext } from "../mount/call-context.ts";
-import type { TransferAccess, WalkedEntry } from "./access.ts";
+import type { OwnStore, TransferAccess, WalkedEntry } from "./access.ts";
 
 type WalkedContent = Content & { contents: Contents };
 
@@ -18,28 +20,46 @@ export function transferAccess(backend: HandleBackend, context?: CallContext): T
     context ? work(context) : call(backend, work);
   return {
     readonly: backend.policy().readonly,
-    withBucket: backend.withBucket,
+    ownStore: () => run((context) => ownStore(backend, context)),
     walk: (path) => run((context) => walk(context, path)),
     readAll: (files) => readMany(files, ({ content }) => (content as WalkedContent).contents),
     stage: (label, work) =>
       run((context) =>
-        stage(context, { call: "import", path: "/", label: commandLabel(label) }, (staging, apply) => {
-          function* steps(editor: Editor, changes: PathChange[]): Generator<unknown, void> {
-            for (const change of changes) {
-              const { path } = change;
-              if (change.type !== "file" || staging.holds(change.content)) yield;
-              else throw new FsError("ESTALE", `'${path}' changed meanwhile, so nothing was saved`, { path });
-            }
-            yield* changeSteps(editor, changes, "import");
-          }
-          return work({
+        stage(context, { call: "import", path: "/", label: commandLabel(label) }, (staging, apply, writer) =>
+          work({
             upload: (source) => staging.upload(source),
-            holds: (content) => staging.holds(content),
-            apply: (changes) => apply({ operations: changes.length, steps: (editor) => steps(editor, changes) }),
-          });
-        }),
+            refer: (object) => staging.refer(object),
+            apply: (changes) =>
+              apply({ operations: changes.length, steps: (editor) => steps(editor, staging, changes) }),
+            receiptOf: ({ ino }) => context.view.namespace.receipts.of(ino),
+            keepReceipts: (receipts) => writer.append({ kind: "imported", receipts }).catch(logCaught),
+          }),
+        ),
       ),
   };
+}
+
+function* steps(editor: Editor, staging: Staging, changes: PathChange[]): Generator<unknown, void> {
+  for (const change of changes) {
+    const { path } = change;
+    if (change.type !== "file" || staging.holds(change.content)) yield;
+    else throw new FsError("ESTALE", `'${path}' changed meanwhile, so nothing was saved`, { path });
+  }
+  yield* changeSteps(editor, changes, "import");
+}
+
+function ownStore(backend: HandleBackend, context: CallContext): OwnStore | Promise<OwnStore> {
+  const { log } = context;
+  const { objects, root, address } = log.store;
+  return context.read((view) => ({
+    config: backend.store,
+    identity: address.identity,
+    objects,
+    root,
+    workspace: view.head.workspace,
+    kmsKeyId: log.policy.kmsKeyId,
+    referencedKeys: () => new Set([log.present, context.view].flatMap(({ namespace }) => namespace.references.keys())),
+  }));
 }
 
 function walk(context: CallContext, path: string): WalkedEntry[] | Promise<WalkedEntry[]> {
@@ -54,6 +74,7 @@ function walk(context: CallContext, path: string): WalkedEntry[] | Promise<Walke
         path: at.slice(top === "/" ? 1 : top.length + 1),
         mtime: new Date(inode.mtime),
         content,
+        reference: contents.reference,
         read: () => contents.stream(),
       };
     });

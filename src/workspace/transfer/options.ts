@@ -1,15 +1,18 @@
 import * as v from "valibot";
 import { FsError } from "../../errors.ts";
-import { abortSignal, aFunction, aString, check, flag, optionsOf, rule, type Schema } from "../../options.ts";
+import { abortSignal, aFunction, aString, check, flag, optionsOf, pick, rule, type Schema } from "../../options.ts";
 import { FOLDER } from "../../storage/log/format/names.ts";
+import { checkS3Options, STORE_OPTIONS } from "../../storage/store/check-config.ts";
 import type { BucketPlace } from "../../storage/store/plain-bucket.ts";
 import { compileExclude, type Excluded } from "./exclude.ts";
-import type { ExportOptions, ImportOptions, Place } from "./types.ts";
+import type { BucketAccess, ExportOptions, ImportOptions, Place } from "./types.ts";
 
 export const DEFAULT_PATH = "/workspace";
 
 const text = (expected: string): Schema => rule(expected, isText);
+const { bucket: _, directory: __, store: ___, ...ACCESS } = STORE_OPTIONS;
 const PLACE = optionsOf({
+  ...ACCESS,
   directory: text("a folder's path"),
   bucket: text("a bucket's name"),
   prefix: v.nullable(aString),
@@ -19,13 +22,23 @@ const PATH = rule(
   (path) => isText(path) && path.startsWith("/"),
 );
 const SHARED = { exclude: v.array(text("a glob"), "a list of globs"), onProgress: aFunction, signal: abortSignal };
-const OPTIONS = { to: optionsOf({ ...SHARED, to: PATH, delete: flag }), from: optionsOf({ ...SHARED, from: PATH }) };
+const OPTIONS = {
+  to: optionsOf({ ...SHARED, to: PATH, delete: flag, reference: flag }),
+  from: optionsOf({ ...SHARED, from: PATH }),
+};
 
-export function checkPlace(place: Place): { directory: string } | BucketPlace {
+export type PlainPlace = BucketPlace & { access: BucketAccess };
+
+export function checkPlace(place: Place): { directory: string } | PlainPlace {
   if (place instanceof Object) check<unknown>(PLACE, place, "the place");
   const { directory, bucket, prefix } = (place ?? {}) as Record<string, string | undefined>;
-  if (directory && bucket === undefined && prefix === undefined) return { directory };
-  if (bucket && !directory) return { bucket, prefix: checkPrefix(prefix) };
+  const named = Object.entries(pick(place ?? {}, ACCESS)).filter(([, value]) => value !== undefined);
+  const access: BucketAccess = Object.fromEntries(named);
+  if (directory && bucket === undefined && prefix === undefined && named.length === 0) return { directory };
+  if (bucket && !directory) {
+    checkS3Options(access);
+    return { bucket, prefix: checkPrefix(prefix), access };
+  }
   throw new FsError("EINVAL", "a place is either { directory } or { bucket, prefix }");
 }
 

@@ -1,5 +1,6 @@
 /** What an import reads from. Paths are relative, the source itself is `""`, and folders precede their contents. */
-export type SourceEntry = SourceFile | ({ path: string; type: "directory" } & Attributes) | SourceLink | HardLink;
+export type SourceEntry =
+  SourceFile | SourceReference | ({ path: string; type: "directory" } & Attributes) | SourceLink | HardLink;
 
 export interface Attributes {
   mode?: number;
@@ -15,8 +16,19 @@ export interface SourceFile {
   path: string;
   type: "file";
   size: number;
-  /** May be called again. */
+  /** The same text for as long as the bytes and attributes are, where the source can tell without being read. */
+  version?: string;
   open(): Promise<OpenFile>;
+}
+
+/** An object of the workspace's own store, which stays where it is. */
+export interface SourceReference {
+  path: string;
+  type: "reference";
+  key: string;
+  size: number;
+  etag: string;
+  mtime: Date;
 }
 
 export interface OpenFile extends Attributes {

@@ -1,5 +1,13 @@
-/** Plain files or plain objects. A bucket is reached with the mount's own endpoint and credentials. */
-export type Place = { directory: string } | { bucket: string; prefix?: string };
+import type { StoreConfig } from "../../storage/store/store-config.ts";
+
+/** How a bucket is reached, and what an export is encrypted under. */
+export type BucketAccess = Omit<StoreConfig, "bucket" | "directory" | "store">;
+
+/**
+ * Plain files or plain objects. A bucket is reached as the mount's own is, but for what it names itself. One with
+ * another `endpoint`, or with a `client`, gets none of the mount's options.
+ */
+export type Place = { directory: string } | ({ bucket: string; prefix?: string } & BucketAccess);
 
 export interface TransferResult {
   /** Files and symlinks, those that were up to date included. */
@@ -26,6 +34,8 @@ export interface ImportOptions extends TransferOptions {
   to?: string;
   /** Also removes what the source lacks from that folder, but for what `exclude` matches. */
   delete?: boolean;
+  /** The objects stay where they are, and are read from there. They must lie in the workspace's own bucket. */
+  reference?: boolean;
 }
 
 export interface ExportOptions extends TransferOptions {

@@ -5,6 +5,7 @@ import { MiB } from "../../../limits.ts";
 import { type Block, blockAt, type KeySpace } from "../../blocks/block.ts";
 import type { BlockReader } from "../../blocks/block-reader.ts";
 import type { Namespace } from "../../namespace/namespace.ts";
+import { extentsOf } from "../../namespace/operations.ts";
 import { recordName } from "../format/names.ts";
 import type { StoredRecord } from "../format/record.ts";
 
@@ -16,7 +17,7 @@ export class DataCheck {
   readonly #reader: BlockReader;
   readonly #seen = new Set<string>();
   readonly #damagedBlocks = new Set<string>();
-  readonly #damagedObjects = new Map<string, { fault: string; files: Map<string, string> }>();
+  readonly #damagedObjects = new Map<string, { scope: string; fault: string; files: Map<string, string> }>();
 
   constructor(reader: BlockReader) {
     this.#reader = reader;
@@ -27,6 +28,10 @@ export class DataCheck {
       const affected = [...files].map(([path, where]) => `'${path}'${where}`).join(", ");
       return affected ? `${fault}; it affects ${affected}` : fault;
     });
+  }
+
+  get damaged(): Pick<Block, "scope" | "key">[] {
+    return Array.from(this.#damagedObjects, ([key, { scope }]) => ({ scope, key }));
   }
 
   async namespace({ locations, tree }: Namespace, where: string): Promise<void> {
@@ -54,7 +59,7 @@ export class DataCheck {
     if (await this.#areIntact(brought.map(({ block }) => block))) return;
     const blockOf = new Map(brought.flatMap(({ block, chunks }) => chunks.map(([chunk]) => [chunk, block] as const)));
     for (const operation of record.operations) {
-      for (const [chunk] of "extents" in operation ? operation.extents : []) {
+      for (const [chunk] of extentsOf(operation)) {
         const block = blockOf.get(chunk);
         if (block) this.#holds(block, operation.path, ` in revision ${record.seq}`);
       }
@@ -89,14 +94,15 @@ export class DataCheck {
     } catch (error) {
       if (!hasCode(error, "EBADMSG")) throw error;
       logCaught(error);
-      const [{ id, key }] = group as [Block];
+      const [{ id, key, scope }] = group as [Block];
       if (group.length > 1) {
         await this.#read(group.slice(0, group.length >> 1));
         await this.#read(group.slice(group.length >> 1));
         return;
       }
       this.#damagedBlocks.add(id);
-      if (!this.#damagedObjects.has(key)) this.#damagedObjects.set(key, { fault: error.reason, files: new Map() });
+      if (!this.#damagedObjects.has(key))
+        this.#damagedObjects.set(key, { scope, fault: error.reason, files: new Map() });
     }
   }
 }

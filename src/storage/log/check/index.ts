@@ -1,8 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
 import pLimit from "p-limit";
 import { FsError } from "../../../errors.ts";
+import type { Block } from "../../blocks/block.ts";
 import { audit } from "../../namespace/audit.ts";
-import { type Checkpoint, type Head, newest, readExistingHead, readHead } from "../format/head.ts";
+import { type Checkpoint, endOfLog, type Head, isSameLog, newest, readExistingHead, readHead } from "../format/head.ts";
 import { recordName } from "../format/names.ts";
 import type { StoredRecord } from "../format/record.ts";
 import { openCheckpoint, openImage } from "../replay/images.ts";
@@ -12,25 +13,29 @@ import type { WorkspaceStore } from "../workspace-store.ts";
 import { DataCheck } from "./data.ts";
 import { Findings } from "./findings.ts";
 import { checkMarkers } from "./markers.ts";
+import { checkReferences } from "./references.ts";
 
 const TRIES = 8;
 const RECORDS_AT_ONCE = 64;
 const PARALLEL_RECORDS_DATA = 8;
 
 /** What is wrong with the workspace in the store. `known` is what the mount has seen of it. */
-export async function check(cached: WorkspaceStore, known: Replica): Promise<string[]> {
+export async function check(
+  cached: WorkspaceStore,
+  known: Replica,
+): Promise<{ problems: string[]; damaged: Pick<Block, "scope" | "key">[] }> {
   const store = cached.uncached();
   let before: string[] = [];
   for (let tries = 0; tries < TRIES; tries++) {
     const findings = new Findings();
     const data = new DataCheck(store.reader);
     const head = await findings.note(() => readExistingHead(store));
-    if (head)
-      await inspect({ store, head, findings, data }, head.workspace === known.head.workspace ? known : undefined);
+    if (head) await inspect({ store, head, findings, data }, isSameLog(head, known.head) ? known : undefined);
     const problems = [...findings.problems, ...data.problems];
+    const result = { problems, damaged: data.damaged };
     // What a collector removed meanwhile is no damage: it changes the head, and is not missed a second time.
-    if (!head || problems.length === 0 || isDeepStrictEqual(problems, before)) return problems;
-    if ((await findings.note(() => readHead(store)))?.etag === head.etag) return problems;
+    if (!head || problems.length === 0 || isDeepStrictEqual(problems, before)) return result;
+    if ((await findings.note(() => readHead(store)))?.etag === head.etag) return result;
     before = problems;
   }
   throw new FsError("ESTALE", `${store.description} kept being collected while it was checked`, { cure: "try again" });
@@ -46,7 +51,7 @@ interface Inspection {
 /** The present comes first, so that a damaged file is named where users look for it. */
 async function inspect(inspection: Inspection, known: Replica | undefined): Promise<void> {
   const { store, head, findings, data } = inspection;
-  const listed = [...(await listRecords(store, head.floor)).records.keys()];
+  const listed = [...(await listRecords(store, head.floor, endOfLog(head))).records.keys()];
   const last = listed.reduce(
     (a, b) => Math.max(a, b),
     Math.max(newest(head).seq, head.tenure, known?.position.seq ?? 0),
@@ -58,6 +63,7 @@ async function inspect(inspection: Inspection, known: Replica | undefined): Prom
     if (replica?.position.seq !== last) return known && data.namespace(known.namespace, "");
     snapshots = replica.snapshots();
     await inspectReplica(inspection, replica, "");
+    await checkReferences(store, replica.namespace, findings);
   });
 
   const keySpaces = lineage(store, head);

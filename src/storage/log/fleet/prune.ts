@@ -2,17 +2,20 @@ import pLimit from "p-limit";
 import { logCaught, logging } from "../../../debug.ts";
 import { FsError, hasCode } from "../../../errors.ts";
 import type { Connection } from "../connection.ts";
+import { listMarkers } from "../fork.ts";
 import { readHead } from "../format/head.ts";
-import { claimAndDestroy, refuseIfForked } from "../maintenance/destroy.ts";
+import { USE_TRACE } from "../format/names.ts";
+import { claimAndDestroy } from "../maintenance/destroy.ts";
 import { Follower } from "../replay/follower.ts";
+import type { Replica } from "../replay/replica.ts";
 import { listRecords } from "../replay/tail.ts";
 import type { WorkspaceStore } from "../workspace-store.ts";
 import { activityAt, PRUNER } from "./activity.ts";
-import { type Surveyed, survey } from "./survey.ts";
+import { ifLater, type Surveyed, survey } from "./survey.ts";
 
-/** What became of a workspace that was found idle. `idle`: it would be destroyed. `in use`: it has been written since. */
-export interface Pruned extends Pick<Surveyed, "prefix" | "lastWrite" | "storedBytes"> {
-  outcome: "idle" | "destroyed" | "in use" | "has forks" | "failed";
+/** What became of a workspace that nobody had written for long. `idle`: it would be destroyed. `in use`: it has been read, or written since. */
+export interface Pruned extends Pick<Surveyed, "prefix" | "lastWrite" | "lastRead" | "storedBytes"> {
+  outcome: "idle" | "destroyed" | "in use" | "has forks" | "has snapshots" | "protected" | "failed";
   error?: unknown;
 }
 
@@ -25,7 +28,7 @@ export interface PruneOptions {
   onResult(result: Pruned): void | Promise<void>;
 }
 
-interface Candidate extends Omit<Pruned, "outcome">, Pick<Surveyed, "markers" | "destroyed"> {
+interface Candidate extends Omit<Pruned, "outcome">, Pick<Surveyed, "markers" | "destroyed" | "head" | "now"> {
   /** The prefixes that hold its markers. */
   parents: string[];
   /** Higher goes first. */
@@ -46,10 +49,18 @@ export async function prune(
   const unmarked = new Map<string, number>();
   let done = 0;
 
-  async function outcomeOf({ prefix, markers, destroyed, error }: Candidate): Promise<Pruned["outcome"]> {
+  async function outcomeOf(candidate: Candidate): Promise<Pruned["outcome"]> {
+    const { prefix, markers, destroyed, error, head, lastRead, now } = candidate;
     if (error) throw error;
-    if (dryRun) return !destroyed && markers > (unmarked.get(prefix) ?? 0) ? "has forks" : "idle";
+    if (!destroyed && lastRead && !isIdle(lastRead, now, idleMs)) return "in use";
     const store = connection.store.at(prefix);
+    if (dryRun) {
+      if (destroyed || !head) return "idle";
+      const { replica } = await Follower.open(store, head);
+      const reason = reasonToKeep(replica, markers > (unmarked.get(prefix) ?? 0));
+      replica.release();
+      return reason ?? "idle";
+    }
     const outcome = await destroyIfIdle({ ...connection, store }, idleMs);
     if (outcome === "destroyed") await onDestroyed(store);
     return outcome;
@@ -59,7 +70,7 @@ export async function prune(
   for (const [, generation] of generations) {
     await pLimit(DESTROYS_AT_ONCE).map(generation, async (candidate) => {
       if (signal?.aborted) return;
-      const { prefix, lastWrite, storedBytes, parents } = candidate;
+      const { prefix, lastWrite, lastRead, storedBytes, parents } = candidate;
       const result = await outcomeOf(candidate).then(
         (outcome) => ({ outcome }),
         (error) => {
@@ -69,7 +80,7 @@ export async function prune(
       );
       if (result.outcome === "idle")
         for (const parent of parents) unmarked.set(parent, (unmarked.get(parent) ?? 0) + 1);
-      await onResult({ prefix, lastWrite, storedBytes, ...result });
+      await onResult({ prefix, lastWrite, ...ifLater(lastRead, lastWrite), storedBytes, ...result });
       onProgress?.({ done: ++done, total: candidates.length });
     });
   }
@@ -82,7 +93,7 @@ async function findCandidates(place: WorkspaceStore, options: PruneOptions): Pro
   let done = 0;
 
   async function consider(found: Surveyed): Promise<void> {
-    const { prefix, storedBytes, markers, head, seq, now, destroyed } = found;
+    const { prefix, storedBytes, markers, head, seq, now, destroyed, lastRead } = found;
     let { lastWrite, failure: error } = found;
     if (destroyed && !found.hasRemains) return;
     if (!destroyed && !isIdle(lastWrite, now, options.idleMs)) {
@@ -97,7 +108,7 @@ async function findCandidates(place: WorkspaceStore, options: PruneOptions): Pro
     const keys = [...(head?.unmark ?? []), ...(head?.fork ? [head.fork.marker] : [])];
     const parents = keys.map((key) => key.replace(/\/?\.s3cfs\/forks\/[^/]*$/, ""));
     const depth = head?.destroyed ? Number.MAX_SAFE_INTEGER : (head?.fork?.ancestors.length ?? 0);
-    candidates.push({ prefix, lastWrite, storedBytes, markers, destroyed, parents, depth, error });
+    candidates.push({ prefix, lastWrite, lastRead, head, now, storedBytes, markers, destroyed, parents, depth, error });
   }
 
   try {
@@ -125,14 +136,22 @@ async function destroyIfIdle(connection: Connection, idleMs: number): Promise<Pr
   try {
     const { lastWrite, byPrune, now } = await lastUse(store, seq);
     if (!destroyed && !isIdle(lastWrite, now, idleMs)) return "in use";
-    if (!destroyed) await refuseIfForked(store);
+    const reason = destroyed ? undefined : reasonToKeep(follower.replica, (await listMarkers(store)).length > 0);
+    if (reason) return reason;
     const given = connection.settings();
     // Only the lease of a prune or destroy that was killed is worth waiting for.
     const leaseWaitMs = byPrune || destroyed ? 2 * leaseMs : 0;
     const settings = { ...given, name: PRUNER, leaseWaitMs, idle: { seq, since: lastWrite.getTime() } };
-    await claimAndDestroy({ ...connection, settings: () => settings }, follower, (claim) => {
-      const { position } = follower.replica;
-      if ((claim ?? position.seq + 1) !== seq + 1 || position.destroyed !== destroyed) throw inUse;
+    const checkUnchanged = (claim: number): void => {
+      if (claim !== seq + 1 || follower.replica.position.destroyed !== destroyed) throw inUse;
+    };
+    await claimAndDestroy({ ...connection, settings: () => settings }, follower, {
+      beforeClaim: () => checkUnchanged(follower.replica.position.seq + 1),
+      async underClaim(claim) {
+        checkUnchanged(claim);
+        const trace = destroyed ? undefined : await store.objects.get(store.root + USE_TRACE);
+        if (trace && !isIdle(trace.modified, trace.now, idleMs)) throw inUse;
+      },
     });
     return "destroyed";
   } catch (error) {
@@ -143,6 +162,13 @@ async function destroyIfIdle(connection: Connection, idleMs: number): Promise<Pr
   } finally {
     follower.replica.release();
   }
+}
+
+function reasonToKeep(replica: Replica, hasForks: boolean): Pruned["outcome"] | undefined {
+  if (replica.position.destroyed) return undefined;
+  if (replica.policy.protect) return "protected";
+  if (hasForks) return "has forks";
+  return replica.snapshots().length > 0 ? "has snapshots" : undefined;
 }
 
 async function lastUse(store: WorkspaceStore, seq: number): Promise<{ lastWrite: Date; byPrune?: boolean; now: Date }> {

@@ -2,7 +2,7 @@ import { logCaught } from "../../../debug.ts";
 import { hasCode } from "../../../errors.ts";
 import { pages } from "../../store/list-all.ts";
 import { type Head, readHead } from "../format/head.ts";
-import { checkpointOfMarker, FOLDER, seqOfRecord, tenureOfObject } from "../format/names.ts";
+import { checkpointOfMarker, FOLDER, seqOfRecord, tenureOfObject, USE_TRACE } from "../format/names.ts";
 import type { WorkspaceStore } from "../workspace-store.ts";
 import { type Activity, activityAt, PRUNER } from "./activity.ts";
 
@@ -10,6 +10,8 @@ import { type Activity, activityAt, PRUNER } from "./activity.ts";
 export interface Surveyed extends Activity {
   prefix: string;
   storedBytes: number;
+  /** When a mount that only read last left a trace. */
+  lastRead?: Date | undefined;
   /** The store's time when it was listed. */
   now: Date;
   /** That of the last record, or 0. */
@@ -22,7 +24,7 @@ export interface Surveyed extends Activity {
   failure?: unknown;
 }
 
-interface Keys extends Pick<Surveyed, "prefix" | "storedBytes" | "now" | "markers"> {
+interface Keys extends Pick<Surveyed, "prefix" | "storedBytes" | "now" | "markers" | "lastRead"> {
   headWritten?: Date;
   last?: { seq: number; written: Date; isLone: boolean };
   seqs: number[];
@@ -71,6 +73,7 @@ async function* keysByWorkspace(place: WorkspaceStore): AsyncGenerator<Keys> {
       keys.storedBytes += size;
       keys.now = now;
       if (name === "head") keys.headWritten = modified;
+      else if (name === USE_TRACE) keys.lastRead = modified;
       else if (checkpointOfMarker(name)) keys.markers++;
       else if (seq === undefined) keys.hasData ||= tenureOfObject(name) !== undefined;
       else {
@@ -85,9 +88,9 @@ async function* keysByWorkspace(place: WorkspaceStore): AsyncGenerator<Keys> {
 
 /** Never rejects, so that one workspace that cannot be read does not hide the others. */
 async function describe(store: WorkspaceStore, keys: Keys): Promise<Surveyed | undefined> {
-  const { prefix, storedBytes, now, markers, seqs, hasData, last } = keys;
+  const { prefix, storedBytes, now, markers, seqs, hasData, last, lastRead } = keys;
   const [seq, lastWrite] = [last?.seq ?? 0, (last?.written ?? keys.headWritten) as Date];
-  const listed = { prefix, storedBytes, now, markers, seq, lastWrite, destroyed: false, hasRemains: false };
+  const listed = { prefix, storedBytes, now, markers, seq, lastWrite, lastRead, destroyed: false, hasRemains: false };
   try {
     const head = await readHead(store);
     if (!head) return undefined;
@@ -109,6 +112,8 @@ export interface ListedWorkspace {
   prefix: string;
   /** When a writer last used it, on the store's clock. Taking or keeping the lease counts; reading does not. */
   lastWrite: Date;
+  /** When a read-write mount last read it, to within a day. Absent unless that was after `lastWrite`. */
+  lastRead?: Date;
   /** History included. What a fork shares with its parent counts for the parent. */
   storedBytes: number;
   /** The parent's prefix. */
@@ -117,9 +122,20 @@ export interface ListedWorkspace {
 
 /** One that is damaged, or of a later format, is still there and still costs. */
 export async function* listWorkspaces(place: WorkspaceStore): AsyncGenerator<ListedWorkspace> {
-  for await (const { prefix, lastWrite, storedBytes, destroyed, head, failure } of survey(place)) {
+  for await (const { prefix, lastWrite, lastRead, storedBytes, destroyed, head, failure } of survey(place)) {
     if (failure && !hasCode(failure, "EBADMSG", "ENOTSUP")) throw failure;
     const forkOf = head?.fork?.ancestors.at(-1)?.prefix;
-    if (!destroyed) yield { prefix, lastWrite, storedBytes, ...(forkOf === undefined ? {} : { forkOf }) };
+    if (!destroyed)
+      yield {
+        prefix,
+        lastWrite,
+        ...ifLater(lastRead, lastWrite),
+        storedBytes,
+        ...(forkOf === undefined ? {} : { forkOf }),
+      };
   }
+}
+
+export function ifLater(lastRead: Date | undefined, lastWrite: Date): { lastRead?: Date } {
+  return lastRead && lastRead > lastWrite ? { lastRead } : {};
 }

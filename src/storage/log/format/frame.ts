@@ -1,11 +1,12 @@
 import { crc32 } from "node:zlib";
-import { damaged, FsError } from "../../../errors.ts";
+import { damaged, FsError, newerFormat } from "../../../errors.ts";
 import { GiB, MiB } from "../../../limits.ts";
 import { compress, decompress } from "../../blocks/block.ts";
 
 // A frame is compressed bytes behind a header: magic, format, raw length, packed length and checksum.
 
-export const FORMAT = 1;
+/** What this release writes. It reads every earlier one too. */
+export const FORMAT = 2;
 
 const HEADER_BYTES = 20;
 const CRC_AT = 16;
@@ -16,14 +17,10 @@ const QUICK_BYTES = MiB / 4;
 const KINDS = {
   record: { magic: "S3CR", maxBytes: 500 * MiB },
   checkpoint: { magic: "S3CC", maxBytes: GiB - MiB },
+  index: { magic: "S3CI", maxBytes: 500 * MiB },
 } as const;
 
 export type FrameKind = keyof typeof KINDS;
-
-export function newerFormat(key: string, format: number): FsError {
-  const cure = "upgrade s3-bun-cached-fs";
-  return new FsError("ENOTSUP", `'${key}' is in format ${format}, and this release reads format ${FORMAT}`, { cure });
-}
 
 export async function encodeFrame(kind: FrameKind, raw: Uint8Array): Promise<Buffer> {
   const { magic, maxBytes } = KINDS[kind];
@@ -57,7 +54,7 @@ export function decodeFrame(kind: FrameKind, key: string, bytes: Uint8Array): Ui
   const frame = asBuffer(bytes.subarray(0, length));
   if (frameCrc(frame) !== checksum(frame)) throw damaged(key, "fails its checksum");
   const format = frame.readUInt32LE(4);
-  if (format > FORMAT) throw newerFormat(key, format);
+  if (format > FORMAT) throw newerFormat(key, `is in format ${format}`);
   const rawLength = frame.readUInt32LE(8);
   const { magic, maxBytes } = KINDS[kind];
   if (frame.toString("latin1", 0, 4) !== magic || rawLength > maxBytes) throw damaged(key, `is no ${kind}`);

@@ -1,8 +1,9 @@
 import { crc32 } from "node:zlib";
-import { damaged, FsError } from "../../../errors.ts";
+import { damaged, FsError, newerFormat } from "../../../errors.ts";
 import type { StoredFailures } from "../background-failures.ts";
 import type { WorkspaceStore } from "../workspace-store.ts";
-import { FORMAT, newerFormat } from "./frame.ts";
+import { FORMAT } from "./frame.ts";
+import type { PolicyChanges, StoredPolicy } from "./policy.ts";
 import type { ImageRef } from "./record.ts";
 
 /** The namespace at `seq`. The one without an image is where the workspace begins: empty, or its fork's snapshot. */
@@ -19,6 +20,31 @@ export interface Fork {
   image: ImageRef;
   /** The key of this fork's marker, under its parent. */
   marker: string;
+}
+
+/** How a workspace begins. */
+export interface Origin {
+  fork?: Fork | undefined;
+  policy: StoredPolicy;
+}
+
+/** What a copy needs in order to be brought up to date (rule 17). */
+export interface CopyState {
+  /** The source's id. */
+  source: string;
+  /** Random, and new whenever a copy takes the log over or hands it back. */
+  run: string;
+  /** The seq and the id of the last record that came from the source, and that record's tenure. */
+  end: number;
+  record: string;
+  tenure: number;
+  /** The last seq that the copy itself wrote. */
+  last: number;
+  /** What the target's own configuration has named. */
+  policy: PolicyChanges;
+  hasIndex: boolean;
+  /** While an update is unfinished, the log ends at `end`, and nobody may claim. Its own claim was at `claim`. */
+  updating?: { claim: number } | undefined;
 }
 
 export interface HeadContent {
@@ -38,20 +64,36 @@ export interface HeadContent {
   unmark: string[];
   fork?: Fork;
   destroyed?: true;
-  /** The last retention that a writer asked for, so that one which names none does not cut it short. */
-  keepMs?: number;
+  /** The policy with which it began. Absent if that was in format 1. */
+  policy?: StoredPolicy | undefined;
+  /** Format 1's retention, until a claim has taken it into the policy. */
+  keepMs?: number | undefined;
+  copy?: CopyState | undefined;
   /** By task, the work in the background that failed when it was last tried. */
   failures?: StoredFailures;
 }
 
-export type Head = HeadContent & { etag: string };
+export type Head = HeadContent & { etag: string; format: number };
+
+/** What a reader must know, beyond the format's number, to read what this release writes. */
+const FEATURES = ["hashes", "merge-bases", "policy", "references"];
+
+/** Where the log ends for a reader, if not at its last record. */
+export function endOfLog({ copy }: HeadContent): number | undefined {
+  return copy?.updating && copy.end;
+}
+
+/** Whether records that were read under one head can be joined with those read under the other. */
+export function isSameLog(a: HeadContent, b: HeadContent): boolean {
+  return a.workspace === b.workspace && a.copy?.run === b.copy?.run;
+}
 
 export function newest(head: HeadContent): Checkpoint {
   return head.checkpoints.at(-1) as Checkpoint;
 }
 
 /** The head of a workspace whose log begins after `seq`. */
-export function firstHead(workspace: string, seq: number, fork: Fork | undefined): HeadContent {
+export function firstHead(workspace: string, seq: number, origin: Origin): HeadContent {
   return {
     workspace,
     tenure: 0,
@@ -60,7 +102,7 @@ export function firstHead(workspace: string, seq: number, fork: Fork | undefined
     thinned: 0,
     fences: [],
     unmark: [],
-    fork,
+    ...origin,
   };
 }
 
@@ -88,11 +130,12 @@ export async function swapHead(
   const key = `${store.root}head`;
   // Rule 2: the nonce keeps two versions from sharing an ETag.
   const nonce = store.runtime.id();
-  const json = JSON.stringify({ format: FORMAT, ...content, etag: undefined, nonce });
+  const { format: _, etag: __, ...fields } = content as Head;
+  const json = JSON.stringify({ format: FORMAT, features: FEATURES, ...fields, nonce });
   const body = Buffer.from(`${json}\n${crcText(Buffer.from(json))}\n`);
   for (let tries = 0; tries < REFUSED_SWAPS; tries++) {
     const result = await store.objects.put(key, body, expected ? { ifMatch: expected.etag } : { ifAbsent: true });
-    if (result.stored) return { swapped: true, head: { ...content, etag: result.etag } };
+    if (result.stored) return { swapped: true, head: { ...content, etag: result.etag, format: FORMAT } };
 
     const object = await store.objects.get(key);
     if (!object) throw damaged(key, "is missing");
@@ -112,19 +155,23 @@ function crcText(bytes: Uint8Array): string {
   return crc32(bytes).toString(16).padStart(8, "0");
 }
 
-export function decodeHead(key: string, bytes: Uint8Array): { content: HeadContent; nonce: string } {
+export function decodeHead(key: string, bytes: Uint8Array): { content: Omit<Head, "etag">; nonce: string } {
   const text = new TextDecoder();
   const json = bytes.subarray(0, -TRAILER_BYTES);
   if (text.decode(bytes.subarray(-TRAILER_BYTES)) !== `\n${crcText(json)}\n`) throw damaged(key, "fails its checksum");
-  let stored: HeadContent & { format: number; nonce: string };
+  let stored: HeadContent & { format: number; features?: string[]; nonce: string };
+  let unknown: string | undefined;
   try {
     stored = JSON.parse(text.decode(json));
-    if (!(stored.format > FORMAT) && !isHead(stored)) throw new Error("a field is missing or malformed");
+    unknown = stored.format > FORMAT ? undefined : stored.features?.find((feature) => !FEATURES.includes(feature));
+    if (!(stored.format > FORMAT) && unknown === undefined && !isHead(stored))
+      throw new Error("a field is missing or malformed");
   } catch (error) {
     throw damaged(key, "is no head", error);
   }
-  const { format, nonce, ...content } = stored;
-  if (format > FORMAT) throw newerFormat(key, format);
+  const { features: _, nonce, ...content } = stored;
+  if (content.format > FORMAT) throw newerFormat(key, `is in format ${content.format}`);
+  if (unknown !== undefined) throw newerFormat(key, `needs the feature ${JSON.stringify(unknown)}`);
   return { content, nonce };
 }
 

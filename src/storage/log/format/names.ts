@@ -4,6 +4,12 @@ export const FOLDER = ".s3cfs";
 /** Stands while a copy to this place is unfinished. */
 export const COPY_NOTE = "copy";
 
+/** What a copy has brought from outside its source. It is named as a pack, so that the copy's own collection takes it. */
+export const COPY_INDEX = "data/0-0";
+
+/** Put anew by a mount that only reads. Its time is all that it says. */
+export const USE_TRACE = "used";
+
 /** Padded, so that keys sort as their numbers do. */
 export function recordName(seq: number): string {
   return `log/${String(seq).padStart(16, "0")}`;
@@ -22,9 +28,13 @@ export function markerName(checkpoint: string, id: string): string {
   return `${checkpoint.replace("checkpoints/", "forks/")}-${id}`;
 }
 
-/** Each of these gives `undefined` for a name of another kind. */
+/** This, `tenureOfObject` and `checkpointOfMarker` give `undefined` for a name of another kind. */
 export function seqOfRecord(name: string): number | undefined {
   return numberIn(/^log\/(\d{16})$/, name);
+}
+
+export function seqOfCheckpoint(name: string): number {
+  return Number.parseInt(name.slice("checkpoints/".length), 10);
 }
 
 export function tenureOfObject(name: string): number | undefined {

@@ -1,7 +1,9 @@
 import { damaged, FsError } from "../../../errors.ts";
-import type { PlacedBlock, Placement } from "../../blocks/block.ts";
+import { codecOf, type PlacedBlock, type Placement, type Reference } from "../../blocks/block.ts";
+import type { Receipt } from "../../namespace/import-receipts.ts";
 import type { Operation } from "../../namespace/operations.ts";
 import { decodeFrame, encodeFrame, frameLength } from "./frame.ts";
+import type { PolicyChanges } from "./policy.ts";
 
 export type Tags = Record<string, string>;
 
@@ -10,7 +12,7 @@ export interface Label {
   text?: string;
   exitCode?: number;
   tags?: Tags;
-  /** The revision of each fork, by its workspace id, that it has merged. */
+  /** In format 1, which stores no base: the revision of each fork, by its workspace id, that it has merged. */
   merged?: Record<string, number>;
   /** The id of a spawned process. */
   process?: string;
@@ -30,6 +32,7 @@ export interface CommitBody {
   operations: Operation[];
   /** Data in other objects. */
   placements: Placement[];
+  references?: Reference[] | undefined;
   /** Data that follows the frame in this object. Offsets count from the frame's end. */
   inline: PlacedBlock[];
 }
@@ -44,6 +47,12 @@ export type RecordBody =
   | CommitBody
   | { kind: "claim"; instance: string; idle?: Idle }
   | { kind: "renew" | "release" | "bar" | "destroy" }
+  | { kind: "policy"; policy: PolicyChanges }
+  /** The keys of objects whose chunks are not to be reused. */
+  | { kind: "damage"; keys: string[] }
+  | { kind: "imported"; receipts: Receipt[] }
+  /** The workspaces, by id, that are gone, and whose merges need no base any more. */
+  | { kind: "unmerge"; sources: string[] }
   | { kind: "snapshot"; name: string; revision: number; image: ImageRef }
   | { kind: "unsnapshot"; name: string }
   /** Revisions before this one are no longer kept. */
@@ -57,6 +66,8 @@ export type LogRecord = RecordBody & {
   claim: string;
   time: number;
   leaseMs: number;
+  /** A claim or a release may change the policy too. */
+  policy?: PolicyChanges | undefined;
 };
 
 export interface StoredRecord {
@@ -92,7 +103,7 @@ type Chunks = PlacedBlock["chunks"];
 /** A block's chunks are stored as the step from each pair to the next, which compresses far better. */
 function recode<T extends CommitBody>(commit: T, convert: (chunks: Chunks) => Chunks): T {
   const each = (blocks: PlacedBlock[]): PlacedBlock[] =>
-    blocks.map((block) => ({ ...block, chunks: convert(block.chunks) }));
+    blocks.map((block) => ({ ...block, codec: block.codec ?? codecOf(block), chunks: convert(block.chunks) }));
   return {
     ...commit,
     placements: commit.placements.map((placement) => ({ ...placement, blocks: each(placement.blocks) })),
@@ -101,16 +112,16 @@ function recode<T extends CommitBody>(commit: T, convert: (chunks: Chunks) => Ch
 }
 
 function toSteps(chunks: Chunks): Chunks {
-  return chunks.map(([chunk, skip], index) => {
+  return chunks.map(([chunk, skip, ...hash], index) => {
     const [lastChunk, lastSkip] = chunks[index - 1] ?? [0, 0];
-    return [chunk - lastChunk, skip - lastSkip];
+    return [chunk - lastChunk, skip - lastSkip, ...hash];
   });
 }
 
 function fromSteps(steps: Chunks): Chunks {
   let last: Chunks[number] = [0, 0];
-  return steps.map(([chunk, skip]) => {
-    last = [last[0] + chunk, last[1] + skip];
+  return steps.map(([chunk, skip, ...hash]) => {
+    last = [last[0] + chunk, last[1] + skip, ...hash];
     return last;
   });
 }

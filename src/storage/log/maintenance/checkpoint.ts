@@ -1,4 +1,4 @@
-import type { Piece, Placement } from "../../blocks/block.ts";
+import type { Block, Piece, Placement } from "../../blocks/block.ts";
 import type { Chunks } from "../../blocks/pack.ts";
 import { readParts } from "../../blocks/piece-reader.ts";
 import { frameCrc } from "../format/frame.ts";
@@ -101,7 +101,8 @@ async function* groupsOf(builder: ImageBuilder, objects: string[], maxBytes: num
 }
 
 /** Damaged data stays where it is, for `check` to report and somebody to repair. It does not stop checkpoints. */
-async function readChunks({ store }: Writer, pieces: Piece[]): Promise<Chunks> {
+async function readChunks(writer: Writer, pieces: Piece[]): Promise<Chunks> {
+  const { store } = writer;
   const chunks: Chunks = new Map();
   try {
     for await (const bytes of readParts(store.reader, pieces, "disk")) {
@@ -109,6 +110,8 @@ async function readChunks({ store }: Writer, pieces: Piece[]): Promise<Chunks> {
     }
   } catch (error) {
     unlessDamage(error);
+    store.cache.markDamaged((pieces[0] as Piece).block as Block);
+    writer.recordDamage();
   }
   return chunks;
 }

@@ -44,14 +44,16 @@ export async function destroy(connection: Connection, beforeClaim: () => Promise
   }
 }
 
-/** `guard` may refuse by throwing. It is called before each try for the lease, and then with the seq of the claim. */
-export async function claimAndDestroy(
-  connection: Connection,
-  follower: Follower,
-  guard?: (claim?: number) => void,
-): Promise<void> {
+/** Either may refuse by throwing. */
+export interface DestroyGuard {
+  beforeClaim(): void;
+  /** Gets the seq of the claim. */
+  underClaim(claim: number): Promise<void>;
+}
+
+export async function claimAndDestroy(connection: Connection, follower: Follower, guard?: DestroyGuard): Promise<void> {
   async function exclusively<T>(step: () => Promise<T>): Promise<T> {
-    guard?.();
+    guard?.beforeClaim();
     return step();
   }
   let claim: string | undefined;
@@ -67,10 +69,10 @@ export async function claimAndDestroy(
 }
 
 /** Rule 15. `claimed` is a new tenure; if an earlier destroy got as far as its record, the claim has done the head. */
-async function destroyThroughLog(follower: Follower, claimed: Writer, guard?: (claim: number) => void): Promise<void> {
+async function destroyThroughLog(follower: Follower, claimed: Writer, guard?: DestroyGuard): Promise<void> {
   let writer = claimed;
   try {
-    guard?.(writer.tenure);
+    await guard?.underClaim(writer.tenure);
     if (!writer.replica.position.destroyed) {
       await writer.append({ kind: "bar" });
       await refuseIfForked(writer.store);
@@ -90,7 +92,7 @@ async function destroyThroughLog(follower: Follower, claimed: Writer, guard?: (c
 /** Points the head at an empty tree under a new id, and carries the tenure over to it. */
 async function emptyHead(follower: Follower, writer: Writer): Promise<Writer> {
   const { store, replica, tenure } = writer;
-  const content = { ...recreatedHead(store, replica, replica.position.seq, "stay destroyed"), tenure };
+  const content = { ...recreatedHead(store, replica, replica.position.seq), tenure };
   await writer.updateHead(() => content);
   const { head, position } = replica;
   follower.replace(await openCheckpoint(store, head, newest(head)));

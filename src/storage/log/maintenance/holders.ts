@@ -7,6 +7,8 @@ export interface Holders {
   snapshots: string[];
   /** By prefix. */
   forks: string[];
+  /** By prefix, the forks for whose next merge this workspace keeps a base. */
+  merges?: string[];
   /** The prefix of the workspace that this one is a fork of. What it began with is stored there. */
   parent?: string;
   /** The keys of damaged packs and fork markers, and of packs that a running command or batch uses. */
@@ -23,11 +25,13 @@ export async function holdersOfOldData({ store, replica }: Writer, left: string[
     snapshots: replica.snapshots().map(({ name }) => name),
     forks: [...new Set(prefixes.filter((prefix) => prefix !== undefined))].sort(),
   };
+  const merges = Array.from(replica.namespace.bases.sources().values(), ({ prefix }) => prefix);
+  if (merges.length > 0) holders.merges = merges.sort();
   const parent = replica.head.fork?.ancestors.at(-1)?.prefix;
   if (parent !== undefined) holders.parent = parent;
   const nameless = markers.filter((_, index) => prefixes[index] === undefined);
   const objects = [...left.map((name) => store.root + name), ...nameless.map(({ key }) => key)];
   if (objects.length > 0) holders.objects = objects.sort();
-  const count = holders.snapshots.length + holders.forks.length + objects.length;
+  const count = holders.snapshots.length + holders.forks.length + merges.length + objects.length;
   return parent !== undefined || count > 0 ? holders : undefined;
 }

@@ -1,6 +1,8 @@
+import type { Tuning } from "../../../limits.ts";
 import type { Piece, Placement } from "../../blocks/block.ts";
 import type { Namespace } from "../../namespace/namespace.ts";
 import { encodeFrame } from "../format/frame.ts";
+import { newest } from "../format/head.ts";
 import { seqOfRecord } from "../format/names.ts";
 import type { Replica, Tail } from "../replay/replica.ts";
 
@@ -18,7 +20,7 @@ export interface ImageBuilder {
 }
 
 /** Takes over `copy`. */
-export function imageBuilder(copy: Replica): ImageBuilder {
+export function imageBuilder(copy: Replica, { blockBytes }: Tuning): ImageBuilder {
   const { namespace, position } = copy;
   const { locations, tables, tree } = namespace;
   return {
@@ -30,9 +32,14 @@ export function imageBuilder(copy: Replica): ImageBuilder {
         "packs" in rewrite
           ? rewrite.packs
           : packs.filter((name) => !rewrite.held.has(name) && locations.useOf(name).hasDead);
+      // An old record in which much has been found again serves as a pack, until a collection asks for it.
+      const stays = (name: string): boolean =>
+        "packs" in rewrite &&
+        (seqOfRecord(name) as number) <= newest(copy.head).seq &&
+        locations.useOf(name).live >= blockBytes;
       return {
         revision: position.revision,
-        objects: [...repack, ...inline.sort()],
+        objects: [...new Set([...repack, ...inline.filter((name) => !stays(name)).sort()])],
         tail: { ...copy.tail, turnover: tree.turnover },
       };
     },
@@ -48,17 +55,18 @@ export function imageBuilder(copy: Replica): ImageBuilder {
 
 /** Tells a namespace of the checkpoint at `seq`: where chunks have moved, and that it needs the objects `live`. */
 export function takeUp(
-  { tables, locations }: Namespace,
+  namespace: Namespace,
   moves: Placement[],
   seq: number,
   floor: number,
   live?: string[],
 ): string[] {
+  const { tables, locations } = namespace;
   tables.transaction(() => {
     for (const placement of moves) locations.move(placement, seq + 1);
   });
   const needed = live ?? locations.liveObjects();
   locations.markUsed(needed, seq + 1);
-  locations.prune(floor);
+  namespace.prune(floor);
   return needed;
 }

@@ -5,6 +5,7 @@ import { logCaught, logging } from "../../../debug.ts";
 import { FsError, hasCode } from "../../../errors.ts";
 import type { ObjectUse } from "../../namespace/locations.ts";
 import type { Task } from "../background-failures.ts";
+import { listMarkers } from "../fork.ts";
 import { type Checkpoint, newest } from "../format/head.ts";
 import { seqOfRecord } from "../format/names.ts";
 import type { ImageRef, StoredRecord } from "../format/record.ts";
@@ -169,7 +170,7 @@ export class Maintenance {
         const copy = Replica.fromImage(store, head, image);
         copy.tail = tail;
         copy.confirm(stored);
-        return this.#publish(imageBuilder(copy), copy.position.seq);
+        return this.#publish(imageBuilder(copy, store.tuning), copy.position.seq);
       };
       this.exclusively(async () => {
         if (due) await this.#unattended("checkpoint", checkpoint);
@@ -193,7 +194,7 @@ export class Maintenance {
     if (this.#begun >= writer.replica.position.seq) await writer.append({ kind: "renew" });
     const { replica, store } = writer;
     const fromMemory = (): Promise<Published> =>
-      this.#publish(imageBuilder(replica.clone()), replica.position.seq, rewrite);
+      this.#publish(imageBuilder(replica.clone(), store.tuning), replica.position.seq, rewrite);
     const inThread = needsThread(writer);
     if (writer.isClean && !inThread) return fromMemory();
 
@@ -203,7 +204,7 @@ export class Maintenance {
     const [{ head }, { seq }] = [replica, replica.position];
     const replayed = inThread
       ? threadBuilder(store, head, seq)
-      : replayFrom(store, head, newest(head), seq).then((copy) => imageBuilder(copy.replica));
+      : replayFrom(store, head, newest(head), seq).then((copy) => imageBuilder(copy.replica, store.tuning));
     return replayed.then(
       (builder) => this.#publish(builder, seq, rewrite),
       // What is in memory is intact, and a checkpoint of it leaves the damage behind.
@@ -235,10 +236,11 @@ export class Maintenance {
     const writer = this.#writer;
     const { replica, store } = writer;
     await writer.settle();
+    await this.#dropUnusedBases();
     const horizon = keepMs === 0 ? replica.position.revision : replica.revisionAt(store.runtime.now() - keepMs);
     await writer.append({ kind: "horizon", revision: horizon });
 
-    const repack = await this.#worthRepacking();
+    const repack = await this.#worthRepacking(horizon);
     const floorCouldRise = horizon === replica.position.revision;
     if (repack.length > 0 || (thorough && floorCouldRise)) await this.#checkpoint({ packs: repack });
     return this.#dropBefore(horizon);
@@ -250,6 +252,7 @@ export class Maintenance {
     const { replica, store, uploader } = writer;
     const { locations } = replica.namespace;
     await writer.settle();
+    await this.#dropUnusedBases();
     const collected = { deletedObjects: 0, deletedBytes: 0 };
     let left = locations.neededAbove(-1).filter((name) => !uploader.pins.has(name));
     let rounds = 0;
@@ -271,6 +274,16 @@ export class Maintenance {
     return heldBy ? { ...collected, heldBy } : collected;
   }
 
+  /** Those of forks that have been destroyed. Not under an unconfirmed commit, which a replay would apply afterwards. */
+  async #dropUnusedBases(): Promise<void> {
+    const writer = this.#writer;
+    const merged = [...writer.replica.namespace.bases.sources()];
+    if (merged.length === 0) return;
+    const markers = new Set((await listMarkers(writer.store)).map(({ key }) => key));
+    const sources = merged.filter(([, { marker }]) => !markers.has(marker)).map(([source]) => source);
+    if (sources.length > 0 && writer.isClean) await writer.append({ kind: "unmerge", sources });
+  }
+
   async #dropBefore(horizon: number): Promise<Collected> {
     const writer = this.#writer;
     await writer.updateHead((head) => {
@@ -288,18 +301,23 @@ export class Maintenance {
     return collected;
   }
 
-  async #worthRepacking(): Promise<string[]> {
+  async #worthRepacking(horizon: number): Promise<string[]> {
     const { replica, store } = this.#writer;
     // Rewriting what a snapshot holds in place would free nothing.
     const held = new Set(replica.snapshots().flatMap(({ image }) => this.#needs.get(image.name) ?? []));
     const { locations, tree } = replica.namespace;
     const packs: ObjectUse[] = [];
+    const records: string[] = [];
     for (const name of locations.liveObjects()) {
-      if (seqOfRecord(name) === undefined && !held.has(name)) packs.push(locations.useOf(name));
+      const seq = seqOfRecord(name);
+      if (seq === undefined && !held.has(name)) packs.push(locations.useOf(name));
+      // A record holds names and commands, which must not outlast the history that has them.
+      if (seq !== undefined && seq <= Math.min(horizon, newest(replica.head).seq) && !held.has(name))
+        records.push(name);
       if (tree.totals.entries >= store.tuning.threadEntries) await setImmediate();
     }
     const small = packs.filter(({ size }) => size < store.tuning.blockBytes);
     const sparse = packs.filter(({ size, live }) => live < size * LIVE_SHARE);
-    return [...new Set([...sparse, ...(small.length >= SMALL_PACKS ? small : [])].map(({ name }) => name))];
+    return [...new Set([...sparse, ...(small.length >= SMALL_PACKS ? small : [])].map(({ name }) => name)), ...records];
   }
 }

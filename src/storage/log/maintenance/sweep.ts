@@ -1,11 +1,11 @@
 import pLimit from "p-limit";
 import { listAll } from "../../store/list-all.ts";
-import type { ListedObject } from "../../store/object-store.ts";
 import { listMarkers, removeOwnMarker } from "../fork.ts";
-import { seqOfRecord, tenureOfObject } from "../format/names.ts";
+import { seqOfRecord, tenureOfObject, USE_TRACE } from "../format/names.ts";
 import { unlessDamage } from "../replay/follower.ts";
 import { openImage } from "../replay/images.ts";
 import { listRecords } from "../replay/tail.ts";
+import type { WorkspaceStore } from "../workspace-store.ts";
 import type { Writer } from "../writer/writer.ts";
 import type { Holders } from "./holders.ts";
 
@@ -49,7 +49,8 @@ export async function sweep(writer: Writer, needs: Needs = new Map()): Promise<C
     if (seq !== undefined) return seq <= head.floor && seq < replica.position.seq && !fences.has(seq);
     return (tenureOfObject(name) ?? Number.POSITIVE_INFINITY) <= tenure;
   });
-  await deleteAll(writer, garbage);
+  const keys = garbage.map(({ key }) => key);
+  await deleteAll(store, head.destroyed ? [...keys, store.root + USE_TRACE] : keys);
 
   // Rule 14: a destroyed fork's marker goes last.
   if (head.unmark.length > 0) {
@@ -66,7 +67,10 @@ export function neededData({ replica, pendingObjects }: Writer, floor: number): 
 }
 
 /** The checkpoints that snapshots and forks stand on, and the objects that those need. */
-export async function heldByImages({ store, replica }: Writer, needs: Needs): Promise<Set<string>> {
+export async function heldByImages(
+  { store, replica }: Pick<Writer, "store" | "replica">,
+  needs: Needs,
+): Promise<Set<string>> {
   const { head } = replica;
   // Rule 14: snapshots first, then markers.
   const snapshots = replica.snapshots().map(({ image }) => image);
@@ -89,10 +93,9 @@ export async function heldByImages({ store, replica }: Writer, needs: Needs): Pr
   return held;
 }
 
-async function deleteAll({ store }: Writer, objects: ListedObject[]): Promise<void> {
+export async function deleteAll(store: WorkspaceStore, keys: string[]): Promise<void> {
   const batches: string[][] = [];
-  for (let start = 0; start < objects.length; start += KEYS_PER_DELETE) {
-    batches.push(objects.slice(start, start + KEYS_PER_DELETE).map(({ key }) => key));
-  }
-  await pLimit(PARALLEL_DELETES).map(batches, (keys) => store.objects.delete(keys));
+  for (let start = 0; start < keys.length; start += KEYS_PER_DELETE)
+    batches.push(keys.slice(start, start + KEYS_PER_DELETE));
+  await pLimit(PARALLEL_DELETES).map(batches, (batch) => store.objects.delete(batch));
 }

@@ -20,7 +20,7 @@ const writer = channel<WriterSide, ThreadSide>(parentPort as MessagePort, {
       { ...address, objects, cache, traits: {}, runtime: systemRuntime },
       address.prefix,
     );
-    builder = imageBuilder((await replayFrom(store, head, newest(head), seq)).replica);
+    builder = imageBuilder((await replayFrom(store, head, newest(head), seq)).replica, store.tuning);
   },
   plan: (rewrite) => builder.plan(rewrite),
   piecesIn: (object) => builder.piecesIn(object),

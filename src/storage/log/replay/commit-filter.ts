@@ -1,5 +1,6 @@
 import { crc32 } from "node:zlib";
 import { parentPath } from "../../../paths.ts";
+import { isOnBase } from "../../namespace/operations.ts";
 import type { CommitBody, Tags } from "../format/record.ts";
 
 // A Bloom filter of the paths that a commit changed and of its tags, so that a search of history need not read every record.
@@ -15,6 +16,7 @@ export function commitFilter({ operations, labels }: CommitBody): Uint8Array | u
     labels.flatMap(({ tags = {}, merged = {} }) => [...tagKeys(tags), ...Object.keys(merged).map(mergedKey)]),
   );
   for (const operation of operations) {
+    if (isOnBase(operation)) continue;
     const { op, path } = operation;
     for (const changed of op === "rename" ? [path, operation.from] : [path]) {
       if (op === "remove" || op === "rename" || op === "copy") keys.add(`${changed}/*`);

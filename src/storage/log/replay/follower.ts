@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { allSettled, logCaught } from "../../../debug.ts";
 import { damaged, hasCode } from "../../../errors.ts";
-import { type Checkpoint, type Head, newest, readExistingHead } from "../format/head.ts";
+import { type Checkpoint, endOfLog, type Head, isSameLog, newest, readExistingHead } from "../format/head.ts";
 import { recordName } from "../format/names.ts";
 import type { StoredRecord } from "../format/record.ts";
 import type { WorkspaceStore } from "../workspace-store.ts";
@@ -43,6 +43,11 @@ export class Follower {
     return this.#caughtUpAt;
   }
 
+  /** When the last record was written, on our clock. Undefined if there is none. */
+  get lastWriteAt(): number | undefined {
+    return Number.isFinite(this.#lastRecord.at) ? this.#lastRecord.at : undefined;
+  }
+
   /** How long the last record's lease still runs. */
   get leaseLeftMs(): number {
     const { last, leaseMs, seq } = this.#replica.position;
@@ -54,7 +59,7 @@ export class Follower {
     const store = this.#store;
     const began = store.runtime.now();
     const { seq } = this.#replica.position;
-    const listing = await listRecords(store, seq);
+    const listing = await listRecords(store, seq, endOfLog(this.#replica.head));
     const last = lastOf(listing, seq);
     if (last - seq > LONG_TAIL) return this.reload();
     const fetched = fetchRecords(store, this.#replica.keySpace, listing, seq, last);
@@ -79,7 +84,7 @@ export class Follower {
     const began = this.#store.runtime.now();
     const { replica, listing } = await load(this.#store, head ?? (await readExistingHead(this.#store)), false);
     const before = this.#replica.position.seq;
-    if (replica.head.workspace === this.#replica.head.workspace && replica.position.seq < before) {
+    if (isSameLog(replica.head, this.#replica.head) && replica.position.seq < before) {
       replica.release();
       throw damaged(this.#store.root + recordName(before), "is missing from the log");
     }
@@ -121,7 +126,7 @@ export async function replayFrom(
   onListed?: () => void,
 ): Promise<{ replica: Replica; listing: Listing; asListed: boolean }> {
   const opened = openCheckpoint(store, head, checkpoint);
-  const tail = listRecords(store, checkpoint.seq, last).then(async (listing) => {
+  const tail = listRecords(store, checkpoint.seq, last ?? endOfLog(head)).then(async (listing) => {
     onListed?.();
     const end = last ?? lastOf(listing, checkpoint.seq);
     return {
@@ -143,7 +148,7 @@ export async function replayFrom(
 
 /** Whether what was read under `before` may have been collected since. */
 export function hasMovedOn(before: Head, now: Head): boolean {
-  return before.workspace !== now.workspace || !isDeepStrictEqual(before.checkpoints, now.checkpoints);
+  return !isSameLog(before, now) || !isDeepStrictEqual(before.checkpoints, now.checkpoints);
 }
 
 async function load(
@@ -163,7 +168,7 @@ async function load(
     try {
       const now = await ((result?.asListed && afterListing) || readExistingHead(store));
       // Rule 4.
-      if (result && now.workspace === head.workspace && now.floor <= newest(head).seq) {
+      if (result && isSameLog(now, head) && now.floor <= newest(head).seq) {
         if (result.replica.position.seq < head.tenure)
           throw damaged(store.root + recordName(head.tenure), "is missing");
         if (sameBase(now, head)) result.replica.head = now;
@@ -181,7 +186,7 @@ async function load(
 }
 
 function sameBase(a: Head, b: Head): boolean {
-  return a.workspace === b.workspace && newest(a).seq === newest(b).seq;
+  return isSameLog(a, b) && newest(a).seq === newest(b).seq;
 }
 
 function lastOf(listing: Listing, position: number): number {

@@ -1,10 +1,12 @@
 import { damaged } from "../../../errors.ts";
+import { finishNow } from "../../../pacer.ts";
 import { childPath } from "../../../paths.ts";
 import type { KeySpace, Placement } from "../../blocks/block.ts";
 import { Namespace } from "../../namespace/namespace.ts";
 import type { Inode } from "../../namespace/tree.ts";
 import type { Checkpoint, Head } from "../format/head.ts";
 import { recordName } from "../format/names.ts";
+import { type StoredPolicy, withChanges } from "../format/policy.ts";
 import type { CommitBody, ImageRef, LogRecord, StoredRecord } from "../format/record.ts";
 import type { WorkspaceStore } from "../workspace-store.ts";
 import { commitFilter } from "./commit-filter.ts";
@@ -25,6 +27,10 @@ export interface Position {
   instance: string;
   leaseMs: number;
   destroyed: boolean;
+  /** Absent until the first record of format 2. */
+  policy?: StoredPolicy | undefined;
+  /** The revision at which it left format 1. */
+  upgradedAt?: number;
 }
 
 export interface StoredSnapshot {
@@ -80,17 +86,26 @@ export class Replica {
       instance: "",
       leaseMs: 0,
       destroyed: head.destroyed ?? false,
+      policy: head.policy,
     });
     if (image) {
       replica.#forgetHistory();
       replica.namespace.tables.run("DELETE FROM fences");
       replica.namespace.locations.resetUse();
+      replica.namespace.hashes.forgetRetired();
+      replica.namespace.references.resetHistory();
     }
     return replica;
   }
 
   get keySpace(): KeySpace {
     return this.#store.keySpace(this.head.workspace);
+  }
+
+  /** Format 1's retention seeds it. */
+  get policy(): StoredPolicy {
+    const { keepMs } = this.head;
+    return this.position.policy ?? (keepMs === undefined || this.position.destroyed ? {} : { keepMs });
   }
 
   /** Whether somebody besides its first holder relies on it. */
@@ -140,7 +155,8 @@ export class Replica {
   confirm(stored: StoredRecord): void {
     const { record } = stored;
     const { position } = this;
-    const { tables, locations } = this.namespace;
+    const { namespace } = this;
+    const { tables, hashes, references } = namespace;
     switch (record.kind) {
       case "claim":
         // Rule 3.
@@ -150,10 +166,12 @@ export class Replica {
       case "commit":
         this.#store.noteRecord(record);
         tables.transaction(() => {
-          for (const placement of [...record.placements, ...this.inlinePlacement(record, stored.frameBytes)]) {
-            locations.place(placement, record.seq);
-            this.tail.bytes += placement.blocks.reduce((bytes, block) => bytes + block.stored, 0);
-          }
+          const placements = [...record.placements, ...this.inlinePlacement(record, stored.frameBytes)];
+          finishNow(namespace.place({ placements, references: record.references ?? [] }, record.seq));
+          hashes.date(record.seq);
+          references.date(record.seq);
+          // Data in packs costs a replay nothing but the entries that name it.
+          this.tail.bytes += record.inline.reduce((bytes, block) => bytes + block.stored, 0);
           tables.run("INSERT INTO commits VALUES (?, ?)", record.seq, record.time);
           const filter = commitFilter(record);
           if (filter) tables.run("INSERT OR REPLACE INTO filters VALUES (?, ?, ?)", record.seq, record.time, filter);
@@ -171,6 +189,8 @@ export class Replica {
       case "horizon":
         tables.run("DELETE FROM commits WHERE revision < ?", record.revision);
         tables.run("DELETE FROM filters WHERE revision <= ?", record.revision);
+        hashes.expire(record.revision);
+        references.expire(record.revision);
         Object.assign(position, { horizon: record.revision, collectedAt: record.time });
         break;
       case "destroy":
@@ -180,12 +200,29 @@ export class Replica {
         this.#forgetHistory();
         Object.assign(position, { destroyed: true, revision: 0, horizon: 0 });
         break;
+      case "damage":
+        for (const key of record.keys) hashes.markDamaged(key);
+        break;
+      case "imported":
+        tables.transaction(() => namespace.receipts.add(record.receipts));
+        break;
+      case "unmerge":
+        for (const source of record.sources) namespace.bases.remove(source);
+        // No commit may follow before an erasure, which must take these too.
+        hashes.date(position.revision);
+        references.date(position.revision);
+        break;
+      case "policy":
       case "renew":
       case "release":
       case "bar":
         break;
       default:
         throw new Error("it is of no known kind");
+    }
+    if (record.policy) {
+      if (!position.policy) position.upgradedAt = position.revision;
+      position.policy = withChanges(position.policy ?? {}, record.policy);
     }
     Object.assign(position, { seq: record.seq, last: record.kind, leaseMs: record.leaseMs });
     this.tail.records++;
@@ -245,6 +282,7 @@ export class Replica {
   }
 
   #forgetHistory(): void {
+    this.namespace.bases.clear();
     this.namespace.tables.run("DELETE FROM commits");
     this.namespace.tables.run("DELETE FROM filters");
     this.namespace.tables.run("DELETE FROM snapshots");

@@ -2,15 +2,15 @@ import { logCaught } from "../../../debug.ts";
 import { FsError } from "../../../errors.ts";
 import { LIMITS } from "../../../limits.ts";
 import { finishNow } from "../../../pacer.ts";
-import type { Placement } from "../../blocks/block.ts";
+import { chunkOf, chunksOf } from "../../blocks/chunker.ts";
 import type { Editor } from "../../namespace/edits.ts";
 import type { Namespace } from "../../namespace/namespace.ts";
 import type { Extent } from "../../namespace/operations.ts";
 import { tooManyEntries } from "../../namespace/subtree.ts";
 import type { Totals } from "../../namespace/tree.ts";
 import type { Replica } from "../replay/replica.ts";
-import { Chunker } from "./chunker.ts";
 import type { Edit } from "./draft.ts";
+import { Reuse } from "./reuse.ts";
 import type { Writer } from "./writer.ts";
 
 /** Turns one call into operations. It may add to `edit` the data that they need. */
@@ -52,45 +52,54 @@ export function* planSteps(
 ): Generator<unknown, void> {
   const { draft, replica } = writer;
   const { runtime, tuning } = writer.store;
-  const { tree, locations } = namespace;
+  const { tree } = namespace;
   const before = { ...tree.totals };
-  let reused: Placement[] = [];
+  const reused = new Reuse(writer, namespace);
+  /** The chunks that this edit has made, by hash. */
+  const made = new Map<string, number>();
 
-  const store: Editor["store"] = (bytes, appendTo) => {
-    const growing = appendTo === undefined ? undefined : draft.growing(appendTo, bytes.length);
-    if (growing && growing.bytes.length + bytes.length <= tuning.blockBytes) {
-      edit.chunks.set(growing.chunk, Buffer.concat([growing.bytes, bytes]));
-      return [[growing.chunk, bytes.length]];
+  const store: Editor["store"] = (data, appendTo) => {
+    // A loop of small appends makes few extents: each adds to the chunk of the one before it.
+    const goesOn = appendTo !== undefined && data instanceof Uint8Array && draft.goesOnAppending(appendTo, data.length);
+    const growing = goesOn ? draft.growing(data.length, tuning.blockBytes) : undefined;
+    if (goesOn && growing) {
+      edit.chunks.set(growing.chunk, chunkOf(Buffer.concat([growing.bytes, data])));
+      edit.growth = { chunk: growing.chunk, hasGrown: true };
+      return [[growing.chunk, data.length]];
     }
-    const chunker = new Chunker(tree, tuning.blockBytes);
-    return [...chunker.push(bytes), ...chunker.flush()].map(([chunk, copy]): Extent => {
-      edit.chunks.set(chunk, copy);
-      return [chunk, copy.length];
+    return Array.from(data instanceof Uint8Array ? chunksOf(data, tuning.blockBytes) : data, (one): Extent => {
+      const known = made.get(one.hash) ?? (goesOn ? undefined : reused.find(one.hash));
+      const chunk = known ?? tree.newChunk();
+      edit.growth = known === undefined && appendTo !== undefined ? { chunk, hasGrown: false } : undefined;
+      if (known === undefined) {
+        made.set(one.hash, chunk);
+        edit.chunks.set(chunk, one);
+      }
+      return [chunk, one.bytes.length];
     });
   };
-  // A chunk loses its place with its last file, here and in a replay, so this commit must be able to place it again.
   const reuse: Editor["reuse"] = (chunks) => {
-    const placed: number[] = [];
-    for (const chunk of chunks) {
-      if (locations.find(chunk)) placed.push(chunk);
-      else if (!draft.buffer.find(chunk)) edit.chunks.set(chunk, writer.find(chunk) as Uint8Array);
-    }
-    reused = reused.concat(locations.describe(placed));
+    for (const chunk of chunks) reused.keep(chunk);
   };
   const apply: Editor["apply"] = (operation) => {
     if (draft.operations.length + edit.operations.push(operation) > LIMITS.operationsPerCommit) {
       throw new FsError("EFBIG", `one commit holds at most ${LIMITS.operationsPerCommit} operations`);
     }
-    namespace.apply(operation);
+    namespace.apply(operation, edit.growth?.hasGrown);
   };
 
-  const editor: Editor = { tree, time: runtime.now(), apply, store, reuse };
+  const editor: Editor = { tree, references: namespace.references, time: runtime.now(), apply, store, reuse };
   if (typeof plan === "function") plan(editor, edit);
   else yield* plan.steps(editor, edit);
   checkGrowth(before, tree.totals, quota);
   if (edit.operations.length === 0) return;
-  for (const placement of reused) yield edit.placements.push(...locations.unplaced([placement]));
-  for (const placement of edit.placements) yield locations.place(placement, replica.position.seq + 1);
+  yield* reused.addTo(edit);
+  const fresh = new Set(edit.pins);
+  for (const [index, placement] of edit.placements.entries()) {
+    if (!fresh.has(placement.name)) edit.placements[index] = namespace.hashes.withoutKnown(placement);
+    yield;
+  }
+  yield* namespace.place(edit, replica.position.seq + 1);
 }
 
 /** Applies and commits a plan. Gives `false` if it came to nothing on a view that then proved to be wrong. */
@@ -122,7 +131,8 @@ export function changesNothing(replica: Replica, plan: Plan): boolean {
     throw new FsError("EROFS", "the plan makes a change");
   };
   try {
-    plan({ tree: replica.namespace.tree, time: 0, apply: refuse, store: refuse, reuse: refuse }, emptyEdit());
+    const { tree, references } = replica.namespace;
+    plan({ tree, references, time: 0, apply: refuse, store: refuse, reuse: refuse }, emptyEdit());
     return true;
   } catch (error) {
     logCaught(error);
@@ -157,5 +167,5 @@ export function checkEntries(entries: number, quota: Quota): void {
 }
 
 export function emptyEdit(): Edit {
-  return { operations: [], chunks: new Map(), placements: [], pins: [] };
+  return { operations: [], chunks: new Map(), placements: [], references: [], pins: [] };
 }

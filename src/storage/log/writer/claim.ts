@@ -2,31 +2,37 @@ import { allSettled, logCaught } from "../../../debug.ts";
 import { hasCode } from "../../../errors.ts";
 import { ignoresConditions, NO_SUCH_ETAG } from "../../store/conditions.ts";
 import type { Connection } from "../connection.ts";
-import { type Fork, firstHead, type HeadContent, swapHead } from "../format/head.ts";
+import { FORMAT } from "../format/frame.ts";
+import { firstHead, type HeadContent, type Origin, swapHead } from "../format/head.ts";
 import { recordName } from "../format/names.ts";
+import { changesTo, isEmpty, type PolicyChanges } from "../format/policy.ts";
 import { encodeRecord, type LogRecord, type StoredRecord } from "../format/record.ts";
 import type { Follower } from "../replay/follower.ts";
 import type { Replica } from "../replay/replica.ts";
 import { cacheRecord, fetchFrame } from "../replay/tail.ts";
+import { useKey } from "../use-trace.ts";
 import type { WorkspaceStore } from "../workspace-store.ts";
 import { Writer } from "./writer.ts";
 
-/** What a destroyed workspace becomes under a claim. */
-type Recreate = { fork?: Fork } | "stay destroyed";
-
-/** Tries once to become the writer. If another got there first, the follower is up to date afterwards. */
+/**
+ * Tries once to become the writer. If another got there first, the follower is up to date afterwards. A destroyed
+ * workspace begins again from `origin`, and without one stays destroyed.
+ */
 export async function claim(
   connection: Connection,
   follower: Follower,
-  recreate: Recreate,
+  origin: Origin | undefined,
 ): Promise<Writer | undefined> {
-  const { store, settings } = connection;
+  const { store, settings, named } = connection;
+  const policy = origin ? undefined : await preparePolicy(connection, follower.replica);
+  if (!(await raiseFormat(store, follower))) return undefined;
   const { runtime } = store;
   const claimedAt = runtime.now();
   const seq = follower.replica.position.seq + 1;
   const id = runtime.id();
   const base = { seq, tenure: seq, claim: id, time: claimedAt, leaseMs: settings().leaseMs };
-  const record: LogRecord = { id, ...base, kind: "claim", instance: connection.instance(), idle: settings().idle };
+  const { idle } = settings();
+  const record: LogRecord = { id, ...base, kind: "claim", instance: connection.instance(), idle, policy };
   connection.ownClaims.set(id, true);
   const bytes = await encodeRecord(record);
 
@@ -51,11 +57,12 @@ export async function claim(
     const probe = proven
       ? undefined
       : store.objects.put(store.root + recordName(seq), bytes, { ifMatch: NO_SUCH_ETAG });
-    const taken = takeHead(connection, follower, { record, frameBytes: bytes.length }, recreate);
+    const taken = takeHead(connection, follower, { record, frameBytes: bytes.length }, origin);
     await allSettled([probe, taken]);
     if ((await probe)?.stored) throw ignoresConditions(store.description, "If-Match");
     if (!(await taken)) return undefined;
     store.traits.honoursConditions = true;
+    named.dropStored(follower.replica.policy);
     if (answer.etag) cacheRecord(store, follower.replica.keySpace, seq, answer.etag, bytes);
     return new Writer(store, follower.replica, { leaseMs: () => settings().leaseMs, claimedAt });
   } catch (error) {
@@ -68,12 +75,38 @@ export async function claim(
   }
 }
 
-/** The head that replaces a destroyed workspace's: nothing of that one stays but its fences. */
-export function recreatedHead(store: WorkspaceStore, replica: Replica, seq: number, recreate: Recreate): HeadContent {
+/** Sets the key of the tenure's puts, and gives the changes that its claim carries. */
+async function preparePolicy(
+  { store, named, settings }: Connection,
+  replica: Replica,
+): Promise<PolicyChanges | undefined> {
+  const stored = replica.policy;
+  const changes = changesTo(stored, named.changes);
+  await useKey(store, stored.kmsKeyId, named.over(stored).kmsKeyId);
+  store.kmsKeyId ??= settings().kmsKeyId;
+  if (!replica.position.policy) return { ...stored, ...changes };
+  return isEmpty(changes) ? undefined : changes;
+}
+
+/** Rule 21: the head says format 2 before any record does. False if it had moved, and the follower has then caught up. */
+async function raiseFormat(store: WorkspaceStore, follower: Follower): Promise<boolean> {
+  const { replica } = follower;
+  if (replica.head.format === FORMAT) return true;
+  const { swapped, head } = await swapHead(store, replica.head, replica.head);
+  if (swapped) replica.head = head;
+  else await follower.reload(head);
+  return swapped;
+}
+
+/**
+ * The head that replaces a destroyed workspace's. Nothing of that one stays but its fences and, while no other begins,
+ * the key under which the rest of the destruction is put.
+ */
+export function recreatedHead(store: WorkspaceStore, replica: Replica, seq: number, origin?: Origin): HeadContent {
   const { head } = replica;
-  const destroyed = recreate === "stay destroyed";
+  const destroyed = !origin;
   return {
-    ...firstHead(store.runtime.id(), seq, destroyed ? undefined : recreate.fork),
+    ...firstHead(store.runtime.id(), seq, origin ?? { policy: { kmsKeyId: replica.policy.kmsKeyId } }),
     destroyed: destroyed || undefined,
     fences: replica.fences(),
     unmark: head.fork ? [...head.unmark, head.fork.marker] : head.unmark,
@@ -105,7 +138,7 @@ async function takeHead(
   { store, settings }: Connection,
   follower: Follower,
   stored: StoredRecord,
-  recreate: Recreate,
+  origin: Origin | undefined,
 ): Promise<boolean> {
   const { record } = stored;
   for (;;) {
@@ -116,12 +149,12 @@ async function takeHead(
       return false;
     }
     const recreated = replica.position.destroyed;
-    const content = recreated ? recreatedHead(store, replica, record.seq - 1, recreate) : replica.head;
+    const content = recreated ? recreatedHead(store, replica, record.seq - 1, origin) : replica.head;
     const { swapped, head } = await swapHead(store, replica.head, {
       ...content,
       tenure: record.seq,
       writer: content.destroyed ? undefined : settings().name,
-      keepMs: settings().keepMs ?? content.keepMs,
+      keepMs: undefined,
     });
     if (swapped) {
       await follower.adopt(head, stored);

@@ -1,21 +1,22 @@
 import { KiB } from "../../../limits.ts";
-import type { Placement } from "../../blocks/block.ts";
-import type { Chunks } from "../../blocks/pack.ts";
-import type { Extent, Operation } from "../../namespace/operations.ts";
+import type { Placement, Places, Reference } from "../../blocks/block.ts";
+import type { Chunk } from "../../blocks/chunker.ts";
+import { addPlaces } from "../../blocks/placements.ts";
+import { type Extent, type Operation, sizeOf } from "../../namespace/operations.ts";
 import type { Label } from "../format/record.ts";
 import type { PackBuffer } from "./pack-buffer.ts";
 
 /** A chunk grows by appends only up to here, since each append copies it. */
 const GROWING_CHUNK_BYTES = 16 * KiB;
 
-/** What one call has changed. */
-export interface Edit {
+/** What one call has changed. Its places are of data that is in the store already. */
+export interface Edit extends Places {
   operations: Operation[];
-  chunks: Chunks;
-  /** Data that is in the store already. */
-  placements: Placement[];
-  /** Packs among those, which stay pinned until the commit is settled. */
+  chunks: Map<number, Chunk>;
+  /** Packs among its placements, which stay pinned until the commit is settled. */
   pins: string[];
+  /** For an append that ends in a chunk of its own: that chunk, and whether an earlier append began it. */
+  growth?: { chunk: number; hasGrown: boolean } | undefined;
 }
 
 /** The next commit, while it is being put together. Its operations are already applied to the writer's replica. */
@@ -24,6 +25,7 @@ export class Draft {
   readonly operations: Operation[] = [];
   readonly labels: Label[] = [];
   readonly placements: Placement[] = [];
+  readonly references: Reference[] = [];
   readonly pins: string[] = [];
   /**
    * It is `wanted` once somebody has waited for it to be durable. Shared with the batches that wrote in it, which need
@@ -34,6 +36,8 @@ export class Draft {
   turn: Promise<void> | undefined;
 
   #hasUntagged = false;
+  /** The chunk that the last operation, an append, ends in, while nothing else holds it. */
+  #growing: number | undefined;
 
   constructor(buffer: PackBuffer) {
     this.buffer = buffer;
@@ -47,31 +51,41 @@ export class Draft {
     return this.#hasUntagged && this.labels.some(({ tags }) => tags);
   }
 
-  /** The chunk that an append of `length` bytes to `path` may extend: that of an append just before it. */
-  growing(path: string, length: number): { chunk: number; bytes: Uint8Array } | undefined {
+  /** Whether this is a small append that directly follows another to the same file. */
+  goesOnAppending(path: string, length: number): boolean {
     const last = this.operations.at(-1);
-    const extent = last?.op === "append" && last.path === path ? last.extents.at(-1) : undefined;
-    const bytes = extent && this.buffer.loose.get(extent[0]);
-    return extent && bytes && bytes.length + length <= GROWING_CHUNK_BYTES ? { chunk: extent[0], bytes } : undefined;
+    return last?.op === "append" && last.path === path && length <= GROWING_CHUNK_BYTES;
+  }
+
+  /** The chunk to which such an append may add `length` bytes. */
+  growing(length: number, blockBytes: number): { chunk: number; bytes: Uint8Array } | undefined {
+    const chunk = this.#growing;
+    const bytes = chunk === undefined ? undefined : this.buffer.loose.get(chunk);
+    const fits = bytes && bytes.length + length <= Math.min(GROWING_CHUNK_BYTES, blockBytes);
+    return fits && chunk !== undefined ? { chunk, bytes } : undefined;
+  }
+
+  /** Another file is to hold `chunk` as it is now. */
+  stopGrowing(chunk: number): void {
+    if (this.#growing === chunk) this.#growing = undefined;
   }
 
   add(edit: Edit, isTagged: boolean): void {
     this.#hasUntagged ||= !isTagged;
-    for (const operation of edit.operations) if (!this.#merge(operation)) this.operations.push(operation);
-    for (const [chunk, bytes] of edit.chunks) this.buffer.add(chunk, bytes);
-    for (const placement of edit.placements) this.placements.push(placement);
+    if (edit.growth?.hasGrown) this.#joinAppend(edit.operations[0] as Append);
+    else for (const operation of edit.operations) this.operations.push(operation);
+    this.#growing = edit.growth?.chunk;
+    for (const [chunk, data] of edit.chunks) this.buffer.add(chunk, data);
+    addPlaces(this, edit);
     for (const pin of edit.pins) this.pins.push(pin);
     this.buffer.spill();
   }
 
-  #merge(operation: Operation): boolean {
-    const last = this.operations.at(-1);
-    if (operation.op !== "append" || last?.op !== "append") return false;
-    const grown = last.extents.at(-1) as Extent;
-    const [chunk, length] = operation.extents[0] as Extent;
-    if (chunk !== grown[0]) return false;
-    grown[1] += length;
-    last.time = operation.time;
-    return true;
+  #joinAppend({ extents, time }: Append): void {
+    const last = this.operations.at(-1) as Append;
+    (last.extents.at(-1) as Extent)[1] += sizeOf(extents);
+    last.time = time;
   }
 }
+
+type Append = Extract<Operation, { op: "append" }>;

@@ -4,7 +4,7 @@ import { FsError } from "../../../errors.ts";
 import { sleep } from "../../../runtime.ts";
 import { type Step, traced } from "../../../telemetry.ts";
 import type { Connection } from "../connection.ts";
-import { plantFork, withdrawUnused } from "../fork.ts";
+import { prepareOrigin, withdrawUnused } from "../fork.ts";
 import { recordName } from "../format/names.ts";
 import type { Follower } from "../replay/follower.ts";
 import { claim } from "./claim.ts";
@@ -15,6 +15,8 @@ interface LeaseRequest {
   recreate: boolean;
   /** Runs one step while nothing else uses the follower. It may throw, to give up. */
   exclusively<T>(step: () => Promise<T>): Promise<T>;
+  /** Called before each claim. It may throw, to give up. */
+  guard?(): void;
   /** Called within the step that succeeds. */
   onAcquired(writer: Writer): void;
 }
@@ -47,6 +49,7 @@ async function waitAndClaim(
     const { seq } = follower.replica.position;
     const acquired = await request.exclusively(async () => {
       if (leaseLeft() > 0) await follower.catchUp();
+      request.guard?.();
       const writer = leaseLeft() > 0 ? undefined : await tryClaim(connection, follower, request.recreate);
       if (writer) request.onAcquired(writer);
       return writer !== undefined;
@@ -84,12 +87,14 @@ async function waitAndClaim(
 }
 
 async function tryClaim(connection: Connection, follower: Follower, recreate: boolean): Promise<Writer | undefined> {
-  if (!recreate) return claim(connection, follower, "stay destroyed");
   const { store } = connection;
-  const { from } = connection.settings();
-  const fork = from && follower.replica.position.destroyed ? await plantFork(store, from) : undefined;
-  const writer = await claim(connection, follower, { fork });
-  await withdrawUnused(store, fork, follower.replica.head);
+  if (follower.replica.head.copy?.updating) {
+    const cure = "run that copy again; if its source is gone, copy this to another place. It can be read meanwhile";
+    throw new FsError("EBUSY", `${store.description} is a copy whose update is unfinished`, { cure });
+  }
+  const origin = recreate && follower.replica.position.destroyed ? await prepareOrigin(connection) : undefined;
+  const writer = await claim(connection, follower, origin);
+  await withdrawUnused(store, origin?.fork, follower.replica.head);
   return writer;
 }
 

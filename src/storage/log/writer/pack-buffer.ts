@@ -1,6 +1,7 @@
 import { allSettled, logCaught } from "../../../debug.ts";
 import type { Placement } from "../../blocks/block.ts";
 import type { Keep } from "../../blocks/cache.ts";
+import type { Chunk } from "../../blocks/chunker.ts";
 import { byteCount, type Chunks } from "../../blocks/pack.ts";
 import type { Uploader } from "./uploader.ts";
 
@@ -13,6 +14,7 @@ interface Pack {
 
 export interface PackBufferOptions {
   packBytes: number;
+  blockBytes: number;
   /** Where a pack is cached, given the bytes of the packs so far. */
   keep(bytes: number): Keep;
   isLive(chunk: number): boolean;
@@ -25,12 +27,15 @@ export interface PackBufferOptions {
 export class PackBuffer {
   /** In no pack. */
   readonly loose: Chunks = new Map();
+  /** Of the chunks that are not stored yet. */
+  readonly hashes = new Map<number, string>();
   readonly placements: Placement[] = [];
   /** Of every pack that it has begun. */
   readonly names: string[] = [];
   readonly #uploader: Uploader;
   readonly #options: PackBufferOptions;
   readonly #unstored = new Set<Pack>();
+  readonly #byHash = new Map<string, number>();
   #looseBytes = 0;
   #spillAbove: number;
 
@@ -47,7 +52,10 @@ export class PackBuffer {
   }
 
   /** Adds a chunk, or replaces one that is loose. */
-  add(chunk: number, bytes: Uint8Array): void {
+  add(chunk: number, { bytes, hash }: Chunk): void {
+    this.#forget(chunk);
+    this.hashes.set(chunk, hash);
+    this.#byHash.set(hash, chunk);
     this.#looseBytes += bytes.length - (this.loose.get(chunk)?.length ?? 0);
     this.loose.set(chunk, bytes);
   }
@@ -58,8 +66,21 @@ export class PackBuffer {
     return bytes;
   }
 
+  findChunk(chunk: number): Chunk | undefined {
+    const bytes = this.find(chunk);
+    return bytes && { bytes, hash: this.hashes.get(chunk) as string };
+  }
+
+  findByHash(hash: string): number | undefined {
+    return this.#byHash.get(hash);
+  }
+
   dropDead(): void {
-    for (const chunk of this.loose.keys()) if (!this.#options.isLive(chunk)) this.loose.delete(chunk);
+    for (const chunk of this.loose.keys()) {
+      if (this.#options.isLive(chunk)) continue;
+      this.loose.delete(chunk);
+      this.#forget(chunk);
+    }
     this.#looseBytes = byteCount(this.loose);
   }
 
@@ -81,8 +102,12 @@ export class PackBuffer {
     }
   }
 
-  /** Resolves when every pack is stored (rule 6). */
+  /**
+   * Resolves when every pack is stored (rule 6). Inline data goes up a second time, at the next checkpoint. So where
+   * there are packs to wait for anyway, the rest becomes one too.
+   */
   async drain(): Promise<void> {
+    while (this.names.length > 0 && this.#looseBytes > this.#options.blockBytes) this.#start(this.#cut());
     await Promise.all([...this.#unstored].map((pack) => pack.upload ?? this.#start(pack)));
   }
 
@@ -90,6 +115,13 @@ export class PackBuffer {
   async discard(): Promise<void> {
     await allSettled([...this.#unstored].map((pack) => pack.upload));
     await this.#uploader.discard(this.names);
+  }
+
+  #forget(chunk: number): void {
+    const hash = this.hashes.get(chunk);
+    if (hash === undefined) return;
+    this.hashes.delete(chunk);
+    if (this.#byHash.get(hash) === chunk) this.#byHash.delete(hash);
   }
 
   #cut(): Pack {
@@ -111,11 +143,14 @@ export class PackBuffer {
   #start(pack: Pack): Promise<void> {
     const { packBytes, onStored, onCopied } = this.#options;
     const keep = this.#options.keep(this.names.length * packBytes);
-    const upload = this.#uploader.upload(pack.name, pack.chunks, keep, onCopied).then((placement) => {
-      this.placements.push(placement);
-      onStored(placement);
-      this.#unstored.delete(pack);
-    });
+    const upload = this.#uploader
+      .upload(pack.name, pack.chunks, keep, { hashes: this.hashes, onCopied })
+      .then((placement) => {
+        this.placements.push(placement);
+        onStored(placement);
+        this.#unstored.delete(pack);
+        for (const chunk of pack.chunks.keys()) if (!this.find(chunk)) this.#forget(chunk);
+      });
     pack.upload = upload;
     // Whoever next needs room, or the commit, tries again and meets the failure.
     upload.catch((error) => {

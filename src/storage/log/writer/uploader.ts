@@ -11,6 +11,12 @@ import type { WorkspaceStore } from "../workspace-store.ts";
 
 const PARALLEL_PACKS = 4;
 
+interface PackOptions {
+  /** Not needed for chunks that only move. */
+  hashes?: ReadonlyMap<number, string>;
+  onCopied?: ((bytes: Uint8Array) => void) | undefined;
+}
+
 /** Stores the packs and images of one tenure. */
 export class Uploader {
   /** Rule 13: the objects that no record or head names yet, from the start of their upload. */
@@ -57,9 +63,9 @@ export class Uploader {
   }
 
   /** May be repeated with the same chunks after a failure. */
-  upload(name: string, chunks: Chunks, keep: Keep, onCopied?: (bytes: Uint8Array) => void): Promise<Placement> {
+  upload(name: string, chunks: Chunks, keep: Keep, { hashes, onCopied }: PackOptions = {}): Promise<Placement> {
     const uploaded = this.#limit(async () => {
-      const blocks = await encodeBlocks(chunks, this.#store.tuning.blockBytes);
+      const blocks = await encodeBlocks(chunks, this.#store.tuning.blockBytes, hashes);
       const body = joinBlocks(blocks, chunks, onCopied);
       await this.put(name, body);
       this.cache(name, 0, blocks, keep);

@@ -2,6 +2,7 @@ import pLimit from "p-limit";
 import { logCaught } from "../../../debug.ts";
 import { FsError, hasCode, inContext } from "../../../errors.ts";
 import { type Step, traced } from "../../../telemetry.ts";
+import type { Chunk } from "../../blocks/chunker.ts";
 import { type EncodedBlock, encodeBlocks } from "../../blocks/pack.ts";
 import { type HeadContent, swapHead } from "../format/head.ts";
 import { recordName } from "../format/names.ts";
@@ -41,6 +42,8 @@ export class Writer {
   readonly replica: Replica;
   readonly tenure: number;
   readonly uploader: Uploader;
+  /** Rule 19: for each upload that is under way, the objects in which it has found bytes. */
+  readonly borrowed = new Set<ReadonlySet<string>>();
   draft: Draft;
   /** When the last confirmed record was first sent. */
   renewedAt: number;
@@ -95,11 +98,12 @@ export class Writer {
     return content instanceof Draft ? content : undefined;
   }
 
-  /** The objects that an unconfirmed commit names. Those of a restore may have been dead until then. */
+  /** The objects that an unconfirmed commit names, or that an upload is going to. They may have been dead until then. */
   get pendingObjects(): string[] {
     const placements = [...this.draft.placements, ...(this.#flyingDraft?.placements ?? [])];
     const { generation } = this.replica.namespace.locations;
-    return placements.filter((placement) => placement.generation === generation).map(({ name }) => name);
+    const named = placements.filter((placement) => placement.generation === generation).map(({ name }) => name);
+    return named.concat([...this.borrowed].flatMap((objects) => [...objects]));
   }
 
   /** `listener` is called at the one moment when the replica holds exactly the commit that is about to be sent. */
@@ -110,6 +114,14 @@ export class Writer {
   /** The bytes of a chunk that has no place yet. */
   find(chunk: number): Uint8Array | undefined {
     return this.draft.buffer.find(chunk) ?? this.#flyingDraft?.buffer.find(chunk);
+  }
+
+  findChunk(chunk: number): Chunk | undefined {
+    return this.draft.buffer.findChunk(chunk) ?? this.#flyingDraft?.buffer.findChunk(chunk);
+  }
+
+  findByHash(hash: string): number | undefined {
+    return this.draft.buffer.findByHash(hash) ?? this.#flyingDraft?.buffer.findByHash(hash);
   }
 
   /** Resolves when everything that has been applied so far is durable. */
@@ -146,12 +158,18 @@ export class Writer {
   append(body: RecordBody): Promise<void> {
     return this.#enqueue(async () => {
       await this.#send({ content: body }).catch((error) => {
-        if (this.ended || (body.kind !== "snapshot" && body.kind !== "unsnapshot")) throw error;
+        if (this.ended || !["snapshot", "unsnapshot", "policy"].includes(body.kind)) throw error;
         this.#inDoubt = true;
         throw unconfirmed(error);
       });
       if (body.kind === "release") this.end(new FsError("EBADF", "the mount has been closed"));
     });
+  }
+
+  /** Tells later writers of the damage that this mount has met, so that they do not reuse what lies there. */
+  recordDamage(): void {
+    const keys = [...this.store.cache.damaged].filter((key) => !this.replica.namespace.hashes.isDamaged(key));
+    if (keys.length > 0 && !this.ended) this.append({ kind: "damage", keys }).catch(logCaught);
   }
 
   /** Looks for a successor. Its claim would stand in our next slot, and by rule 3 it would stay there. */
@@ -180,7 +198,8 @@ export class Writer {
     for (;;) {
       if (this.ended) throw this.ended;
       const { swapped, head } = await swapHead(this.store, this.replica.head, change(this.replica.head));
-      if (head.tenure !== this.tenure) {
+      // The tenures of a copy that has been brought up to date are its source's, and one may have our number.
+      if (head.tenure !== this.tenure || (!swapped && head.copy?.run !== this.replica.head.copy?.run)) {
         // The queue settles a record in flight first, so that its callers learn what became of it.
         return this.#enqueue(async () => {
           throw await this.#fence();
@@ -257,6 +276,7 @@ export class Writer {
     if (this.ended) throw this.ended;
 
     this.replica.confirm({ record, frameBytes });
+    if (record.policy) this.store.kmsKeyId = this.replica.policy.kmsKeyId;
     this.renewedAt = flight.sentAt;
     this.#phase = { name: "idle" };
     if (outcome.etag)
@@ -274,15 +294,17 @@ export class Writer {
     let body: RecordBody;
     let blocks: EncodedBlock[] = [];
     if (content instanceof Draft) {
-      const { buffer, operations, labels } = content;
-      [blocks] = await Promise.all([encodeBlocks(buffer.loose, tuning.blockBytes), buffer.drain()]);
-      const placements = [...content.placements, ...buffer.placements];
+      const { buffer, operations, labels, references } = content;
+      // In this order, since draining may take the loose chunks.
+      [, blocks] = await Promise.all([buffer.drain(), encodeBlocks(buffer.loose, tuning.blockBytes, buffer.hashes)]);
+      const placements = [...buffer.placements, ...content.placements];
       body = {
         kind: "commit",
         labels,
         shared: content.isShared || undefined,
         operations,
         placements,
+        references: references.length > 0 ? references : undefined,
         inline: blocks.map((block) => block.placed),
       };
     } else {
@@ -324,6 +346,7 @@ export class Writer {
     return new Draft(
       new PackBuffer(this.uploader, {
         packBytes: store.tuning.packBytes,
+        blockBytes: store.tuning.blockBytes,
         keep: (bytes) => store.cache.keepFor(bytes),
         isLive: (chunk) => tree.lengthOf(chunk) !== undefined,
         onStored: (placement) => {

@@ -1,27 +1,32 @@
 import pLimit from "p-limit";
 import { logCaught } from "../../../debug.ts";
 import { FsError } from "../../../errors.ts";
-import type { Label } from "../../../storage/log/format/record.ts";
 import type { Replica } from "../../../storage/log/replay/replica.ts";
 import type { Plan } from "../../../storage/log/writer/apply-plan.ts";
-import type { Staging } from "../../../storage/log/writer/staging.ts";
-import { applyChanges, type Content, type PathChange } from "../../../storage/namespace/change-set.ts";
-import { Contents } from "../../io/reading.ts";
+import { applyChanges, type PathChange } from "../../../storage/namespace/change-set.ts";
+import type { BaseOperation } from "../../../storage/namespace/operations.ts";
 import { stage } from "../../io/staging.ts";
 import type { CallContext } from "../../mount/call-context.ts";
 import type { MergeOptions, MergeResult } from "../../types.ts";
 import { toChanges } from "../diff.ts";
-import { type Side, sameContents, streamOf, type Version, versionAt } from "../version.ts";
+import { type Side, sameContents, versionAt } from "../version.ts";
+import { MergedContents } from "./contents.ts";
 import { Overlay } from "./overlay.ts";
 import { ThreeWayMerge } from "./three-way.ts";
 
 const TRIES = 4;
-const UPLOADS_AT_ONCE = 8;
+export const UPLOADS_AT_ONCE = 8;
 
 export interface MergeJob {
   call: string;
-  /** Adds the changes to `merge`, and gives the commit's label. `keep` releases a state when the merge has ended. */
-  run(merge: ThreeWayMerge, keep: (replica: Replica) => void): Promise<Label | undefined>;
+  /** Adds the changes to `merge`. Undefined if there is nothing to merge. `keep` releases a state when the merge has ended. */
+  run(merge: ThreeWayMerge, ours: Side, keep: (replica: Replica) => void): Promise<Merged | undefined>;
+}
+
+interface Merged {
+  label: string;
+  /** What becomes of the bases of merges. */
+  moveBases(contents: MergedContents): Promise<BaseOperation[]>;
 }
 
 /** Works a merge out beside whatever else is running, and commits it as one edit if the paths that it read still stand. */
@@ -38,16 +43,16 @@ export async function applyMerge(context: CallContext, options: MergeOptions, jo
 async function attempt(context: CallContext, options: MergeOptions, job: MergeJob): Promise<MergeResult | undefined> {
   const { log } = context;
   const kept: Replica[] = [];
-  async function workOut(): Promise<{ ours: Overlay; label?: Label; result: MergeResult }> {
+  async function workOut(): Promise<{ ours: Overlay; merged?: Merged; result: MergeResult }> {
     const replica = await context.read((view) => view.hold(), "latest");
     kept.push(replica);
     const ours = new Overlay({ log, replica });
     const merge = new ThreeWayMerge(ours, options.onConflict);
-    const label = await job.run(merge, (state) => kept.push(state));
+    const merged = await job.run(merge, { log, replica }, (state) => kept.push(state));
     const changes = merge.isStopped ? [] : toChanges(ours.differences);
     return {
       ours,
-      label,
+      merged,
       result: { applied: !merge.isStopped && !options.dryRun, changes, conflicts: [...merge.conflicts].sort() },
     };
   }
@@ -60,13 +65,19 @@ async function attempt(context: CallContext, options: MergeOptions, job: MergeJo
     await context.withTenure(job.call, "/", ({ maintenance }) =>
       maintenance.exclusively(() =>
         stage(context, { call: job.call, path: "/" }, async (staging, apply) => {
-          const { ours, label, result: outcome } = await workOut();
-          const plan = outcome.applied && label && (await planOf(ours, staging, job.call, context));
-          const checked: Plan = (editor, edit) => {
-            if (!ours.matches(editor.tree)) throw outdated;
-            if (plan) plan(editor, edit);
-          };
-          if (plan) await apply(checked, { ...label, always: label.merged !== undefined });
+          const { ours, merged, result: outcome } = await workOut();
+          if (outcome.applied && merged) {
+            const contents = new MergedContents(log, staging);
+            const changes = await changesOf(ours, contents, log.store.runtime.now());
+            const bases = await merged.moveBases(contents);
+            const plan: Plan = (editor, edit) => {
+              if (!ours.matches(editor.tree)) throw outdated;
+              applyChanges(editor, changes, job.call);
+              for (const operation of bases) editor.apply(operation);
+              contents.addPlacesTo(edit);
+            };
+            await apply(plan, { text: merged.label });
+          }
           result = outcome;
         }),
       ),
@@ -80,39 +91,23 @@ async function attempt(context: CallContext, options: MergeOptions, job: MergeJo
   return result;
 }
 
-/** Copies the bytes that come from another workspace or are new. Those of this one's past are named where they lie. */
-async function planOf(ours: Overlay, staging: Staging, call: string, { log }: CallContext): Promise<Plan> {
+async function changesOf(ours: Overlay, contents: MergedContents, now: number): Promise<PathChange[]> {
   const { differences } = ours;
   const links = await hardLinks(ours);
-  const brought = new Map<Replica, number[]>();
-  async function contentOf(version: Version): Promise<Content> {
-    const { side, data, size } = version;
-    if (side?.log !== log || !(data instanceof Contents)) return staging.upload(streamOf(version));
-    const { extents } = data;
-    const chunks = brought.get(side.replica) ?? [];
-    for (const [chunk] of extents) chunks.push(chunk);
-    if (side.replica !== log.present) brought.set(side.replica, chunks);
-    return { tree: side.replica.namespace.tree, size, extents };
-  }
-
   const removals = differences
     .filter(({ before, after }) => before && before.type !== after?.type)
     .map(({ path }): PathChange => ({ type: "absent", path }));
   const made = await pLimit(UPLOADS_AT_ONCE).map(differences, async ({ path, after }): Promise<PathChange[]> => {
     if (!after || links.has(path)) return [];
     const { type, mode, target } = after;
-    const mtime = new Date(after.mtime ?? log.store.runtime.now());
+    const mtime = new Date(after.mtime ?? now);
     if (type === "directory") return [{ type, path, mode }];
     if (type === "symlink") return [{ type, path, mtime, target }];
-    return [{ type, path, mode, mtime, content: await contentOf(after) }];
+    return [{ type, path, mode, mtime, content: await contents.of(after) }];
   });
   const linked = Array.from(links, ([path, from]): PathChange => ({ type: "link", path, from }));
   // Removals first: once a folder has become a symlink, the paths of its old files lead into the symlink's target.
-  const changes = [...removals, ...made.flat(), ...linked];
-  return (editor, edit) => {
-    applyChanges(editor, changes, call);
-    edit.placements = [...brought].flatMap(([{ namespace }, chunks]) => namespace.locations.describe(chunks));
-  };
+  return [...removals, ...made.flat(), ...linked];
 }
 
 /** Of the paths that take a file of several names as it is, those that can be tied to another name, with that name. */

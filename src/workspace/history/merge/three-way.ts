@@ -1,7 +1,6 @@
 import pLimit from "p-limit";
 import { LIMITS } from "../../../limits.ts";
 import { parentPath } from "../../../paths.ts";
-import { compare } from "../../../storage/namespace/compare.ts";
 import type { MergeOptions } from "../../types.ts";
 import { type Side, sameContents, type Version, versionAt } from "../version.ts";
 import type { Overlay } from "./overlay.ts";
@@ -11,6 +10,9 @@ const FILES_AT_ONCE = 16;
 type Maybe = Version | undefined;
 /** The base's, ours and theirs. */
 type Three<T> = [T, T, T];
+
+/** The base of a path for which none is known. It equals nothing, so whatever differs there is a conflict. */
+export const UNKNOWN: Version = { ino: 0, type: "file", mode: -1, size: -1, nlink: 1, target: "" };
 
 const leaf = (version: Maybe): Maybe => (version?.type === "directory" ? undefined : version);
 const folder = (version: Maybe): Maybe => (version?.type === "directory" ? version : undefined);
@@ -32,14 +34,12 @@ export class ThreeWayMerge {
     this.#onConflict = onConflict;
   }
 
-  /** Brings in what differs from `base` to `theirs`, which are two states of one workspace. */
-  async add(base: Side, theirs: Side): Promise<void> {
-    const changed = new Set(compare(base.replica.namespace, theirs.replica.namespace).map(({ path }) => path));
+  /** Brings in what `theirs` has at the paths where it differs from the base. */
+  async add(differing: string[], baseAt: (path: string) => Maybe, theirs: Side): Promise<void> {
+    const changed = new Set(differing);
     for (const path of changed) changed.add(parentPath(path));
     const paths = [...changed].sort().reverse();
-    const versions = paths.map(
-      (path): Three<Maybe> => [versionAt(base, path), this.#ours.get(path), versionAt(theirs, path)],
-    );
+    const versions = paths.map((path): Three<Maybe> => [baseAt(path), this.#ours.get(path), versionAt(theirs, path)]);
     const leaves = await pLimit(FILES_AT_ONCE).map(versions, (three, index) =>
       this.#mergeLeaf(paths[index] as string, three.map(leaf) as Three<Maybe>),
     );
@@ -49,7 +49,8 @@ export class ThreeWayMerge {
   #settle(path: string, versions: Three<Maybe>, merged: Maybe): void {
     const [base, ours, theirs] = versions.map(folder) as Three<Maybe>;
     let kept = ours?.mode === theirs?.mode || base?.mode === theirs?.mode ? ours : theirs;
-    if (new Set([base?.mode, ours?.mode, theirs?.mode]).size === 3) kept = this.#conflict(path, ours, theirs);
+    const baseMode = versions[0] === UNKNOWN ? UNKNOWN.mode : base?.mode;
+    if (new Set([baseMode, ours?.mode, theirs?.mode]).size === 3) kept = this.#conflict(path, ours, theirs);
     // What one side has put in a folder outlasts the other's removal of that folder.
     if (!kept && (ours || theirs) && this.#ours.children(path).length > 0) kept = ours ?? theirs;
     if (kept && merged) {
@@ -93,7 +94,7 @@ export class ThreeWayMerge {
     if (conflicted) this.conflicts.add(path);
     this.isStopped ||= conflicted && this.#onConflict === "stop";
     if (Buffer.compare(bytes, mine) === 0) return ours;
-    return { ...ours, side: undefined, mtime: undefined, nlink: 1, size: bytes.length, data: bytes };
+    return { ...ours, side: undefined, mtime: undefined, nlink: 1, size: bytes.length, data: bytes, hashes: [] };
   }
 
   /** A conflict that no markers can show. */

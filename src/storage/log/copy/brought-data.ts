@@ -1,0 +1,223 @@
+import { hash } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
+import { allSettled, logCaught } from "../../../debug.ts";
+import { damaged, FsError, StaleReference } from "../../../errors.ts";
+import type { Piece, Placement, Reference } from "../../blocks/block.ts";
+import type { Fetched } from "../../blocks/block-reader.ts";
+import { type Chunk, Chunker } from "../../blocks/chunker.ts";
+import { type Chunks, encodeBlocks, joinBlocks } from "../../blocks/pack.ts";
+import { fetchParts, readParts } from "../../blocks/piece-reader.ts";
+import { joinPlacements } from "../../blocks/placements.ts";
+import type { Extent } from "../../namespace/operations.ts";
+import { slicesOf } from "../../namespace/references.ts";
+import { decodeFrame, encodeFrame } from "../format/frame.ts";
+import { COPY_INDEX, packName, seqOfCheckpoint, seqOfRecord } from "../format/names.ts";
+import type { WorkspaceStore } from "../workspace-store.ts";
+import type { Target } from "./types.ts";
+
+/** What stands at `COPY_INDEX`. */
+interface Index {
+  packs: Placement[];
+  /** By key and ETag, what a reference has become. Null for one that was stale, and has stayed a reference. */
+  references: [object: string, extents: Extent[] | null][];
+  /** By the name of an image or a record, the packs that it names. */
+  uses: [name: string, packs: string[]][];
+}
+
+/** A reference's chunks are numbered down from its own number times this, where no source will ever number one. */
+const CHUNKS_PER_REFERENCE = 2 ** 24;
+const PACKS_AT_ONCE = 3;
+
+/**
+ * The data that a source holds outside its own objects, as the copy has it in packs of its own: the chunks of a fork's
+ * ancestors, under the same numbers, and the bytes of references. Only what is needed goes along.
+ */
+export class BroughtData {
+  readonly #source: WorkspaceStore;
+  readonly #target: Target;
+  readonly #onBytes: (bytes: number) => void;
+  readonly #packs = new Map<string, Placement>();
+  /** Each as a placement of its own. */
+  readonly #chunks = new Map<number, Placement>();
+  readonly #references: Map<string, Extent[] | null>;
+  readonly #uses: Map<string, string[]>;
+  readonly #stored: Index;
+  #loose = { chunks: new Map() as Chunks, hashes: new Map<number, string>(), bytes: 0 };
+  readonly #uploads: Promise<void>[] = [];
+
+  private constructor(source: WorkspaceStore, target: Target, index: Index, onBytes: (bytes: number) => void) {
+    this.#source = source;
+    this.#target = target;
+    this.#onBytes = onBytes;
+    this.#references = new Map(index.references);
+    this.#uses = new Map(index.uses);
+    this.#stored = index;
+    for (const pack of index.packs) this.#addPack(pack);
+  }
+
+  static async open(source: WorkspaceStore, target: Target, onBytes: (bytes: number) => void): Promise<BroughtData> {
+    let index: Index = { packs: [], references: [], uses: [] };
+    if (target.earlier?.state.hasIndex) {
+      const key = target.store.root + COPY_INDEX;
+      const object = await target.store.objects.get(key);
+      if (!object) throw damaged(key, "is missing");
+      index = JSON.parse(new TextDecoder().decode(decodeFrame("index", key, object.body)));
+    }
+    return new BroughtData(source, target, index, onBytes);
+  }
+
+  get isEmpty(): boolean {
+    return this.#packs.size === 0 && this.#references.size === 0;
+  }
+
+  /** Resolves when all of them are stored. A stale reference fails it only if it `matters`. */
+  async bring(
+    pieces: (Piece & { hash: string | undefined })[],
+    references: Reference[],
+    matters: (reference: Reference) => boolean,
+  ): Promise<void> {
+    const brought = new Map<string, Extent[] | null>();
+    try {
+      const lacking = pieces.filter(({ chunk }) => !this.#chunks.has(chunk));
+      let index = 0;
+      for await (const bytes of readParts(this.#source.reader, lacking, "nowhere")) {
+        const { chunk, hash } = lacking[index++] as (typeof lacking)[number];
+        await this.#add(chunk, new Uint8Array(bytes), hash);
+      }
+      const distinct = new Map(references.map((reference) => [objectOf(reference), reference]));
+      const wanted = [...distinct].filter(([object]) => !this.#references.has(object));
+      await this.#bringReferences(
+        wanted.map(([, reference]) => reference),
+        matters,
+        brought,
+      );
+      this.#flush();
+      await Promise.all(this.#uploads);
+    } finally {
+      await allSettled(this.#uploads.splice(0));
+      this.#loose = { chunks: new Map(), hashes: new Map(), bytes: 0 };
+    }
+    for (const [object, extents] of brought) this.#references.set(object, extents);
+  }
+
+  /** Undefined for one that stays a reference. */
+  extentsOf(reference: Reference): Extent[] | undefined {
+    return this.#references.get(objectOf(reference)) ?? undefined;
+  }
+
+  /** Where `chunks` lie, for the image or record `user`. */
+  placementsFor(user: string, chunks: Iterable<number>): Placement[] {
+    const placements = joinPlacements(Array.from(new Set(chunks), (chunk) => this.#chunks.get(chunk) as Placement));
+    if (placements.length > 0)
+      this.#uses.set(
+        user,
+        placements.map(({ name }) => name),
+      );
+    return placements;
+  }
+
+  /** The packs that the images and records up to `seq` name, each with the seq until which history needs it. */
+  usedUpTo(seq: number): { pack: Placement; used: number }[] {
+    const used = new Map<string, number>();
+    for (const [user, packs] of this.#uses) {
+      const until = neededUntil(user);
+      if (until <= seq + 1) for (const pack of packs) used.set(pack, Math.max(until, used.get(pack) ?? 0));
+    }
+    return Array.from(used, ([name, until]) => ({ pack: this.#packs.get(name) as Placement, used: until }));
+  }
+
+  /** Stores the index of what `names`, and history above `floor`, still need, and adds those objects to `names`. */
+  async finish(names: Set<string>, floor: number): Promise<boolean> {
+    if (this.isEmpty && !this.#target.earlier?.state.hasIndex) return false;
+    const uses = [...this.#uses].filter(([user]) => names.has(user) || neededUntil(user) > floor);
+    const kept = new Set(uses.flatMap(([, packs]) => packs));
+    const isKept = ([chunk]: Extent): boolean => kept.has(this.#chunks.get(chunk)?.name ?? "");
+    const index: Index = {
+      packs: [...this.#packs.values()].filter(({ name }) => kept.has(name)).sort((a, b) => (a.name < b.name ? -1 : 1)),
+      references: [...this.#references].filter(([, extents]) => !extents || extents.every(isKept)),
+      uses,
+    };
+    if (!isDeepStrictEqual(index, this.#stored))
+      await this.#target.put(COPY_INDEX, await encodeFrame("index", Buffer.from(JSON.stringify(index))));
+    for (const name of [COPY_INDEX, ...kept]) names.add(name);
+    return true;
+  }
+
+  /** As one long read, since most objects are small. */
+  async #bringReferences(
+    references: Reference[],
+    matters: (reference: Reference) => boolean,
+    brought: Map<string, Extent[] | null>,
+  ): Promise<void> {
+    const { reader, tuning, scopePrefix } = this.#source;
+    const slices = references.map((reference) => slicesOf(reference, scopePrefix));
+    const fetched = fetchParts(reader, slices.flat(), "nowhere");
+    for (const [index, reference] of references.entries()) {
+      const chunker = new Chunker(tuning.blockBytes);
+      const extents: Extent[] = [];
+      const add = async (chunks: Iterable<Chunk>): Promise<void> => {
+        for (const { bytes, hash } of chunks) {
+          const chunk = -(reference.chunk * CHUNKS_PER_REFERENCE + extents.length);
+          if (extents.push([chunk, bytes.length]) > CHUNKS_PER_REFERENCE || !Number.isSafeInteger(chunk))
+            throw new FsError("EFBIG", `the object '${reference.key}' is too large to be copied`);
+          await this.#add(chunk, bytes, hash);
+        }
+      };
+      let isStale = false;
+      for (const _ of slices[index] ?? []) {
+        const slice: Fetched = (await fetched.next()).value;
+        if (slice instanceof StaleReference && matters(reference)) throw slice;
+        if (slice instanceof StaleReference) isStale = true;
+        else if (!isStale) await add(chunker.push(slice));
+      }
+      if (!isStale) await add(chunker.flush());
+      brought.set(objectOf(reference), isStale ? null : extents);
+    }
+  }
+
+  async #add(chunk: number, bytes: Uint8Array, hash: string | undefined): Promise<void> {
+    if (this.#loose.bytes + bytes.length > this.#source.tuning.packBytes) this.#flush();
+    this.#loose.chunks.set(chunk, bytes);
+    if (hash) this.#loose.hashes.set(chunk, hash);
+    this.#loose.bytes += bytes.length;
+    await this.#uploads.at(-1 - PACKS_AT_ONCE);
+  }
+
+  #flush(): void {
+    const { chunks, hashes } = this.#loose;
+    if (chunks.size === 0) return;
+    this.#loose = { chunks: new Map(), hashes: new Map(), bytes: 0 };
+    const upload = this.#upload(chunks, hashes);
+    // It is met in its turn.
+    upload.catch(logCaught);
+    this.#uploads.push(upload);
+  }
+
+  async #upload(chunks: Chunks, hashes: Map<number, string>): Promise<void> {
+    const blocks = await encodeBlocks(chunks, this.#source.tuning.blockBytes, hashes);
+    const body = joinBlocks(blocks, chunks);
+    // No writer has tenure 0. The same chunks get the same name, which lets a resumed run keep the pack.
+    const identity = hash("sha256", JSON.stringify(blocks.map(({ placed }) => placed)), "buffer");
+    const name = packName(0, 1 + identity.readUIntBE(0, 6));
+    await this.#target.put(name, body);
+    this.#addPack({ generation: 0, name, size: body.length, blocks: blocks.map(({ placed }) => placed) });
+    this.#onBytes(body.length);
+  }
+
+  #addPack(pack: Placement): void {
+    this.#packs.set(pack.name, pack);
+    for (const block of pack.blocks) {
+      for (const place of block.chunks)
+        this.#chunks.set(place[0], { ...pack, blocks: [{ ...block, chunks: [place] }] });
+    }
+  }
+}
+
+function objectOf({ key, etag }: Reference): string {
+  return JSON.stringify([key, etag]);
+}
+
+/** As `used` has it for an object that this image or record names. */
+function neededUntil(user: string): number {
+  return seqOfRecord(user) ?? seqOfCheckpoint(user) + 1;
+}
