@@ -2,45 +2,11 @@ import { randomBytes } from "node:crypto";
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { expect, test } from "vitest";
-import type { MountConfig, S3CachedFs } from "../../src/index.ts";
+import type { S3CachedFs } from "../../src/index.ts";
 import { freshBucket, hasMinio } from "../support/minio.ts";
 import { contents, failure, folder, machine, mount, objects, reader } from "../workspace/helpers.ts";
+import { everything, expectUsable, forkOfFork, project } from "./copies.ts";
 import { dyingAfter, fingerprint, watched } from "./helpers.ts";
-
-/** With a snapshot that history no longer reaches, a checkpoint, records after it, and a live lease. */
-async function project(config: MountConfig = folder()) {
-  const fs = await mount(config);
-  await fs.writeFile("/old", randomBytes(1000));
-  await fs.snapshot("v1");
-  await fs.rm("/old");
-  await fs.gc({ keepMs: 0 });
-  await fs.writeFile("/a", "one");
-  await fs.link("/a", "/hard");
-  await fs.batch((batch) => batch.writeFile("/a", "two"), { label: "edit", tags: { turn: "1" } });
-  return { config, fs };
-}
-
-async function everything(config: MountConfig) {
-  const manager = machine();
-  const fs = await manager.mount({ ...config, mode: "readonly" });
-  const [history, snapshots] = [await fs.history(), await fs.snapshots()];
-  const trees = [];
-  for (const at of [undefined, ...history.map(({ revision }) => revision), ...snapshots.map(({ name }) => name)]) {
-    trees.push(await contents(await manager.mount({ ...config, mode: "readonly", at })));
-  }
-  expect(await fs.check()).toEqual({ problems: [] });
-  return { history, snapshots, trees };
-}
-
-/** It takes writes at once, and they outlive a collection. */
-async function expectUsable(config: MountConfig) {
-  const fs = await mount(config);
-  await fs.writeFile("/later", "x");
-  const tree = await contents(fs);
-  await fs.gc({ keepMs: 0 });
-  await fs.close();
-  expect((await everything(config)).trees[0]).toEqual(tree);
-}
 
 test("a copy has the history and snapshots, no lease and no marker, and the source is untouched", async () => {
   const { config } = await project({ ...folder(), prefix: "from" });
@@ -78,29 +44,13 @@ test("a workspace that was never written, and one that follows a destroyed one",
   await expectUsable(second);
 });
 
-async function forkOfFork() {
-  const place = folder();
-  const parent = await mount({ ...place, prefix: "parent" });
-  const secret = randomBytes(64);
-  await parent.writeFile("/secret", secret);
-  await parent.writeFile("/shared", randomBytes(300_000));
-  await parent.snapshot("v1");
-  const child = await mount({ ...place, prefix: "child", from: { prefix: "parent", snapshot: "v1" } });
-  await child.rm("/secret");
-  await child.symlink("shared", "/link");
-  await child.snapshot("v2");
-  const config = { ...place, prefix: "grandchild" };
-  const fs = await mount({ ...config, from: { prefix: "child", snapshot: "v2" } });
-  await fs.appendFile("/shared", "more");
-  await fs.link("/shared", "/hard");
-  return { config, fs, secret };
-}
-
-test("a fork is flattened to its present, with nothing else of its ancestors", async () => {
-  const { config, fs, secret } = await forkOfFork();
+test("a fork keeps its own history and snapshots, and nothing else of its ancestors", async () => {
+  const { config, secret } = await forkOfFork();
   const to = folder();
   await machine().copy(config, to);
-  expect(await everything(to)).toEqual({ history: [], snapshots: [], trees: [await contents(fs)] });
+  const expected = await everything(config);
+  expect([expected.history.length, expected.snapshots.length]).toEqual([2, 1]);
+  expect(await everything(to)).toEqual(expected);
   expect(objects(to).filter((file) => readFileSync(file).includes(secret))).toEqual([]);
   await expectUsable(to);
 });
@@ -153,10 +103,11 @@ test("a target that is not empty is refused by its cause, and nothing changes", 
   const [half, headless, done] = [folder(), folder(), folder()];
   await expect(machine().copy(other.config, { store: dyingAfter(half.directory, 4) })).rejects.toThrow("killed");
   for (const to of [headless, done]) await machine().copy(config, to);
+  await (await mount(done)).writeFile("/written", "");
   rmSync(join(headless.directory, ".s3cfs/head"));
   for (const [to, code, cause] of [
     [other.config, "EEXIST", "is not empty: it already holds a workspace"],
-    [done, "EEXIST", "already holds a workspace"],
+    [done, "EEXIST", "written since it was made"],
     [half, "EEXIST", "an unfinished copy of another workspace"],
     [headless, "EEXIST", "without a head"],
     [{ directory: `${config.directory}/` }, "EINVAL", "the same place"],

@@ -1,0 +1,141 @@
+import { readFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { DirectoryStore } from "../../src/storage/store/directory-store.ts";
+import { noise } from "../support/noise.ts";
+import { digest, folder, machine, mount, objects, reader } from "./helpers.ts";
+
+const MiB = 2 ** 20;
+const text = (fs, path) => fs.readFile(path, "utf8");
+const lines = (...words) => `${words.join("\n-\n")}\n`;
+
+async function family(path = "/f", data: string | Uint8Array = lines("a", "b", "c")) {
+  const place = folder();
+  const [config, forkConfig] = ["parent", "fork"].map((prefix) => ({ ...place, prefix }));
+  const parent = await mount(config);
+  await parent.writeFile(path, data);
+  await parent.snapshot("base");
+  const fork = await mount({ ...forkConfig, from: { prefix: "parent", snapshot: "base" } });
+  return { config, forkConfig, parent, fork };
+}
+
+test("the merge of a fork that appended to, renamed or touched 30 MiB moves at most 1 MiB each way", async () => {
+  const large = noise(1, 30 * MiB);
+  const { config, parent, fork } = await family("/large", large);
+  await parent.close();
+  const inner = new DirectoryStore(config.directory);
+  const moved = { down: 0, up: 0 };
+  const store = {
+    list: inner.list.bind(inner),
+    delete: inner.delete.bind(inner),
+    async get(...rest) {
+      const object = await inner.get(...rest);
+      moved.down += object?.body.length ?? 0;
+      return object;
+    },
+    put(key, body, options) {
+      moved.up += body.length;
+      return inner.put(key, body, options);
+    },
+  };
+  const changes = [
+    ["/large", () => fork.utimes("/large", new Date(5000), new Date(5000))],
+    ["/large", () => fork.appendFile("/large", "one")],
+    ["/moved", () => fork.rename("/large", "/moved")],
+    ["/moved", () => fork.appendFile("/moved", "two")],
+  ];
+  for (const [path, change] of changes) {
+    await change();
+    Object.assign(moved, { down: 0, up: 0 });
+    const manager = machine();
+    const receiver = await manager.mount({ store, prefix: "parent" });
+    const { changes } = await receiver.merge(await manager.mount({ store, prefix: "fork", mode: "readonly" }));
+    expect(changes.map((one) => one.path)).toContain(path);
+    await manager.close();
+    expect(Math.max(moved.down, moved.up)).toBeLessThanOrEqual(MiB);
+  }
+  const merged = await (await reader(config)).readFile("/moved");
+  expect(digest(merged)).toBe(digest(Buffer.concat([large, Buffer.from("onetwo")])));
+});
+
+test("the base outlives the history of both sides, with its contents", async () => {
+  const { config, forkConfig, parent, fork } = await family();
+  await fork.writeFile("/f", lines("first", "b", "c"));
+  await fork.writeFile("/once", "1");
+  await parent.merge(fork);
+  await parent.writeFile("/f", lines("ours", "b", "c"));
+  await parent.rm("/once");
+  await fork.writeFile("/f", lines("first", "b", "theirs"));
+  await fork.gc({ keepMs: 0 });
+  expect((await parent.gc({ keepMs: 0 })).heldBy).toEqual({ snapshots: ["base"], forks: ["fork"], merges: ["fork"] });
+  await parent.close();
+
+  const cold = await mount(config);
+  expect(await cold.merge(await reader(forkConfig))).toMatchObject({ applied: true, conflicts: [] });
+  expect([await text(cold, "/f"), await cold.readdir("/")]).toEqual([lines("ours", "b", "theirs"), ["f"]]);
+  expect(await cold.check()).toEqual({ problems: [] });
+});
+
+test("a fork that goes back to how it began takes its merged change back", async () => {
+  const { parent, fork } = await family();
+  await fork.writeFile("/f", lines("A", "b", "c"));
+  await fork.writeFile("/new", "");
+  await parent.merge(fork);
+  await fork.restore(0);
+  await parent.merge(fork);
+  expect([await text(parent, "/f"), await parent.readdir("/")]).toEqual([lines("a", "b", "c"), ["f"]]);
+});
+
+test.each([
+  ["restore", (parent, before) => parent.restore(before)],
+  ["revert", (parent) => parent.revert(parent.revision)],
+])("undoing a merge by %s brings back the base before it", async (_, undo) => {
+  const { parent, fork } = await family();
+  await fork.writeFile("/once", "1");
+  await parent.merge(fork);
+  await parent.rm("/once");
+  await fork.writeFile("/f", lines("a", "B", "c"));
+  const before = parent.revision;
+  await parent.merge(fork);
+  await undo(parent, before);
+  expect(await text(parent, "/f")).toBe(lines("a", "b", "c"));
+  await parent.gc({ keepMs: 0 });
+  expect((await parent.merge(fork)).changes).toEqual([{ path: "/f", type: "file", kind: "modified" }]);
+  expect(await parent.check()).toEqual({ problems: [] });
+});
+
+test("restoring one path takes the base back for that path alone", async () => {
+  const { parent, fork } = await family();
+  for (const path of ["/x", "/y"]) await fork.writeFile(path, path);
+  const before = parent.revision;
+  await parent.merge(fork);
+  await parent.rm("/y");
+  await parent.restore(before, { path: "/x" });
+  expect((await parent.merge(fork)).changes).toEqual([{ path: "/x", type: "file", kind: "added" }]);
+});
+
+test("a merge that stops, or is a dry run, leaves the base", async () => {
+  const { parent, fork } = await family();
+  await Promise.all([parent.writeFile("/f", "ours"), fork.writeFile("/f", "theirs")]);
+  await parent.merge(fork, { onConflict: "ours", dryRun: true });
+  for (const _ of [1, 2]) expect(await parent.merge(fork)).toEqual({ applied: false, changes: [], conflicts: ["/f"] });
+  await parent.merge(fork, { onConflict: "ours" });
+  expect(await parent.merge(fork)).toEqual({ applied: true, changes: [], conflicts: [] });
+});
+
+test("a base counts against no quota, and is erased once its fork is gone", async () => {
+  const { config, forkConfig, parent, fork } = await family();
+  const secret = noise("secret", 64);
+  const holders = () => objects(config).filter((file) => readFileSync(file).includes(secret));
+  await fork.writeFile("/secret", secret);
+  const before = parent.stats();
+  await parent.merge(fork);
+  await parent.rm("/secret");
+  expect(parent.stats()).toMatchObject({ bytes: before.bytes, files: before.files });
+  await parent.deleteSnapshot("base");
+  await parent.gc({ keepMs: 0 });
+  expect(holders()).not.toEqual([]);
+  await fork.close();
+  await machine().destroy(forkConfig);
+  expect((await parent.gc({ keepMs: 0 })).heldBy).toBeUndefined();
+  expect(holders()).toEqual([]);
+});
