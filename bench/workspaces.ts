@@ -1,9 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { posix } from "node:path";
 import { PutObjectCommand } from "@aws-sdk/client-s3";
-import { type MountConfig, type S3CachedFs, S3CachedFsManager } from "../src/index.ts";
+import type { MountConfig, S3CachedFs } from "../src/index.ts";
 import { s3Client } from "../test/support/minio.ts";
 import { tempDir } from "../test/support/temp.ts";
+import { type Build, loadBuild } from "./builds.ts";
 import type { Entrant } from "./measure.ts";
 import { settings } from "./settings.ts";
 import type { Tree } from "./trees.ts";
@@ -13,14 +14,15 @@ export const ROOT = "/workspace";
 const FILES_A_COMMIT = 10_000;
 
 /** Mounts through the proxy, as on a new machine: with a manager of its own and an empty cache. */
-export function mountCold(prefix: string, config: MountConfig = {}): Promise<S3CachedFs> {
+export async function mountCold(prefix: string, config: MountConfig = {}, build: Build = "ours"): Promise<S3CachedFs> {
+  const { S3CachedFsManager } = await loadBuild(build);
   return new S3CachedFsManager({ cacheRoot: tempDir() }).mount({ ...settings().bucket, prefix, ...config });
 }
 
 /** The prefix of a closed workspace that holds the tree. Scenarios that leave the tree as it is share one. */
-export async function seed(tree: Tree, use: "shared" | "private" = "shared"): Promise<string> {
-  const prefix = use === "shared" ? `trees/${tree.name}` : randomUUID();
-  const fs = await mountCold(prefix, settings().direct);
+export async function seed(tree: Tree, use: "shared" | "private" = "shared", build: Build = "ours"): Promise<string> {
+  const prefix = use === "shared" ? `trees/${build}/${tree.name}` : randomUUID();
+  const fs = await mountCold(prefix, settings().direct, build);
   if (!(await fs.exists(ROOT))) await fill(fs, tree);
   await fs.close();
   return prefix;

@@ -6,6 +6,8 @@ export const SCENARIOS: Record<string, () => Promise<() => AsyncIterable<Row>>> 
   search: async () => (await import("./search.ts")).search,
   write: async () => (await import("./write.ts")).write,
   import: async () => (await import("./import.ts")).importRxjs,
+  references: async () => (await import("./references.ts")).references,
+  formats: async () => (await import("./formats.ts")).formats,
   scale: async () => (await import("./scale.ts")).scale,
   append: async () => (await import("./append.ts")).append,
   latency: async () => (await import("./latency.ts")).latency,

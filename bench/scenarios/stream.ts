@@ -20,9 +20,13 @@ const ONCE = { rounds: 0 };
 
 const noise = randomBytes(2 * MIB);
 
-/** No two chunks are alike and none compresses, yet making them costs next to nothing. */
+/** None of it compresses, and a stamp in every 16 KiB keeps any two chunks apart. Making it costs one copy. */
 async function* randomData(bytes: number): AsyncIterable<Uint8Array> {
-  for (let index = 0; index < bytes / MIB; index++) yield noise.subarray(index * 251, index * 251 + MIB);
+  for (let index = 0; index < bytes / MIB; index++) {
+    const part = Buffer.from(noise.subarray(index * 251, index * 251 + MIB));
+    for (let at = 0; at < MIB; at += 16 * 1024) part.writeUInt32LE(index, at);
+    yield part;
+  }
 }
 
 async function checksum(chunks: AsyncIterable<Uint8Array>): Promise<number> {
