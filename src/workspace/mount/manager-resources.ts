@@ -19,7 +19,7 @@ import { withTelemetry } from "../../storage/store/traced-store.ts";
 import type { ManagerConfig, Stats } from "../types.ts";
 import { CheckoutRoot } from "./checkout-root.ts";
 import { FailureReporter, type OnError } from "./failure-reporter.ts";
-import type { MountRequest, Settings } from "./mount-config.ts";
+import { type MountRequest, mountRequest, type Settings } from "./mount-config.ts";
 import { ProcessLiveness } from "./process-liveness.ts";
 
 /** A key of `ManagerConfig` under which a simulation replaces the dependencies that touch the machine. */
@@ -32,6 +32,8 @@ export interface Dependencies {
   memory: MemoryCache;
   liveness: Pick<ProcessLiveness, "hold" | "isDead">;
   checkoutRoot?: CheckoutRoot;
+  /** Only a bucket takes a KMS key, and the simulation has none. */
+  mountRequest?: typeof mountRequest;
 }
 
 /** What a mount keeps from one opening to the next. */
@@ -64,6 +66,7 @@ export class ManagerResources {
   readonly runtime: Runtime;
   readonly cacheRoot: string;
   readonly checkoutRoot: CheckoutRoot;
+  readonly mountRequest: typeof mountRequest;
   readonly #makeDependencies: () => Dependencies;
   readonly #reporter: FailureReporter;
   readonly #cacheBytes: number;
@@ -80,6 +83,7 @@ export class ManagerResources {
     const root = resolve(cacheRoot);
     this.cacheRoot = root;
     this.checkoutRoot = config[simulated]?.checkoutRoot ?? new CheckoutRoot(config);
+    this.mountRequest = config[simulated]?.mountRequest ?? mountRequest;
     this.#cacheBytes = cacheBytes;
     this.runtime = config[simulated]?.runtime ?? systemRuntime;
     this.#reporter = new FailureReporter(config.onError, this.runtime);

@@ -15,7 +15,7 @@ import type { OnError } from "./failure-reporter.ts";
 import { copyBetween, listAt, pruneAt } from "./fleet.ts";
 import { openHandle } from "./handle.ts";
 import { ManagerResources } from "./manager-resources.ts";
-import { type MountRequest, mountRequest, settingsOf } from "./mount-config.ts";
+import { type MountRequest, settingsOf } from "./mount-config.ts";
 import { SharedMount } from "./shared-mount.ts";
 
 const MOST_CLOSES_WITH_CHECKPOINT = 32;
@@ -203,7 +203,7 @@ export class S3CachedFsManager {
   }
 
   async #request(config: MountConfig): Promise<MountRequest> {
-    const request = await mountRequest(config);
+    const request = await this.#resources.mountRequest(config);
     this.#idles ||= request.settings.idleMs !== undefined;
     return request;
   }
