@@ -2,6 +2,8 @@ import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { DirectoryStore } from "../../src/storage/store/directory-store.ts";
 import { noise } from "../support/noise.ts";
+import { releasedSource } from "../support/released.ts";
+import { tempDir } from "../support/temp.ts";
 import { digest, folder, machine, mount, objects, reader } from "./helpers.ts";
 
 const MiB = 2 ** 20;
@@ -139,3 +141,32 @@ test("a base counts against no quota, and is erased once its fork is gone", asyn
   expect((await parent.gc({ keepMs: 0 })).heldBy).toBeUndefined();
   expect(holders()).toEqual([]);
 });
+
+test.each([
+  ["kept", { applied: true, changes: [{ path: "/f", type: "file", kind: "modified" }], conflicts: [] }],
+  ["collected", { applied: false, changes: [], conflicts: ["/f", "/once"] }],
+])(
+  "a merge by the last release, which history has %s, gives the base or none, and never a guess",
+  async (state, result) => {
+    const released = await import(`${releasedSource()}/index.ts`);
+    const [place, old] = [folder(), new released.S3CachedFsManager({ cacheRoot: tempDir() })];
+    const [config, forkConfig] = ["parent", "fork"].map((prefix) => ({ ...place, prefix }));
+    const oldParent = await old.mount(config);
+    await oldParent.writeFile("/f", "one");
+    await oldParent.snapshot("base");
+    const oldFork = await old.mount({ ...forkConfig, from: { prefix: "parent", snapshot: "base" } });
+    await oldFork.writeFile("/once", "1");
+    await oldParent.merge(oldFork);
+    await oldParent.rm("/once");
+    await oldFork.writeFile("/f", "two");
+    if (state === "collected") await oldParent.gc({ keepMs: 0 });
+    await old.close();
+
+    const [parent, fork] = [await mount(config), await mount(forkConfig)];
+    expect(await parent.merge(fork)).toEqual(result);
+    await parent.merge(fork, { onConflict: "ours" });
+    await parent.gc({ keepMs: 0 });
+    await fork.writeFile("/new", "");
+    expect((await parent.merge(fork)).changes).toEqual([{ path: "/new", type: "file", kind: "added" }]);
+  },
+);
