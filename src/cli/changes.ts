@@ -24,6 +24,7 @@ export class Changes {
   readonly #ends: [Revision, Revision];
   readonly #options: ChangeOptions;
   readonly #base: string;
+  readonly #unreadable = new Set<Change>();
   #changes: Change[] = [];
 
   private constructor(session: Session, ends: [Revision, Revision], options: ChangeOptions, base: string) {
@@ -66,7 +67,7 @@ export class Changes {
       const lines = stat ? describeStat(await statOf(this.#changes, contents), contents.nameOf) : [];
       if (lines.length > 0) await print(lines.join("\n") + (patch ? "\n" : ""));
       if (!stat || patch) await this.#printPatch(contents);
-      else if (lines.length === 0) tell(NOTHING_TO_PATCH);
+      else if (lines.length === 0 && this.#unreadable.size === 0) tell(NOTHING_TO_PATCH);
     });
   }
 
@@ -80,7 +81,12 @@ export class Changes {
     const before = await this.#session.openReadonly(from);
     const after = await this.#session.openReadonly(to);
     const nameOf = (change: Change): string => change.path.slice(this.#base.length);
-    const contents = { before, after, nameOf, binary: process.stdout.isTTY !== true };
+    const onUnreadable: PatchOptions["onUnreadable"] = (change, { message }) => {
+      if (!this.#unreadable.has(change)) tell(`s3cfs: ${message}`);
+      this.#unreadable.add(change);
+      process.exitCode = 1;
+    };
+    const contents = { before, after, nameOf, onUnreadable, binary: process.stdout.isTTY !== true };
     return work(contents).finally(() => Promise.all([before.close(), after.close()]));
   }
 
@@ -95,7 +101,7 @@ export class Changes {
     const omitted = this.#changes.length - patched.length;
     if (omitted > 0)
       tell(`Left out ${count(omitted, "change")} in .git, which git refuses to patch; see --name-status.`);
-    else if (empty) tell(NOTHING_TO_PATCH);
+    else if (empty && this.#unreadable.size === 0) tell(NOTHING_TO_PATCH);
   }
 }
 

@@ -1,5 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { formatPatch, type StructuredPatch } from "diff";
+import { logCaught } from "../../debug.ts";
+import { StaleReference } from "../../errors.ts";
 import type { S3CachedFs } from "../../index.ts";
 import { MiB } from "../../limits.ts";
 import type { Change } from "../../workspace/index.ts";
@@ -18,6 +20,8 @@ export interface PatchOptions {
   nameOf(change: Change): string;
   /** Whether binary files are encoded, or only named. */
   binary: boolean;
+  /** Told of a file that is left out, since the object that it refers to has changed or gone. */
+  onUnreadable(change: Change, error: StaleReference): void;
 }
 
 /** Git's own format, a file at a time; only a binary file's body comes in several pieces. */
@@ -26,11 +30,17 @@ export async function* patchOf(changes: Change[], options: PatchOptions): AsyncG
     const old = change.kind === "added" ? undefined : await blobAt(options.before, change.path);
     const next = change.kind === "deleted" ? undefined : await blobAt(options.after, change.path);
     const name = options.nameOf(change);
-    if (old && next && (old.mode === SYMLINK_MODE) !== (next.mode === SYMLINK_MODE)) {
-      yield* filePatch(name, old, undefined, options.binary);
-      yield* filePatch(name, undefined, next, options.binary);
-    } else if (old || next) {
-      yield* filePatch(name, old, next, options.binary);
+    try {
+      if (old && next && (old.mode === SYMLINK_MODE) !== (next.mode === SYMLINK_MODE)) {
+        yield* filePatch(name, old, undefined, options.binary);
+        yield* filePatch(name, undefined, next, options.binary);
+      } else if (old || next) {
+        yield* filePatch(name, old, next, options.binary);
+      }
+    } catch (error) {
+      if (!(error instanceof StaleReference)) throw error;
+      logCaught(error);
+      options.onUnreadable(change, error);
     }
   }
 }

@@ -1,3 +1,5 @@
+import { logCaught } from "../../debug.ts";
+import { StaleReference } from "../../errors.ts";
 import type { Change } from "../../workspace/index.ts";
 import { count, paint, visible } from "../output.ts";
 import { blobAt, idOf } from "./blob.ts";
@@ -9,22 +11,32 @@ export type FileStat = { insertions: number; deletions: number } | { binary: tru
 const LONGEST_BAR = 40;
 
 /** For those changes that a patch would hold. */
-export async function statOf(changes: Change[], { before, after }: PatchOptions): Promise<Map<Change, FileStat>> {
+export async function statOf(changes: Change[], options: PatchOptions): Promise<Map<Change, FileStat>> {
   const stats = new Map<Change, FileStat>();
   for (const change of changes) {
-    const old = change.kind === "added" ? undefined : await blobAt(before, change.path);
-    const next = change.kind === "deleted" ? undefined : await blobAt(after, change.path);
-    if (old?.mode === next?.mode && old?.size === next?.size && (await idOf(old)) === (await idOf(next))) continue;
-    const [oldText, nextText] = [await textOf(old), await textOf(next)];
-    if (oldText === undefined || nextText === undefined) {
-      stats.set(change, { binary: true, before: old?.size ?? 0, after: next?.size ?? 0 });
-      continue;
+    try {
+      const stat = await fileStat(change, options);
+      if (stat) stats.set(change, stat);
+    } catch (error) {
+      if (!(error instanceof StaleReference)) throw error;
+      logCaught(error);
+      options.onUnreadable(change, error);
     }
-    const lines = hunksOf(oldText, nextText).flatMap((hunk) => hunk.lines);
-    const signed = (sign: string): number => lines.filter((line) => line.startsWith(sign)).length;
-    stats.set(change, { insertions: signed("+"), deletions: signed("-") });
   }
   return stats;
+}
+
+async function fileStat(change: Change, { before, after }: PatchOptions): Promise<FileStat | undefined> {
+  const old = change.kind === "added" ? undefined : await blobAt(before, change.path);
+  const next = change.kind === "deleted" ? undefined : await blobAt(after, change.path);
+  if (old?.mode === next?.mode && old?.size === next?.size && (await idOf(old)) === (await idOf(next)))
+    return undefined;
+  const [oldText, nextText] = [await textOf(old), await textOf(next)];
+  if (oldText === undefined || nextText === undefined)
+    return { binary: true, before: old?.size ?? 0, after: next?.size ?? 0 };
+  const lines = hunksOf(oldText, nextText).flatMap((hunk) => hunk.lines);
+  const signed = (sign: string): number => lines.filter((line) => line.startsWith(sign)).length;
+  return { insertions: signed("+"), deletions: signed("-") };
 }
 
 /** As `git diff --stat` lays it out. */

@@ -1,4 +1,6 @@
 import pLimit from "p-limit";
+import { logCaught } from "../../../debug.ts";
+import { StaleReference } from "../../../errors.ts";
 import { LIMITS } from "../../../limits.ts";
 import { parentPath } from "../../../paths.ts";
 import type { MergeOptions } from "../../types.ts";
@@ -108,6 +110,11 @@ export class ThreeWayMerge {
 /** The bytes of a file that can be merged by line. */
 async function textOf({ data, size }: Version): Promise<Uint8Array | undefined> {
   if (!data || size > LIMITS.mergedTextBytes) return undefined;
-  const bytes = data instanceof Uint8Array ? data : await data.all();
-  return bytes.includes(0) ? undefined : bytes;
+  try {
+    const bytes = data instanceof Uint8Array ? data : await data.all();
+    return bytes.includes(0) ? undefined : bytes;
+  } catch (error) {
+    if (!(error instanceof StaleReference)) throw error;
+    return logCaught(error);
+  }
 }
