@@ -138,6 +138,7 @@ class Gatherer {
     const { pacer } = this.#pass;
     for (const content of earlier) {
       if (!content || !(await this.#reader.holds(file, size, content, pacer))) continue;
+      if (this.#upload.isDamaged(content.extents)) continue;
       this.#meter.advance(0, size);
       return content;
     }

@@ -37,6 +37,7 @@ export interface Upload {
   store(source: Uint8Array | AsyncIterable<Uint8Array>): Promise<Pick<Uploaded, "extents" | "hashes">>;
   /** Whether the edit may name this extent. Those of the workspace's files go when the last of those does. */
   holds(extent: Extent): boolean;
+  isDamaged(extents: readonly Extent[]): boolean;
   /** Refuses a file that no quota could admit, before it is read. */
   checkSize(bytes: number): void;
 }
@@ -160,6 +161,7 @@ export class Mirror {
       const decision = await work({
         store: (source) => staging.upload(source),
         holds: (extent) => staging.holds({ tree, size: extent[1], extents: [extent] }),
+        isDamaged: (extents) => staging.isDamaged(extents),
         checkSize: (bytes) => {
           const quota = context.policy().bytes;
           if (bytes > Math.max(quota, tree.totals.bytes)) throw overQuota("bytes", bytes, quota);

@@ -31,7 +31,10 @@ export function transferAccess(backend: HandleBackend, context?: CallContext): T
             refer: (object) => staging.refer(object),
             apply: (changes) =>
               apply({ operations: changes.length, steps: (editor) => steps(editor, staging, changes) }),
-            receiptOf: ({ ino }) => context.view.namespace.receipts.of(ino),
+            receiptOf: ({ ino, content }) => {
+              const receipt = context.view.namespace.receipts.of(ino);
+              return receipt === undefined || staging.isDamaged(content.extents) ? undefined : receipt;
+            },
             keepReceipts: (receipts) => writer.append({ kind: "imported", receipts }).catch(logCaught),
           }),
         ),

@@ -1,4 +1,4 @@
-import type { Placement, Reference } from "../../blocks/block.ts";
+import type { Block, Placement, Reference } from "../../blocks/block.ts";
 import type { Chunk } from "../../blocks/chunker.ts";
 import { joinPlacements } from "../../blocks/placements.ts";
 import type { HashedChunk } from "../../namespace/hashes.ts";
@@ -39,6 +39,12 @@ export class Reuse {
     if (!found) return undefined;
     this.#kept.set(found.chunk, { placement: this.#borrow(found), isByHash: true });
     return found.chunk;
+  }
+
+  /** Whether a chunk that a file holds now lies in an object that is known to be damaged. */
+  isDamaged(chunk: number): boolean {
+    const block = this.#namespace.locations.find(chunk)?.block;
+    return block !== undefined && this.#isDamagedObject(block);
   }
 
   /** For a chunk that a file holds now. */
@@ -92,9 +98,11 @@ export class Reuse {
   }
 
   #isDamaged({ generation, name }: HashedChunk): boolean {
-    const { hashes, locations } = this.#namespace;
-    const { root, scope } = locations.keySpaceOf(generation);
-    const key = root + name;
-    return hashes.isDamaged(key) || this.#writer.store.cache.isDamaged({ scope, key });
+    const { root, scope } = this.#namespace.locations.keySpaceOf(generation);
+    return this.#isDamagedObject({ scope, key: root + name });
+  }
+
+  #isDamagedObject(object: Pick<Block, "scope" | "key">): boolean {
+    return this.#namespace.hashes.isDamaged(object.key) || this.#writer.store.cache.isDamaged(object);
   }
 }

@@ -106,6 +106,11 @@ export class Staging {
     );
   }
 
+  /** Whether some of a file's bytes are known to be damaged, so that the same bytes must be stored again (rule 18). */
+  isDamaged(extents: readonly Extent[]): boolean {
+    return extents.some(([chunk]) => this.#reuse.isDamaged(chunk));
+  }
+
   /** Whether it sees to the place of that chunk. */
   provides(chunk: number): boolean {
     return this.#lengths.has(chunk);
