@@ -22,8 +22,7 @@ export async function plainPlace(location: Location, side: Side, options: SideOp
   if ((endpoint ?? region ?? profile) === undefined) return location;
   if (!("bucket" in location)) throw new UsageError(`the --${side}-* options are for a bucket, and this is a folder`);
   if (profile === undefined) return { ...location, endpoint, region };
-  // The SDK's chain reads a profile only for a client. This one sends nothing.
-  const { S3Client } = await import("@aws-sdk/client-s3");
-  const { credentials } = new S3Client({ profile, region: region ?? "us-east-1" }).config;
-  return { ...location, endpoint, region, credentials };
+  // Not the SDK's whole chain, which takes the machine's own credentials in place of a profile that it cannot find.
+  const { fromIni } = await import("@aws-sdk/credential-provider-ini");
+  return { ...location, endpoint, region, credentials: fromIni({ profile }) };
 }

@@ -42,6 +42,12 @@ async function configOf({ config, kmsKeyId }: OwnStore, { bucket, access }: Plai
   const { endpoint, region, credentials, forcePathStyle, client, storeTimeoutMs } = config;
   const isElsewhere =
     access.endpoint !== undefined && endpointUrl(access.endpoint, "endpoint") !== (await endpointOf(config));
+  // The SDK would take those of the environment, which are likely to be the mount's.
+  if (isElsewhere && !access.client && !access.credentials && config.bucket !== undefined) {
+    throw new FsError("EINVAL", `'s3://${bucket}' has an endpoint of its own, and so needs credentials of its own`, {
+      cure: "pass credentials, or in s3cfs name a profile for it",
+    });
+  }
   if (access.client || isElsewhere) return { bucket, storeTimeoutMs, ...access };
   const mounts = { bucket, storeTimeoutMs, kmsKeyId };
   if (!client || Object.keys(access).every((option) => option === "kmsKeyId"))
