@@ -16,6 +16,12 @@ export function blobToHash(blob: Uint8Array | null | undefined): string | undefi
   return blob ? Buffer.from(blob.buffer, blob.byteOffset, blob.length).toString("base64url") : undefined;
 }
 
+type Place = PlacedBlock["chunks"][number];
+
+function mapPlaces(placement: Placement, change: (place: Place) => Place): Placement {
+  return { ...placement, blocks: placement.blocks.map((block) => ({ ...block, chunks: block.chunks.map(change) })) };
+}
+
 const IN_OBJECT = "CROSS JOIN blocks ON blocks.id = block CROSS JOIN objects ON objects.id = object";
 const HAS_HASH = "substr(hash, 1, 4) = ? AND hash = ?";
 const OWN_BLOCKS = "SELECT blocks.id FROM objects CROSS JOIN blocks ON object = objects.id WHERE generation = ?";
@@ -57,9 +63,17 @@ export class Hashes {
   /** Hashes are most of a placement, and a record need not repeat those that its reader has. */
   withoutKnown(placement: Placement): Placement {
     const query = "SELECT 1 FROM chunks WHERE id = ? AND hash IS NOT NULL UNION ALL SELECT 1 FROM retired WHERE id = ?";
-    const shorten = (place: PlacedBlock["chunks"][number]): typeof place =>
-      place[2] && this.#tables.get(query, place[0], place[0]) ? [place[0], place[1]] : place;
-    return { ...placement, blocks: placement.blocks.map((block) => ({ ...block, chunks: block.chunks.map(shorten) })) };
+    return mapPlaces(placement, (place) =>
+      place[2] && this.#tables.get(query, place[0], place[0]) ? [place[0], place[1]] : place,
+    );
+  }
+
+  /** Undoes `withoutKnown`, for the chunks that files hold. */
+  withKnown(placement: Placement): Placement {
+    return mapPlaces(placement, (place) => {
+      const hash = place[2] ?? this.of(place[0]);
+      return hash === undefined ? place : [place[0], place[1], hash];
+    });
   }
 
   /** Notes that revision `seq` is the first without the chunks that have been let go of. */
@@ -78,6 +92,15 @@ export class Hashes {
   /** Forgets those whose objects may be gone. */
   prune(floor: number): void {
     this.#tables.run(`DELETE FROM retired WHERE block IN (${OWN_BLOCKS} AND used <= ?)`, this.#generation, floor);
+  }
+
+  /** For the new packs of a commit: what it has both stored and let go of is in no revision, so no replay knows it. */
+  forgetRetiredIn(packs: string[]): void {
+    if (packs.length === 0) return;
+    this.#tables.run(
+      `DELETE FROM retired WHERE died = 0 AND block IN (${OWN_BLOCKS} AND name IN (SELECT value FROM json_each(?)))`,
+      ...[this.#generation, JSON.stringify(packs)],
+    );
   }
 
   /** For a fork, whose marker protects nothing of its parent's history. */

@@ -143,7 +143,10 @@ export class Replica {
         throw new Error(`it was written under another claim than record ${this.position.seq}`);
       }
       this.namespace.atomically(() => {
-        if (record.kind === "commit") for (const operation of record.operations) this.namespace.apply(operation);
+        if (record.kind === "commit") {
+          for (const operation of record.operations) this.namespace.apply(operation);
+          this.dateLetGo(record.seq);
+        }
         this.confirm(stored);
       });
     } catch (error) {
@@ -151,7 +154,13 @@ export class Replica {
     }
   }
 
-  /** Applies a record but for its operations, which a writer has applied as they were made. */
+  /** Notes that revision `seq` is the first without the chunks and references that have been let go of. */
+  dateLetGo(seq: number): void {
+    this.namespace.hashes.date(seq);
+    this.namespace.references.date(seq);
+  }
+
+  /** Applies a record but for its operations, which a writer has applied as they were made, and dated when it sent them. */
   confirm(stored: StoredRecord): void {
     const { record } = stored;
     const { position } = this;
@@ -168,8 +177,6 @@ export class Replica {
         tables.transaction(() => {
           const placements = [...record.placements, ...this.inlinePlacement(record, stored.frameBytes)];
           finishNow(namespace.place({ placements, references: record.references ?? [] }, record.seq));
-          hashes.date(record.seq);
-          references.date(record.seq);
           // Data in packs costs a replay nothing but the entries that name it.
           this.tail.bytes += record.inline.reduce((bytes, block) => bytes + block.stored, 0);
           tables.run("INSERT INTO commits VALUES (?, ?)", record.seq, record.time);
@@ -207,10 +214,11 @@ export class Replica {
         tables.transaction(() => namespace.receipts.add(record.receipts));
         break;
       case "unmerge":
+        // What a writer's unconfirmed edits have let go of is still the present revision's.
+        this.dateLetGo(record.seq + 1);
         for (const source of record.sources) namespace.bases.remove(source);
         // No commit may follow before an erasure, which must take these too.
-        hashes.date(position.revision);
-        references.date(position.revision);
+        this.dateLetGo(position.revision);
         break;
       case "policy":
       case "renew":

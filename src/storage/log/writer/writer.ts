@@ -240,6 +240,8 @@ export class Writer {
   #seal(): Promise<void> {
     const { draft } = this;
     draft.buffer.dropDead();
+    this.replica.namespace.hashes.forgetRetiredIn([...draft.buffer.names, ...draft.pins]);
+    this.replica.dateLetGo(this.replica.position.seq + 1);
     const onConfirmed = this.#onSeal?.();
     this.draft = this.#newDraft();
     return this.#send({ content: draft, onConfirmed });
@@ -276,6 +278,7 @@ export class Writer {
     if (this.ended) throw this.ended;
 
     this.replica.confirm({ record, frameBytes });
+    if (record.kind === "horizon") this.#repeatHashes();
     if (record.policy) this.store.kmsKeyId = this.replica.policy.kmsKeyId;
     this.renewedAt = flight.sentAt;
     this.#phase = { name: "idle" };
@@ -287,6 +290,13 @@ export class Writer {
       this.uploader.unpin([...flight.content.buffer.names, ...flight.content.pins]);
     }
     flight.onConfirmed?.({ record, frameBytes });
+  }
+
+  /** A replay has just forgotten retired chunks, among which may be some that the draft has brought back. */
+  #repeatHashes(): void {
+    const { placements } = this.draft;
+    for (const [index, placement] of placements.entries())
+      placements[index] = this.replica.namespace.hashes.withKnown(placement);
   }
 
   async #encode(content: Draft | RecordBody): Promise<NonNullable<Flight["encoded"]>> {
