@@ -7,7 +7,7 @@ import { backendKey, call, type Handle, isHandle } from "../mount/backend.ts";
 import type { CallContext } from "../mount/call-context.ts";
 import type { MergeOptions, MergeResult } from "../types.ts";
 import { applyMerge, UPLOADS_AT_ONCE } from "./merge/apply.ts";
-import { findBase } from "./merge/base.ts";
+import { findBase, openIfKept } from "./merge/base.ts";
 import type { MergedContents } from "./merge/contents.ts";
 import { sameContents, type Version, versionAt } from "./version.ts";
 
@@ -34,7 +34,12 @@ export async function mergeFork(context: CallContext, fork: Handle, options: Mer
       call: "merge",
       async run(merge, ours, keep) {
         if (revision === 0) return undefined;
-        const theirs = { log, replica: await log.openRevision(revision) };
+        const replica = await openIfKept(log, revision);
+        if (!replica) {
+          const reason = `revision ${revision} of ${description} was collected during the merge, which saved nothing`;
+          throw new FsError("ESTALE", reason, { cure: "try again" });
+        }
+        const theirs = { log, replica };
         keep(theirs.replica);
         if (theirs.replica.head.workspace !== source) throw new FsError("ESTALE", `${description} has been destroyed`);
         // The fork's marker keeps this for as long as the fork lives.

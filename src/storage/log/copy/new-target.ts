@@ -55,7 +55,7 @@ export class NewTarget implements Target {
     if (isResumed && found.source !== source) {
       throw notEmpty(store, "an unfinished copy of another workspace", "finish that one");
     }
-    const note = isResumed ? found : { source, workspace: store.runtime.id(), ...(await vacancy(store, head)) };
+    const note = isResumed ? found : { source, workspace: store.runtime.id(), ...(await vacancy(store, head, stored)) };
     const target = new NewTarget(store, note, stored?.etag);
     await target.#writeNote();
     await target.#holdSlot();
@@ -143,11 +143,16 @@ async function isLocked(store: WorkspaceStore, { slot }: Note): Promise<boolean>
 async function vacancy(
   store: WorkspaceStore,
   head: Head | undefined,
+  note: StoredObject | undefined,
 ): Promise<Pick<Note, "replaces" | "slot" | "fences">> {
   if (!head) {
     for await (const { objects } of pages(store.objects, store.root)) {
       const found = objects.find(({ key }) => isOwnObject(key.slice(store.root.length)));
-      if (found) throw notEmpty(store, `objects of a workspace without a head, such as '${found.key}'`, "delete those");
+      if (!found) continue;
+      // In this order, since a copy removes its note only when its head stands.
+      const noteNow = await store.objects.get(store.root + COPY_NOTE);
+      if (noteNow?.etag !== note?.etag || (await readHead(store))) throw overtaken(store);
+      throw notEmpty(store, `objects of a workspace without a head, such as '${found.key}'`, "delete those");
     }
     return { slot: 1, fences: [] };
   }

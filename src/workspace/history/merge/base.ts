@@ -84,7 +84,7 @@ async function lastMergedInFormat1({ log, replica }: Side, source: string, fork:
   return log.present.position.horizon <= forkedAt ? 0 : undefined;
 }
 
-async function openIfKept(log: Log, revision: number): Promise<Replica | undefined> {
+export async function openIfKept(log: Log, revision: number): Promise<Replica | undefined> {
   try {
     return await log.openRevision(revision);
   } catch (error) {
