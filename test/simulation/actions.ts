@@ -1,48 +1,31 @@
 import assert from "node:assert/strict";
 import { text } from "node:stream/consumers";
-import { FsError, type FsErrorCode, type S3CachedFs } from "../../src/index.ts";
+import { FsError } from "../../src/index.ts";
 import { workspaceOf } from "../../src/workspace/index.ts";
-import { assertOneOf, attempt, contentOf, editionOf, readAll, Write } from "./calls.ts";
-import type { Timeline } from "./ledger.ts";
-import type { Machine } from "./machine.ts";
+import { assertOneOf, attempt, contentOf, editionOf, readAll } from "./calls.ts";
+import { workInForkAndMerge } from "./merges.ts";
+import { POLICY_ACTIONS } from "./policy-actions.ts";
+import { REFERENCE_ACTIONS } from "./reference-actions.ts";
+import { REUSE_ACTIONS } from "./reuse-actions.ts";
+import { type Actions, dawdle, somePath, type User, write } from "./user.ts";
 
 export const SNAPSHOTS = ["red", "blue"];
-
-/** One mount, as its user sees it. */
-export interface User {
-  fs: S3CachedFs;
-  machine: Machine;
-  timeline: Timeline;
-  /** Whether each call ends before the next begins. */
-  alone: boolean;
-  /** Errors that its circumstances allow. */
-  excuses: FsErrorCode[];
-  /** Of the whole run. */
-  writes: Write[];
-}
-
-async function write(user: User, call: (write: Write, id: number) => Promise<unknown>, ...codes: FsErrorCode[]) {
-  const record = new Write(user.timeline);
-  const result = await attempt(call(record, user.writes.push(record)), ...codes, ...user.excuses);
-  record.outcome = result instanceof FsError ? result : "acknowledged";
-  user.machine.world.note(`${user.machine.name} ${record.effects.join(", ")}: ${record.outcome}`);
-  record.verify();
-}
-
-function somePath({ machine, timeline }: User) {
-  return machine.world.random.pick(Object.keys(timeline.files).filter((path) => /\d/.test(path))) ?? "/absent";
-}
-
-function dawdle({ machine }: User) {
-  const { random } = machine.world;
-  return machine.sleep(random.between(1, random.pick([30, 1000, 8000])));
-}
 
 function someRevision({ machine: { world }, timeline }: User) {
   return world.random.chance(0.3) ? world.random.pick(SNAPSHOTS) : world.random.pick(timeline.retained);
 }
 
 export const ACTIONS = {
+  ...REUSE_ACTIONS,
+  ...REFERENCE_ACTIONS,
+  ...POLICY_ACTIONS,
+
+  merge: (user): Promise<unknown> =>
+    workInForkAndMerge(user, (fork) => {
+      const { create, append, rewrite, remove, churn, gc } = ACTIONS;
+      return user.machine.world.random.pick([create, create, append, rewrite, remove, churn, gc])(fork);
+    }),
+
   create: (user) =>
     write(user, ({ effects }, id) => {
       effects.push(`write /f${id}`);
@@ -94,7 +77,8 @@ export const ACTIONS = {
       user,
       ({ effects }, id) => {
         const { fs, machine } = user;
-        const top = /^\/d\d+/.exec(somePath(user))?.[0];
+        const tops = Object.keys(user.timeline.files).flatMap((path) => /^\/d\d+/.exec(path) ?? []);
+        const top = machine.world.random.pick(tops);
         const op = top ? machine.world.random.pick(["write", "copy", "rename", "remove"]) : "write";
         if (op === "remove") return fs.rm(top, { recursive: true });
         if (op !== "write") effects.push(`${op} /d${id}`);
@@ -113,7 +97,7 @@ export const ACTIONS = {
     write(user, (record, id) =>
       user.fs.batch(async (fs) => {
         const work = async () => {
-          if (user.alone) record.basis = await readAll(fs);
+          if (user.alone) record.basis = await readAll(fs, user.machine.world.ledger);
           for (const path of [`/f${id}001`, `/f${id}002`]) {
             if (user.machine.world.random.chance(0.6)) await dawdle(user);
             await fs.writeFile(path, contentOf(path));
@@ -174,7 +158,7 @@ export const ACTIONS = {
         );
       }
       if (user.machine.world.random.chance(0.3)) await dawdle(user);
-      const files = await readAll(fs);
+      const files = await readAll(fs, user.machine.world.ledger);
       if (user.alone) assertOneOf(files, timeline.filesAt(revision), `revision ${revision}`);
     });
     // Another call on the same mount may remove a file that has just been listed.
@@ -222,13 +206,18 @@ export const ACTIONS = {
     const result = await attempt(fs.check(), ...excuses);
     if (!(result instanceof FsError))
       assert.deepEqual(
-        result.problems.filter((one) => !orphanIn(one)),
+        result.problems.filter((one) => !orphanIn(one) && !staleIn(one)),
         [],
       );
   },
 
   idle: ({ machine }) => machine.sleep(machine.world.random.between(1000, 10_000)),
-} satisfies Record<string, (user: User) => Promise<unknown>>;
+} satisfies Actions;
+
+/** The path that a problem names, if it is that of a reference which is stale. */
+export function staleIn(problem: string) {
+  return /^the object '.*' has changed or gone .* it affects '(.*)'$/.exec(problem)?.[1];
+}
 
 /** The marker that a problem names, if it is that of a fork which was cut short. */
 export function orphanIn(problem: string) {

@@ -1,10 +1,11 @@
 import { hash } from "node:crypto";
 import type { GetOptions, ListPage, PutOptions, PutResult, StoredObject } from "../../src/index.ts";
+import type { Origin } from "./sender.ts";
 
 /** S3 in memory, where each request takes effect at one instant. */
 export class Bucket {
   readonly objects = new Map<string, { body: Uint8Array; etag: string; modified: Date }>();
-  onPut: (key: string, body: Uint8Array) => void = () => {};
+  onPut: (key: string, body: Uint8Array, origin: Origin) => void = () => {};
   /** The condition that it takes no notice of. */
   ignores: "ifAbsent" | "ifMatch" | undefined;
   readonly #now: () => Date;
@@ -20,14 +21,14 @@ export class Bucket {
     return object && body && { ...object, body, now: this.#now() };
   }
 
-  put(key: string, body: Uint8Array, options: PutOptions = {}): PutResult {
+  put(key: string, body: Uint8Array, options: PutOptions & Origin = {}): PutResult {
     const { ifAbsent, ifMatch } = this.ignores ? { ...options, [this.ignores]: undefined } : options;
     const current = this.objects.get(key);
     const refused = (ifAbsent && current) || (ifMatch !== undefined && current?.etag !== ifMatch);
     if (refused) return { stored: false };
     const etag = hash("md5", body);
     this.objects.set(key, { body: new Uint8Array(body), etag, modified: this.#now() });
-    this.onPut(key, body);
+    this.onPut(key, body, options);
     return { stored: true, etag };
   }
 

@@ -1,7 +1,12 @@
 import { type ManagerConfig, type MountConfig, type ObjectStore, S3CachedFsManager } from "../../src/index.ts";
 import { DEFAULT_TUNING, type Tuning } from "../../src/limits.ts";
 import { createMemoryCache, type Disk } from "../../src/storage/blocks/cache.ts";
+import type { Pruned } from "../../src/workspace/index.ts";
 import { type Dependencies, simulated } from "../../src/workspace/mount/manager-resources.ts";
+import { mountRequest } from "../../src/workspace/mount/mount-config.ts";
+import { namedIn } from "./policy.ts";
+import type { Release } from "./released.ts";
+import { Sender } from "./sender.ts";
 import type { World } from "./world.ts";
 
 export interface Request {
@@ -36,41 +41,75 @@ export class Machine {
   skewMs = 0;
   fate: (request: Request) => Fate | undefined = () => undefined;
   manager!: S3CachedFsManager;
+  sender!: Sender;
   readonly #options: MachineOptions;
   readonly #deadInstances = new Set<string>();
+  /** The bodies of the PUTs that it has sent. */
+  readonly #sent = new WeakSet<Uint8Array>();
   #process!: { dead: boolean; held?: (() => void)[]; instances: string[]; onCrash?: () => void };
 
   constructor(world: World, name: string, options: MachineOptions = {}) {
     this.world = world;
     this.name = name;
     this.#options = options;
-    const { bucket } = world;
+    const { bucket, ledger } = world;
     this.store = {
       get: (key, options) => this.#send({ method: "get", key }, () => bucket.get(key, options)),
-      put: (key, body, options) => this.#send({ method: "put", key }, () => bucket.put(key, body, options)),
+      put: (key, body, options) => {
+        const { sender } = this;
+        try {
+          if (!this.#sent.has(body) && !this.#process.dead) ledger.onSend(key, sender, options?.kmsKeyId);
+        } catch (error) {
+          world.fail(error);
+        }
+        this.#sent.add(body);
+        return this.#send({ method: "put", key }, () => bucket.put(key, body, { ...options, sender }));
+      },
       list: (key, options) =>
         this.#send({ method: "list", key }, ({ pageSize }) => bucket.list(key, options?.after, pageSize)),
       delete: (keys) =>
-        this.#send({ method: "delete", key: keys.join(" ") }, ({ share = 1 }) =>
-          bucket.delete(keys.filter(() => world.random.chance(share))),
-        ),
+        this.#send({ method: "delete", key: keys.join(" ") }, ({ share = 1 }) => {
+          const gone = keys.filter(() => world.random.chance(share));
+          for (const key of gone) ledger.onDelete(key);
+          bucket.delete(gone);
+        }),
     };
     this.start();
   }
 
   mount(config: MountConfig = {}) {
-    return this.manager.mount({ name: this.name, store: this.store, prefix: "a", ...config });
+    const full = this.#configOf(config);
+    if (config.mode !== "readonly" && config.at === undefined) this.sender.intend(full.prefix, namedIn(config));
+    return this.manager.mount(full);
   }
 
   destroy(config: MountConfig = {}) {
-    return this.manager.destroy({ name: this.name, store: this.store, prefix: "a", ...config });
+    const full = this.#configOf(config);
+    this.sender.intend(full.prefix);
+    return this.manager.destroy(full);
+  }
+
+  /** Whatever is not being written counts as idle. */
+  async prune(config: MountConfig = {}) {
+    const full = this.#configOf(config);
+    const results: Pruned[] = [];
+    this.sender.intend(full.prefix);
+    this.sender.prunes = true;
+    await this.manager.prune(full, { idleMs: 0, dryRun: false, onResult: (result) => void results.push(result) });
+    return results;
+  }
+
+  copy(config: MountConfig, to: string) {
+    this.sender.intend(to);
+    return this.manager.copyAndTell(this.#configOf(config), this.#configOf({ ...config, prefix: to }), {});
   }
 
   /** Starts a new process on the same cache folder. */
-  start(onCrash?: () => void) {
+  start(onCrash?: () => void, release?: Release) {
     const { world } = this;
     const process = { dead: false, instances: [] as string[], onCrash };
     this.#process = process;
+    this.sender = new Sender(release !== undefined);
     const parts: Dependencies = {
       runtime: {
         now: () => world.now + this.skewMs,
@@ -80,6 +119,7 @@ export class Machine {
       },
       tuning: { ...DEFAULT_TUNING, ...this.#options.tuning },
       checkoutRoot: { destroy: async () => {} } as never,
+      mountRequest: requestWithKey,
       disk: diskOf(this.disk),
       memory: createMemoryCache(this.#options.memoryBytes ?? 2 ** 20),
       liveness: {
@@ -92,7 +132,9 @@ export class Machine {
       },
     };
     const onError = (error, { task }) => world.note(`${this.name}: ${task} fails with ${error.code}`);
-    this.manager = new S3CachedFsManager({ [simulated]: parts, onError } as ManagerConfig);
+    this.manager = release
+      ? new release.S3CachedFsManager({ [release.simulated]: parts })
+      : new S3CachedFsManager({ [simulated]: parts, onError } as ManagerConfig);
   }
 
   /** The process gets no more answers or timers. What it has sent may still land. */
@@ -119,6 +161,10 @@ export class Machine {
 
   sleep(ms: number) {
     return new Promise<void>((resolve) => this.#after(ms, resolve));
+  }
+
+  #configOf(config: MountConfig) {
+    return { name: this.name, store: this.store, ...config, prefix: config.prefix ?? "a" };
   }
 
   #after(ms: number, task: () => void, process = this.#process) {
@@ -157,6 +203,12 @@ export class Machine {
       });
     });
   }
+}
+
+/** Takes a key for a store that is no bucket. */
+async function requestWithKey({ kmsKeyId, ...config }: MountConfig) {
+  const request = await mountRequest(config);
+  return kmsKeyId === undefined ? request : { ...request, policy: { ...request.policy, kmsKeyId } };
 }
 
 function diskOf(entries: Map<string, Uint8Array>): Disk {

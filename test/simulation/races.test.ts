@@ -156,7 +156,7 @@ describe("a writer that slept through destroy", () => {
         disturb(a, /put .*data/, { lands: 2 * LAPSE_MS });
         await fs.writeFile("/f", "secret");
         await b.destroy({ leaseWaitMs: LAPSE_MS });
-        await fs.refresh();
+        await expectFailure(fs.refresh(), /^ENODEV.*has been destroyed/);
         await world.sleep(2 * LAPSE_MS);
         expect([...keys("data/"), ...keys("checkpoints/")]).toEqual([]);
       },
@@ -206,7 +206,7 @@ describe("a workspace that was deleted by hand and begun again", () => {
       world.ledger.timelines.clear();
       const fs = await b.mount();
       for (const path of ["/1", "/2"]) await fs.writeFile(path, "");
-      await old.refresh();
+      await expectFailure(old.refresh(), /^ENODEV.*has been destroyed/);
       expect(await stored()).toEqual({ "/1": "", "/2": "" });
     }),
   );

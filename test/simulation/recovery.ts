@@ -1,11 +1,14 @@
 import assert from "node:assert/strict";
 import type { S3CachedFs } from "../../src/index.ts";
+import { decodeFrame } from "../../src/storage/log/format/frame.ts";
 import { decodeRecord } from "../../src/storage/log/format/record.ts";
-import { orphanIn } from "./actions.ts";
+import { hashOf } from "../../src/workspace/index.ts";
+import { orphanIn, staleIn } from "./actions.ts";
 import { assertOneOf, readAll } from "./calls.ts";
-import type { Files } from "./ledger.ts";
+import type { Timeline } from "./ledger.ts";
 import { PREFIXES } from "./lives.ts";
 import type { Machine } from "./machine.ts";
+import { chunksOf, type Files } from "./tree.ts";
 
 const PATIENT = { leaseWaitMs: 60_000 };
 
@@ -21,20 +24,27 @@ export async function verifyRecovery(cold: Machine, used: Machine) {
     const at = random.pick([random.pick(timeline.retained), ...timeline.snapshots.keys()]);
     const past = await cold.mount({ prefix, at });
     const revision = typeof at === "number" ? at : (timeline.snapshots.get(at) as number);
-    assertOneOf(await readAll(past), timeline.filesAt(revision).slice(-1), `${prefix} at ${at}`);
+    assertOneOf(await readAll(past, ledger), timeline.filesAt(revision).slice(-1), `${prefix} at ${at}`);
     await past.close();
 
+    const present = await cold.mount({ prefix, mode: "readonly" });
+    assertOneOf(await readAll(present, ledger), [timeline.files], `${prefix} from an empty cache`);
+    await present.close();
+
     const fs = await used.mount({ prefix, ...PATIENT });
-    assertOneOf(await readAll(fs), [timeline.files], prefix);
+    assertOneOf(await readAll(fs, ledger), [timeline.files], prefix);
     assertEntriesOnce(timeline.files);
-    await verifyClean(cold, fs);
+    await verifyClean(cold, fs, timeline);
 
     await fs.batch(async (batch) => {
       for (const name of await batch.readdir("/")) await batch.rm(`/${name}`, { recursive: true });
     });
     for (const { name } of await fs.snapshots()) await fs.deleteSnapshot(name);
     await fs.gc({ keepMs: 0 });
-    if (cold.world.bucket.keys(`${prefix}/.s3cfs/forks/`).length === 0) assertNoGarbage(cold, prefix, 1);
+    if (cold.world.bucket.keys(`${prefix}/.s3cfs/forks/`).length === 0) {
+      assertNoGarbage(cold, prefix, 1);
+      assertNoHashes(cold, timeline);
+    }
     await fs.close();
   }
 
@@ -44,9 +54,22 @@ export async function verifyRecovery(cold: Machine, used: Machine) {
   }
 }
 
-/** A fork that was cut short leaves a marker, which `check` tells the user to delete. */
-async function verifyClean({ world }: Machine, fs: S3CachedFs) {
-  for (const problem of (await fs.check()).problems) world.bucket.delete([orphanIn(problem) ?? assert.fail(problem)]);
+/** A fork that was cut short leaves a marker, which `check` tells the user to delete. It names each stale reference. */
+async function verifyClean({ world }: Machine, fs: S3CachedFs, { files }: Timeline) {
+  const { problems } = await fs.check();
+  const stale = Object.keys(files).filter((path) => world.ledger.plain.isStale(files[path] as string));
+  assert.deepEqual(problems.flatMap((problem) => staleIn(problem) ?? []).sort(), stale.sort());
+  for (const problem of problems.filter((one) => !staleIn(one)))
+    world.bucket.delete([orphanIn(problem) ?? assert.fail(problem)]);
+}
+
+/** A hash would tell what a file held. Those of a fork's origin stay, as its snapshot does. */
+function assertNoHashes({ world: { bucket } }: Machine, { prefix, hashes, origins }: Timeline) {
+  const [key = ""] = bucket.keys(`${prefix}/.s3cfs/checkpoints/`);
+  const image = Buffer.from(decodeFrame("checkpoint", key, bucket.get(key)?.body as Uint8Array));
+  const inherited = [...chunksOf(origins.at(-1) as Files).values()].map((text) => hashOf(Buffer.from(text)));
+  for (const hash of hashes.difference(new Set(inherited)))
+    assert(!image.includes(Buffer.from(hash, "base64url")), `${key} has the hash of an erased chunk`);
 }
 
 function assertEntriesOnce(files: Files) {

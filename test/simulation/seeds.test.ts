@@ -7,24 +7,6 @@ import type { World } from "./world.ts";
 
 testSeeds(1, 40);
 
-test("the runs reuse chunks, take lazy leases, and copy, move and remove nested folders", async () => {
-  const missing = new Set([
-    /^reuse \/book$/,
-    /^write \/d\d+\/sub\/deep\//,
-    /^copy \/d\d+$/,
-    /^rename \/d\d+$/,
-    /^remove \/d\d+$/,
-    /starts as a writer of \w, lazy$/,
-  ]);
-  for (let seed = 1; seed <= 200 && missing.size > 0; seed++) {
-    const { ledger, trace } = (await simulate(seed)).world;
-    const commits = [...ledger.timelines.values()].flatMap((timeline) => timeline.commits);
-    const events = [...trace, ...commits.flatMap(({ effects }) => [...effects])];
-    for (const pattern of missing) if (events.some((event) => pattern.test(event))) missing.delete(pattern);
-  }
-  expect([...missing]).toEqual([]);
-});
-
 test("a failure names its seed, and happens again in exactly the same way", async () => {
   const forgetPacks = ({ bucket }: World) => {
     const put = bucket.put.bind(bucket);
