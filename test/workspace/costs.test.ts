@@ -4,6 +4,7 @@ import { AcceleratedJustBashShell } from "../../src/shell/just-bash.ts";
 import { Bucket } from "../simulation/bucket.ts";
 import { hasMinio } from "../support/minio.ts";
 import { noise } from "../support/noise.ts";
+import { tempDir } from "../support/temp.ts";
 import { bucketBehindProxy, digest, failure, folder, machine, mount, reader } from "./helpers.ts";
 
 const [KiB, MiB] = [2 ** 10, 2 ** 20];
