@@ -96,9 +96,17 @@ export function unsupportedError(unsupported: UnsupportedEntry[]): FsError {
 
 export function unreadableError(files: { path: string; key: string }[]): FsError | undefined {
   if (files.length === 0) return undefined;
-  const named = listed(files.map(({ path, key }) => `${quoted(path)} (the object ${quoted(key)})`));
+  const named = listed(files.map(({ path, key }) => `${quoted(path)} (the object ${quoted(key)})`).sort());
   const reason = `these files are left out, since the objects that they refer to have changed or gone: ${named}`;
   return new FsError("ESTALE", reason, { cure: "import them again", path: files[0]?.path });
+}
+
+export function unseenError(paths: string[]): FsError {
+  const reason = `programs could not see ${listed(paths.map(quoted))}, whose objects have changed or gone`;
+  return new FsError("ESTALE", `${reason}; what they put there was not saved, and the rest was`, {
+    cure: "import them again, or replace or remove them with a file call",
+    path: paths[0],
+  });
 }
 
 export function listed(items: string[]): string {

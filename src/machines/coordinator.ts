@@ -9,7 +9,15 @@ import { HeldCopies } from "./attach/held-copies.ts";
 import { type PassOptions, vanished } from "./checkout/checkout.ts";
 import { claimHomeAt, type Home } from "./checkout/home.ts";
 import { CheckoutSession, diskFailure } from "./checkout-session.ts";
-import { type Author, ConflictTracker, listed, quoted, unreadableError, unsupportedError } from "./conflict-tracker.ts";
+import {
+  type Author,
+  ConflictTracker,
+  listed,
+  quoted,
+  unreadableError,
+  unseenError,
+  unsupportedError,
+} from "./conflict-tracker.ts";
 import type { Layout } from "./layout.ts";
 import type { Sandbox } from "./sandbox/sandbox.ts";
 import { type Host, SpawnedRun } from "./spawned-run.ts";
@@ -20,8 +28,8 @@ export type Needs = Pick<ShellSetup, "cwd" | "attachments">;
 
 export interface Begun {
   sandbox: Sandbox;
-  /** For stderr: work that earlier commands had left running and that was lost, and files that are missing. */
-  notices: FsError[];
+  /** Lines for stderr: work that earlier commands had left running and that was lost, and files that are missing. */
+  notices: string;
 }
 
 const LEFTOVERS_LABEL = "(background processes)";
@@ -126,7 +134,9 @@ export class Coordinator implements CloseHook, Host {
       // A file call since the update found no sandbox to deliver to.
       if (checkout.isStale) this.#deliverSoon();
       const unreadable = unreadableError([...checkout.unreadable.list(), ...copies.unreadable]);
-      const notices = [this.#pendingError, unreadable].filter((notice) => notice !== undefined);
+      const notices = [this.#pendingError, unreadable]
+        .map((notice) => (notice ? `bash: before this command: ${notice.message}\n` : ""))
+        .join("");
       this.#pendingError = undefined;
       return { sandbox, notices };
     });
@@ -297,7 +307,8 @@ export class Coordinator implements CloseHook, Host {
     if (!checkout.mirror.follow()) throw overtaken(checkout.mirror.description);
     const isQuiet = await this.#isQuiet(session, author);
     const cameLate = (path: string): boolean => this.#conflicts.cameLate(path);
-    const { operations, unsupported } = await checkout.commit(context, cameLate, { ...options, isQuiet });
+    const { operations, unsupported, unseen } = await checkout.commit(context, cameLate, { ...options, isQuiet });
+    if (unseen.length > 0) this.#conflicts.failUnscanned(unseenError(unseen));
     if (unsupported.length > 0) this.#conflicts.failUnscanned(unsupportedError(unsupported));
     if (isQuiet) this.#hasRunCommands = false;
     else this.#deliverSoon();

@@ -41,7 +41,7 @@ export class CommandRun implements Author {
     if (!begun) return { exitCode: 1 };
     let exitCode = 1;
     try {
-      for (const { message } of begun.notices) await job.write("stderr", `bash: before this command: ${message}\n`);
+      if (begun.notices) await job.write("stderr", begun.notices);
       exitCode = await this.#execute(begun);
     } catch (error) {
       if (!hasCode(error, "EIO")) throw error;

@@ -27,13 +27,13 @@ export async function spawnProcess(
   const run = new SpawnedRun(id, coordinator);
   try {
     await mount.context.read(() => {}, mount.readonly ? "recent" : "latest");
-    const { sandbox } = await coordinator.begin(run, mount, shell, { signal });
+    const { sandbox, notices } = await coordinator.begin(run, mount, shell, { signal });
     // An engine's arguments may hold a variable's value, and no scan needs them.
     const { engineArgs: _, ...config } = layout.config;
     const record = await startKeeper(
       sandbox,
       run.entry,
-      { ...job, cwd: workspacePath(job.cwd) },
+      { ...job, cwd: workspacePath(job.cwd), notices },
       {
         id,
         command: mount.context.policy().keepCommands ? text : undefined,

@@ -1,5 +1,5 @@
 import { logCaught } from "../debug.ts";
-import { asFailure, FsError, hasCode } from "../errors.ts";
+import { asFailure, FsError, hasCode, StaleReference } from "../errors.ts";
 import { isWithin } from "../paths.ts";
 import { isPathError, unlessPathError } from "./errors.ts";
 import { METHODS, type Method } from "./vfs.ts";
@@ -104,8 +104,9 @@ export class FailedReads extends Wrapper {
     const { error } = failed;
     if (this.#lastOpened) this.#suspects.set(this.#lastOpened, error);
     this.#recent = error;
-    // A file that is too large is no failure of the store, and stops no write but those that would lose data.
-    this.#failed.set(path, error.code === "EFBIG" ? { ...failed, retry: undefined } : failed);
+    // A fault of one file is no failure of the store, and stops no write but those that would lose data.
+    const isOfOneFile = error.code === "EFBIG" || error instanceof StaleReference;
+    this.#failed.set(path, isOfOneFile ? { ...failed, retry: undefined } : failed);
   }
 
   /** Commands ask for a file's status before they read it, so that is all that they may have been refused. */

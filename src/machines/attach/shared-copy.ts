@@ -45,6 +45,7 @@ export class SharedCopy implements CloseHook {
       signal.throwIfAborted();
       const kept = this.#checkout;
       const checkout = kept?.isIntact && kept.mirror.follow() ? kept : await this.#open(mount);
+      if (checkout === kept) checkout.retryUnreadable();
       if (checkout.isStale) {
         await checkout.update({ isQuiet: false, signal });
         await checkout.save();

@@ -8,14 +8,14 @@ import { removeTree } from "../../host/remove-tree.ts";
 import { Pacer } from "../../pacer.ts";
 import { baseName, parentPath } from "../../paths.ts";
 import type { CallContext, Mirror, OpenMount, TransferProgress } from "../../workspace/index.ts";
-import { commitChanges } from "./commit.ts";
+import { type Committed, commitChanges } from "./commit.ts";
 import { compare } from "./compare.ts";
 import { discardDirt, isDirt } from "./dirt.ts";
 import type { Home } from "./home.ts";
 import { type Entry, Manifest, newEntry } from "./manifest.ts";
 import { ManifestFile } from "./manifest-file.ts";
 import { foldersDownTo, type PathRules } from "./path-rules.ts";
-import { type Pass, scan, type UnsupportedEntry } from "./scan.ts";
+import { type Pass, scan } from "./scan.ts";
 import { StalePaths } from "./stale-paths.ts";
 import { clockAfter, stampOf } from "./stamp.ts";
 import { UnreadableFiles } from "./unreadable-files.ts";
@@ -48,6 +48,8 @@ type State = "unverified" | "clean" | "dirty";
 
 /** Up to this many entries, looking at every one before each command costs a few milliseconds. */
 const SMALL_TREE = 2000;
+/** Each costs every command a request or two. */
+const RETRIED_AT_ONCE = 16;
 
 /** A workspace as a plain folder. Its calls must not overlap. docs/checkout.md has the rules that comments here cite. */
 export class Checkout {
@@ -137,10 +139,16 @@ export class Checkout {
     if (this.#state === "unverified") await this.reset(options);
     else if (this.#state === "clean")
       await this.#discard(options, this.#manifest.size > SMALL_TREE ? "folders" : "known");
+    this.retryUnreadable();
     await this.update(options);
     await this.#pass(ACCESS.write, options, async (pass) => {
       for (const path of [...this.#rules.implied, ...folders.flatMap(foldersDownTo)]) await this.#imply(pass, path);
     });
+  }
+
+  /** Has the next update ask for some of the unreadable files again, since an object may have been put back. */
+  retryUnreadable(): void {
+    for (const { path } of this.unreadable.list().slice(0, RETRIED_AT_ONCE)) this.#stale.add(path);
   }
 
   /** Checkout rule 5: carries this mount's changes to the disk, beside whatever programs have done there. */
@@ -171,19 +179,19 @@ export class Checkout {
 
   /**
    * Checkout rule 6: applies what programs have changed as one edit of `context`'s batch, or throws and changes nothing.
-   * Returns how large that edit is, and the unsupported entries that are new.
+   * Of the unsupported entries, it returns those that are new.
    */
   async commit(
     context: CallContext,
     cameLate: (path: string) => boolean,
     options: PassOptions,
-  ): Promise<{ operations: number; unsupported: UnsupportedEntry[] }> {
+  ): Promise<Omit<Committed, "conflicts">> {
     const check = (): void => {
       options.signal?.throwIfAborted();
       if (!this.isIntact) throw vanished(this.#home.path);
     };
     check();
-    const { operations, conflicts, unsupported } = await this.#pass(ACCESS.read, options, (pass) =>
+    const { operations, conflicts, unseen, unsupported } = await this.#pass(ACCESS.read, options, (pass) =>
       commitChanges(pass, {
         ...options,
         mirror: this.mirror,
@@ -200,7 +208,7 @@ export class Checkout {
     for (const path of conflicts) this.#events.onConflict(path);
     const news = await this.#pass(ACCESS.read, { isQuiet: false }, (pass) => this.#reported.sift(pass, unsupported));
     if (options.isQuiet && unsupported.length === 0) this.#state = "clean";
-    return { operations, unsupported: news };
+    return { operations, unseen, unsupported: news };
   }
 
   findDirt(): Promise<string[]> {

@@ -29,6 +29,8 @@ export interface CommitOptions extends Pick<TransferOptions, "onProgress"> {
 export interface Committed {
   operations: number;
   conflicts: string[];
+  /** The unreadable files in whose place programs have put something, which is not saved. */
+  unseen: string[];
   unsupported: UnsupportedEntry[];
 }
 
@@ -64,7 +66,7 @@ async function tryCommit(pass: Pass, options: CommitOptions): Promise<Committed>
   const found = await scan(pass, { depth: "all", onGrowth });
   check();
   const { unsupported, linked } = found;
-  if (found.findings.length === 0) return { operations: 0, conflicts: [], unsupported };
+  if (found.findings.length === 0) return { operations: 0, conflicts: [], unseen: [], unsupported };
 
   let changes: Change[] = [];
   let merge: Merge | undefined;
@@ -91,10 +93,10 @@ async function tryCommit(pass: Pass, options: CommitOptions): Promise<Committed>
     const size = changes.reduce((total, { before, after }) => total + (before && !after ? count(before) : 1), 0);
     return { size, decide, check };
   });
-  const { operations, conflicts } = merge as Merge;
+  const { operations, conflicts, unseen } = merge as Merge;
   // The edit has been made, so no signal may cut this short.
   await new Pacer().finish(adopt(pass, changes, merge as Merge, stale));
-  return { operations: operations.length, conflicts, unsupported };
+  return { operations: operations.length, conflicts, unseen, unsupported };
 }
 
 /** The manifest takes all that was seen. Where the workspace has not, the next update undoes it on disk. */

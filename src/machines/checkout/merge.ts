@@ -32,6 +32,8 @@ export class Merge {
   readonly operations: Operation[] = [];
   /** The paths that both have changed. */
   readonly conflicts: string[] = [];
+  /** The unreadable files in whose place programs have put something. */
+  readonly unseen: string[] = [];
   /** The changes that were left out, in whole or in part. The checkout must go back to the workspace there. */
   readonly rejected = new Set<string>();
   /** The folders whose time the workspace has taken, each with its entry. */
@@ -91,7 +93,13 @@ export class Merge {
     if (before && this.#isSame(path, before, after)) return true;
 
     const { stale, unreadable, mirror } = this.#input;
-    const stored = stale.touches(path) || before || unreadable.has(path) ? mirror.entry(path) : undefined;
+    // `touch` or `>>` would replace a file that it took for absent.
+    if (unreadable.has(path)) {
+      this.#isFolder.set(path, false);
+      this.unseen.push(path);
+      return false;
+    }
+    const stored = stale.touches(path) || before ? mirror.entry(path) : undefined;
     // Both have made the same folder, which is no conflict.
     if (after.type === "directory" && stored?.type === "directory") return false;
     if (after.type === "directory") this.#isFolder.set(path, false);
@@ -230,8 +238,7 @@ export class Merge {
   }
 
   #isTheirs(path: string, before: Entry | undefined): boolean {
-    const { mirror, stale, cameLate, unreadable } = this.#input;
-    if (!before && unreadable.has(path)) return false;
+    const { mirror, stale, cameLate } = this.#input;
     return cameLate(path) || (stale.touches(path) && !agrees(before, mirror.entry(path)));
   }
 

@@ -15,6 +15,7 @@ export class UnreadableFiles {
   }
 
   add(path: string, { extents }: StoredEntry, { key }: StaleReference): void {
+    this.#files.delete(path);
     this.#files.set(path, { chunk: extents[0]?.[0], key });
   }
 
@@ -34,7 +35,7 @@ export class UnreadableFiles {
     return false;
   }
 
-  /** Each with the key of its object. */
+  /** Each with the key of its object. The one that was asked for last comes last. */
   list(): { path: string; key: string }[] {
     for (const path of this.#files.keys()) if (!this.has(path)) this.#files.delete(path);
     return Array.from(this.#files, ([path, { key }]) => ({ path, key }));

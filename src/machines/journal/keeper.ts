@@ -39,7 +39,7 @@ class Keeper {
   }
 
   async run(): Promise<void> {
-    const { record, request, stdin, timeoutMs } = this.#orders;
+    const { record, request, stdin, notices, timeoutMs } = this.#orders;
     const alive = openFifo(this.#entry.alive, "write");
     // Held open for writing too, so that it does not end with each sender.
     const sender = openFifo(this.#entry.control, "write");
@@ -50,6 +50,7 @@ class Keeper {
       }
     })();
 
+    this.#log.append({ stream: "stderr", text: notices });
     const decoders = { stdout: new StringDecoder(), stderr: new StringDecoder() };
     const news = followNotices(this.#orders.sandbox);
     const stopWatching = watchUnattended(this.#orders.sandbox, () =>

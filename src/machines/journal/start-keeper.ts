@@ -19,6 +19,8 @@ export interface KeeperOrders {
   /** In base64. */
   request: string;
   stdin: string;
+  /** What its stderr begins with. */
+  notices: string;
   timeoutMs?: number;
 }
 
@@ -26,7 +28,7 @@ export interface KeeperOrders {
 export async function startKeeper(
   sandbox: Sandbox,
   entry: JournalEntry,
-  { text, cwd, env, stdin = "", timeoutMs }: SpawnJob,
+  { text, cwd, env, stdin = "", timeoutMs, notices }: SpawnJob & Pick<KeeperOrders, "notices">,
   record: Omit<ProcessRecord, "startedAt" | "tag">,
 ): Promise<ProcessRecord> {
   let tag: string | undefined;
@@ -42,6 +44,7 @@ export async function startKeeper(
       record: { ...record, tag },
       request: Buffer.from(launched.request).toString("base64"),
       stdin: Buffer.from(stdin).toString("base64"),
+      notices,
       ...(Number.isFinite(timeoutMs) && { timeoutMs }),
     });
     const started = entry.read("process");
