@@ -60,13 +60,15 @@ export interface HeadContent {
   thinned: number;
   /** Claims of earlier workspaces at this prefix that must stay. */
   fences: number[];
+  /** Those of `fences` whose slots may hold a record of a copy's source. */
+  filled?: number[] | undefined;
   /** Markers of destroyed forks that have yet to be removed. */
   unmark: string[];
   fork?: Fork;
   destroyed?: true;
   /** The policy with which it began. Absent if that was in format 1. */
   policy?: StoredPolicy | undefined;
-  /** Format 1's retention, until a claim has taken it into the policy. */
+  /** Format 1's retention. It stays, since a reader may see this head beside a log that it read before the upgrade. */
   keepMs?: number | undefined;
   copy?: CopyState | undefined;
   /** By task, the work in the background that failed when it was last tried. */

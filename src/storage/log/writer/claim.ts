@@ -109,6 +109,7 @@ export function recreatedHead(store: WorkspaceStore, replica: Replica, seq: numb
     ...firstHead(store.runtime.id(), seq, origin ?? { policy: { kmsKeyId: replica.policy.kmsKeyId } }),
     destroyed: destroyed || undefined,
     fences: replica.fences(),
+    filled: head.filled,
     unmark: head.fork ? [...head.unmark, head.fork.marker] : head.unmark,
   };
 }
@@ -154,7 +155,6 @@ async function takeHead(
       ...content,
       tenure: record.seq,
       writer: content.destroyed ? undefined : settings().name,
-      keepMs: undefined,
     });
     if (swapped) {
       await follower.adopt(head, stored);
