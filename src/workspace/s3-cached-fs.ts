@@ -308,6 +308,7 @@ export class S3CachedFs implements AsyncDisposable {
   async check(...surplus: undefined[]): Promise<{ problems: string[] }> {
     checkSurplus(surplus, "check()");
     return call(this.#backend, async ({ log }) => {
+      log.throwIfGone();
       const known = log.present.clone();
       try {
         const { problems, damaged } = await checkStore(log.store, known);

@@ -5,16 +5,20 @@ import type { MountConfig } from "../../src/index.ts";
 import { failure, folder, machine, mount, objects, reader } from "../workspace/helpers.ts";
 import { age, DAY, dyingAfter, fingerprint, watched } from "./helpers.ts";
 
-/** Each is a prefix, or `fork<parent`. */
+/** Each is a prefix, or `fork<parent`. No snapshot stays, since it would keep its workspace. */
 async function fleet(...names: string[]) {
   const place = folder();
   const manager = machine();
+  const mounts = [];
   for (const [prefix, parent] of names.map((name) => name.split("<"))) {
     const from = parent === undefined ? undefined : { prefix: parent, snapshot: "v1" };
-    await using fs = await manager.mount({ ...place, prefix, from, leaseMs: 100 });
+    const fs = await manager.mount({ ...place, prefix, from, leaseMs: 100 });
     await fs.writeFile("/name", prefix);
     await fs.snapshot("v1");
+    mounts.push(fs);
   }
+  for (const fs of mounts) await fs.deleteSnapshot("v1");
+  await manager.close();
   return { place, aged: age(place.directory, 10 * DAY) };
 }
 
@@ -58,6 +62,60 @@ test("prune takes forks before parents, keeps what is used or forked, and goes o
   expect(await prefixes(place)).toEqual(["base", "broken", "busy"]);
   expect(await (await reader({ ...place, prefix: "busy" })).check()).toEqual({ problems: [] });
   expect(await prune(place)).toEqual({ base: "has forks", broken: "failed" });
+});
+
+test("prune keeps what has snapshots or protect, or has been read, says which, and writes nothing there", async () => {
+  const { place } = await fleet("idle", "template", "protected", "freed", "read", "read long ago", "read-only");
+  const at = (prefix, more = {}) => ({ ...place, prefix, ...more });
+  const read = async (config) => {
+    await using fs = await mount(config);
+    await fs.readFile("/name");
+  };
+  await read(at("read long ago", { lease: "lazy" }));
+  {
+    await using template = await mount(at("template"));
+    await template.snapshot("base");
+  }
+  for (const prefix of ["protected", "freed"]) await read(at(prefix, { protect: true, lease: "lazy" }));
+  await read(at("freed", { protect: false }));
+  const aged = age(place.directory, 10 * DAY);
+  await read(at("read", { lease: "lazy" }));
+  await read(at("read-only", { mode: "readonly" }));
+  expect((await list(place)).filter(({ lastRead }) => lastRead)).toMatchObject([{ prefix: "read", lastWrite: aged }]);
+
+  const kept = { template: "has snapshots", protected: "protected", read: "in use" };
+  const expected = (gone) => ({ ...kept, idle: gone, freed: gone, "read long ago": gone, "read-only": gone });
+  const ofKept = () => Object.keys(kept).map((prefix) => fingerprint(join(place.directory, prefix)));
+  const before = ofKept();
+  expect(await prune(place, true)).toEqual(expected("idle"));
+  expect(await prune(place)).toEqual(expected("destroyed"));
+  expect(ofKept()).toEqual(before);
+  expect(objects(at("read long ago")).filter((file) => file.endsWith("used"))).toEqual([]);
+});
+
+test("a mount that reads at any moment before the claim keeps its workspace", async () => {
+  const { place: template } = await fleet("a");
+  for (let nth = 1, claimed = false; !claimed; nth++) {
+    const place = folder();
+    cpSync(template.directory, place.directory, { recursive: true, preserveTimestamps: true });
+    let [calls, agent] = [0, undefined];
+    const store = watched(place.directory, (call) => {
+      if (++calls === nth) {
+        claimed = call === "put";
+        agent = mount({ ...place, prefix: "a", lease: "lazy" }).then((fs) => fs.close());
+      }
+      return agent;
+    });
+    expect(await prune({ store })).toEqual({ a: "in use" });
+    expect(await prefixes(place)).toEqual(["a"]);
+  }
+});
+
+test.each([2, 4])("a prune that was killed after %i changes does not hide a later read", async (allowed) => {
+  const { place } = await fleet("a");
+  await prune({ store: dyingAfter(place.directory, allowed) });
+  await (await mount({ ...place, prefix: "a", lease: "lazy" })).close();
+  expect(await prune(place)).toEqual({ a: "in use" });
 });
 
 test("killed after any change, prune makes nothing look active, and finishes when run again", async () => {

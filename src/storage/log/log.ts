@@ -91,7 +91,7 @@ export class Log {
       store.cache.chargeTo(store.keySpace(head.workspace).scope);
       log = new Log(connection, await Follower.open(store, head, !readonly && !lazy));
       log.#workspace = workspace;
-      log.#throwIfGone();
+      log.throwIfGone();
       checkRelated(store, log.present, from);
       const { destroyed } = log.present.position;
       log.#hasCreated = wasAbsent || Boolean(destroyed);
@@ -202,6 +202,13 @@ export class Log {
     if (this.#unclaimedSince !== undefined) await this.write("settled", () => {});
   }
 
+  /** As far as the log has been read. An `at` mount shows its revision until it has to catch up for lack of some data. */
+  throwIfGone(): void {
+    if (this.#workspace === undefined) return;
+    const { head, position } = this.present;
+    if (position.destroyed || head.workspace !== this.#workspace) throw new WorkspaceGone(this.store.description);
+  }
+
   /** Whether `replica` shows writes that have been dropped. */
   isInvalid(replica: Replica): boolean {
     const writer = this.#tenure?.writer;
@@ -230,21 +237,22 @@ export class Log {
 
   /**
    * Stores what the mount has named. For a lazy log, and while another writer is active, our next claim does. But
-   * `protect` is for workspaces that may never be written again, so for that a lazy log claims too.
+   * `protect` is for workspaces that may never be written again, so that is stored now, or the call fails.
    */
   async storePolicy(): Promise<void> {
     const { named, settings } = this.#connection;
     if (settings().readonly) return;
     for (named.dropStored(this.present.policy); !isEmpty(named.changes); named.dropStored(this.present.policy)) {
-      if (this.#unclaimedSince !== undefined && !named.changes.protect) return;
-      if (!this.#tenure && this.leaseLeftMs > 0) return;
+      const { protect } = named.changes;
+      if (!protect && (this.#unclaimedSince !== undefined || (!this.#tenure && this.leaseLeftMs > 0))) return;
       await this.write("settled", async ({ writer }) => {
         const { changes } = named;
         if (changes.kmsKeyId) await putTrace(this.store, changes.kmsKeyId);
         if (changes.kmsKeyId) this.store.kmsKeyId = changes.kmsKeyId;
         if (!isEmpty(changes)) await writer.append({ kind: "policy", policy: changes });
       }).catch((error) => {
-        if (!hasCode(error, "ESTALE", "EBUSY")) throw error;
+        const isOvertaken = hasCode(error, "ESTALE") || (hasCode(error, "EBUSY") && !protect && this.leaseLeftMs > 0);
+        if (!isOvertaken) throw error;
         logCaught(error);
       });
     }
@@ -300,7 +308,7 @@ export class Log {
     const writer = this.#tenure?.writer;
     if (writer?.inDoubt) return "new";
     if (this.#past || typeof freshness === "object") return undefined;
-    this.#throwIfGone();
+    this.throwIfGone();
     if (writer?.ended) return "new";
     if (freshness === "settled" || writer?.hasLease) return undefined;
     if (freshness === "latest") return "new";
@@ -335,20 +343,16 @@ export class Log {
     const { keySpace, position } = this.present;
     const before = this.store.cache.chargeTo(keySpace.scope);
     if (before !== keySpace.scope || position.destroyed) await this.store.cache.drop(before);
-    this.#throwIfGone();
-  }
-
-  /** An `at` mount goes on showing its revision, for as long as it has the data. */
-  #throwIfGone(): void {
-    if (this.#workspace === undefined || this.#past) return;
-    const { head, position } = this.present;
-    if (position.destroyed || head.workspace !== this.#workspace) throw new WorkspaceGone(this.store.description);
+    this.throwIfGone();
   }
 
   #beginTrace(): void {
     const lastWrite = (): number | undefined => {
       if (this.#tenure) return this.#tenure.writer.renewedAt;
-      return this.present.head.writer === PRUNER ? Number.NEGATIVE_INFINITY : this.#follower.lastWriteAt;
+      // A prune's records are no use, and a claim that the head does not name yet may be a prune's.
+      const { head, position } = this.present;
+      const mayBePrune = head.writer === PRUNER || head.tenure < position.tenure;
+      return mayBePrune ? Number.NEGATIVE_INFINITY : this.#follower.lastWriteAt;
     };
     this.#trace = new UseTrace(this.store, { lastWrite, kmsKeyId: () => this.policy.kmsKeyId }, this.#hasCreated);
     this.#trace.note();
@@ -363,7 +367,7 @@ export class Log {
           if (this.isClosed) throw closedError();
           return step();
         }),
-      guard: () => this.#throwIfGone(),
+      guard: () => this.throwIfGone(),
       onAcquired: (writer) => {
         this.#unclaimedSince = undefined;
         const renewal = new Renewal(writer);

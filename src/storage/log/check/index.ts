@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import pLimit from "p-limit";
-import { FsError } from "../../../errors.ts";
+import { FsError, WorkspaceGone } from "../../../errors.ts";
 import type { Block } from "../../blocks/block.ts";
 import { audit } from "../../namespace/audit.ts";
 import { type Checkpoint, endOfLog, type Head, isSameLog, newest, readExistingHead, readHead } from "../format/head.ts";
@@ -30,6 +30,7 @@ export async function check(
     const findings = new Findings();
     const data = new DataCheck(store.reader);
     const head = await findings.note(() => readExistingHead(store));
+    if (head && (head.destroyed || head.workspace !== known.head.workspace)) throw new WorkspaceGone(store.description);
     if (head) await inspect({ store, head, findings, data }, isSameLog(head, known.head) ? known : undefined);
     const problems = [...findings.problems, ...data.problems];
     const result = { problems, damaged: data.damaged };
