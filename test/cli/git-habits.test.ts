@@ -124,6 +124,8 @@ test("ls, copy and prune", async () => {
   const backup = join(directory, "backup");
   expect((await ok(["copy", join(directory, "main"), backup])).stderr).toContain(`Created a workspace at ${backup}`);
   expect(await json(["log", "-w", backup])).toEqual(await json(run("log")));
+  expect((await ok([...run("copy"), directory, backup])).stderr).toContain(`Brought the copy at ${backup} up to`);
+  await ok(["import", folderOf({ own: "" }), "-w", backup]);
   expect(await s3cfs([...run("copy"), directory, backup])).toMatchObject({
     code: 1,
     stderr: expect.stringContaining("not empty"),

@@ -10,7 +10,7 @@ import { folderOf } from "../support/tree.ts";
 import { json, mount, ok, onTerminal, s3cfs, start } from "./s3cfs.ts";
 
 const COMMANDS =
-  "shell exec run ps logs wait kill mcp import export log show diff restore revert merge ls prune copy snapshot fork status gc check destroy doctor".split(
+  "shell exec run ps logs wait kill mcp import export log show diff restore revert merge ls prune copy snapshot fork status config gc check destroy doctor".split(
     " ",
   );
 const read = (path: string) => readFileSync(join(checkout, path), "utf8");

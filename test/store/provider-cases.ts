@@ -203,7 +203,7 @@ export const PROVIDER_CASES: [name: string, run: (rig: Rig) => Promise<void>][] 
         expect(`${ServerSideEncryption} ${SSEKMSKeyId}`, key).toMatch(expected);
         if (key.startsWith("tenant/")) kinds.add(key.split("/")[2]);
       }
-      expect([...kinds]).toEqual(["checkpoints", "data", "head", "log"]);
+      expect([...kinds]).toEqual(["checkpoints", "data", "head", "log", "used"]);
       const reader = await machine().mount({ ...config, prefix: "tenant", mode: "readonly" });
       expect(big.equals(await reader.readFile("/big"))).toBe(true);
       expect((await reader.check()).problems).toEqual([]);

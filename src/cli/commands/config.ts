@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError } from "commander";
 import { DEFAULT_KEEP_MS, type MountConfig, type StoredPolicy, workspaceOf } from "../../workspace/index.ts";
-import { parseCount, parseDuration, parseName, parseSize } from "../arguments.ts";
+import { parseCount, parseDuration, parseSize } from "../arguments.ts";
 import { defineCommand } from "../define-command.ts";
 import { UsageError } from "../failures.ts";
 import { visible } from "../output.ts";
@@ -36,22 +36,26 @@ const SETTINGS: Record<string, Setting> = {
     of: ({ commands }) => commands ?? true,
     toConfig: (text) => ({ history: { commands: orNull(text, parseFlag) } }),
   },
-  kmsKeyId: { of: ({ kmsKeyId }) => kmsKeyId ?? null, toConfig: (text) => ({ kmsKeyId: orNull(text, parseName) }) },
+  kmsKeyId: { of: ({ kmsKeyId }) => kmsKeyId ?? null, toConfig: (text) => ({ kmsKeyId: orNull(text, parseKey) }) },
   protect: { of: ({ protect }) => protect ?? false, toConfig: (text) => ({ protect: orNull(text, parseFlag) }) },
 };
 
 /** What `null` clears at once. */
 const GROUPS = ["quota", "history"];
 
-export const config: Command = defineCommand<[string | undefined, string | undefined]>({
+export const config: Command = defineCommand<[string[]]>({
   name: "config",
   summary: "show or set what the workspace remembers: its quota, its history's rules, its key, and protect",
   examples: ["s3cfs config", "s3cfs config quota.bytes 2G", "s3cfs config protect true", "s3cfs config kmsKeyId null"],
   declare: (command) =>
     command
-      .argument("[name]", Object.keys(SETTINGS).join(", "))
-      .argument("[value]", "null clears it; a size may have a unit such as 2G, and a retention one such as 30d"),
-  async run(session, _options, given, text) {
+      .usage("[options] [name] [value]")
+      .argument(
+        "[words...]",
+        `a name (${Object.keys(SETTINGS).join(", ")}) and its new value, such as 2G or 30d; null clears it`,
+      ),
+  async run(session, _options, words) {
+    const [given, text] = nameAndValue(words);
     const names = namesOf(given);
     const changes = text === undefined ? undefined : changesOf(names, text);
     const fs = changes
@@ -60,13 +64,28 @@ export const config: Command = defineCommand<[string | undefined, string | undef
     const policy = await workspaceOf(fs).storedPolicy();
     const values = names.map((name) => [name, SETTINGS[name]?.of(policy) ?? null] as const);
     const json = Object.fromEntries(values);
-    const shown = values.map(([name, value]) => ({ name, value: visible(String(value)) }));
+    const shown = values.map(([name, value]) => ({ name, value: show(name, value) }));
     if (changes) return session.report(json, shown.map(({ name, value }) => `${name} is now ${value}.`).join(" "));
     await session.show(json, () =>
       shown.map(({ name, value }) => (names.length > 1 ? `${name.padEnd(17)} ${value}` : value)),
     );
   },
 });
+
+/** Also as npm and git have it: `NAME=VALUE`, and `get`, `set` or `unset` first. */
+function nameAndValue(words: string[]): (string | undefined)[] {
+  const verb = ["get", "set", "unset"].find((one) => one === words[0]);
+  const [first, ...rest] = words.slice(verb ? 1 : 0);
+  const given = [...(first === undefined ? [] : (/^(.*?)=(.*)$/s.exec(first)?.slice(1) ?? [first])), ...rest];
+  const most = verb === "get" || verb === "unset" ? 1 : 2;
+  if (given.length > most) throw new UsageError(`too many arguments, from '${visible(given[most] as string)}' on`);
+  if (verb && given.length < most) throw new UsageError(`${verb} needs a name${most > 1 ? " and a value" : ""}`);
+  return verb === "unset" ? [...given, "null"] : given;
+}
+
+function show(name: string, value: Value): string {
+  return name === "history.keepMs" && value === Number.MAX_SAFE_INTEGER ? "forever" : visible(String(value));
+}
 
 function namesOf(given: string | undefined): string[] {
   const all = Object.keys(SETTINGS);
@@ -87,7 +106,7 @@ function changesOf(names: string[], text: string): MountConfig {
     return (SETTINGS[name] as Setting).toConfig(clears ? null : text);
   } catch (error) {
     if (!(error instanceof InvalidArgumentError)) throw error;
-    throw new UsageError(`'${visible(text)}' is no value for ${name}. ${error.message}`);
+    throw new UsageError(`'${visible(text)}' is no value for ${name}. ${error.message} To clear it, give null.`);
   }
 }
 
@@ -97,6 +116,14 @@ function parseFlag(text: string): boolean {
   throw new InvalidArgumentError("Give true or false.");
 }
 
+function parseKey(text: string): string {
+  if (text.trim() === "") throw new InvalidArgumentError("Give a key's id, ARN or alias.");
+  return text;
+}
+
 function parseRetention(text: string): number {
+  // Somebody who types 30 means days, and would lose that history.
+  const [, few] = /^\s*0*([1-9]\d{0,2})\s*$/.exec(text) ?? [];
+  if (few) throw new InvalidArgumentError(`Give a unit, as in ${few}ms or ${few}d.`);
   return /^\s*(forever|infinity)\s*$/i.test(text) ? Infinity : numberOr(parseDuration)(text);
 }

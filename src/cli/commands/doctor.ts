@@ -10,12 +10,12 @@ import { withCounts } from "../../storage/store/counting-store.ts";
 import type { ObjectStore } from "../../storage/store/object-store.ts";
 import { openStore } from "../../storage/store/open-store.ts";
 import { withRetries } from "../../storage/store/retrying-store.ts";
-import { checkPrefix, FOLDER, type MountConfig } from "../../workspace/index.ts";
+import { checkPrefix, FOLDER, type MountConfig, workspaceOf } from "../../workspace/index.ts";
 import { defineCommand } from "../define-command.ts";
 import { CHECKS, type Check, Misbehaviour, PROBES } from "../doctor-checks.ts";
 import { paint, tell, visible } from "../output.ts";
 import { describeProvider, type ProviderFinding, providerChecks } from "../provider-checks.ts";
-import { interruptible } from "../session.ts";
+import { interruptible, type Session } from "../session.ts";
 import { declareProviderOptions, type ProviderFlags } from "../shell/provider.ts";
 
 const TIMEOUT_MS = 5000;
@@ -41,7 +41,9 @@ export const doctor: Command = defineCommand<[], ProviderFlags>({
     const opened = await openStore(config);
     const newFolders = config.directory ? missingFolders(join(opened.description, folder, ".")) : [];
     const timeoutMs = (): number => config.storeTimeoutMs ?? TIMEOUT_MS;
-    const store = withRetries(opened.store, { timeoutMs, runtime: systemRuntime });
+    const bare = withRetries(opened.store, { timeoutMs, runtime: systemRuntime });
+    const kmsKeyId = config.kmsKeyId?.trim() ?? (await rememberedKey(session, timeoutMs()));
+    const store: ObjectStore = { ...bare, put: (key, body, options) => bare.put(key, body, { ...options, kmsKeyId }) };
     const signal = interruptible();
     const checks: Finding[] = [];
     const passed = (name: string): boolean => checks.some((check) => check.name === name && check.status === "ok");
@@ -72,6 +74,17 @@ export const doctor: Command = defineCommand<[], ProviderFlags>({
     if (!session.options.json) tell(`The store of ${session.name} is ${isFit ? "fit" : "not fit"} for a workspace.`);
   },
 });
+
+/** Whatever keeps the workspace from opening is for the checks to name. */
+async function rememberedKey(session: Session, storeTimeoutMs: number): Promise<string | undefined> {
+  if (!("bucket" in session.workspace)) return undefined;
+  try {
+    return (await workspaceOf(await session.openReadonly(undefined, { storeTimeoutMs })).storedPolicy()).kmsKeyId;
+  } catch (error) {
+    logCaught(error);
+    return undefined;
+  }
+}
 
 /** The latency is the mean of the check's requests. */
 async function attempt(

@@ -7,6 +7,9 @@ import { defineCommand } from "../define-command.ts";
 import { withProgressBar } from "../progress.ts";
 import { interruptible, type Session } from "../session.ts";
 
+/** `--kms-key-id` is for the fork, and a parent in a folder would refuse it. */
+const WITHOUT_KEY = { kmsKeyId: undefined };
+
 export const fork: Command = defineCommand<[string, Location]>({
   name: "fork",
   summary: "start a new workspace from a snapshot",
@@ -24,7 +27,7 @@ export const fork: Command = defineCommand<[string, Location]>({
       ),
   async run(session, _options, snapshot, target) {
     const name = describeLocation(target);
-    const snapshots = await (await session.openReadonly()).snapshots();
+    const snapshots = await (await session.openReadonly(undefined, WITHOUT_KEY)).snapshots();
     if (!snapshots.some((candidate) => candidate.name === snapshot)) {
       const cure = "'s3cfs snapshot --list' shows those that exist";
       throw new FsError("EINVAL", `there is no snapshot '${snapshot}'`, { cure });
@@ -44,10 +47,11 @@ export const fork: Command = defineCommand<[string, Location]>({
 
 /** A fork that shared data with another folder or bucket could not be opened by its own name alone. */
 async function copy(session: Session, snapshot: string, target: Location): Promise<void> {
-  const source = await session.openReadonly(snapshot);
+  const source = await session.openReadonly(snapshot, WITHOUT_KEY);
   const { bytes, files, keepMs, commands, kmsKeyId } = await workspaceOf(source).storedPolicy();
-  const policy = { quota: { bytes, files }, history: { keepMs, commands }, ...("bucket" in target && { kmsKeyId }) };
-  const fs = await session.manager.mount({ ...session.config(target), ...policy });
+  const config = session.config(target);
+  if ("bucket" in target) config.kmsKeyId ??= kmsKeyId;
+  const fs = await session.manager.mount({ ...config, history: { keepMs, commands } });
   const isEmpty = async (): Promise<boolean> => (await fs.readdir("/")).length === 0;
   if (!(await isEmpty())) throw new FsError("EEXIST", `another writer has just created ${describeLocation(target)}`);
   const signal = interruptible();
@@ -63,4 +67,6 @@ async function copy(session: Session, snapshot: string, target: Location): Promi
     }
     throw error;
   }
+  // Only now, since the snapshot may be over it.
+  await session.manager.mount({ ...config, quota: { bytes, files } });
 }

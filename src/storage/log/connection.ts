@@ -16,7 +16,7 @@ export interface LogSettings {
   at: number | string | undefined;
   /** What a new or destroyed workspace is a fork of. */
   from: ForkSource | undefined;
-  /** For a `destroy` or a prune, which store no policy: the key of a workspace that remembers none. */
+  /** For a `destroy`, a prune or a copy, whose claims store no policy: the key of a workspace that remembers none. */
   kmsKeyId?: string | undefined;
   leaseMs: number;
   leaseWaitMs: number;

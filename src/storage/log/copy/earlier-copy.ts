@@ -5,6 +5,7 @@ import type { FsError } from "../../../errors.ts";
 import type { Connection } from "../connection.ts";
 import { type CopyState, type Head, type HeadContent, readHead, swapHead } from "../format/head.ts";
 import { COPY_INDEX, recordName } from "../format/names.ts";
+import { emptyFences } from "../maintenance/filled-fences.ts";
 import { deleteAll, heldByImages } from "../maintenance/sweep.ts";
 import { Follower } from "../replay/follower.ts";
 import type { Replica } from "../replay/replica.ts";
@@ -94,12 +95,15 @@ export class EarlierCopy implements Target {
   async finish(content: HeadContent, names: Set<string>): Promise<void> {
     const { store } = this;
     const { workspace, fences, unmark } = this.#head;
-    const { head } = await swapHead(store, this.#head, { ...content, workspace, fences, unmark });
+    const { head } = await swapHead(store, this.#head, { ...content, workspace, fences, filled: fences, unmark });
     if (head.copy?.run !== content.copy?.run) throw overtaken(store);
 
     // Rule 14: the snapshots that have gone are gone by now, and so the markers can be listed.
     const { replica } = await Follower.open(store, head);
     const held = await heldByImages({ store, replica }, new Map()).finally(() => replica.release());
+    const isSpent = (seq: number): boolean =>
+      seq <= head.floor && !names.has(recordName(seq)) && !held.has(recordName(seq));
+    await emptyFences(store, fences.filter(isSpent));
     await deleteAll(store, this.objects.strays(new Set([...names, ...held, ...fences.map(recordName)])));
   }
 
@@ -134,9 +138,11 @@ export class EarlierCopy implements Target {
       if (follower.replica.head.copy?.run !== state.run) throw overtaken(store);
       if (follower.replica.position.revision > state.last) throw written(store);
     };
+    // The source may have got its key since the earlier copy.
+    const settings = { ...this.#connection.settings(), kmsKeyId };
     try {
       const writer = await new Promise<Writer>((onAcquired, reject) => {
-        acquire(this.#connection, follower, {
+        acquire({ ...this.#connection, settings: () => settings }, follower, {
           recreate: false,
           guard,
           onAcquired,
