@@ -4,10 +4,10 @@ import { join } from "node:path";
 import { CreateBucketCommand, PutObjectCommand } from "@aws-sdk/client-s3";
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { ok, s3cfs } from "../cli/s3cfs.ts";
-import { awsEnv, hasMinio, s3Client } from "../support/minio.ts";
+import { awsEnv, type BucketConfig, hasMinio, s3Client } from "../support/minio.ts";
 import { answers, findMinio, MINIO_KMS_KEY, runServer } from "../support/minio-server.ts";
 import { freePort } from "../support/ports.ts";
-import { startProxy } from "../support/proxy.ts";
+import { type S3Proxy, startProxy } from "../support/proxy.ts";
 import { tempDir } from "../support/temp.ts";
 import { filesWith } from "../support/traces.ts";
 import { folderOf } from "../support/tree.ts";
@@ -17,9 +17,9 @@ import { bucketWith } from "./plain-objects.ts";
 const THEIRS = { accessKeyId: "partner-id", secretAccessKey: "partner-secret" };
 
 describe.skipIf(!hasMinio)("a source or target on another server", () => {
-  let stop;
-  let partner;
-  let place;
+  let stop: () => Promise<void>;
+  let partner: S3Proxy;
+  let place: Omit<BucketConfig, "forcePathStyle">;
 
   beforeAll(async () => {
     const address = `127.0.0.1:${await freePort()}`;

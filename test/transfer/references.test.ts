@@ -1,6 +1,7 @@
 import { buffer } from "node:stream/consumers";
 import { Bash } from "just-bash";
 import { describe, expect, test } from "vitest";
+import type { S3CachedFs } from "../../src/index.ts";
 import { AcceleratedJustBashFs } from "../../src/shell/just-bash.ts";
 import { shellOn } from "../checkout/rig.ts";
 import { freshBucket, hasMinio } from "../support/minio.ts";
@@ -55,7 +56,7 @@ describe.skipIf(!hasMinio)("references", () => {
     });
     const fs = await open();
     await refer(fs);
-    let fork;
+    let fork: S3CachedFs;
     const moves = async () => {
       await fs.snapshot("v1");
       await fs.cp("/workspace/large", "/workspace/copy");
