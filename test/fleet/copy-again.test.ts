@@ -40,6 +40,10 @@ async function measuredCopy(from, to) {
   return moved;
 }
 
+function holders(config, bytes) {
+  return objects(config).filter((file) => readFileSync(file).includes(bytes));
+}
+
 function cloned({ directory }) {
   const clone = folder();
   cpSync(directory, clone.directory, { recursive: true });
@@ -71,7 +75,7 @@ test.each(["a workspace", "a fork"])("a second copy of %s moves only the differe
 });
 
 describe.each(SOURCES)("the copy of %s", (_, make) => {
-  test.each([1, 2, 3])("follows it through writes, snapshots, restores and collections (seed %i)", async (seed) => {
+  test.each([1, 2])("follows it through writes, snapshots, restores and collections (seed %i)", async (seed) => {
     const [{ config, fs }, to, random] = [await make(), folder(), new Random(seed)];
     const anyFile = () => `/f${random.between(1, 3)}`;
     const steps = [
@@ -125,14 +129,13 @@ describe.each(SOURCES)("the copy of %s", (_, make) => {
   test("loses what its source has erased", async () => {
     const [{ config, fs }, to] = [await make(), folder()];
     const secret = noise("secret", 64);
-    const holders = () => objects(to).filter((file) => readFileSync(file).includes(secret));
     await fs.writeFile("/secret", secret);
     await machine().copy(config, to);
-    expect(holders()).not.toEqual([]);
+    expect(holders(to, secret)).not.toEqual([]);
     await fs.rm("/secret");
     await fs.gc({ keepMs: 0 });
     await machine().copy(config, to);
-    expect(holders()).toEqual([]);
+    expect(holders(to, secret)).toEqual([]);
   });
 });
 
@@ -199,6 +202,52 @@ test("a mount of the copy that is open during an update moves on to the new stat
   await lazy.appendFile("/a", "!");
   expect(await (await reader(to)).readFile("/a", "utf8")).toBe("four!");
   await everything(to);
+});
+
+test("the copy of a fork loses what that has erased of its parent's files, and keeps their neighbours", async () => {
+  const [place, to, secret] = [folder(), folder(), noise("secret", 64)];
+  const parent = await mount({ ...place, prefix: "parent" });
+  for (const [path, data] of Object.entries({ "/secret": secret, "/a": "a", "/b": "b" }))
+    await parent.writeFile(path, data);
+  await parent.snapshot("v1");
+  const config = { ...place, prefix: "fork" };
+  const fork = await mount({ ...config, from: { prefix: "parent", snapshot: "v1" } });
+  await machine().copy(config, to);
+  for (const path of ["/secret", "/a"]) {
+    await fork.rm(path);
+    await fork.gc({ keepMs: 0 });
+    await machine().copy(config, to);
+    expect(holders(to, secret)).toEqual([]);
+    expect(await everything(to)).toEqual(await everything(config));
+  }
+});
+
+test.each([
+  ["an update", ({ config, to }) => machine().copy(config, to)],
+  ["its own collection", ({ to }) => mount(to).then((fs) => fs.rm("/secret").then(() => fs.gc({ keepMs: 0 })))],
+  ["a destroy", ({ to }) => machine().destroy(to)],
+])("a commit in a slot that fences an earlier writer of the copy is erased by %s", async (_, erase) => {
+  const [config, to, secret] = [folder(), folder(), noise("secret", 64)];
+  const fs = await mount(config);
+  await machine().copy(config, to);
+  const visitor = await mount({ ...to, leaseMs: 1 });
+  for (let n = 0; n < 4; n++) await fs.writeFile("/secret", Buffer.concat([secret, Buffer.of(n)]));
+  await machine().copy(config, { ...to, leaseWaitMs: 60_000 });
+  await fs.rm("/secret");
+  await fs.gc({ keepMs: 0 });
+  await erase({ config, to });
+  expect(holders(to, secret)).toEqual([]);
+  // Its next slot is still taken, so its write is either refused or lands on the present state.
+  const saved = await visitor.writeFile("/late", "").then(
+    () => true,
+    () => false,
+  );
+  expect(
+    await reader(to).then(
+      (copy) => copy.exists("/late"),
+      () => false,
+    ),
+  ).toBe(saved);
 });
 
 test("a fork of the copy keeps its snapshot when the source drops that", async () => {

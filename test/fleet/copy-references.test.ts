@@ -1,8 +1,9 @@
+import { readFileSync } from "node:fs";
 import { DeleteObjectCommand, PutObjectCommand } from "@aws-sdk/client-s3";
 import { expect, onTestFinished, test } from "vitest";
 import { freshBucket, hasMinio, s3Client } from "../support/minio.ts";
 import { noise } from "../support/noise.ts";
-import { bucketBehindProxy, contents, failure, folder, machine, mount, reader } from "../workspace/helpers.ts";
+import { bucketBehindProxy, contents, failure, folder, machine, mount, objects, reader } from "../workspace/helpers.ts";
 import { everything, expectUsable } from "./copies.ts";
 
 /** A workspace whose `/data` refers to three objects. */
@@ -78,4 +79,78 @@ test.skipIf(!hasMinio)("a changed object fails the copy, unless only history has
   const past = await reader({ ...to, at: earlier });
   await expect(past.readFile("/data/small")).rejects.toMatchObject(failure("ESTALE", "raw/small"));
   expect(Buffer.compare(await past.readFile("/data/large"), noise(1, 2_500_000))).toBe(0);
+
+  await put("raw/small", "small");
+  await refer();
+  await machine().copy(config, to);
+  expect(await (await reader(to)).readFile("/data/small", "utf8")).toBe("small");
+});
+
+test.skipIf(!hasMinio)("nor does one that only a merge's base has", async () => {
+  const bucket = await freshBucket();
+  const { config, fs, put } = await referring(bucket);
+  await fs.snapshot("v1");
+  const fork = await mount({ ...bucket, prefix: "fork", from: { prefix: "workspace", snapshot: "v1" } });
+  await put("more/f", "one");
+  await fork.importFrom({ bucket: bucket.bucket, prefix: "more" }, { to: "/more", reference: true });
+  await fs.merge(fork);
+  await put("more/f", "two");
+  await fs.rm("/more/f");
+  const to = folder();
+  await machine().copy(config, to);
+  expect(await contents(await reader(to))).toEqual(await contents(fs));
+});
+
+test.skipIf(!hasMinio)("a copy that has made references of its own is copied with each file's own bytes", async () => {
+  const [first, second, to] = [await freshBucket(), await freshBucket(), folder()];
+  const { config } = await referring(first);
+  await machine().copy(config, { ...second, prefix: "workspace" });
+  const client = s3Client(second);
+  onTestFinished(() => client.destroy());
+  await client.send(new PutObjectCommand({ Bucket: second.bucket, Key: "own/f", Body: noise(2, 300_000) }));
+  const moved = await mount({ ...second, prefix: "workspace" });
+  await moved.importFrom({ bucket: second.bucket, prefix: "own" }, { to: "/own", reference: true });
+  await machine().copy({ ...second, prefix: "workspace" }, to);
+  expect(await contents(await reader(to))).toEqual(await contents(moved));
+});
+
+test.skipIf(!hasMinio)(
+  "a copy loses erased references' bytes, and its snapshots outlast the last of them",
+  async () => {
+    const { config, fs, put, refer } = await referring(await freshBucket());
+    const [to, secret] = [folder(), noise("secret", 64)];
+    await put("raw/secret", secret);
+    await refer();
+    await machine().copy(config, to);
+    await fs.rm("/data/secret");
+    await fs.gc({ keepMs: 0 });
+    await machine().copy(config, to);
+    expect(objects(to).filter((file) => readFileSync(file).includes(secret))).toEqual([]);
+    expect(await contents(await reader(to))).toEqual(await contents(fs));
+
+    await fs.rm("/data", { recursive: true });
+    await fs.snapshot("v1");
+    for (const text of ["a", "b", "c"]) {
+      await machine().copy(config, to);
+      await fs.writeFile("/f", text);
+      await fs.gc({ keepMs: 0 });
+    }
+    await machine().copy(config, to);
+    expect(await everything(to)).toEqual(await everything(config));
+  },
+);
+
+test.skipIf(!hasMinio)("the copy of a fork forgets an inherited reference that it has erased", async () => {
+  const bucket = await freshBucket();
+  await (await referring(bucket)).fs.snapshot("v1");
+  const [fork, to] = ["fork", "copy"].map((prefix) => ({ ...bucket, prefix }));
+  await mount({ ...fork, from: { prefix: "workspace", snapshot: "v1" } });
+  await machine().copy(fork, to);
+  const copy = await mount(to);
+  await copy.rm("/data", { recursive: true });
+  await copy.writeFile("/small", "mine");
+  const exporting = () => copy.exportTo({ bucket: bucket.bucket, prefix: "raw" }, { from: "/" });
+  await expect(exporting()).rejects.toThrow("raw/small");
+  await copy.gc({ keepMs: 0 });
+  expect(await exporting()).toMatchObject({ files: 1 });
 });

@@ -1,6 +1,8 @@
 import { readFileSync } from "node:fs";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
+import { WorkspaceShell } from "../../src/shell/index.ts";
 import { DirectoryStore } from "../../src/storage/store/directory-store.ts";
+import { watched } from "../fleet/helpers.ts";
 import { noise } from "../support/noise.ts";
 import { releasedSource } from "../support/released.ts";
 import { tempDir } from "../support/temp.ts";
@@ -142,27 +144,34 @@ test("a base counts against no quota, and is erased once its fork is gone", asyn
   expect(holders()).toEqual([]);
 });
 
+/** As the last release leaves them: `/once` has been merged, and then the fork has changed `/f`. */
+async function releasedFamily(more = async (_parent, _fork) => {}) {
+  const released = await import(`${releasedSource()}/index.ts`);
+  const [place, old] = [folder(), new released.S3CachedFsManager({ cacheRoot: tempDir() })];
+  const [config, forkConfig] = ["parent", "fork"].map((prefix) => ({ ...place, prefix }));
+  const parent = await old.mount(config);
+  await parent.writeFile("/f", "one");
+  await parent.snapshot("base");
+  const fork = await old.mount({ ...forkConfig, from: { prefix: "parent", snapshot: "base" } });
+  await fork.writeFile("/once", "1");
+  await parent.merge(fork);
+  const mergedAt = parent.revision;
+  await fork.writeFile("/f", "two");
+  await more(parent, fork);
+  await old.close();
+  return { config, mergedAt, parent: await mount(config), fork: await mount(forkConfig) };
+}
+
 test.each([
   ["kept", { applied: true, changes: [{ path: "/f", type: "file", kind: "modified" }], conflicts: [] }],
   ["collected", { applied: false, changes: [], conflicts: ["/f", "/once"] }],
 ])(
   "a merge by the last release, which history has %s, gives the base or none, and never a guess",
   async (state, result) => {
-    const released = await import(`${releasedSource()}/index.ts`);
-    const [place, old] = [folder(), new released.S3CachedFsManager({ cacheRoot: tempDir() })];
-    const [config, forkConfig] = ["parent", "fork"].map((prefix) => ({ ...place, prefix }));
-    const oldParent = await old.mount(config);
-    await oldParent.writeFile("/f", "one");
-    await oldParent.snapshot("base");
-    const oldFork = await old.mount({ ...forkConfig, from: { prefix: "parent", snapshot: "base" } });
-    await oldFork.writeFile("/once", "1");
-    await oldParent.merge(oldFork);
-    await oldParent.rm("/once");
-    await oldFork.writeFile("/f", "two");
-    if (state === "collected") await oldParent.gc({ keepMs: 0 });
-    await old.close();
-
-    const [parent, fork] = [await mount(config), await mount(forkConfig)];
+    const { parent, fork } = await releasedFamily(async (parent) => {
+      await parent.rm("/once");
+      if (state === "collected") await parent.gc({ keepMs: 0 });
+    });
     expect(await parent.merge(fork)).toEqual(result);
     await parent.merge(fork, { onConflict: "ours" });
     await parent.gc({ keepMs: 0 });
@@ -170,3 +179,52 @@ test.each([
     expect((await parent.merge(fork)).changes).toEqual([{ path: "/new", type: "file", kind: "added" }]);
   },
 );
+
+test.each([
+  ["restore", (parent) => parent.restore("base")],
+  ["revert", (parent, mergedAt) => parent.revert(mergedAt)],
+  ["a batch", (parent) => parent.batch((fs) => fs.restore("base"))],
+])("a merge by the last release is undone by %s with its base, and so is that undo", async (_, undo) => {
+  const { parent, fork, mergedAt } = await releasedFamily();
+  const pending = async () => (await parent.merge(fork, { dryRun: true })).changes.map(({ path }) => path);
+  await undo(parent, mergedAt);
+  expect(await pending()).toEqual(["/f", "/once"]);
+  await parent.revert(parent.revision);
+  await parent.rm("/once");
+  expect(await pending()).toEqual(["/f"]);
+});
+
+test("a file of format 1 counts once against the quota, though the base takes it too", async () => {
+  const { config, parent, fork } = await releasedFamily((_, fork) => fork.writeFile("/large", noise(1, 600_000)));
+  await parent.close();
+  const bounded = await mount({ ...config, quota: { bytes: 1_000_000 } });
+  expect(await bounded.merge(fork)).toMatchObject({ applied: true });
+});
+
+test("a program's rename keeps its bytes while the base that has them too is being dropped", async () => {
+  const { config, forkConfig, parent, fork } = await family();
+  await fork.mkdir("/workspace");
+  await fork.writeFile("/workspace/b", "merged");
+  await parent.merge(fork);
+  await Promise.all([parent.close(), fork.close()]);
+  await machine().destroy(forkConfig);
+  let meanwhile: (() => unknown) | undefined;
+  const store = watched(config.directory, (call, key) => {
+    if (call !== "put" || !key.includes("/log/")) return;
+    const now = meanwhile;
+    meanwhile = undefined;
+    return now?.();
+  });
+  const fs = await mount({ store, prefix: "parent" });
+  const shell = new WorkspaceShell({ filesystem: fs, provider: "local" });
+  await shell.exec("true");
+  let renamed: unknown;
+  meanwhile = () => {
+    renamed = shell.exec("mv b a");
+    return vi.waitUntil(() => fs.exists("/workspace/a"), 20_000);
+  };
+  await fs.gc();
+  expect(await renamed).toMatchObject({ exitCode: 0 });
+  await shell.close();
+  expect(await text(await reader(config), "/workspace/a")).toBe("merged");
+});

@@ -23,6 +23,10 @@ export class MergeBases {
     this.#tree = tree;
   }
 
+  get isEmpty(): boolean {
+    return !this.#tables.get("SELECT 1 FROM bases LIMIT 1");
+  }
+
   /** By workspace id. */
   sources(): Map<string, MergeSource> {
     const rows = this.#tables.all<MergeSource & { source: string }>("SELECT * FROM merges");
@@ -40,7 +44,7 @@ export class MergeBases {
     );
   }
 
-  apply(operation: BaseOperation): void {
+  apply(operation: Exclude<BaseOperation, { op: "undone" }>): void {
     const tables = this.#tables;
     const { source, path } = operation;
     if (operation.op === "merged") {

@@ -29,7 +29,7 @@ export class Namespace {
     this.#lineage = lineage;
     this.tables = new Tables(image);
     this.tree = new Tree(this.tables);
-    this.references = new References(this.tables);
+    this.references = new References(this.tables, lineage.length > 1);
     this.locations = new Locations(this.tables, lineage, this.references);
     this.hashes = new Hashes(this.tables, this.locations.generation);
     this.bases = new MergeBases(this.tables, this.tree);
@@ -96,6 +96,8 @@ export class Namespace {
       case "merged":
       case "base":
         this.bases.apply(operation);
+        break;
+      case "undone":
         break;
       default:
         throw new Error("an operation is of no known kind");

@@ -1,6 +1,14 @@
 /** A run of a file's bytes. A chunk never changes, and keeps its number wherever it is stored. */
 export type Extent = [chunk: number, length: number];
 
+/** A copy numbers the chunks of a reference's bytes down from the reference's own number times this. */
+export const CHUNKS_PER_REFERENCE: number = 2 ** 24;
+
+/** The number that is taken for as long as `chunk` exists. */
+export function numberTakenBy(chunk: number): number {
+  return chunk < 0 ? Math.floor(-chunk / CHUNKS_PER_REFERENCE) : chunk;
+}
+
 /**
  * One change to the namespace, as the log stores it. Paths are canonical: no symlink, `.` or `..`.
  * `time` becomes the mtime of what is made or written, unless `mtime` is given, and of folders whose entries change.
@@ -39,10 +47,15 @@ export type BaseOperation =
   /** Without `from`, it forgets that workspace. */
   | { op: "merged"; path: "/"; source: string; from?: MergeSource | undefined }
   /** Without `type`, the path is as in the snapshot that the two have in common. */
-  | ({ op: "base"; path: string; source: string } & Partial<BaseEntry>);
+  | ({ op: "base"; path: string; source: string } & Partial<BaseEntry>)
+  /**
+   * For merges of format 1, which only their commits' labels tell of: the commits after revision `after` have been taken
+   * back, up to `last` or else all.
+   */
+  | { op: "undone"; path: "/"; after: number; last?: number };
 
 export function isOnBase(operation: Operation): operation is BaseOperation {
-  return operation.op === "base" || operation.op === "merged";
+  return operation.op === "base" || operation.op === "merged" || operation.op === "undone";
 }
 
 export function extentsOf(operation: Operation): Extent[] {

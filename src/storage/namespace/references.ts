@@ -10,8 +10,10 @@ const COLUMNS = "SELECT chunk, key, size, etag FROM refs";
 /** The chunks that are plain objects of the store. One that no file holds is remembered while history may have it. */
 export class References {
   readonly #tables: Tables;
+  readonly #isFork: boolean;
 
-  constructor(tables: Tables) {
+  constructor(tables: Tables, isFork: boolean) {
+    this.#isFork = isFork;
     this.#tables = tables;
   }
 
@@ -29,6 +31,11 @@ export class References {
 
   live(): Reference[] {
     return this.#tables.all(`${COLUMNS} WHERE died IS NULL`);
+  }
+
+  /** Those of the live ones that a file holds, and not a merge's base alone. */
+  inFiles(): Reference[] {
+    return this.#tables.all(`${COLUMNS} WHERE chunk IN (SELECT chunk FROM extents CROSS JOIN inodes USING (ino))`);
   }
 
   /** Of the present, of kept history and of snapshots. */
@@ -53,9 +60,9 @@ export class References {
   /** Forgets those that neither a revision from `horizon` on nor a snapshot has. What a fork began with stays. */
   expire(horizon: number): void {
     this.#tables.run(
-      `DELETE FROM refs WHERE died BETWEEN 1 AND ? AND born > 0
+      `DELETE FROM refs WHERE died BETWEEN 1 AND ? AND born >= ?
        AND NOT EXISTS (SELECT 1 FROM snapshots WHERE revision >= born AND revision < died)`,
-      horizon,
+      ...[horizon, this.#isFork ? 1 : 0],
     );
   }
 

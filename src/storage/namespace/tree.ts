@@ -1,7 +1,7 @@
 import { LRUCache } from "lru-cache";
 import { baseName, childPath, parentPath } from "../../paths.ts";
 import type { Tables } from "./database.ts";
-import { type Extent, sizeOf } from "./operations.ts";
+import { type Extent, numberTakenBy, sizeOf } from "./operations.ts";
 
 export const TYPES = ["file", "directory", "symlink"] as const;
 export type InodeType = (typeof TYPES)[number];
@@ -247,7 +247,7 @@ export class Tree {
     for (const [chunk, length] of extents) {
       this.#tables.run("INSERT INTO extents VALUES (?, ?, ?, ?)", ino, position, chunk, length);
       position += length;
-      this.totals.nextChunk = Math.max(this.totals.nextChunk, chunk + 1);
+      this.totals.nextChunk = Math.max(this.totals.nextChunk, numberTakenBy(chunk) + 1);
     }
   }
 

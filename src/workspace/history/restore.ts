@@ -12,6 +12,7 @@ import type { Tree } from "../../storage/namespace/tree.ts";
 import { aRevision } from "../arguments.ts";
 import type { CallContext } from "../mount/call-context.ts";
 import type { Revision } from "../types.ts";
+import { noteUndone } from "./merge/base.ts";
 
 export async function restore(context: CallContext, revision: Revision, path: string | undefined): Promise<void> {
   check(aRevision, revision, "the revision");
@@ -30,6 +31,7 @@ export async function restore(context: CallContext, revision: Revision, path: st
             const top = path === undefined ? "/" : canonical(path, [past, writer.replica]);
             const chunks = restoreTree(editor, present, past.namespace, top);
             const bases = new BaseUndo(present.bases).undo(present.bases, past.namespace.bases, top);
+            if (top === "/") bases.push(...noteUndone(writer.replica, past.position.revision));
             for (const operation of bases) editor.apply(operation);
             addPlaces(edit, past.namespace.locations.describe(chunks.concat(chunksIn(bases))));
             if (path !== undefined) checkRestored(path, top, past.namespace.tree, editor.tree);

@@ -11,6 +11,7 @@ import { commandLabel } from "../arguments.ts";
 import type { CallContext } from "../mount/call-context.ts";
 import type { MergeOptions, MergeResult } from "../types.ts";
 import { applyMerge } from "./merge/apply.ts";
+import { noteUndone } from "./merge/base.ts";
 import { commitRecords, hasTags } from "./records.ts";
 import { versionAt } from "./version.ts";
 
@@ -43,7 +44,7 @@ export function revert(
           return undone.flatMap(({ after, before }) => {
             const operations = bases.undo(after.namespace.bases, before.namespace.bases);
             contents.bringBack(before, operations.flatMap(extentsOf));
-            return operations;
+            return [...operations, ...noteUndone(ours.replica, before.position.revision, after.position.revision)];
           });
         },
       };

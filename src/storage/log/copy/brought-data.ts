@@ -2,13 +2,13 @@ import { hash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { allSettled, logCaught } from "../../../debug.ts";
 import { damaged, FsError, StaleReference } from "../../../errors.ts";
-import type { Piece, Placement, Reference } from "../../blocks/block.ts";
+import { blockAt, type Piece, type Placement, type Reference } from "../../blocks/block.ts";
 import type { Fetched } from "../../blocks/block-reader.ts";
 import { type Chunk, Chunker } from "../../blocks/chunker.ts";
 import { type Chunks, encodeBlocks, joinBlocks } from "../../blocks/pack.ts";
 import { fetchParts, readParts } from "../../blocks/piece-reader.ts";
 import { joinPlacements } from "../../blocks/placements.ts";
-import type { Extent } from "../../namespace/operations.ts";
+import { CHUNKS_PER_REFERENCE, type Extent } from "../../namespace/operations.ts";
 import { slicesOf } from "../../namespace/references.ts";
 import { decodeFrame, encodeFrame } from "../format/frame.ts";
 import { COPY_INDEX, packName, seqOfCheckpoint, seqOfRecord } from "../format/names.ts";
@@ -18,14 +18,14 @@ import type { Target } from "./types.ts";
 /** What stands at `COPY_INDEX`. */
 interface Index {
   packs: Placement[];
-  /** By key and ETag, what a reference has become. Null for one that was stale, and has stayed a reference. */
-  references: [object: string, extents: Extent[] | null][];
+  /** By key and ETag, what a reference has become. */
+  references: [object: string, extents: Extent[]][];
   /** By the name of an image or a record, the packs that it names. */
   uses: [name: string, packs: string[]][];
 }
 
-/** A reference's chunks are numbered down from its own number times this, where no source will ever number one. */
-const CHUNKS_PER_REFERENCE = 2 ** 24;
+export type HashedPiece = Piece & { hash: string | undefined };
+
 const PACKS_AT_ONCE = 3;
 
 /**
@@ -39,9 +39,16 @@ export class BroughtData {
   readonly #packs = new Map<string, Placement>();
   /** Each as a placement of its own. */
   readonly #chunks = new Map<number, Placement>();
-  readonly #references: Map<string, Extent[] | null>;
+  readonly #references: Map<string, Extent[]>;
+  /** The objects that were found changed, and stay references. */
+  readonly #stale = new Set<string>();
+  /** The packs that no image or record which stays has named so far. */
+  #unclaimed = new Set<string>();
+  /** The objects that the source's present files refer to. */
+  #required = new Set<string>();
   readonly #uses: Map<string, string[]>;
   readonly #stored: Index;
+  #isInUse: boolean;
   #loose = { chunks: new Map() as Chunks, hashes: new Map<number, string>(), bytes: 0 };
   readonly #uploads: Promise<void>[] = [];
 
@@ -52,6 +59,7 @@ export class BroughtData {
     this.#references = new Map(index.references);
     this.#uses = new Map(index.uses);
     this.#stored = index;
+    this.#isInUse = target.earlier?.state.hasIndex ?? false;
     for (const pack of index.packs) this.#addPack(pack);
   }
 
@@ -66,29 +74,38 @@ export class BroughtData {
     return new BroughtData(source, target, index, onBytes);
   }
 
-  get isEmpty(): boolean {
-    return this.#packs.size === 0 && this.#references.size === 0;
+  /** Whether this copy has ever been asked to bring something. Its images may then differ from the source's. */
+  get isInUse(): boolean {
+    return this.#isInUse;
   }
 
-  /** Resolves when all of them are stored. A stale reference fails it only if it `matters`. */
-  async bring(
-    pieces: (Piece & { hash: string | undefined })[],
-    references: Reference[],
-    matters: (reference: Reference) => boolean,
-  ): Promise<void> {
-    const brought = new Map<string, Extent[] | null>();
+  /**
+   * Before each round. A `required` reference that is stale fails the copy. Any other, such as one that only history has,
+   * does not stand in the way of a backup.
+   */
+  begin(names: Set<string>, floor: number, required: Reference[]): void {
+    const named = new Set(this.#staying(names, floor).flatMap(([, packs]) => packs));
+    this.#unclaimed = new Set(this.#packs.keys()).difference(named);
+    this.#required = new Set(required.map(objectOf));
+    this.#stale.clear();
+  }
+
+  /** Resolves when all of them are stored. */
+  async bring(pieces: HashedPiece[], references: Reference[]): Promise<void> {
+    const brought = new Map<string, Extent[]>();
+    this.#isInUse ||= pieces.length + references.length > 0;
     try {
-      const lacking = pieces.filter(({ chunk }) => !this.#chunks.has(chunk));
-      let index = 0;
-      for await (const bytes of readParts(this.#source.reader, lacking, "nowhere")) {
-        const { chunk, hash } = lacking[index++] as (typeof lacking)[number];
-        await this.#add(chunk, new Uint8Array(bytes), hash);
-      }
       const distinct = new Map(references.map((reference) => [objectOf(reference), reference]));
-      const wanted = [...distinct].filter(([object]) => !this.#references.has(object));
+      const known = [...distinct.keys()].flatMap((object) => this.#references.get(object) ?? []);
+      const inPartlyDead = this.#claim(
+        new Map([...known, ...pieces.map(({ chunk, length }): Extent => [chunk, length])]),
+      );
+      const lacking = pieces.filter(({ chunk }) => !this.#chunks.has(chunk));
+      await this.#addAll(this.#target.store, inPartlyDead);
+      await this.#addAll(this.#source, lacking);
+      const wanted = [...distinct].filter(([object]) => !this.#references.has(object) && !this.#stale.has(object));
       await this.#bringReferences(
         wanted.map(([, reference]) => reference),
-        matters,
         brought,
       );
       this.#flush();
@@ -102,7 +119,7 @@ export class BroughtData {
 
   /** Undefined for one that stays a reference. */
   extentsOf(reference: Reference): Extent[] | undefined {
-    return this.#references.get(objectOf(reference)) ?? undefined;
+    return this.#references.get(objectOf(reference));
   }
 
   /** Where `chunks` lie, for the image or record `user`. */
@@ -128,27 +145,60 @@ export class BroughtData {
 
   /** Stores the index of what `names`, and history above `floor`, still need, and adds those objects to `names`. */
   async finish(names: Set<string>, floor: number): Promise<boolean> {
-    if (this.isEmpty && !this.#target.earlier?.state.hasIndex) return false;
-    const uses = [...this.#uses].filter(([user]) => names.has(user) || neededUntil(user) > floor);
+    if (!this.#isInUse) return false;
+    const uses = this.#staying(names, floor);
     const kept = new Set(uses.flatMap(([, packs]) => packs));
     const isKept = ([chunk]: Extent): boolean => kept.has(this.#chunks.get(chunk)?.name ?? "");
     const index: Index = {
       packs: [...this.#packs.values()].filter(({ name }) => kept.has(name)).sort((a, b) => (a.name < b.name ? -1 : 1)),
-      references: [...this.#references].filter(([, extents]) => !extents || extents.every(isKept)),
+      references: [...this.#references].filter(([, extents]) => extents.every(isKept)),
       uses,
     };
-    if (!isDeepStrictEqual(index, this.#stored))
+    if (!this.#target.earlier?.state.hasIndex || !isDeepStrictEqual(index, this.#stored))
       await this.#target.put(COPY_INDEX, await encodeFrame("index", Buffer.from(JSON.stringify(index))));
     for (const name of [COPY_INDEX, ...kept]) names.add(name);
     return true;
   }
 
+  #staying(names: Set<string>, floor: number): Index["uses"] {
+    return [...this.#uses].filter(([user]) => names.has(user) || neededUntil(user) > floor);
+  }
+
+  /**
+   * An unclaimed pack stays only if all of its chunks are among `lengths`, so that the copy loses what its source has
+   * erased. Gives those chunks that have to move out of the others.
+   */
+  #claim(lengths: Map<number, number>): HashedPiece[] {
+    const keySpace = this.#target.store.keySpace("copy");
+    const packs = new Set(Array.from(lengths.keys(), (chunk) => this.#chunks.get(chunk)?.name ?? ""));
+    return [...packs.intersection(this.#unclaimed)].flatMap((name) => {
+      const places = (this.#packs.get(name) as Placement).blocks.flatMap((span) => {
+        const block = blockAt(keySpace, name, span);
+        return span.chunks.map(([chunk, skip, hash]) => ({
+          chunk,
+          length: lengths.get(chunk) ?? 0,
+          skip,
+          block,
+          hash,
+        }));
+      });
+      const live = places.filter(({ chunk, length }) => length > 0 && this.#chunks.get(chunk)?.name === name);
+      if (live.length < places.length) return live;
+      this.#unclaimed.delete(name);
+      return [];
+    });
+  }
+
+  async #addAll({ reader }: WorkspaceStore, pieces: HashedPiece[]): Promise<void> {
+    let index = 0;
+    for await (const bytes of readParts(reader, pieces, "nowhere")) {
+      const { chunk, hash } = pieces[index++] as HashedPiece;
+      await this.#add(chunk, new Uint8Array(bytes), hash);
+    }
+  }
+
   /** As one long read, since most objects are small. */
-  async #bringReferences(
-    references: Reference[],
-    matters: (reference: Reference) => boolean,
-    brought: Map<string, Extent[] | null>,
-  ): Promise<void> {
+  async #bringReferences(references: Reference[], brought: Map<string, Extent[]>): Promise<void> {
     const { reader, tuning, scopePrefix } = this.#source;
     const slices = references.map((reference) => slicesOf(reference, scopePrefix));
     const fetched = fetchParts(reader, slices.flat(), "nowhere");
@@ -166,12 +216,16 @@ export class BroughtData {
       let isStale = false;
       for (const _ of slices[index] ?? []) {
         const slice: Fetched = (await fetched.next()).value;
-        if (slice instanceof StaleReference && matters(reference)) throw slice;
+        if (slice instanceof StaleReference && this.#required.has(objectOf(reference))) throw slice;
         if (slice instanceof StaleReference) isStale = true;
         else if (!isStale) await add(chunker.push(slice));
       }
-      if (!isStale) await add(chunker.flush());
-      brought.set(objectOf(reference), isStale ? null : extents);
+      if (isStale) {
+        this.#stale.add(objectOf(reference));
+        continue;
+      }
+      await add(chunker.flush());
+      brought.set(objectOf(reference), extents);
     }
   }
 

@@ -81,6 +81,7 @@ export class Copier implements Copies {
     await this.#copyData(data);
 
     this.#brought ??= await BroughtData.open(source, this.#target, (bytes) => this.#advance(bytes, bytes));
+    this.#brought.begin(names, head.floor, replica.namespace.references.inFiles());
     const isElsewhere = source.address.identity !== this.#target.store.address.identity;
     const translator = new Translator({ store: source, replica }, this.#brought, this, isElsewhere);
     const origin = await this.#copyOrigin(replica, translator);

@@ -90,7 +90,7 @@ export class NewTarget implements Target {
     if (this.#heldBack && names.has(recordName(slot))) await this.objects.put(recordName(slot), this.#heldBack);
 
     const kept = { workspace, fences: withPredecessors(fences), unmark: head?.unmark ?? [] };
-    const swap = await swapHead(store, head, { ...content, ...kept });
+    const swap = await swapHead(store, head, { ...content, ...kept, filled: kept.fences });
     if (swap.head.workspace !== workspace) throw overtaken(this.store);
     await tidy(store, this.#note);
   }

@@ -1,12 +1,12 @@
 import { finishNow } from "../../../pacer.ts";
-import { blockAt, type KeySpace, type Piece, type Placement, type Reference } from "../../blocks/block.ts";
+import { blockAt, type KeySpace, type Placement, type Reference } from "../../blocks/block.ts";
 import type { Namespace } from "../../namespace/namespace.ts";
 import { type Extent, extentsOf, type Operation } from "../../namespace/operations.ts";
 import { encodeFrame } from "../format/frame.ts";
 import { type CommitBody, encodeRecord, type StoredRecord } from "../format/record.ts";
 import { lineage, type Replica } from "../replay/replica.ts";
 import type { WorkspaceStore } from "../workspace-store.ts";
-import type { BroughtData } from "./brought-data.ts";
+import type { BroughtData, HashedPiece } from "./brought-data.ts";
 
 /** What has become of the objects that were copied before this one. */
 export interface Copies {
@@ -22,7 +22,6 @@ export interface Copies {
 export class Translator {
   readonly #brought: BroughtData;
   readonly #copies: Copies;
-  readonly #present: Namespace;
   readonly #lineage: KeySpace[];
   readonly #bringsReferences: boolean;
 
@@ -34,7 +33,6 @@ export class Translator {
   ) {
     this.#brought = brought;
     this.#copies = copies;
-    this.#present = source.replica.namespace;
     this.#lineage = lineage(source.store, source.replica.head);
     this.#bringsReferences = bringsReferences;
   }
@@ -84,7 +82,7 @@ export class Translator {
   }
 
   #isNeeded(references: Reference[]): boolean {
-    return this.#lineage.length > 1 || !this.#brought.isEmpty || (this.#bringsReferences && references.length > 0);
+    return this.#lineage.length > 1 || this.#brought.isInUse || (this.#bringsReferences && references.length > 0);
   }
 
   async #commit(
@@ -114,13 +112,11 @@ export class Translator {
     };
   }
 
-  #bring(pieces: Parameters<BroughtData["bring"]>[0], references: Reference[]): Promise<void> {
-    // What only history has, and the source cannot read either, does not stand in the way of a backup.
-    const matters = ({ chunk }: Reference): boolean => this.#present.references.of(chunk) !== undefined;
-    return this.#brought.bring(pieces, this.#bringsReferences ? references : [], matters);
+  #bring(pieces: HashedPiece[], references: Reference[]): Promise<void> {
+    return this.#brought.bring(pieces, this.#bringsReferences ? references : []);
   }
 
-  #piecesOf(placements: Placement[], lengths: Map<number, number>): (Piece & { hash: string | undefined })[] {
+  #piecesOf(placements: Placement[], lengths: Map<number, number>): HashedPiece[] {
     const pieces = placements.flatMap(({ generation, name, blocks }) =>
       blocks.flatMap((span) => {
         const block = blockAt(this.#lineage[generation] as KeySpace, name, span);

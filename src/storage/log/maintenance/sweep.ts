@@ -1,12 +1,13 @@
 import pLimit from "p-limit";
 import { listAll } from "../../store/list-all.ts";
 import { listMarkers, removeOwnMarker } from "../fork.ts";
-import { seqOfRecord, tenureOfObject, USE_TRACE } from "../format/names.ts";
+import { recordName, seqOfRecord, tenureOfObject, USE_TRACE } from "../format/names.ts";
 import { unlessDamage } from "../replay/follower.ts";
 import { openImage } from "../replay/images.ts";
 import { listRecords } from "../replay/tail.ts";
 import type { WorkspaceStore } from "../workspace-store.ts";
 import type { Writer } from "../writer/writer.ts";
+import { emptyFences } from "./filled-fences.ts";
 import type { Holders } from "./holders.ts";
 
 export interface Collected {
@@ -41,16 +42,24 @@ export async function sweep(writer: Writer, needs: Needs = new Map()): Promise<C
   const retained = head.checkpoints.flatMap(({ image }) => image?.name ?? []);
   const needed = new Set([...held, ...retained, ...neededData(writer, head.floor), ...uploader.pins]);
   const fences = new Set(replica.fences());
+  // The last record stays: it carries the lease.
+  const isSpent = (seq: number): boolean => seq <= head.floor && seq < replica.position.seq;
   const garbage = [...packs.objects, ...checkpoints.objects, ...log.records.values()].filter(({ key }) => {
     const name = key.slice(store.root.length);
     const seq = seqOfRecord(name);
     if (needed.has(name)) return false;
-    // Rule 3. The last record stays too: it carries the lease.
-    if (seq !== undefined) return seq <= head.floor && seq < replica.position.seq && !fences.has(seq);
+    // Rule 3.
+    if (seq !== undefined) return isSpent(seq) && !fences.has(seq);
     return (tenureOfObject(name) ?? Number.POSITIVE_INFINITY) <= tenure;
   });
   const keys = garbage.map(({ key }) => key);
   await deleteAll(store, head.destroyed ? [...keys, store.root + USE_TRACE] : keys);
+
+  const spent = new Set(head.filled?.filter((seq) => isSpent(seq) && !needed.has(recordName(seq))));
+  if (spent.size > 0) {
+    await emptyFences(store, [...spent]);
+    await writer.updateHead((current) => ({ ...current, filled: current.filled?.filter((seq) => !spent.has(seq)) }));
+  }
 
   // Rule 14: a destroyed fork's marker goes last.
   if (head.unmark.length > 0) {

@@ -10,12 +10,14 @@ const BITS_PER_KEY = 16;
 const PROBES = 6;
 /** A larger commit gets no filter, and is always read. */
 const MOST_KEYS = 2048;
+export const UNDONE_KEY = "@";
 
 export function commitFilter({ operations, labels }: CommitBody): Uint8Array | undefined {
   const keys = new Set(
     labels.flatMap(({ tags = {}, merged = {} }) => [...tagKeys(tags), ...Object.keys(merged).map(mergedKey)]),
   );
   for (const operation of operations) {
+    if (operation.op === "undone") keys.add(UNDONE_KEY);
     if (isOnBase(operation)) continue;
     const { op, path } = operation;
     for (const changed of op === "rename" ? [path, operation.from] : [path]) {

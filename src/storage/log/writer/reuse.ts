@@ -62,13 +62,14 @@ export class Reuse {
   *addTo(edit: Edit): Generator<unknown, void> {
     if (this.#kept.size === 0) return;
     const placements: Placement[] = [];
+    // A chunk may have kept its place through a merge's base alone, which a record before this commit may drop.
+    const hasBases = !this.#namespace.bases.isEmpty;
     for (const chunk of new Set(chunksIn(edit.operations))) {
       const kept = this.#kept.get(chunk);
       if (!kept) continue;
       if ("reference" in kept) edit.references.push(kept.reference);
       else if ("unplaced" in kept) this.#addUnplaced(edit, chunk, kept.unplaced);
-      // One that was found by its hash may be held by a merge's base alone, which a record before this commit may drop.
-      else if (kept.isByHash || !this.#namespace.locations.find(chunk)) placements.push(kept.placement);
+      else if (kept.isByHash || hasBases || !this.#namespace.locations.find(chunk)) placements.push(kept.placement);
       yield;
     }
     for (const placement of joinPlacements(placements)) edit.placements.push(placement);

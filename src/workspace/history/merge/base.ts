@@ -3,10 +3,10 @@ import { hasCode } from "../../../errors.ts";
 import type { Fork } from "../../../storage/log/format/head.ts";
 import { seqOfCheckpoint } from "../../../storage/log/format/names.ts";
 import type { Log } from "../../../storage/log/log.ts";
-import { mayHave, mergedKey } from "../../../storage/log/replay/commit-filter.ts";
+import { mayHave, mergedKey, UNDONE_KEY } from "../../../storage/log/replay/commit-filter.ts";
 import type { Replica } from "../../../storage/log/replay/replica.ts";
 import { compare } from "../../../storage/namespace/compare.ts";
-import { sizeOf } from "../../../storage/namespace/operations.ts";
+import { type BaseOperation, sizeOf } from "../../../storage/namespace/operations.ts";
 import { commitRecords } from "../records.ts";
 import { type Side, type Version, versionAt, versionOf } from "../version.ts";
 import { UNKNOWN } from "./three-way.ts";
@@ -71,15 +71,32 @@ function storedBase({ ours, theirs, origin, changed }: Sides, revision: number):
   return { revision, at, paths: [...changed.union(versions)], isStored: true };
 }
 
+/** What an undo of these commits must note, in a workspace that may have merges of format 1. */
+export function noteUndone({ head }: Replica, after: number, last?: number): BaseOperation[] {
+  return head.policy ? [] : [{ op: "undone", path: "/", after, last }];
+}
+
 /** 0 if it never was. Undefined if that can no longer be told. */
 async function lastMergedInFormat1({ log, replica }: Side, source: string, fork: Fork): Promise<number | undefined> {
   const { policy, upgradedAt = 0, revision } = replica.position;
   const last = policy ? upgradedAt : revision;
   const forkedAt = seqOfCheckpoint(fork.image.name);
   if (last <= forkedAt) return 0;
-  for await (const { record } of commitRecords(log, last + 1, mayHave([mergedKey(source)]), () => 1)) {
+  const tests = [mergedKey(source), UNDONE_KEY].map((key) => mayHave([key]));
+  const undone: { after: number; last?: number }[] = [];
+  const stands = (at: number): boolean => !undone.some(({ after, last = Infinity }) => at > after && at <= last);
+  const commits = commitRecords(
+    log,
+    Infinity,
+    (filter) => tests.some((test) => test(filter)),
+    () => 1,
+  );
+  for await (const { revision, record } of commits) {
+    // An undo that has been undone counts no more.
+    for (const operation of record?.operations.toReversed() ?? [])
+      if (operation.op === "undone" && stands(revision)) undone.push(operation);
     const revisions = record?.labels.flatMap(({ merged }) => merged?.[source] ?? []) ?? [];
-    if (revisions.length > 0) return Math.max(...revisions);
+    if (revisions.length > 0 && stands(revision)) return Math.max(...revisions);
   }
   return log.present.position.horizon <= forkedAt ? 0 : undefined;
 }

@@ -6,7 +6,7 @@ import type { Staging } from "../../../storage/log/writer/staging.ts";
 import type { Content } from "../../../storage/namespace/change-set.ts";
 import type { Extent } from "../../../storage/namespace/operations.ts";
 import { Contents } from "../../io/reading.ts";
-import { streamOf, type Version } from "../version.ts";
+import { type Side, streamOf, type Version } from "../version.ts";
 
 /**
  * Gives a merge's files their contents in the receiver. Those of its own past are named where they lie. Of another
@@ -16,15 +16,25 @@ export class MergedContents {
   readonly #log: Log;
   readonly #staging: Staging;
   readonly #fromPast = new Map<Replica, number[]>();
+  /** By ino. */
+  readonly #staged = new Map<Replica, Map<number, Promise<Content>>>();
 
   constructor(log: Log, staging: Staging) {
     this.#log = log;
     this.#staging = staging;
   }
 
-  async of(version: Version): Promise<Content> {
-    const { side, data, size, hashes = [] } = version;
+  /** A file that both the merge and its base take is staged once. */
+  of(version: Version): Promise<Content> {
+    const { side, data, ino } = version;
     if (!side || !(data instanceof Contents)) return this.#staging.upload(streamOf(version));
+    const files = this.#staged.get(side.replica) ?? new Map<number, Promise<Content>>();
+    this.#staged.set(side.replica, files);
+    if (!files.has(ino)) files.set(ino, this.#stage(version, side, data));
+    return files.get(ino) as Promise<Content>;
+  }
+
+  async #stage({ size, hashes = [] }: Version, side: Side, data: Contents): Promise<Content> {
     if (side.log === this.#log) {
       this.bringBack(side.replica, data.extents);
       return { tree: side.replica.namespace.tree, size, extents: data.extents };
