@@ -128,6 +128,7 @@ test.skipIf(!hasMinio)(
     expect(objects(to).filter((file) => readFileSync(file).includes(secret))).toEqual([]);
     expect(await contents(await reader(to))).toEqual(await contents(fs));
 
+    await refer();
     await fs.rm("/data", { recursive: true });
     await fs.snapshot("v1");
     for (const text of ["a", "b", "c"]) {
