@@ -94,7 +94,7 @@ test("a resumed copy sends again only what is missing or has been altered", asyn
   await machine().copy(config, {
     store: watched(to.directory, (call, key) => call === "put" && puts.push(basename(key))),
   });
-  expect(puts).toEqual(["copy", basename(pack), "copy", "head"]);
+  expect(puts).toEqual(["head", basename(pack)]);
   expect(await everything(to)).toEqual(await everything(config));
 });
 

@@ -213,6 +213,41 @@ describe("rule 17: a copy", () => {
       expect(await copied).toMatch(/^ESTALE.*another copy/);
     }),
   );
+
+  test(
+    "that is about to write its head is finished by the next, and not mixed with it",
+    scene(async ({ a, b, c, stored }) => {
+      const fs = await a.mount();
+      const first = outcome(b.copy({}, "backup-a"));
+      const resumeFirst = await stopAt(b, /put backup.*head/);
+      for (const path of ["/1", "/2"]) await fs.writeFile(path, "");
+      disturb(c, /(put|get) backup.*log.*2$/, { lands: 1000 });
+      const second = outcome(c.copy({}, "backup-a"));
+      await a.sleep(500);
+      resumeFirst();
+      expect([await first, await second]).toEqual(["done", "done"]);
+      expect(await stored({ prefix: "backup-a" })).toEqual({ "/1": "", "/2": "" });
+    }),
+  );
+
+  test.for(["is new", "is an update"])("that %s ends no earlier than the one that it takes over from", (kind) =>
+    scene(async ({ world, a, b, c, stored }) => {
+      const fs = await a.mount();
+      if (kind === "is an update") await c.copy({}, "backup-a");
+      await fs.writeFile("/0", "");
+      disturb(c, /get backup.*(head|copy)/, { lands: 1000 });
+      const second = outcome(c.copy({}, "backup-a"));
+      await a.sleep(500);
+      for (const path of ["/1", "/2"]) await fs.writeFile(path, "");
+      const slot = new RegExp(`put backup.*log/0+${fs.revision}$`);
+      const first = outcome(b.copy({}, "backup-a"));
+      const resumeFirst = await stopAt(b, slot);
+      expect(await second).toBe("done");
+      resumeFirst();
+      expect(await first).toMatch(/^ESTALE/);
+      expect(await stored({ prefix: "backup-a" })).toEqual(world.ledger.of("a").files);
+    })(),
+  );
 });
 
 describe("rule 23: a reference", () => {

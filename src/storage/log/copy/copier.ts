@@ -38,6 +38,7 @@ export class Copier implements Copies {
   readonly #source: WorkspaceStore;
   readonly #target: Target;
   readonly #options: CopyOptions;
+  readonly #resumes: boolean;
   /** By name, each object that has been copied: the source's ETag, and the copy's size. */
   readonly #done = new Map<string, { etag: string; size: number }>();
   readonly #crcs: Map<string, number>;
@@ -49,7 +50,9 @@ export class Copier implements Copies {
   #brought: BroughtData | undefined;
   readonly #progress = { bytes: 0, totalBytes: 0 };
 
-  constructor(source: WorkspaceStore, target: Target, options: CopyOptions) {
+  /** With `resumes`, the earlier copy had been cut short, and its packs are compared as a new target's are. */
+  constructor(source: WorkspaceStore, target: Target, options: CopyOptions, resumes: boolean) {
+    this.#resumes = resumes;
     this.#source = source;
     this.#target = target;
     this.#options = options;
@@ -118,7 +121,8 @@ export class Copier implements Copies {
     const { name, etag, size } = object;
     const { earlier, objects } = this.#target;
     if (this.#done.get(name)?.etag === etag) return true;
-    if (name.startsWith("data/")) return earlier ? objects.sizeOf(name) === size : objects.has(name, object);
+    if (name.startsWith("data/"))
+      return earlier && !this.#resumes ? objects.sizeOf(name) === size : objects.has(name, object);
     if (!earlier || objects.sizeOf(name) === undefined) return false;
     return earlier.images.has(name) || (seqOfRecord(name) ?? Infinity) <= earlier.state.end;
   }

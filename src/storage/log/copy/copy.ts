@@ -13,7 +13,7 @@ import { fetchFrame } from "../replay/tail.ts";
 import type { WorkspaceStore } from "../workspace-store.ts";
 import { type Copied, Copier } from "./copier.ts";
 import { EarlierCopy } from "./earlier-copy.ts";
-import { NewTarget, tidyFinished } from "./new-target.ts";
+import { NewTarget, putPendingHead, tidyFinished } from "./new-target.ts";
 import type { CopyOptions, CopyResult, Destination, Target } from "./types.ts";
 
 /** Each round has only what the one before it missed to do. */
@@ -48,7 +48,12 @@ export async function copy(source: WorkspaceStore, to: Destination, options: Cop
         await job.target.checkOwned();
       } else {
         const begun = await begin(source, replica, to);
-        job = { ...begun, copier: new Copier(source, begun.target, { signal: options.signal, onProgress }) };
+        job = {
+          ...begun,
+          copier: new Copier(source, begun.target, { signal: options.signal, onProgress }, begun.resumes),
+        };
+        // The earlier run's records may still land. Only a log that reaches as far as its own leaves them no slot.
+        if (begun.tookOver) continue;
       }
       const copied = await job.copier.copy(replica).catch(async (error) => {
         // Every collection rewrites the head before it deletes, so under the same head this is damage.
@@ -72,16 +77,22 @@ async function begin(
   source: WorkspaceStore,
   replica: Replica,
   { connection, policy: named }: Destination,
-): Promise<Job> {
+): Promise<Job & { tookOver: boolean; resumes: boolean }> {
   const { store } = connection;
   const { workspace } = replica.head;
-  const [head, note] = await Promise.all([readHead(store), store.objects.get(store.root + COPY_NOTE)]);
-  const isEarlier = head?.copy?.source === workspace;
-  const policy = { ...(isEarlier ? head.copy?.policy : {}), ...named };
+  const [found, note] = await Promise.all([readHead(store), store.objects.get(store.root + COPY_NOTE)]);
+  const policy = { ...(found?.copy?.source === workspace ? found.copy.policy : {}), ...named };
   store.kmsKeyId = withChanges(replica.policy, policy).kmsKeyId;
-  if (!head || !isEarlier) return { workspace, policy, target: await NewTarget.take(store, workspace, head, note) };
+  const head = await putPendingHead(store, workspace, found, note);
+  if (head?.copy?.source !== workspace) {
+    const target = await NewTarget.take(store, workspace, head, note);
+    return { workspace, policy, target, tookOver: note !== undefined, resumes: note !== undefined };
+  }
   await tidyFinished(store, head, note);
-  return { workspace, policy, target: await EarlierCopy.take(connection, head, { store: source, replica }) };
+  const target = await EarlierCopy.take(connection, head, { store: source, replica });
+  const tookOver = target.earlier.state.updating !== undefined;
+  if (tookOver) await target.lock();
+  return { workspace, policy, target, tookOver, resumes: head !== found };
 }
 
 async function finish(

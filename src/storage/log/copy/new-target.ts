@@ -20,6 +20,8 @@ interface Note {
   fences: number[];
   /** The source's, once all objects are there. */
   revision?: number;
+  /** Once nothing else is left to do. Its run may put it at any moment, so a later one does the same. */
+  head?: HeadContent;
 }
 
 const PLACEHOLDER = Buffer.from("A copy is being made here.\n");
@@ -90,8 +92,9 @@ export class NewTarget implements Target {
     if (this.#heldBack && names.has(recordName(slot))) await this.objects.put(recordName(slot), this.#heldBack);
 
     const kept = { workspace, fences: withPredecessors(fences), unmark: head?.unmark ?? [] };
-    const swap = await swapHead(store, head, { ...content, ...kept, filled: kept.fences });
-    if (swap.head.workspace !== workspace) throw overtaken(this.store);
+    this.#note.head = { ...content, ...kept, filled: kept.fences };
+    await this.#writeNote();
+    await putHead(store, head, this.#note.head);
     await tidy(store, this.#note);
   }
 
@@ -120,6 +123,24 @@ export class NewTarget implements Target {
 async function mayBeReplaced(store: WorkspaceStore, head: Head | undefined, note: Note): Promise<boolean> {
   if (head?.workspace === note.replaces) return true;
   return head !== undefined && head.workspace !== note.workspace && head.tenure === 0 && isLocked(store, note);
+}
+
+/** Finishes a copy of `source` that lacks only its head. Gives the head that stands afterwards. */
+export async function putPendingHead(
+  store: WorkspaceStore,
+  source: string,
+  head: Head | undefined,
+  stored: StoredObject | undefined,
+): Promise<Head | undefined> {
+  const note = stored && parseNote(stored.body);
+  if (!note?.head || note.source !== source || !(await mayBeReplaced(store, head, note))) return head;
+  return putHead(store, head, note.head);
+}
+
+async function putHead(store: WorkspaceStore, expected: Head | undefined, content: HeadContent): Promise<Head> {
+  const { head } = await swapHead(store, expected, content);
+  if (head.workspace !== content.workspace) throw overtaken(store);
+  return head;
 }
 
 /** Removes the note of a copy that was complete but for that. */
