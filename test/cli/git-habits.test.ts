@@ -133,7 +133,13 @@ test("ls, copy and prune", async () => {
   expect((await ok(["ls", directory])).stdout).toMatch(/^\S+Z +[\d.]+ KiB {2}backup\n.* {2}main\n$/);
   expect((await s3cfs(["ls", join(directory, "typo")])).code).toBe(1);
 
-  expect((await ok(["prune", directory, "--idle", "0"])).stderr).toContain("Would destroy 2 workspaces");
+  {
+    await using fs = await machine().mount({ directory: backup });
+    for (const { name } of await fs.snapshots()) await fs.deleteSnapshot(name);
+  }
+  expect((await ok(["prune", directory, "--idle", "0"])).stderr).toMatch(
+    /^Keeping main: it has snapshots\.\nWould destroy 1 workspace .*1 kept/,
+  );
   expect(await json(["prune", directory, "--idle", "1d", "--yes"])).toEqual([]);
   expect(await json(["prune", backup, "--idle", "0", "--yes"])).toMatchObject([{ prefix: "", outcome: "destroyed" }]);
   expect(await json(["ls", directory])).toMatchObject([{ prefix: "main" }]);
