@@ -56,7 +56,11 @@ export class EarlierCopy implements Target {
       await refuseIfWritten(store, replica);
       const { end, record } = replica.head.copy as CopyState;
       const theirs = end > source.replica.head.floor ? (await fetchFrame(source.store, end))?.record.id : undefined;
-      if (source.replica.position.seq < end || (record !== "" && (theirs ?? record) !== record)) {
+      const isBehind = source.replica.position.seq < end;
+      // Another run may have read the source later than this one.
+      if (isBehind && (theirs === record || ((await readHead(source.store))?.floor ?? 0) >= end))
+        throw overtaken(store);
+      if (isBehind || (record !== "" && (theirs ?? record) !== record)) {
         throw notEmpty(store, "a copy with history that its source no longer has");
       }
       const target = new EarlierCopy(connection, replica);
