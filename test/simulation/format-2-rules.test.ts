@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import type { S3CachedFs } from "../../src/index.ts";
-import { workspaceOf } from "../../src/workspace/index.ts";
+import { type CallContext, hashOf, workspaceOf } from "../../src/workspace/index.ts";
 import { backendKey } from "../../src/workspace/mount/backend.ts";
 import type { Machine } from "./machine.ts";
 import { importByReference } from "./reference-actions.ts";
@@ -14,6 +14,21 @@ async function withRemoved(machine: Machine) {
   await fs.writeFile("/old", LARGE);
   await fs.rm("/old");
   return fs;
+}
+
+/** A workspace in which only the base of a merge has `LARGE`. The next collection drops that. */
+async function withBaseOfDestroyedFork(a: Machine, b: Machine) {
+  const fs = await a.mount();
+  await fs.snapshot("s");
+  await (await b.mount(FORK)).writeFile("/theirs", LARGE);
+  await fs.merge(await a.mount({ prefix: "b", mode: "readonly" }));
+  await fs.rm("/theirs");
+  await b.destroy(FORK);
+  return fs;
+}
+
+function namespaceOf(fs: S3CachedFs) {
+  return (fs[backendKey]().current() as CallContext).view.namespace;
 }
 
 async function* streamOf(text: string, beforeEnd: () => Promise<unknown>) {
@@ -103,6 +118,67 @@ describe("rule 19: reuse never revives what collection may take", () => {
   );
 
   test(
+    "what a commit names is spared while that is on its way",
+    scene(async ({ a, stored }) => {
+      const fs = await a.mount();
+      await fs.writeFile("/f", "1");
+      const { revision } = fs;
+      await fs.chmod("/f", 0o600);
+      let collected: Promise<unknown> | undefined;
+      await fs.batch(async (batch) => {
+        await batch.restore(revision);
+        disturb(a, /list .*data/, { answers: 1000 });
+        collected = fs.gc({ keepMs: 0 });
+        await a.sleep(500);
+        disturb(a, /put .*log/, { lands: 1000 });
+      });
+      await collected;
+      expect(await stored()).toEqual({ "/f": "1" });
+    }),
+  );
+
+  test.for(["is dropped unstored", "is stored, removed and collected"])(
+    "what a stream has found in an open batch is stored again if it %s",
+    (fate) =>
+      scene(async ({ a, stored }) => {
+        const fs = await a.mount();
+        const [found, ended] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
+        const text = LARGE + LARGE.toUpperCase();
+        const source = streamOf(text, () => {
+          found.resolve();
+          return ended.promise;
+        });
+        let streamed: Promise<void> | undefined;
+        await fs.batch(async (batch) => {
+          await batch.writeFile("/old", LARGE);
+          streamed = fs.writeStream("/new", source);
+          await found.promise;
+          if (fate === "is dropped unstored") await batch.rm("/old");
+        });
+        await fs.rm("/old", { force: true });
+        await fs.gc({ keepMs: 0 });
+        ended.resolve();
+        await streamed;
+        expect(await stored()).toEqual({ "/new": text });
+      })(),
+  );
+
+  test(
+    "a retired chunk does not count once the floor has passed its object, whatever the horizon says",
+    scene(async ({ a }) => {
+      const fs = await a.mount();
+      await fs.writeFile("/f", "1");
+      const { revision } = fs;
+      await fs.rm("/f");
+      const namespace = namespaceOf(fs);
+      const found = (floor: number) => namespace.hashes.find(hashOf(Buffer.from("1")), floor).length;
+      expect([found(revision - 1), found(revision)]).toEqual([1, 0]);
+      namespace.prune(revision);
+      expect(found(0)).toBe(0);
+    }),
+  );
+
+  test(
     "what is being deleted is stored again",
     scene(async ({ a, stored }) => {
       const fs = await withRemoved(a);
@@ -129,12 +205,7 @@ describe("rule 19: reuse never revives what collection may take", () => {
   test(
     "what only a merge's base holds is placed again, since the base may go first",
     scene(async ({ a, b, stored }) => {
-      const fs = await a.mount();
-      await fs.snapshot("s");
-      await (await b.mount(FORK)).writeFile("/theirs", LARGE);
-      await fs.merge(await a.mount({ prefix: "b", mode: "readonly" }));
-      await fs.rm("/theirs");
-      await b.destroy(FORK);
+      const fs = await withBaseOfDestroyedFork(a, b);
       disturb(a, /put .*log/, { answers: 1000 });
       const collected = fs.gc();
       await a.sleep(500);
@@ -214,6 +285,19 @@ describe("rule 17: a copy", () => {
     }),
   );
 
+  test.for(["kept", "collected"])("that finds a later one of its source, whose end is %s, is only overtaken", (end) =>
+    scene(async ({ a, b, c }) => {
+      const fs = await a.mount();
+      const copied = outcome(b.copy({}, "backup-a"));
+      const resume = await stopAt(b, /get backup/);
+      await fs.writeFile("/f", "1");
+      await c.copy({}, "backup-a");
+      if (end === "collected") await fs.gc({ keepMs: 0 });
+      resume();
+      expect(await copied).toMatch(/^ESTALE.*another copy/);
+    })(),
+  );
+
   test(
     "that is about to write its head is finished by the next, and not mixed with it",
     scene(async ({ a, b, c, stored }) => {
@@ -251,8 +335,6 @@ describe("rule 17: a copy", () => {
 });
 
 describe("rule 23: a reference", () => {
-  const referencedKeys = (fs: S3CachedFs) => fs[backendKey]().current()?.view.namespace.references.keys();
-
   test(
     "is stale, and not other bytes of the same size, until it is imported again",
     scene(async ({ world, a, stored }) => {
@@ -283,7 +365,22 @@ describe("rule 23: a reference", () => {
         await fs.snapshot("s");
       });
       await fs.gc({ keepMs: 0 });
-      expect(referencedKeys(fs)).toEqual(["plain/o1"]);
+      expect(namespaceOf(fs).references.keys()).toEqual(["plain/o1"]);
+    }),
+  );
+
+  test(
+    "of a snapshot stays known, if it was removed while a merge's base was being dropped",
+    scene(async ({ world, a, b }) => {
+      world.ledger.plain.put("plain/o1");
+      const fs = await withBaseOfDestroyedFork(a, b);
+      await importByReference(fs);
+      await fs.snapshot("t");
+      disturb(a, /put .*log/, { answers: 1000 });
+      const collected = fs.gc({ keepMs: 0 });
+      await a.sleep(500);
+      await Promise.all([fs.rm("/refs/o1"), collected]);
+      expect(namespaceOf(fs).references.keys()).toEqual(["plain/o1"]);
     }),
   );
 });
