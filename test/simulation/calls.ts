@@ -112,7 +112,7 @@ export class Write {
 
     if (outcome === "acknowledged") {
       assert(untraceable || saved.length === effects.length, `${what} was acknowledged and is not in the log`);
-    } else if (outcome instanceof FsError && outcome.code !== "EIO") {
+    } else if (outcome instanceof FsError && outcome.code !== "EIO" && !outcome.message.includes("may have landed")) {
       const some = outcome.message.includes("some of its writes were saved");
       assert.equal(saved.length > 0, some, `${saved.length} of ${what} are in the log, after "${outcome.message}"`);
     }

@@ -273,16 +273,18 @@ describe("rule 22: a merge", () => {
 });
 
 describe("rule 17: a copy", () => {
-  test(
-    "that another copy overtakes at its first look does not tell anybody to delete that",
+  test.for([
+    ["at its first look", /list backup/],
+    ["as it puts its note", /put backup.*copy/],
+  ] as const)("that another copy overtakes %s does not tell anybody to delete that", ([, request]) =>
     scene(async ({ a, b, c }) => {
       await (await a.mount()).writeFile("/f", "1");
       const copied = outcome(b.copy({}, "backup-a"));
-      const resume = await stopAt(b, /list backup/);
+      const resume = await stopAt(b, request);
       await c.copy({}, "backup-a");
       resume();
       expect(await copied).toMatch(/^ESTALE.*another copy/);
-    }),
+    })(),
   );
 
   test.for(["kept", "collected"])("that finds a later one of its source, whose end is %s, is only overtaken", (end) =>

@@ -14,7 +14,7 @@ import type { WorkspaceStore } from "../workspace-store.ts";
 import { type Copied, Copier } from "./copier.ts";
 import { EarlierCopy } from "./earlier-copy.ts";
 import { NewTarget, putPendingHead, tidyFinished } from "./new-target.ts";
-import type { CopyOptions, CopyResult, Destination, Target } from "./types.ts";
+import { type CopyOptions, type CopyResult, type Destination, type Target, unlessOvertaken } from "./types.ts";
 
 /** Each round has only what the one before it missed to do. */
 const ROUNDS = 64;
@@ -84,12 +84,13 @@ async function begin(
   const policy = { ...(found?.copy?.source === workspace ? found.copy.policy : {}), ...named };
   store.kmsKeyId = withChanges(replica.policy, policy).kmsKeyId;
   const head = await putPendingHead(store, workspace, found, note);
+  const refuse = (error: unknown): Promise<never> => unlessOvertaken(store, workspace, head, error);
   if (head?.copy?.source !== workspace) {
-    const target = await NewTarget.take(store, workspace, head, note);
+    const target = await NewTarget.take(store, workspace, head, note).catch(refuse);
     return { workspace, policy, target, tookOver: note !== undefined, resumes: note !== undefined };
   }
   await tidyFinished(store, head, note);
-  const target = await EarlierCopy.take(connection, head, { store: source, replica });
+  const target = await EarlierCopy.take(connection, head, { store: source, replica }).catch(refuse);
   const tookOver = target.earlier.state.updating !== undefined;
   if (tookOver) await target.lock();
   return { workspace, policy, target, tookOver, resumes: head !== found };

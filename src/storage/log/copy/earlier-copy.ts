@@ -14,7 +14,7 @@ import type { WorkspaceStore } from "../workspace-store.ts";
 import { acquire } from "../writer/lease.ts";
 import type { Writer } from "../writer/writer.ts";
 import { TargetObjects } from "./target-objects.ts";
-import { notEmpty, overtaken, type Target, withPredecessors } from "./types.ts";
+import { notEmpty, overtaken, type Target, unlessOvertaken, withPredecessors } from "./types.ts";
 
 const RECORDS_AT_ONCE = 32;
 /** What a mount leaves that has only read. */
@@ -86,7 +86,9 @@ export class EarlierCopy implements Target {
   }
 
   lock(): Promise<number> {
-    this.#locked ??= this.#lock();
+    this.#locked ??= this.#lock().catch((error) =>
+      unlessOvertaken(this.store, this.earlier.state.source, this.#head, error),
+    );
     return this.#locked;
   }
 

@@ -1,6 +1,6 @@
-import { FsError } from "../../../errors.ts";
+import { FsError, hasCode } from "../../../errors.ts";
 import type { Connection } from "../connection.ts";
-import type { CopyState, HeadContent } from "../format/head.ts";
+import { type CopyState, type HeadContent, readHead } from "../format/head.ts";
 import type { PolicyChanges } from "../format/policy.ts";
 import type { WorkspaceStore } from "../workspace-store.ts";
 import type { TargetObjects } from "./target-objects.ts";
@@ -44,6 +44,17 @@ export function notEmpty(store: WorkspaceStore, what: string, remedy = "destroy 
 
 export function overtaken(store: WorkspaceStore): FsError {
   return new FsError("ESTALE", `another copy or writer has taken over ${store.description}`);
+}
+
+/** Throws `error`, unless that takes for a stranger's what another copy of `source` has put since the target was `seen`. */
+export async function unlessOvertaken(
+  store: WorkspaceStore,
+  source: string,
+  seen: HeadContent | undefined,
+  error: unknown,
+): Promise<never> {
+  const now = hasCode(error, "EEXIST") ? (await readHead(store))?.copy : undefined;
+  throw now?.source === source && now.run !== seen?.copy?.run ? overtaken(store) : error;
 }
 
 /** A fenced writer deletes its last record if it finds its log replaced, unless that is a fence too. */
