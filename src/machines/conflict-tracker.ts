@@ -103,7 +103,7 @@ export function unreadableError(files: { path: string; key: string }[]): FsError
 
 export function unseenError(paths: string[]): FsError {
   const reason = `programs could not see ${listed(paths.map(quoted))}, whose objects have changed or gone`;
-  return new FsError("ESTALE", `${reason}; what they put there was not saved, and the rest was`, {
+  return new FsError("ESTALE", `${reason}; what they put there was not saved, nor was any removal, and the rest was`, {
     cure: "import them again, or replace or remove them with a file call",
     path: paths[0],
   });

@@ -59,6 +59,8 @@ describe.skipIf(!hasMinio)("real programs on references", () => {
       expect(result, script).toMatchObject(failed("could not see '/workspace/gone'"));
       expect(await text(fs, "saved")).toBe(`${script}\n`);
     }
+    expect(await shell.exec("mv saved gone")).toMatchObject(failed("nor was any removal"));
+    expect(await text(fs, "saved")).toContain("mkdir gone");
     expect(await shell.exec("ls; mv d e")).toMatchObject({ exitCode: 0, stdout: "d\nsaved\n" });
     expect([await names(fs, "d"), await names(fs, "e")]).toEqual([["changed"], ["fine"]]);
     await fs.close();

@@ -1,5 +1,6 @@
 import { cpSync, readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
+import { FsError } from "../../src/index.ts";
 import { DirectoryStore } from "../../src/storage/store/directory-store.ts";
 import { Random } from "../simulation/random.ts";
 import { noise } from "../support/noise.ts";
@@ -248,6 +249,41 @@ test.each([
       () => false,
     ),
   ).toBe(saved);
+});
+
+test("a collected record that the source needs again takes the place of a fence", async () => {
+  const [config, to, data] = [folder(), folder(), noise(1, 900_000)];
+  const fs = await mount(config);
+  await machine().copy(config, to);
+  await mount({ ...to, leaseMs: 1 });
+  for (const bytes of ["a", data]) await fs.writeFile("/f", bytes);
+  await fs.rm("/f");
+  const [paused, gate] = [Promise.withResolvers(), Promise.withResolvers()];
+  const written = fs.writeStream(
+    "/again",
+    (async function* () {
+      yield data;
+      paused.resolve();
+      await gate.promise;
+    })(),
+  );
+  await paused.promise;
+  await fs.gc({ keepMs: 0 });
+  await machine().copy(config, { ...to, leaseWaitMs: 60_000 });
+  gate.resolve();
+  await written;
+  await machine().copy(config, to);
+  expect(await contents(await reader(to))).toEqual(await contents(fs));
+});
+
+test("the policy that a killed copy named holds for its rerun", async () => {
+  const [{ config }, to] = [await project(), folder()];
+  const store = watched(to.directory, (call, key) => {
+    if (call === "put" && key.endsWith("head")) throw new FsError("EACCES", "killed");
+  });
+  await expect(machine().copy(config, { store, quota: { bytes: 10 } })).rejects.toThrow("killed");
+  await machine().copy(config, to);
+  await expect((await mount(to)).writeFile("/f", "more than ten")).rejects.toMatchObject(failure("EDQUOT"));
 });
 
 test("a fork of the copy keeps its snapshot when the source drops that", async () => {

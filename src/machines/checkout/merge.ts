@@ -62,7 +62,9 @@ export class Merge {
         this.#anchors.set(after.stamp.ino, path);
       }
     }
-    const { stale, cameLate, time } = this.#input;
+    const { stale, cameLate, time, unreadable } = this.#input;
+    // What has gone may have been moved to such a path, where it is not saved.
+    const keepsRemoved = changes.some(({ path, after }) => after && unreadable.has(path));
     // What is stored at a reserved or unreadable path was not seen, and so has not moved with its folder.
     const isOurs = (path: string): boolean => !stale.touches(path) && !cameLate(path) && !this.#holdsUnseen(path);
     const moves = yield* findMoves(changes, isOurs);
@@ -76,7 +78,7 @@ export class Merge {
         this.operations.push({ op: "rename", path, time, from: move.from });
         this.#timed.add(parentPath(path)).add(parentPath(move.from));
         index += move.entries - 1;
-      } else if (!sources.has(path) && !this.#take(change)) {
+      } else if (!sources.has(path) && ((keepsRemoved && !change.after) || !this.#take(change))) {
         this.rejected.add(path);
       }
       // The folder could not be moved there, so it has only gone.

@@ -156,10 +156,7 @@ export class Log {
     const isPinned = typeof freshness === "object";
     const view = isPinned ? freshness.view() : this.view;
     const due = this.#catchUpDue(freshness);
-    if (!due) {
-      this.#trace?.note();
-      return use(view);
-    }
+    if (!due) return use(view);
     const caughtUp = (due === "any" && this.#catchUps.running) || this.catchUp();
     return caughtUp.then(() => this.read(isPinned ? freshness : "settled", use));
   }
@@ -193,7 +190,11 @@ export class Log {
       } finally {
         catchUps.running = undefined;
       }
-    }).then(() => this.#ifDestroyed());
+    }).then(async () => {
+      await this.#ifDestroyed();
+      // A mount that is used without a live lease catches up, so this sees all use that no record tells of.
+      this.#trace?.note();
+    });
     return catchUps.next;
   }
 

@@ -11,6 +11,7 @@ import { checkpointName, recordName, seqOfCheckpoint, seqOfRecord } from "../for
 import { decodeRecord } from "../format/record.ts";
 import { openCheckpoint, openImage } from "../replay/images.ts";
 import { Replica } from "../replay/replica.ts";
+import { fetchFrame } from "../replay/tail.ts";
 import type { WorkspaceStore } from "../workspace-store.ts";
 import { BroughtData } from "./brought-data.ts";
 import { type Copies, Translator } from "./translator.ts";
@@ -71,10 +72,11 @@ export class Copier implements Copies {
 
     const named = objects.map((object): Named => ({ ...object, name: object.key.slice(source.root.length) }));
     this.#listed = new Map(named.map((object) => [object.name, object]));
+    const hollow = await this.#hollowFences(names, head.floor);
     const left = [...names].flatMap((name) => {
       const object = this.#listed.get(name);
       if (!object) throw damaged(source.root + name, "is missing");
-      return this.#isThere(object) ? [] : [object];
+      return this.#isThere(object) && !hollow.has(name) ? [] : [object];
     });
     this.#progress.totalBytes = left.reduce((bytes, { size }) => bytes + size, this.#progress.bytes);
     // A record up to the floor is never replayed: only its inline data counts.
@@ -125,6 +127,18 @@ export class Copier implements Copies {
       return earlier && !this.#resumes ? objects.sizeOf(name) === size : objects.has(name, object);
     if (!earlier || objects.sizeOf(name) === undefined) return false;
     return earlier.images.has(name) || (seqOfRecord(name) ?? Infinity) <= earlier.state.end;
+  }
+
+  /** Those of the collected records among `names` whose slots in the copy hold a mere fence, since no update needed them. */
+  async #hollowFences(names: Set<string>, floor: number): Promise<Set<string>> {
+    const { earlier, store } = this.#target;
+    const seqs = earlier?.fences.filter((seq) => seq <= floor && names.has(recordName(seq))) ?? [];
+    const hollow = new Set<string>();
+    await forEachParallel(seqs, SMALL_AT_ONCE, async (seq) => {
+      const [theirs, ours] = await Promise.all([fetchFrame(this.#source, seq), fetchFrame(store, seq)]);
+      if (theirs?.record.id !== ours?.record.id) hollow.add(recordName(seq));
+    });
+    return hollow;
   }
 
   /** The large ones first: a collector spares packs longer than records, so that work is seldom in vain. */

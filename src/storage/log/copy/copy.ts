@@ -13,7 +13,7 @@ import { fetchFrame } from "../replay/tail.ts";
 import type { WorkspaceStore } from "../workspace-store.ts";
 import { type Copied, Copier } from "./copier.ts";
 import { EarlierCopy } from "./earlier-copy.ts";
-import { NewTarget, putPendingHead, tidyFinished } from "./new-target.ts";
+import { NewTarget, pendingHead, putHead, tidyFinished } from "./new-target.ts";
 import { type CopyOptions, type CopyResult, type Destination, type Target, unlessOvertaken } from "./types.ts";
 
 /** Each round has only what the one before it missed to do. */
@@ -81,9 +81,11 @@ async function begin(
   const { store } = connection;
   const { workspace } = replica.head;
   const [found, note] = await Promise.all([readHead(store), store.objects.get(store.root + COPY_NOTE)]);
-  const policy = { ...(found?.copy?.source === workspace ? found.copy.policy : {}), ...named };
+  const pending = await pendingHead(store, workspace, found, note);
+  const { copy: earlier } = pending ?? found ?? {};
+  const policy = { ...(earlier?.source === workspace ? earlier.policy : {}), ...named };
   store.kmsKeyId = withChanges(replica.policy, policy).kmsKeyId;
-  const head = await putPendingHead(store, workspace, found, note);
+  const head = pending ? await putHead(store, found, pending) : found;
   const refuse = (error: unknown): Promise<never> => unlessOvertaken(store, workspace, head, error);
   if (head?.copy?.source !== workspace) {
     const target = await NewTarget.take(store, workspace, head, note).catch(refuse);

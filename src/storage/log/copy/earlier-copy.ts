@@ -39,7 +39,7 @@ export class EarlierCopy implements Target {
     const images = [...own, ...replica.snapshots()].flatMap(({ image }) => image ?? []);
     this.store = connection.store;
     this.objects = new TargetObjects(this.store, () => this.checkOwned());
-    this.earlier = { state, images: new Map(images.map(({ name, crc }) => [name, crc])) };
+    this.earlier = { state, images: new Map(images.map(({ name, crc }) => [name, crc])), fences: head.fences };
     this.#connection = connection;
     this.#head = head;
   }
@@ -109,7 +109,7 @@ export class EarlierCopy implements Target {
     const held = await heldByImages({ store, replica }, new Map()).finally(() => replica.release());
     const isSpent = (seq: number): boolean =>
       seq <= head.floor && !names.has(recordName(seq)) && !held.has(recordName(seq));
-    await emptyFences(store, fences.filter(isSpent));
+    await emptyFences(store, fences.filter(isSpent), (seq) => this.objects.seen(recordName(seq)));
     await deleteAll(store, this.objects.strays(new Set([...names, ...held, ...fences.map(recordName)])));
   }
 

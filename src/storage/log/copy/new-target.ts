@@ -125,19 +125,18 @@ async function mayBeReplaced(store: WorkspaceStore, head: Head | undefined, note
   return head !== undefined && head.workspace !== note.workspace && head.tenure === 0 && isLocked(store, note);
 }
 
-/** Finishes a copy of `source` that lacks only its head. Gives the head that stands afterwards. */
-export async function putPendingHead(
+/** The head of a copy of `source` that lacks nothing else. */
+export async function pendingHead(
   store: WorkspaceStore,
   source: string,
   head: Head | undefined,
   stored: StoredObject | undefined,
-): Promise<Head | undefined> {
+): Promise<HeadContent | undefined> {
   const note = stored && parseNote(stored.body);
-  if (!note?.head || note.source !== source || !(await mayBeReplaced(store, head, note))) return head;
-  return putHead(store, head, note.head);
+  return note?.head && note.source === source && (await mayBeReplaced(store, head, note)) ? note.head : undefined;
 }
 
-async function putHead(store: WorkspaceStore, expected: Head | undefined, content: HeadContent): Promise<Head> {
+export async function putHead(store: WorkspaceStore, expected: Head | undefined, content: HeadContent): Promise<Head> {
   const { head } = await swapHead(store, expected, content);
   if (head.workspace !== content.workspace) throw overtaken(store);
   return head;

@@ -28,6 +28,10 @@ export class TargetObjects {
     return this.#present.get(name)?.size;
   }
 
+  seen(name: string): Pick<ListedObject, "size" | "etag"> | undefined {
+    return this.#present.get(name);
+  }
+
   /** Whether the object is here already, by an ETag that is a hash of its content. */
   has(name: string, { size, etag }: ListedObject): boolean {
     const here = this.#present.get(name);

@@ -28,7 +28,7 @@ export interface Target {
   readonly store: WorkspaceStore;
   readonly objects: TargetObjects;
   /** What an earlier copy has left, with the checksum of each of its images by name. */
-  readonly earlier?: { state: CopyState; images: Map<string, number> };
+  readonly earlier?: { state: CopyState; images: Map<string, number>; fences: number[] };
   put(name: string, body: Uint8Array): Promise<void>;
   /** Keeps writers out. The copy's log must reach the slot that it gives, so that no earlier writer finds its next one free. */
   lock(): Promise<number>;

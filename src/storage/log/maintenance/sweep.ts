@@ -57,7 +57,7 @@ export async function sweep(writer: Writer, needs: Needs = new Map()): Promise<C
 
   const spent = new Set(head.filled?.filter((seq) => isSpent(seq) && !needed.has(recordName(seq))));
   if (spent.size > 0) {
-    await emptyFences(store, [...spent]);
+    await emptyFences(store, [...spent], (seq) => log.records.get(seq));
     await writer.updateHead((current) => ({ ...current, filled: current.filled?.filter((seq) => !spent.has(seq)) }));
   }
 
