@@ -1,5 +1,5 @@
 import { promisify } from "node:util";
-import { crc32, zstdCompress, zstdCompressSync, zstdDecompressSync } from "node:zlib";
+import { crc32, zstdCompress, zstdCompressSync, zstdDecompress, zstdDecompressSync } from "node:zlib";
 import { damaged, newerFormat } from "../../errors.ts";
 import { KiB, MiB } from "../../limits.ts";
 
@@ -75,6 +75,7 @@ export const MAX_BLOCK_BYTES: number = 4 * MiB;
 const QUICK_BYTES = 64 * KiB;
 const SAMPLE_BYTES = 2 * KiB;
 const compressOffThread = promisify(zstdCompress);
+const zstdOffThread = promisify(zstdDecompress);
 
 export function blockAt(keySpace: KeySpace, name: string, span: BlockSpan, row = 0): Block {
   const { offset, stored, raw, crc, codec } = span;
@@ -94,7 +95,19 @@ export async function compress(bytes: Uint8Array, quickBytes: number = QUICK_BYT
 
 /** Throws unless the result has exactly `length` bytes, and never allocates much more. */
 export function decompress(bytes: Uint8Array, length: number): Uint8Array {
-  const raw = zstdDecompressSync(bytes, { maxOutputLength: length, chunkSize: Math.max(length + 1, 64) });
+  return ofLength(zstdDecompressSync(bytes, boundsFor(length)), length);
+}
+
+/** The same in another thread. */
+export async function decompressOffThread(bytes: Uint8Array, length: number): Promise<Uint8Array> {
+  return ofLength(await zstdOffThread(bytes, boundsFor(length)), length);
+}
+
+function boundsFor(length: number): { maxOutputLength: number; chunkSize: number } {
+  return { maxOutputLength: length, chunkSize: Math.max(length + 1, 64) };
+}
+
+function ofLength(raw: Uint8Array, length: number): Uint8Array {
   if (raw.length !== length) throw new Error(`expected ${length} bytes and got ${raw.length}`);
   return raw;
 }

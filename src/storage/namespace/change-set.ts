@@ -59,6 +59,7 @@ export function* changeSteps(editor: Editor, changes: PathChange[], call: string
     const isShared = inode && inode.nlink > 1 && (change.type === "file" || change.type === "symlink");
     if (!inode || !isAlready(tree, inode, change, call) || (isShared && differs(inode, attributes))) {
       replace(editor, path, inode, change, attributes, call);
+      if (change.type === "file") continue;
     }
     if (change.type === "directory") folders.push([path, attributes]);
     else if (change.type !== "link") setAttributes(editor, path, attributes);

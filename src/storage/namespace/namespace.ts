@@ -10,6 +10,8 @@ import { References } from "./references.ts";
 import { copySubtree, removeSubtree } from "./subtree.ts";
 import { type Inode, type InodeType, Tree } from "./tree.ts";
 
+const REFERENCES_PER_STEP = 500;
+
 /** The tree of a workspace and where its data lies. It knows nothing of the network. */
 export class Namespace {
   readonly tables: Tables;
@@ -49,7 +51,11 @@ export class Namespace {
         break;
       case "write": {
         const mtime = operation.mtime ?? operation.time;
-        if (!tree.lookup(path)) this.#attach(path, tree.create("file", operation.mode, mtime), operation.time);
+        if (!tree.lookup(path)) {
+          const made = tree.createFile(operation.mode, mtime, operation.extents);
+          this.#attach(path, made, operation.time);
+          break;
+        }
         const file = this.#existing(path, "file");
         tree.setExtents(file, 0, operation.extents, mtime);
         this.locations.forgetFile(file.ino);
@@ -108,7 +114,8 @@ export class Namespace {
   /** Says where chunks are that had no place. Their objects count as needed until `floor` reaches `seq`. */
   *place({ placements, references }: Places, seq: number): Generator<unknown, void> {
     for (const placement of placements) yield this.locations.place(placement, seq);
-    for (const reference of references) yield this.references.place(reference, seq);
+    for (let start = 0; start < references.length; start += REFERENCES_PER_STEP)
+      yield this.references.place(references.slice(start, start + REFERENCES_PER_STEP), seq);
   }
 
   /** Drops the rows that no revision at or above `floor` needs. */

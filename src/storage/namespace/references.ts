@@ -43,13 +43,23 @@ export class References {
     return this.#tables.column("SELECT key AS value FROM refs");
   }
 
-  /** Has no effect unless a file holds its chunk. */
-  place({ chunk, key, size, etag }: Reference, seq: number): void {
-    this.#tables.run(
-      `INSERT INTO refs SELECT ?, ?, ?, ?, ?, NULL WHERE EXISTS (SELECT 1 FROM extents WHERE chunk = ?)
-       ON CONFLICT DO UPDATE SET died = NULL`,
-      ...[chunk, key, size, etag, seq, chunk],
+  /** Has no effect on one whose chunk no file holds. */
+  place(references: Reference[], seq: number): void {
+    const chunks = JSON.stringify(references.map(({ chunk }) => chunk));
+    // A writer places a commit's references when it makes the edit, and again when that is confirmed.
+    const unplaced = this.#tables.column<number>(
+      `SELECT json_each.key AS value FROM json_each(?)
+       WHERE NOT EXISTS (SELECT 1 FROM refs WHERE chunk = json_each.value AND died IS NULL)
+       AND EXISTS (SELECT 1 FROM extents WHERE chunk = json_each.value)`,
+      chunks,
     );
+    for (const index of unplaced) {
+      const { chunk, key, size, etag } = references[index] as Reference;
+      this.#tables.run(
+        "INSERT INTO refs VALUES (?, ?, ?, ?, ?, NULL) ON CONFLICT DO UPDATE SET died = NULL",
+        ...[chunk, key, size, etag, seq],
+      );
+    }
   }
 
   /** Notes that revision `seq` is the first without those that have been let go of. */

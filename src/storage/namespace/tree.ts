@@ -196,8 +196,7 @@ export class Tree {
     return this.totals.nextChunk++;
   }
 
-  create(type: InodeType, mode: number, mtime: number, target = ""): Inode {
-    const size = Buffer.byteLength(target);
+  create(type: InodeType, mode: number, mtime: number, target = "", size: number = Buffer.byteLength(target)): Inode {
     const nlink = type === "directory" ? 2 : 1;
     const inode: Inode = { ino: this.totals.nextIno++, type, mode, mtime, size, nlink, target };
     this.#tables.run(
@@ -207,6 +206,13 @@ export class Tree {
     if (type !== "directory") this.totals.files++;
     this.#inodes.set(inode.ino, inode);
     return inode;
+  }
+
+  createFile(mode: number, mtime: number, extents: Extent[]): Inode {
+    const file = this.create("file", mode, mtime, "", sizeOf(extents));
+    this.addExtents(file.ino, 0, extents);
+    this.totals.bytes += file.size;
+    return file;
   }
 
   update(ino: number, changes: Partial<Pick<Inode, "mode" | "mtime" | "size" | "nlink">>): void {

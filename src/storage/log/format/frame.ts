@@ -1,7 +1,7 @@
 import { crc32 } from "node:zlib";
 import { damaged, FsError, newerFormat } from "../../../errors.ts";
 import { GiB, MiB } from "../../../limits.ts";
-import { compress, decompress } from "../../blocks/block.ts";
+import { compress, decompress, decompressOffThread } from "../../blocks/block.ts";
 
 // A frame is compressed bytes behind a header: magic, format, raw length, packed length and checksum.
 
@@ -14,6 +14,8 @@ const CRC_AT = 16;
 const MAX_RATIO = 256;
 /** A small image is mostly empty pages, which compress at once. */
 const QUICK_BYTES = MiB / 4;
+/** Below this, decompressing takes a few milliseconds. */
+const LARGE_BYTES = 4 * MiB;
 const KINDS = {
   record: { magic: "S3CR", maxBytes: 500 * MiB },
   checkpoint: { magic: "S3CC", maxBytes: GiB - MiB },
@@ -49,6 +51,28 @@ export function frameCrc(frame: Uint8Array): number {
 
 /** Decodes the frame at the start of `bytes`. */
 export function decodeFrame(kind: FrameKind, key: string, bytes: Uint8Array): Uint8Array {
+  const { packed, rawLength } = checkFrame(kind, key, bytes);
+  try {
+    return decompress(packed, rawLength);
+  } catch (error) {
+    throw undecodable(key, error);
+  }
+}
+
+/** Checks the frame at once, and throws if it is damaged. A large one is then decompressed in another thread. */
+export function startDecoding(kind: FrameKind, key: string, bytes: Uint8Array): Uint8Array | Promise<Uint8Array> {
+  if (bytes.length < LARGE_BYTES) return decodeFrame(kind, key, bytes);
+  const { packed, rawLength } = checkFrame(kind, key, bytes);
+  return decompressOffThread(packed, rawLength).catch((error) => {
+    throw undecodable(key, error);
+  });
+}
+
+function undecodable(key: string, error: unknown): FsError {
+  return damaged(key, "cannot be decoded", error);
+}
+
+function checkFrame(kind: FrameKind, key: string, bytes: Uint8Array): { packed: Uint8Array; rawLength: number } {
   const length = frameLength(bytes);
   if (length > bytes.length) throw damaged(key, "is cut short");
   const frame = asBuffer(bytes.subarray(0, length));
@@ -58,11 +82,7 @@ export function decodeFrame(kind: FrameKind, key: string, bytes: Uint8Array): Ui
   const rawLength = frame.readUInt32LE(8);
   const { magic, maxBytes } = KINDS[kind];
   if (frame.toString("latin1", 0, 4) !== magic || rawLength > maxBytes) throw damaged(key, `is no ${kind}`);
-  try {
-    return decompress(frame.subarray(HEADER_BYTES, HEADER_BYTES + frame.readUInt32LE(12)), rawLength);
-  } catch (error) {
-    throw damaged(key, "cannot be decoded", error);
-  }
+  return { packed: frame.subarray(HEADER_BYTES, HEADER_BYTES + frame.readUInt32LE(12)), rawLength };
 }
 
 function paddedLength(raw: number, packed: number): number {

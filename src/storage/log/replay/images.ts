@@ -1,6 +1,6 @@
 import { damaged, FsError } from "../../../errors.ts";
 import type { KeySpace } from "../../blocks/block.ts";
-import { decodeFrame, frameCrc, frameLength } from "../format/frame.ts";
+import { frameCrc, frameLength, startDecoding } from "../format/frame.ts";
 import type { Checkpoint, Fork, Head } from "../format/head.ts";
 import type { WorkspaceStore } from "../workspace-store.ts";
 import { Replica } from "./replica.ts";
@@ -36,11 +36,11 @@ async function open(
   const cached = crc === undefined ? undefined : await store.cache.load(keySpace.scope, `${name} ${crc}`);
   const frame = cached ?? (await store.objects.get(key))?.body;
   if (!frame) throw damaged(key, "is missing");
-  const image = decodeFrame("checkpoint", key, frame);
-  if (frameLength(frame) !== frame.length || frameCrc(frame) !== (crc ?? frameCrc(frame))) {
-    throw damaged(key, "is not the checkpoint that was stored there");
-  }
-  if (!cached && crc !== undefined) store.cache.save(keySpace.scope, `${name} ${crc}`, frame);
+  const decoding = startDecoding("checkpoint", key, frame);
+  const isWanted = frameLength(frame) === frame.length && frameCrc(frame) === (crc ?? frameCrc(frame));
+  if (isWanted && !cached && crc !== undefined) store.cache.save(keySpace.scope, `${name} ${crc}`, frame);
+  const image = await decoding;
+  if (!isWanted) throw damaged(key, "is not the checkpoint that was stored there");
   try {
     return build(image);
   } catch (error) {
