@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { FsError, type S3CachedFs } from "../../src/index.ts";
 import { backendKey, call } from "../../src/workspace/mount/backend.ts";
 import { asReference, listBucket } from "../../src/workspace/transfer/bucket-listing.ts";
-import { importEntries } from "../../src/workspace/transfer/import-entries.ts";
+import { importReferences } from "../../src/workspace/transfer/import-references.ts";
 import { transferAccess } from "../../src/workspace/transfer/open-access.ts";
 import { attempt, readText } from "./calls.ts";
 import { PLAIN, plainKeyOf } from "./plain-objects.ts";
@@ -14,8 +14,8 @@ export function importByReference(fs: S3CachedFs) {
   return call(backend, async (context) => {
     const workspace = transferAccess(backend, context);
     const place = { bucket: "simulated", prefix: PLAIN, store: (await workspace.ownStore()).objects };
-    const entries = await listBucket(place, { excluded: () => false }, asReference);
-    return importEntries(workspace, entries, { to: "/refs", label: "import", delete: true });
+    const listing = listBucket(place, { excluded: () => false }, asReference);
+    return importReferences(workspace, listing, { to: "/refs", label: "import", delete: true });
   });
 }
 

@@ -9,6 +9,8 @@ import type { CallContext, CommitLabel } from "../mount/call-context.ts";
 export interface StagedPlan extends Pick<LongPlan, "steps"> {
   /** About how many it has. */
   operations: number;
+  /** For one that is still coming in. It is begun on a copy meanwhile. */
+  arrived?: Promise<void>;
   /** Called at the moment of the edit, which it may refuse by throwing. */
   check?(): void;
 }
@@ -42,7 +44,7 @@ export function stage(
           yield* staging.addTo(edit);
         },
       };
-      const { operations = 0, check } = typeof given === "function" ? {} : given;
+      const { operations = 0, check, arrived } = typeof given === "function" ? {} : given;
       const edit = (): Promise<void> =>
         context.withTenure(call, path, () => {
           check?.();
@@ -58,6 +60,8 @@ export function stage(
       };
       if (!isWorthACopy(writer, operations)) return edit();
       try {
+        // The failure of what arrives is the cause of any other.
+        if (arrived) await context.withTenure(call, path, () => tryOnCopy(1)).finally(() => arrived);
         await context.withTenure(call, path, () => tryOnCopy(1));
         // On a busy mount the other calls wait, which is better than that every mount of the process does.
         await (plan.onCopy ? edit() : context.inTurn(() => tryOnCopy(TRIES_ON_A_COPY), edit));

@@ -51,6 +51,8 @@ export interface Stage {
   refer(object: Omit<Reference, "chunk">): Content;
   /** All of the changes as one commit, or none of them. Content that is gone is `ESTALE`. It can succeed only once. */
   apply(changes: PathChange[]): Promise<void>;
+  /** The same for changes that come in parts. If `parts` fails, so does this, with that error. */
+  applyArriving(parts: AsyncIterable<PathChange[]>): Promise<void>;
   /** A file that is known to be damaged has none. */
   receiptOf(entry: WalkedEntry): string | undefined;
   /** Never rejects: without them, the next import only has more to fetch. */

@@ -7,7 +7,7 @@ import type { ListedObject } from "../../storage/store/object-store.ts";
 import { type Bucket, METADATA } from "../../storage/store/plain-bucket.ts";
 import { statusOf } from "../../storage/store/s3-errors.ts";
 import type { Reached } from "./bucket-access.ts";
-import { listBucket } from "./bucket-listing.ts";
+import { allEntries, listBucket } from "./bucket-listing.ts";
 import type { Excluded } from "./exclude.ts";
 import { changedMeanwhile } from "./failures.ts";
 import type { OpenFile, SourceEntry } from "./source.ts";
@@ -16,12 +16,13 @@ const RANGE_BYTES = 4 * MiB;
 const RANGES_AT_ONCE = 4;
 
 export function scanBucket(source: Reached, excluded: Excluded, signal?: AbortSignal): Promise<SourceEntry[]> {
-  return listBucket(source, { excluded, signal }, (path, object) => {
+  const listing = listBucket(source, { excluded, signal }, (path, object) => {
     const { key, size, etag, modified } = object;
     // The time tells of new metadata, which leaves the ETag as it is.
     const version = JSON.stringify([source.identity, key, size, bareEtag(etag), modified]);
     return { type: "file", path, size, version, open: () => openObject(source, object, signal) };
   });
+  return allEntries(listing);
 }
 
 async function openObject(source: Bucket, object: ListedObject, signal?: AbortSignal): Promise<OpenFile> {

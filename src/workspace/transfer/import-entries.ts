@@ -12,14 +12,16 @@ import { removals } from "./removals.ts";
 import type { SourceEntry, SourceFile, SourceReference } from "./source.ts";
 import type { ImportOptions, TransferResult } from "./types.ts";
 
+export type ImportSettings = ImportOptions & { to: string; label: string; excluded?: Excluded };
+
 /** Lays `entries` over the folder `to` as one commit, fetching only what may have changed. */
 export async function importEntries(
   workspace: TransferAccess,
   entries: SourceEntry[],
-  { to, label, excluded = () => false, ...options }: ImportOptions & { to: string; label: string; excluded?: Excluded },
+  { to, label, excluded = () => false, ...options }: ImportSettings,
 ): Promise<TransferResult> {
   const meter = new Meter(entries, options);
-  const absolute = (path: string): string => (path === "" ? to : `${to.replace(/\/+$/, "")}/${path}`);
+  const absolute = (path: string): string => under(to, path);
   let deleted: number | undefined;
 
   await workspace.stage(label, async (stage) => {
@@ -64,7 +66,11 @@ export async function importEntries(
   return deleted === undefined ? meter.result : { ...meter.result, deleted };
 }
 
-async function presentEntries(workspace: TransferAccess, to: string): Promise<Map<string, WalkedEntry>> {
+export function under(to: string, path: string): string {
+  return path === "" ? to : `${to.replace(/\/+$/, "")}/${path}`;
+}
+
+export async function presentEntries(workspace: TransferAccess, to: string): Promise<Map<string, WalkedEntry>> {
   const walked = await workspace.walk(to).catch((error) => {
     logCaught(error);
     if (hasCode(error, "ENOENT")) return [];
@@ -82,7 +88,7 @@ function isUpToDate(file: SourceFile | SourceReference, entry: WalkedEntry | und
   return key === file.key && etag === file.etag && entry.mtime.getTime() === file.mtime.getTime();
 }
 
-function refer({ path, key, size, etag, mtime }: SourceReference, stage: Stage): PathChange {
+export function refer({ path, key, size, etag, mtime }: SourceReference, stage: Stage): PathChange {
   return { type: "file", path, mtime, content: stage.refer({ key, size, etag }) };
 }
 

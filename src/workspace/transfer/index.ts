@@ -8,6 +8,7 @@ import { hostError, refuseAll } from "./failures.ts";
 import { scanFolder } from "./folder-source.ts";
 import { writeFolder } from "./folder-target.ts";
 import { importEntries } from "./import-entries.ts";
+import { importReferences } from "./import-references.ts";
 import { Meter } from "./meter.ts";
 import { checkOptions, checkPlace } from "./options.ts";
 import type { ExportOptions, ImportOptions, Place, TransferResult } from "./types.ts";
@@ -40,8 +41,8 @@ export async function importFrom(
   const settings = { ...options, to, excluded, label: `import s3://${place.bucket}/${place.prefix}` };
   if (options.reference) {
     await refuseUnlessOwn(own, place);
-    const entries = await listBucket({ ...place, store: own.objects }, { excluded, signal }, asReference);
-    return importEntries(workspace, entries, settings);
+    const listing = listBucket({ ...place, store: own.objects }, { excluded, signal }, asReference);
+    return importReferences(workspace, listing, settings);
   }
   const { scanBucket } = await import("./bucket-source.ts");
   return withPlainBucket(own, place, async (bucket) =>

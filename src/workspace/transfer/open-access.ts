@@ -5,6 +5,7 @@ import { type Content, changeSteps, type PathChange } from "../../storage/namesp
 import type { Editor } from "../../storage/namespace/edits.ts";
 import { find } from "../../storage/namespace/resolve.ts";
 import { commandLabel } from "../arguments.ts";
+import { arriving } from "../io/arriving-plan.ts";
 import { readMany } from "../io/read-many.ts";
 import { Contents } from "../io/reading.ts";
 import { stage } from "../io/staging.ts";
@@ -31,6 +32,7 @@ export function transferAccess(backend: HandleBackend, context?: CallContext): T
             refer: (object) => staging.refer(object),
             apply: (changes) =>
               apply({ operations: changes.length, steps: (editor) => steps(editor, staging, changes) }),
+            applyArriving: (parts) => apply(arriving(parts, (editor, changes) => steps(editor, staging, changes))),
             receiptOf: ({ ino, content }) => {
               const receipt = context.view.namespace.receipts.of(ino);
               return receipt === undefined || staging.isDamaged(content.extents) ? undefined : receipt;

@@ -13,8 +13,8 @@ export function isWorthACopy(writer: Writer, operations: number): boolean {
 
 /**
  * No reader may see half an edit, and a long one must not hold up the process. So it is applied in slices to a copy of
- * the namespace, which `applyPlan` then swaps in. Undefined if the namespace has changed meanwhile. The caller closes
- * the copy's tables.
+ * the namespace, which `applyPlan` then swaps in. Undefined if the namespace has changed meanwhile. A promise that the
+ * plan yields is waited for. The caller closes the copy's tables.
  */
 export async function applyOnCopy(writer: Writer, quota: Quota, plan: LongPlan): Promise<LongPlan["onCopy"]> {
   const replica = writer.replica.hold();
@@ -31,9 +31,14 @@ export async function applyOnCopy(writer: Writer, quota: Quota, plan: LongPlan):
     const steps = planSteps(writer, copy, quota, plan, edit);
     while (holds()) {
       while (!pacer.isDue) {
-        if (!steps.next().done) continue;
-        onCopy = { copy, edit, holds };
-        return onCopy;
+        const { done, value } = steps.next();
+        if (done) {
+          onCopy = { copy, edit, holds };
+          return onCopy;
+        }
+        if (!(value instanceof Promise)) continue;
+        await value;
+        break;
       }
       await pacer.pause();
     }
