@@ -55,10 +55,18 @@ export async function verifyRecovery(cold: Machine, used: Machine) {
 }
 
 /** A fork that was cut short leaves a marker, which `check` tells the user to delete. It names each stale reference. */
-async function verifyClean({ world }: Machine, fs: S3CachedFs, { files }: Timeline) {
+async function verifyClean(cold: Machine, fs: S3CachedFs, { files, prefix }: Timeline) {
+  const { world } = cold;
   const { problems } = await fs.check();
   const stale = Object.keys(files).filter((path) => world.ledger.plain.isStale(files[path] as string));
-  assert.deepEqual(problems.flatMap((problem) => staleIn(problem) ?? []).sort(), stale.sort());
+  const named = problems.flatMap((problem) => staleIn(problem) ?? []);
+  assert.deepEqual(stale.filter((path) => named.includes(path)).sort(), named.sort());
+  // A merge by line stores its result, even if that is one side's text. It is then no reference any more.
+  for (const path of stale.filter((one) => !named.includes(one))) {
+    const uncached = await cold.mount({ prefix, mode: "readonly" });
+    assert.equal(await uncached.readFile(path, "utf8"), files[path]);
+    await uncached.close();
+  }
   for (const problem of problems.filter((one) => !staleIn(one)))
     world.bucket.delete([orphanIn(problem) ?? assert.fail(problem)]);
 }
