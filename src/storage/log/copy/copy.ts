@@ -86,13 +86,13 @@ async function begin(
   const policy = { ...(earlier?.source === workspace ? earlier.policy : {}), ...named };
   store.kmsKeyId = withChanges(replica.policy, policy).kmsKeyId;
   const head = pending ? await putHead(store, found, pending) : found;
-  const refuse = (error: unknown): Promise<never> => unlessOvertaken(store, workspace, head, error);
   if (head?.copy?.source !== workspace) {
-    const target = await NewTarget.take(store, workspace, head, note).catch(refuse);
+    const target = await unlessOvertaken(store, workspace, head, NewTarget.take(store, workspace, head, note));
     return { workspace, policy, target, tookOver: note !== undefined, resumes: note !== undefined };
   }
   await tidyFinished(store, head, note);
-  const target = await EarlierCopy.take(connection, head, { store: source, replica }).catch(refuse);
+  const taking = EarlierCopy.take(connection, head, { store: source, replica });
+  const target = await unlessOvertaken(store, workspace, head, taking);
   const tookOver = target.earlier.state.updating !== undefined;
   if (tookOver) await target.lock();
   return { workspace, policy, target, tookOver, resumes: head !== found };

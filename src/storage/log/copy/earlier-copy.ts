@@ -86,9 +86,7 @@ export class EarlierCopy implements Target {
   }
 
   lock(): Promise<number> {
-    this.#locked ??= this.#lock().catch((error) =>
-      unlessOvertaken(this.store, this.earlier.state.source, this.#head, error),
-    );
+    this.#locked ??= unlessOvertaken(this.store, this.earlier.state.source, this.#head, this.#lock());
     return this.#locked;
   }
 

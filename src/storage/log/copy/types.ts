@@ -1,3 +1,4 @@
+import { logCaught } from "../../../debug.ts";
 import { FsError, hasCode } from "../../../errors.ts";
 import type { Connection } from "../connection.ts";
 import { type CopyState, type HeadContent, readHead } from "../format/head.ts";
@@ -46,15 +47,20 @@ export function overtaken(store: WorkspaceStore): FsError {
   return new FsError("ESTALE", `another copy or writer has taken over ${store.description}`);
 }
 
-/** Throws `error`, unless that takes for a stranger's what another copy of `source` has put since the target was `seen`. */
-export async function unlessOvertaken(
+/** Gives what `work` does, unless its refusal takes for a stranger's what another copy of `source` has put since the target was `seen`. */
+export async function unlessOvertaken<T>(
   store: WorkspaceStore,
   source: string,
   seen: HeadContent | undefined,
-  error: unknown,
-): Promise<never> {
-  const now = hasCode(error, "EEXIST") ? (await readHead(store))?.copy : undefined;
-  throw now?.source === source && now.run !== seen?.copy?.run ? overtaken(store) : error;
+  work: Promise<T>,
+): Promise<T> {
+  try {
+    return await work;
+  } catch (error) {
+    logCaught(error);
+    const now = hasCode(error, "EEXIST") ? (await readHead(store))?.copy : undefined;
+    throw now?.source === source && now.run !== seen?.copy?.run ? overtaken(store) : error;
+  }
 }
 
 /** A fenced writer deletes its last record if it finds its log replaced, unless that is a fence too. */
