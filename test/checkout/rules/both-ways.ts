@@ -1,10 +1,10 @@
-import { randomBytes } from "node:crypto";
 import { readFileSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { KiB, MiB } from "../../../src/limits.ts";
 import { filesUnder } from "../../support/files.ts";
+import { noise } from "../../support/noise.ts";
 import { digest } from "../../workspace/helpers.ts";
 import { failed, names, rig, text } from "../rig.ts";
 
@@ -162,7 +162,7 @@ export function bothWays(type: string): void {
     const site = rig(type);
     const { fs, sh } = await site.open();
     await fs.mkdir("/workspace");
-    await fs.writeFile("/workspace/big", randomBytes(4 * MiB + 1000));
+    await fs.writeFile("/workspace/big", noise("big", 4 * MiB + 1000));
     await sh("true");
     for (const script of [
       "printf edit | dd of=big bs=1 seek=2000000 conv=notrunc status=none",
