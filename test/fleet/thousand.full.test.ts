@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { setTimeout } from "node:timers/promises";
 import { ListObjectsV2Command } from "@aws-sdk/client-s3";
 import pLimit from "p-limit";
 import { expect, test } from "vitest";
@@ -34,7 +35,8 @@ test.skipIf(!hasMinio)(
     let written = 0;
     let isWorking = true;
     const working = (async () => {
-      while (isWorking) await agent.writeFile("/count", `${++written}`);
+      // The pause leaves the cores to the prune, and is far within its `--idle`.
+      for (; isWorking; await setTimeout(100)) await agent.writeFile("/count", `${++written}`);
     })();
     await expect.poll(() => Date.now() - lastMade, { timeout: 60_000 }).toBeGreaterThan(12_000);
     const prune = ["prune", place, "--idle", "10s", "--yes"];

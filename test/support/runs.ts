@@ -45,6 +45,10 @@ export const NODE_ONLY = [
   // These choose the runtime of what they run, so a run on Bun would only repeat them.
   "test/flue/{quickstart,server,types}.test.ts",
   "test/package/install.test.ts",
+  // Sweeps of the protocol, in which the runtime plays no part.
+  "test/cli/config.test.ts",
+  "test/fleet/{copy-again,copy-references}.test.ts",
+  "test/format/beside-release.test.ts",
   // Minutes each, nearly all of them spent in MinIO or a container engine.
   "test/fleet/thousand.full.test.ts",
   "test/store/crowd.full.test.ts",

@@ -32,7 +32,8 @@ export function aCopy(type: string): void {
     const { received } = await site.measure(async () => {
       expect(await second.sh("stat -c %i d/b; cat a d/e/c")).toBe(`${inode}after the last commandfrom another machine`);
     });
-    expect(received).toBeLessThan(100_000);
+    // Less than `d/b`, of which one block may be read ahead.
+    expect(received).toBeLessThan(300_000);
   });
 
   const damage = {
