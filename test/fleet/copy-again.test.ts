@@ -1,8 +1,8 @@
 import { cpSync, readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { FsError } from "../../src/index.ts";
-import { DirectoryStore } from "../../src/storage/store/directory-store.ts";
 import { Random } from "../simulation/random.ts";
+import { countingStore } from "../support/metered.ts";
 import { noise } from "../support/noise.ts";
 import { contents, failure, folder, machine, mount, objects, reader } from "../workspace/helpers.ts";
 import { everything, expectUsable, forkOfFork, project } from "./copies.ts";
@@ -17,26 +17,7 @@ const SOURCES = [
 /** The bytes that a copy from an empty cache moves each way. */
 async function measuredCopy(from, to) {
   const moved = { down: 0, up: 0, changes: 0 };
-  const counting = (directory) => {
-    const inner = new DirectoryStore(directory);
-    return {
-      list: inner.list.bind(inner),
-      async get(...rest) {
-        const object = await inner.get(...rest);
-        moved.down += object?.body.length ?? 0;
-        return object;
-      },
-      put(key, body, options) {
-        moved.up += body.length;
-        moved.changes++;
-        return inner.put(key, body, options);
-      },
-      delete(keys) {
-        moved.changes += keys.length;
-        return inner.delete(keys);
-      },
-    };
-  };
+  const counting = (directory) => countingStore(directory, moved);
   await machine().copy({ store: counting(from.directory), prefix: from.prefix }, { store: counting(to.directory) });
   return moved;
 }

@@ -22,3 +22,25 @@ export function meteredStore() {
   };
   return { store, meter };
 }
+
+/** A folder's store that adds to `moved` its bytes each way, and the objects that it puts or deletes. */
+export function countingStore(directory: string, moved: { down: number; up: number; changes: number }) {
+  const inner = new DirectoryStore(directory);
+  return {
+    list: inner.list.bind(inner),
+    async get(key, options) {
+      const object = await inner.get(key, options);
+      moved.down += object?.body.length ?? 0;
+      return object;
+    },
+    put(key, body, options) {
+      moved.up += body.length;
+      moved.changes++;
+      return inner.put(key, body, options);
+    },
+    delete(keys) {
+      moved.changes += keys.length;
+      return inner.delete(keys);
+    },
+  };
+}

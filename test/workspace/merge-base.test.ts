@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { expect, test, vi } from "vitest";
 import { WorkspaceShell } from "../../src/shell/index.ts";
-import { DirectoryStore } from "../../src/storage/store/directory-store.ts";
 import { watched } from "../fleet/helpers.ts";
+import { countingStore } from "../support/metered.ts";
 import { noise } from "../support/noise.ts";
 import { releasedSource } from "../support/released.ts";
 import { tempDir } from "../support/temp.ts";
@@ -26,21 +26,8 @@ test("the merge of a fork that appended to, renamed or touched 30 MiB moves at m
   const large = noise(1, 30 * MiB);
   const { config, parent, fork } = await family("/large", large);
   await parent.close();
-  const inner = new DirectoryStore(config.directory);
-  const moved = { down: 0, up: 0 };
-  const store = {
-    list: inner.list.bind(inner),
-    delete: inner.delete.bind(inner),
-    async get(...rest) {
-      const object = await inner.get(...rest);
-      moved.down += object?.body.length ?? 0;
-      return object;
-    },
-    put(key, body, options) {
-      moved.up += body.length;
-      return inner.put(key, body, options);
-    },
-  };
+  const moved = { down: 0, up: 0, changes: 0 };
+  const store = countingStore(config.directory, moved);
   const changes = [
     ["/large", () => fork.utimes("/large", new Date(5000), new Date(5000))],
     ["/large", () => fork.appendFile("/large", "one")],

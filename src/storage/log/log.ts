@@ -11,7 +11,7 @@ import { createHead, findHead, noWorkspace } from "./open.ts";
 import { Follower } from "./replay/follower.ts";
 import type { Replica } from "./replay/replica.ts";
 import { openRevision } from "./replay/revisions.ts";
-import { putTrace, UseTrace } from "./use-trace.ts";
+import { UseTrace, useKey } from "./use-trace.ts";
 import type { WorkspaceStore } from "./workspace-store.ts";
 import { acquire, Renewal } from "./writer/lease.ts";
 import type { Writer } from "./writer/writer.ts";
@@ -248,8 +248,7 @@ export class Log {
       if (!protect && (this.#unclaimedSince !== undefined || (!this.#tenure && this.leaseLeftMs > 0))) return;
       await this.write("settled", async ({ writer }) => {
         const { changes } = named;
-        if (changes.kmsKeyId) await putTrace(this.store, changes.kmsKeyId);
-        if (changes.kmsKeyId) this.store.kmsKeyId = changes.kmsKeyId;
+        if (changes.kmsKeyId) await useKey(this.store, undefined, changes.kmsKeyId);
         if (!isEmpty(changes)) await writer.append({ kind: "policy", policy: changes });
       }).catch((error) => {
         const isOvertaken = hasCode(error, "ESTALE") || (hasCode(error, "EBUSY") && !protect && this.leaseLeftMs > 0);

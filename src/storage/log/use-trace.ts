@@ -5,7 +5,7 @@ import type { WorkspaceStore } from "./workspace-store.ts";
 const DAY_MS = 24 * 60 * 60 * 1000;
 const RETRY_MS = 60_000;
 
-export async function putTrace(store: WorkspaceStore, kmsKeyId: string | undefined): Promise<void> {
+async function putTrace(store: WorkspaceStore, kmsKeyId: string | undefined): Promise<void> {
   await store.objects.put(store.root + USE_TRACE, Buffer.from(`${store.runtime.id()}\n`), { kmsKeyId });
 }
 

@@ -2,7 +2,7 @@ import { hash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { allSettled, logCaught } from "../../../debug.ts";
 import { damaged, FsError, StaleReference } from "../../../errors.ts";
-import { blockAt, type Piece, type Placement, type Reference } from "../../blocks/block.ts";
+import { blockAt, type KeySpace, type Piece, type Placement, type Reference } from "../../blocks/block.ts";
 import type { Fetched } from "../../blocks/block-reader.ts";
 import { type Chunk, Chunker } from "../../blocks/chunker.ts";
 import { type Chunks, encodeBlocks, joinBlocks } from "../../blocks/pack.ts";
@@ -172,16 +172,7 @@ export class BroughtData {
     const keySpace = this.#target.store.keySpace("copy");
     const packs = new Set(Array.from(lengths.keys(), (chunk) => this.#chunks.get(chunk)?.name ?? ""));
     return [...packs.intersection(this.#unclaimed)].flatMap((name) => {
-      const places = (this.#packs.get(name) as Placement).blocks.flatMap((span) => {
-        const block = blockAt(keySpace, name, span);
-        return span.chunks.map(([chunk, skip, hash]) => ({
-          chunk,
-          length: lengths.get(chunk) ?? 0,
-          skip,
-          block,
-          hash,
-        }));
-      });
+      const places = piecesIn(this.#packs.get(name) as Placement, keySpace, lengths);
       const live = places.filter(({ chunk, length }) => length > 0 && this.#chunks.get(chunk)?.name === name);
       if (live.length < places.length) return live;
       this.#unclaimed.delete(name);
@@ -265,6 +256,14 @@ export class BroughtData {
         this.#chunks.set(place[0], { ...pack, blocks: [{ ...block, chunks: [place] }] });
     }
   }
+}
+
+/** Each chunk of a placement. One that `lengths` lacks has length 0. */
+export function piecesIn({ name, blocks }: Placement, keySpace: KeySpace, lengths: Map<number, number>): HashedPiece[] {
+  return blocks.flatMap((span) => {
+    const block = blockAt(keySpace, name, span);
+    return span.chunks.map(([chunk, skip, hash]) => ({ chunk, length: lengths.get(chunk) ?? 0, skip, block, hash }));
+  });
 }
 
 function objectOf({ key, etag }: Reference): string {

@@ -115,7 +115,7 @@ export class Copier implements Copies {
   }
 
   #sizeOf(name: string): number | undefined {
-    return this.#done.get(name)?.size ?? this.#target.objects.sizeOf(name);
+    return this.#done.get(name)?.size ?? this.#target.objects.seen(name)?.size;
   }
 
   /** An object keeps its bytes for as long as its workspace lives, so what an earlier copy has is known by its name. */
@@ -124,8 +124,8 @@ export class Copier implements Copies {
     const { earlier, objects } = this.#target;
     if (this.#done.get(name)?.etag === etag) return true;
     if (name.startsWith("data/"))
-      return earlier && !this.#resumes ? objects.sizeOf(name) === size : objects.has(name, object);
-    if (!earlier || objects.sizeOf(name) === undefined) return false;
+      return earlier && !this.#resumes ? objects.seen(name)?.size === size : objects.has(name, object);
+    if (!earlier || !objects.seen(name)) return false;
     return earlier.images.has(name) || (seqOfRecord(name) ?? Infinity) <= earlier.state.end;
   }
 

@@ -24,10 +24,6 @@ export class TargetObjects {
     }
   }
 
-  sizeOf(name: string): number | undefined {
-    return this.#present.get(name)?.size;
-  }
-
   seen(name: string): Pick<ListedObject, "size" | "etag"> | undefined {
     return this.#present.get(name);
   }

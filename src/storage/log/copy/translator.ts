@@ -1,12 +1,12 @@
 import { finishNow } from "../../../pacer.ts";
-import { blockAt, type KeySpace, type Placement, type Reference } from "../../blocks/block.ts";
+import type { KeySpace, Placement, Reference } from "../../blocks/block.ts";
 import type { Namespace } from "../../namespace/namespace.ts";
 import { type Extent, extentsOf, type Operation } from "../../namespace/operations.ts";
 import { encodeFrame } from "../format/frame.ts";
 import { type CommitBody, encodeRecord, type StoredRecord } from "../format/record.ts";
 import { lineage, type Replica } from "../replay/replica.ts";
 import type { WorkspaceStore } from "../workspace-store.ts";
-import type { BroughtData, HashedPiece } from "./brought-data.ts";
+import { type BroughtData, type HashedPiece, piecesIn } from "./brought-data.ts";
 
 /** What has become of the objects that were copied before this one. */
 export interface Copies {
@@ -117,18 +117,7 @@ export class Translator {
   }
 
   #piecesOf(placements: Placement[], lengths: Map<number, number>): HashedPiece[] {
-    const pieces = placements.flatMap(({ generation, name, blocks }) =>
-      blocks.flatMap((span) => {
-        const block = blockAt(this.#lineage[generation] as KeySpace, name, span);
-        return span.chunks.map(([chunk, skip, hash]) => ({
-          chunk,
-          length: lengths.get(chunk) ?? 0,
-          skip,
-          block,
-          hash,
-        }));
-      }),
-    );
+    const pieces = placements.flatMap((one) => piecesIn(one, this.#lineage[one.generation] as KeySpace, lengths));
     return [...new Map(pieces.filter(({ length }) => length > 0).map((piece) => [piece.chunk, piece])).values()];
   }
 
