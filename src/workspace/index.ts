@@ -1,7 +1,8 @@
 // The layers above import the workspace from here alone, and nothing of the storage under it.
 
 // For a checkout, which writes its own operations.
-export { HASH_CHARACTERS, Hasher, hashOf } from "../storage/blocks/chunker.ts";
+export { HASH_CHARACTERS, Hasher, hashOf } from "../chunker.ts";
+export { compileExclude } from "../exclude.ts";
 export type { BatchLabel as Label } from "../storage/log/batch.ts";
 // What users have.
 export type { CopyOptions } from "../storage/log/copy/types.ts";
@@ -37,7 +38,6 @@ export { checkMountConfig, DEFAULT_SETTINGS } from "./mount/mount-config.ts";
 export type { OpenMount } from "./mount/open-mount.ts";
 export { S3CachedFs } from "./s3-cached-fs.ts";
 export type { Pieces, WalkedEntry } from "./transfer/access.ts";
-export { compileExclude } from "./transfer/exclude.ts";
 export { onlyWorkspaces } from "./transfer/failures.ts";
 export { Meter } from "./transfer/meter.ts";
 export { checkPrefix, DEFAULT_PATH } from "./transfer/options.ts";

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { expect, test } from "vitest";
-import { Chunker, chunksOf } from "../../src/storage/blocks/chunker.ts";
+import { Chunker, chunksOf } from "../../src/chunker.ts";
 import { noise } from "../support/noise.ts";
 
 const KiB = 1024;

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { chunksOf } from "../../src/storage/blocks/chunker.ts";
+import { chunksOf } from "../../src/chunker.ts";
 import { noise } from "../support/noise.ts";
 import { tempDir } from "../support/temp.ts";
 import { filesWith } from "../support/traces.ts";

@@ -1,8 +1,8 @@
 import { posix } from "node:path";
+import type { Chunk } from "../../chunker.ts";
 import { FsError, pathError } from "../../errors.ts";
 import { LIMITS } from "../../limits.ts";
 import { checkPath, checkText, childPath, exceeds, isWithin } from "../../paths.ts";
-import type { Chunk } from "../blocks/chunker.ts";
 import type { Extent, Operation } from "./operations.ts";
 import type { References } from "./references.ts";
 import { type Fault, type Found, find, type LastLink, type Resolved, tryFind, tryResolve } from "./resolve.ts";

@@ -1,9 +1,9 @@
 import { setImmediate } from "node:timers/promises";
 import pLimit, { type LimitFunction } from "p-limit";
+import { type Chunk, chunksOf } from "../../chunker.ts";
 import { logCaught } from "../../debug.ts";
 import { MiB } from "../../limits.ts";
 import { Pacer } from "../../pacer.ts";
-import { type Chunk, chunksOf } from "../../storage/blocks/chunker.ts";
 import type { Log } from "../../storage/log/log.ts";
 import * as edits from "../../storage/namespace/edits.ts";
 import type { Extent } from "../../storage/namespace/operations.ts";

@@ -5,6 +5,15 @@ import type { CheckoutRoot } from "./checkout-root.ts";
 export interface CloseHook {
   /** The mount still takes this hook's writes, and keeps its lease, until this settles. */
   close(): Promise<void>;
+  /** Machine rule 3: commits what processes have written while no command ran. Rejects if that is not all confirmed. */
+  saveBackground?(): Promise<void>;
+  /** Machine rule 5: ends and saves all that an idle close would. If it rejects, the mount stays open. */
+  prepareIdleClose?(): Promise<void>;
+  /**
+   * Machine rule 7: called before a restore, revert or merge, to stop those who have one of its paths open for writing.
+   * `changedPaths` is costly, and only asked if somebody has a file open. It resolves to what must be awaited afterwards.
+   */
+  beforeRewrite?(changedPaths: () => Promise<string[]>): Promise<(() => Promise<void>) | undefined>;
 }
 
 /** The close hooks of one mount. They go with each close, an idle one too. */

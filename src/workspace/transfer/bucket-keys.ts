@@ -1,6 +1,6 @@
+import type { Excluded } from "../../exclude.ts";
 import { LIMITS } from "../../limits.ts";
 import { FOLDER } from "../../storage/log/format/names.ts";
-import type { Excluded } from "./exclude.ts";
 import { refuseAll } from "./failures.ts";
 
 export interface Key {

@@ -1,10 +1,10 @@
 import { FsError } from "../../errors.ts";
+import type { Excluded } from "../../exclude.ts";
 import { FOLDER } from "../../storage/log/format/names.ts";
 import { pages } from "../../storage/store/list-all.ts";
 import type { ListedObject, ObjectStore } from "../../storage/store/object-store.ts";
 import type { BucketPlace } from "../../storage/store/plain-bucket.ts";
 import { KeyTree } from "./bucket-keys.ts";
-import type { Excluded } from "./exclude.ts";
 import { onlyWorkspaces } from "./failures.ts";
 import type { SourceEntry } from "./source.ts";
 

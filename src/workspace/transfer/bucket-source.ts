@@ -1,5 +1,6 @@
 import { GetObjectCommand } from "@aws-sdk/client-s3";
 import { FsError, hasCode } from "../../errors.ts";
+import type { Excluded } from "../../exclude.ts";
 import { MiB } from "../../limits.ts";
 import { mapAhead } from "../../parallel.ts";
 import { bareEtag } from "../../storage/store/conditions.ts";
@@ -8,7 +9,6 @@ import { type Bucket, METADATA } from "../../storage/store/plain-bucket.ts";
 import { statusOf } from "../../storage/store/s3-errors.ts";
 import type { Reached } from "./bucket-access.ts";
 import { allEntries, listBucket } from "./bucket-listing.ts";
-import type { Excluded } from "./exclude.ts";
 import { changedMeanwhile } from "./failures.ts";
 import type { OpenFile, SourceEntry } from "./source.ts";
 

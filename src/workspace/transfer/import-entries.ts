@@ -1,10 +1,10 @@
 import { isUtf8 } from "node:buffer";
 import { logCaught } from "../../debug.ts";
 import { FsError, hasCode, pathError } from "../../errors.ts";
+import type { Excluded } from "../../exclude.ts";
 import { forEachParallel, mapAhead } from "../../parallel.ts";
 import type { PathChange } from "../../storage/namespace/change-set.ts";
 import type { Stage, TransferAccess, WalkedEntry } from "./access.ts";
-import type { Excluded } from "./exclude.ts";
 import { Meter } from "./meter.ts";
 import { isLarge, isSmall, LARGE_FILES_AT_ONCE, SMALL_FILES_AT_ONCE } from "./parallel.ts";
 import { hasReceipt, receiptsFor } from "./receipts.ts";

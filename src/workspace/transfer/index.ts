@@ -1,9 +1,9 @@
 import { basename } from "node:path/posix";
 import { FsError, pathError } from "../../errors.ts";
+import type { Excluded } from "../../exclude.ts";
 import { FOLDER } from "../../storage/log/format/names.ts";
 import type { TransferAccess, WalkedEntry } from "./access.ts";
 import { asReference, listBucket } from "./bucket-listing.ts";
-import type { Excluded } from "./exclude.ts";
 import { hostError, refuseAll } from "./failures.ts";
 import { scanFolder } from "./folder-source.ts";
 import { writeFolder } from "./folder-target.ts";

@@ -1,4 +1,4 @@
-import { hashOf } from "../../storage/blocks/chunker.ts";
+import { hashOf } from "../../chunker.ts";
 import type { PathChange } from "../../storage/namespace/change-set.ts";
 import type { Receipt } from "../../storage/namespace/import-receipts.ts";
 import type { Stage, WalkedEntry } from "./access.ts";

@@ -1,10 +1,10 @@
 import { hash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
+import { type Chunk, Chunker } from "../../../chunker.ts";
 import { allSettled, logCaught } from "../../../debug.ts";
 import { damaged, FsError, StaleReference } from "../../../errors.ts";
 import { blockAt, type KeySpace, type Piece, type Placement, type Reference } from "../../blocks/block.ts";
 import type { Fetched } from "../../blocks/block-reader.ts";
-import { type Chunk, Chunker } from "../../blocks/chunker.ts";
 import { type Chunks, encodeBlocks, joinBlocks } from "../../blocks/pack.ts";
 import { fetchParts, readParts } from "../../blocks/piece-reader.ts";
 import { joinPlacements } from "../../blocks/placements.ts";

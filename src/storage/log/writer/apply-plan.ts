@@ -1,8 +1,8 @@
+import { chunkOf, chunksOf } from "../../../chunker.ts";
 import { logCaught } from "../../../debug.ts";
 import { FsError } from "../../../errors.ts";
 import { LIMITS } from "../../../limits.ts";
 import { finishNow } from "../../../pacer.ts";
-import { chunkOf, chunksOf } from "../../blocks/chunker.ts";
 import type { Editor } from "../../namespace/edits.ts";
 import type { Namespace } from "../../namespace/namespace.ts";
 import type { Extent } from "../../namespace/operations.ts";

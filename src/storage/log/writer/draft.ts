@@ -1,6 +1,6 @@
+import type { Chunk } from "../../../chunker.ts";
 import { KiB } from "../../../limits.ts";
 import type { Placement, Places, Reference } from "../../blocks/block.ts";
-import type { Chunk } from "../../blocks/chunker.ts";
 import { addPlaces } from "../../blocks/placements.ts";
 import { type Extent, type Operation, sizeOf } from "../../namespace/operations.ts";
 import type { Label } from "../format/record.ts";

@@ -1,7 +1,7 @@
+import type { Chunk } from "../../../chunker.ts";
 import { allSettled, logCaught } from "../../../debug.ts";
 import type { Placement } from "../../blocks/block.ts";
 import type { Keep } from "../../blocks/cache.ts";
-import type { Chunk } from "../../blocks/chunker.ts";
 import { byteCount, type Chunks } from "../../blocks/pack.ts";
 import type { Uploader } from "./uploader.ts";
 

@@ -1,5 +1,5 @@
+import type { Chunk } from "../../../chunker.ts";
 import type { Block, Placement, Reference } from "../../blocks/block.ts";
-import type { Chunk } from "../../blocks/chunker.ts";
 import { joinPlacements } from "../../blocks/placements.ts";
 import type { HashedChunk } from "../../namespace/hashes.ts";
 import type { Namespace } from "../../namespace/namespace.ts";

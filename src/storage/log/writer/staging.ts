@@ -1,6 +1,6 @@
+import { type Chunk, Chunker, chunkOf } from "../../../chunker.ts";
 import { FsError } from "../../../errors.ts";
 import type { Reference } from "../../blocks/block.ts";
-import { type Chunk, Chunker, chunkOf } from "../../blocks/chunker.ts";
 import { addPlaces } from "../../blocks/placements.ts";
 import type { Content } from "../../namespace/change-set.ts";
 import { type Extent, sizeOf } from "../../namespace/operations.ts";

@@ -1,8 +1,8 @@
 import pLimit from "p-limit";
+import type { Chunk } from "../../../chunker.ts";
 import { logCaught } from "../../../debug.ts";
 import { FsError, hasCode, inContext } from "../../../errors.ts";
 import { type Step, traced } from "../../../telemetry.ts";
-import type { Chunk } from "../../blocks/chunker.ts";
 import { type EncodedBlock, encodeBlocks } from "../../blocks/pack.ts";
 import { type HeadContent, swapHead } from "../format/head.ts";
 import { recordName } from "../format/names.ts";

@@ -1,7 +1,7 @@
-import { FsError } from "../../errors.ts";
-import { baseName } from "../../paths.ts";
-import { type GlobMatcher, globMatcher, withPlainBrackets } from "../../regex/glob.ts";
-import { PatternError } from "../../regex/pattern.ts";
+import { FsError } from "./errors.ts";
+import { baseName } from "./paths.ts";
+import { type GlobMatcher, globMatcher, withPlainBrackets } from "./regex/glob.ts";
+import { PatternError } from "./regex/pattern.ts";
 
 /** Whether the entry at this relative path is left out. It does not look at the entry's parents. */
 export type Excluded = (path: string, isDirectory: boolean) => boolean;
