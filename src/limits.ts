@@ -19,6 +19,10 @@ export const LIMITS = {
   mergedTextBytes: 32 * MiB,
   mountNameBytes: 4 * KiB,
   snapshotNameBytes: 255,
+  services: 100,
+  serviceNameBytes: 255,
+  /** Of all of a workspace's services together, as JSON. They are part of its head. */
+  servicesBytes: 256 * KiB,
   prefixBytes: 900,
   entries: 4_000_000,
   operationsPerCommit: 4_000_000,

@@ -26,10 +26,11 @@ export async function reportMerge(
   { dryRun, onConflict = "stop" }: MergeOptions,
   { done, result }: { done: string; result: MergeResult },
 ): Promise<void> {
-  const { applied, changes, conflicts } = result;
+  const { applied, changes, conflicts, skipped = [] } = result;
   await session.show({ ...result, revision: fs.revision }, () => [
     ...changes.map(describeChange),
     ...conflicts.map((path) => `${paint("red", "C")}\t${visible(path)}`),
+    ...skipped.map((path) => `${paint("dim", "S")}\t${visible(path)}`),
   ]);
   const isOpen = conflicts.length > 0 && (onConflict === "stop" || onConflict === "markers");
   if (isOpen) process.exitCode = 1;
@@ -39,7 +40,9 @@ export async function reportMerge(
   } else if (!session.options.json) {
     const settled =
       conflicts.length === 0 ? "" : ` ${amount} ${isOpen ? "left in markers" : `settled as ${onConflict}`}.`;
+    if (skipped.length > 0) tell(`Skipped ${count(skipped.length, "path")} (S) that background processes wrote.`);
     if (dryRun) tell(`Nothing changed: this was a dry run, with ${count(changes.length, "change")}.${settled}`);
+    else if (changes.length === 0 && skipped.length > 0) tell(`Nothing changed.${settled}`);
     else if (changes.length === 0) tell(`Nothing changed: the workspace is already as it would become.${settled}`);
     else tell(`${done} as revision ${fs.revision}.${settled}`);
   }

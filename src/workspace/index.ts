@@ -12,7 +12,7 @@ export type { ListedWorkspace } from "../storage/log/fleet/survey.ts";
 // The workspace's rules for what it is given, so that a caller can refuse early.
 export { FOLDER } from "../storage/log/format/names.ts";
 export { DEFAULT_KEEP_MS, type StoredPolicy } from "../storage/log/format/policy.ts";
-export type { Tags } from "../storage/log/format/record.ts";
+export type { StoredService, Tags } from "../storage/log/format/record.ts";
 export { checkEntries } from "../storage/log/writer/apply-plan.ts";
 export type { Extent, Operation } from "../storage/namespace/operations.ts";
 export { sizeOf } from "../storage/namespace/operations.ts";

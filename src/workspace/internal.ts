@@ -72,6 +72,12 @@ export class Workspace {
     return call(this.#backend, (context) => context.read(() => {}, "latest"));
   }
 
+  /** Machine rule 3: commits what processes have written, unless that is over the quota. Without any, it costs nothing. */
+  async saveBackground(): Promise<void> {
+    const { closeHooks } = this.#backend;
+    if (closeHooks.have("saveBackground")) await call(this.#backend, () => closeHooks.saveBackground("go on"));
+  }
+
   // Commands
 
   /** Catches up and opens a batch, labelled with the command's text where `history.commands` allows. */

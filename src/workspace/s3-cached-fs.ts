@@ -256,7 +256,7 @@ export class S3CachedFs implements AsyncDisposable {
   async restore(revision: Revision, options?: { path?: string }, ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "restore(revision, { path })");
     checkOptions("restore", options);
-    return call(this.#backend, (context) => restore(context, revision, options?.path));
+    return call(this.#backend, (context) => restore(context, this.#backend.closeHooks, revision, options?.path));
   }
 
   /** Takes back what those commits changed, as a new commit, and keeps what came later. */
@@ -268,21 +268,22 @@ export class S3CachedFs implements AsyncDisposable {
     checkSurplus(surplus, "revert(commits, { dryRun, onConflict })");
     checkCommits(commits);
     checkMergeOptions(options);
-    return call(this.#backend, (context) => revert(context, commits, options));
+    return call(this.#backend, (context) => revert(context, this.#backend.closeHooks, commits, options));
   }
 
   /** Brings in what `fork` has changed since it began, or since it was last merged here, as one commit. */
   async merge(fork: S3CachedFs, options: MergeOptions = {}, ...surplus: undefined[]): Promise<MergeResult> {
     checkSurplus(surplus, "merge(fork, { dryRun, onConflict })");
     checkMergeOptions(options);
-    return call(this.#backend, (context) => mergeFork(context, fork, options));
+    return call(this.#backend, (context) => mergeFork(context, this.#backend.closeHooks, fork, options));
   }
 
   /** Names the last durable revision, which then outlives the history's retention. */
   async snapshot(name: string, ...surplus: undefined[]): Promise<Snapshot> {
     checkSurplus(surplus, "snapshot(name)");
     checkSnapshotName(name);
-    return toSnapshot(await this.#maintenance("snapshot", ({ maintenance }) => maintenance.snapshot(name)));
+    const take = ({ maintenance }: Tenure) => maintenance.snapshot(name);
+    return toSnapshot(await this.#maintenance("snapshot", take, "save first"));
   }
 
   /** Oldest first. */
@@ -348,10 +349,12 @@ export class S3CachedFs implements AsyncDisposable {
     return call(this.#backend, (context) => context.write(name, path, plan));
   }
 
-  #maintenance<T>(name: string, work: (tenure: Tenure) => Promise<T>): Promise<T> {
-    return call(this.#backend, (context) => {
+  #maintenance<T>(name: string, work: (tenure: Tenure) => Promise<T>, background?: "save first"): Promise<T> {
+    return call(this.#backend, async (context) => {
       if (context.batch)
         throw new FsError("EINVAL", `${name} cannot run inside a batch, whose writes are not durable yet`);
+      const { closeHooks } = this.#backend;
+      if (background && closeHooks.have("saveBackground")) await closeHooks.saveBackground();
       return context.withTenure(name, "/", (tenure) => work(tenure).finally(context.log.keepLease()));
     });
   }

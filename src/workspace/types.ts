@@ -72,6 +72,8 @@ export interface Commit {
   tags?: Tags;
   /** The id of the spawned process that made it. */
   process?: string;
+  /** The work of processes that no call was waiting for. */
+  background?: true;
 }
 
 export interface MergeOptions {
@@ -88,6 +90,8 @@ export interface MergeResult {
   changes: Change[];
   /** The paths that both sides changed, also where `onConflict` has settled that. */
   conflicts: string[];
+  /** Of a revert: what it would have changed, and left as the background's. Absent when there is none. */
+  skipped?: string[];
 }
 
 export interface Change {

@@ -56,7 +56,8 @@ export const restore: Tool = defineTool({
   },
 });
 
-function describe({ revision, time, label = "(no label)", exitCode }: Commit): string {
+function describe({ revision, time, label = "(no label)", exitCode, background }: Commit): string {
   const text = label.length > LABEL_CHARS ? `${label.slice(0, LABEL_CHARS).toWellFormed()}...` : label;
-  return `${revision}  ${time.toISOString()}  ${exitCode ? `[exit ${exitCode}] ` : ""}${text.replace(/\r?\n/g, "\\n")}\n`;
+  const marks = `${background ? "[background] " : ""}${exitCode ? `[exit ${exitCode}] ` : ""}`;
+  return `${revision}  ${time.toISOString()}  ${marks}${text.replace(/\r?\n/g, "\\n")}\n`;
 }

@@ -2,7 +2,17 @@ import { asFailure, type FsError, type FsErrorCode } from "../../errors.ts";
 import type { Runtime } from "../../runtime.ts";
 
 /** Work that no call waits for. docs/api.md says what each is. */
-export type Task = "collection" | "checkpoint" | "cleanup" | "process" | "lease" | "close" | "checkout" | "trace";
+export type Task =
+  | "collection"
+  | "checkpoint"
+  | "cleanup"
+  | "process"
+  | "lease"
+  | "close"
+  | "checkout"
+  | "trace"
+  | "autosave"
+  | "service";
 
 /** Told how each piece of such work has ended: with `error`, or well. */
 export type OnOutcome = (workspace: string, task: Task, error?: FsError) => void;

@@ -1,21 +1,24 @@
+import { isDeepStrictEqual } from "node:util";
 import { FsError } from "../../errors.ts";
 import type { Label } from "./format/record.ts";
 import type { Log, Pinned } from "./log.ts";
 import type { Replica } from "./replay/replica.ts";
 import { applyPlan, type LongPlan, type Plan, type Quota } from "./writer/apply-plan.ts";
 import type { Draft } from "./writer/draft.ts";
+import type { LeaseHolder } from "./writer/lease-terms.ts";
 import type { Writer } from "./writer/writer.ts";
 
 /** The text of a command is stored only where the policy allows that. */
-export type BatchLabel = Label & { isCommand?: boolean };
+export type BatchLabel = Omit<Label, "background" | "spans"> & { isCommand?: boolean; background?: boolean };
 
 /** An open command or batch. It stays on the revision that it began on, but for its own log's writes (rule 10). */
 export class Batch implements Pinned {
+  readonly kind: LeaseHolder;
   readonly #log: Log;
   readonly #letLeaseLapse: () => void;
   #label: Label = {};
   #isCommand = false;
-  /** The copy of its label in the last draft that it wrote in, if it has tags. */
+  /** The copy of its label in the last draft that it wrote in, if it has tags or is the background's. */
   #early: { draft: Draft["commitState"]; label: Label } | undefined;
   #replica: Replica;
   /** It has tried to write after another writer's commit. */
@@ -24,19 +27,29 @@ export class Batch implements Pinned {
   #writer: Writer | undefined;
   /** What became of each commit that holds some of its writes. */
   readonly #commitStates = new Set<Draft["commitState"]>();
+  /** The same, without a commit that has only its label. */
+  readonly #written = new Set<Draft["commitState"]>();
 
-  constructor(log: Log) {
+  constructor(log: Log, kind: LeaseHolder = "call") {
+    this.kind = kind;
     this.#log = log;
     this.#replica = log.view.hold();
-    this.#letLeaseLapse = log.keepLease(() => this.#follow());
+    this.#letLeaseLapse = log.keepLease(kind, () => this.#follow());
   }
 
   /** The first text counts, and the first value of each tag: its own, or that of a batch inside it. */
-  suggestLabel({ text, tags, isCommand = false }: BatchLabel): void {
+  suggestLabel({ text, tags, exitCode, process, isCommand = false }: BatchLabel): void {
     const own = this.#label;
     if (own.text === undefined) this.#isCommand = isCommand;
     own.text ??= text;
     if (tags && Object.keys(tags).length > 0) own.tags = { ...tags, ...own.tags };
+    if (this.kind === "background") Object.assign(own, { background: true, exitCode, process });
+  }
+
+  /** Why not all of its writes are durable, if their tenure has ended without them. */
+  get loss(): FsError | undefined {
+    const isLost = this.#writer?.ended && [...this.#written].some((state) => state.is !== "confirmed");
+    return isLost ? this.#stale() : undefined;
   }
 
   /** Asked as late as can be, since the policy may have changed by the time that the batch has the lease. */
@@ -61,12 +74,15 @@ export class Batch implements Pinned {
   /** The batch has joined `writer`. */
   apply(writer: Writer, quota: Quota, plan: Plan | LongPlan): void {
     const { draft } = writer;
-    if (!applyPlan(writer, quota, plan, this.#label.tags !== undefined)) return;
+    const early = this.#early?.draft === draft.commitState ? this.#early.label : undefined;
+    const label = early ?? { ...this.#label, text: this.#text };
+    if (!applyPlan(writer, quota, plan, label)) return;
     this.#commitStates.add(draft.commitState);
+    this.#written.add(draft.commitState);
     // Another caller may send this draft before the batch ends, and a revert must find all of the batch's writes.
-    if (!this.#label.tags || this.#early?.draft === draft.commitState) return;
-    this.#early = { draft: draft.commitState, label: { text: this.#text, tags: this.#label.tags } };
-    draft.labels.push(this.#early.label);
+    if (early || !(label.tags || label.background)) return;
+    this.#early = { draft: draft.commitState, label };
+    draft.labels.push(label);
   }
 
   /** Resolves when its writes are durable, with the revision that they left. */
@@ -79,7 +95,8 @@ export class Batch implements Pinned {
       const label = { ...this.#label, text: this.#text, exitCode, process };
       const early = this.#early?.draft === writer?.draft.commitState ? this.#early?.label : undefined;
       if (early) Object.assign(early, label);
-      await writer?.commit(wrote && !early ? label : undefined).catch((error) => {
+      const isSaid = early || (label.background && isDeepStrictEqual(label, this.#early?.label));
+      await writer?.commit(wrote && !isSaid ? label : undefined).catch((error) => {
         throw writer.ended?.code === "ESTALE" ? this.#stale() : error;
       });
       return position.revision;

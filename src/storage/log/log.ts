@@ -14,6 +14,7 @@ import { openRevision } from "./replay/revisions.ts";
 import { UseTrace, useKey } from "./use-trace.ts";
 import type { WorkspaceStore } from "./workspace-store.ts";
 import { acquire, Renewal } from "./writer/lease.ts";
+import type { LeaseHolder } from "./writer/lease-terms.ts";
 import type { Writer } from "./writer/writer.ts";
 
 export interface Tenure {
@@ -48,12 +49,14 @@ export function closedError(): FsError {
 /** One workspace's open log. It follows what others write, and holds the lease while it writes. */
 export class Log {
   readonly store: WorkspaceStore;
+  /** The last `loss` that somebody has been told of. */
+  toldLoss: FsError | undefined;
   readonly #connection: Connection;
   readonly #follower: Follower;
   /** Replicas that showed writes which were then dropped. */
   readonly #invalidated = new WeakSet<Replica>();
   /** The running work that keeps the lease. */
-  readonly #leaseHolders = new Set<{ onWriting?(): void }>();
+  readonly #leaseHolders = new Set<{ kind: LeaseHolder; onWriting?(): void }>();
   readonly #exclusively = pLimit(1);
   /** The catch-up that is under way, and the one after it that later callers share. */
   readonly #catchUps: { running?: Promise<void>; next?: Promise<void> } = {};
@@ -67,6 +70,7 @@ export class Log {
   /** The id of the workspace that it has opened. It never shows another. */
   #workspace: string | undefined;
   #trace: UseTrace | undefined;
+  #earlierLoss: FsError | undefined;
 
   private constructor(connection: Connection, follower: Follower) {
     this.#connection = connection;
@@ -147,6 +151,16 @@ export class Log {
     return this.#connection.named.over(this.present.policy);
   }
 
+  /** What became of the last write that was in doubt when its tenure ended. */
+  get loss(): FsError | undefined {
+    return this.#tenure?.writer.loss ?? this.#earlierLoss;
+  }
+
+  get #leaseHolder(): LeaseHolder | undefined {
+    const kinds = Array.from(this.#leaseHolders, ({ kind }) => kind);
+    return kinds.includes("call") ? "call" : kinds[0];
+  }
+
   get #tenure(): (Tenure & { renewal: Renewal }) | undefined {
     return this.#role.name === "writing" ? this.#role : undefined;
   }
@@ -198,6 +212,17 @@ export class Log {
     return catchUps.next;
   }
 
+  /** Settles all that somebody has asked to be durable, as confirmed or as a `loss`. Undefined if there is nothing to settle. */
+  settle(): Promise<void> | undefined {
+    const writer = this.#tenure?.writer;
+    if (!writer?.isAwaited || writer.ended) return undefined;
+    const wasInDoubt = writer.inDoubt;
+    return writer.settle().catch((error) => {
+      if (!writer.ended || !(wasInDoubt || writer.loss)) throw error;
+      logCaught(error);
+    });
+  }
+
   /** Takes the lease that a lazy opening has put off. */
   async claim(): Promise<void> {
     if (this.#unclaimedSince !== undefined) await this.write("settled", () => {});
@@ -228,11 +253,13 @@ export class Log {
   }
 
   /** Renews the lease until the returned function is called. `onWriting` hears of a new tenure before it writes. */
-  keepLease(onWriting?: () => void): () => void {
-    const holder = { onWriting };
+  keepLease(kind: LeaseHolder = "call", onWriting?: () => void): () => void {
+    const holder = { kind, onWriting };
     if (this.#leaseHolders.add(holder).size === 1) this.#tenure?.renewal.start();
     return () => {
-      if (this.#leaseHolders.delete(holder) && this.#leaseHolders.size === 0) this.#tenure?.renewal.finish();
+      if (!this.#leaseHolders.delete(holder) || this.#leaseHolders.size > 0) return;
+      if (kind === "call") this.#tenure?.renewal.finish();
+      else this.#tenure?.renewal.giveBack();
     };
   }
 
@@ -333,6 +360,7 @@ export class Log {
     tenure.renewal.stop();
     this.store.background.forget();
     this.#invalidated.add(writer.replica);
+    this.#earlierLoss = this.loss;
     this.#connection.onAbandoned(writer.replica.position.claim);
     await this.#follower.reload();
     this.#role = { name: "following" };
@@ -370,6 +398,8 @@ export class Log {
       guard: () => this.throwIfGone(),
       onAcquired: (writer) => {
         this.#unclaimedSince = undefined;
+        writer.terms.holder = () => this.#leaseHolder;
+        if (this.#leaseHolder === "background") writer.terms.borrowClaim();
         const renewal = new Renewal(writer);
         const maintenance = new Maintenance(writer, () => this.policy.keepMs ?? DEFAULT_KEEP_MS);
         this.#role = { name: "writing", writer, renewal, maintenance };

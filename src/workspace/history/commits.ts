@@ -39,12 +39,13 @@ export async function history(context: CallContext, options: HistoryOptions): Pr
   for await (const { revision, time, record } of commitRecords(log, before, mayMatch, () => limit - commits.length)) {
     const labels = (record?.labels.length ? record.labels.toReversed() : [{}]).filter((label) => hasTags(label, tags));
     if (labels.length === 0 || (paths && !(record && (await touches(log, revision, record, paths))))) continue;
-    for (const { text, exitCode, tags, process } of labels) {
+    for (const { text, exitCode, tags, process, background } of labels) {
       const commit: Commit = { revision, time: new Date(time) };
       if (text !== undefined) commit.label = text;
       if (exitCode !== undefined) commit.exitCode = exitCode;
       if (tags !== undefined) commit.tags = tags;
       if (process !== undefined) commit.process = process;
+      if (background) commit.background = true;
       commits.push(commit);
     }
     if (commits.length >= limit) break;

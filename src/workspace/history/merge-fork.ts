@@ -1,36 +1,47 @@
 import pLimit from "p-limit";
 import { FsError } from "../../errors.ts";
+import { allClosed } from "../../in-flight-calls.ts";
 import { openCheckpoint } from "../../storage/log/replay/images.ts";
 import { compare } from "../../storage/namespace/compare.ts";
 import type { BaseEntry, BaseOperation } from "../../storage/namespace/operations.ts";
 import { backendKey, call, type Handle, isHandle } from "../mount/backend.ts";
 import type { CallContext } from "../mount/call-context.ts";
+import type { CloseHooks } from "../mount/close-hooks.ts";
 import type { MergeOptions, MergeResult } from "../types.ts";
-import { applyMerge, UPLOADS_AT_ONCE } from "./merge/apply.ts";
+import { UPLOADS_AT_ONCE } from "./merge/apply.ts";
 import { findBase, openIfKept } from "./merge/base.ts";
 import type { MergedContents } from "./merge/contents.ts";
+import { rewriteByMerge } from "./rewrite.ts";
 import { sameContents, type Version, versionAt } from "./version.ts";
 
 const FILES_AT_ONCE = 16;
 
 /** Brings in what `fork` has committed since it began, or since it was last merged here. */
-export async function mergeFork(context: CallContext, fork: Handle, options: MergeOptions): Promise<MergeResult> {
+export async function mergeFork(
+  context: CallContext,
+  hooks: CloseHooks,
+  fork: Handle,
+  options: MergeOptions,
+): Promise<MergeResult> {
   if (!isHandle(fork))
     throw new FsError("EINVAL", "merge takes an S3CachedFs", { cure: "mount the fork, and pass that" });
   return call(fork[backendKey](), async (other) => {
     const { log } = other;
-    const { head, revision } = await other.read(
-      ({ head, position }) => ({ head, revision: position.revision }),
-      "latest",
-    );
+    const latest = await other.read(({ head, position }) => ({ head, revision: position.revision }), "latest");
+    const { head } = latest;
     const { description, prefix } = log.store;
     const receiver = await context.read((view) => view.head.workspace);
     if (!head.fork || head.fork.ancestors.at(-1)?.workspace !== receiver) {
       const cure = "merge a fork into the workspace whose snapshot it was made from";
       throw new FsError("EINVAL", `${description} is no fork of ${context.log.store.description}`, { cure });
     }
+    const theirHooks = fork[backendKey]().closeHooks;
+    await allClosed([hooks.saveBackground("go on"), theirHooks.saveBackground("go on")]);
+    const revision = theirHooks.have("saveBackground")
+      ? await other.read(({ position }) => position.revision)
+      : latest.revision;
     const [source, from] = [head.workspace, { prefix, marker: head.fork.marker, revision }];
-    return applyMerge(context, options, {
+    return rewriteByMerge(context, hooks, options, {
       call: "merge",
       async run(merge, ours, keep) {
         if (revision === 0) return undefined;

@@ -64,7 +64,7 @@ export function hasTags(label: Label, tags: Tags): boolean {
 }
 
 /** The oldest retained revision can be opened, but what made it has been collected: it has no record to read. */
-async function readCommit(log: Log, revision: number): Promise<CommitRecord | undefined> {
+export async function readCommit(log: Log, revision: number): Promise<CommitRecord | undefined> {
   const isCollected = (): boolean => revision <= log.present.position.horizon;
   if (isCollected()) return undefined;
   const record = (await fetchFrame(log.store, revision))?.record;

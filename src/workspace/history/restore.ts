@@ -1,9 +1,10 @@
 import { logCaught } from "../../debug.ts";
 import { FsError, pathError } from "../../errors.ts";
 import { check } from "../../options.ts";
-import { checkPath } from "../../paths.ts";
+import { checkPath, isWithin } from "../../paths.ts";
 import { addPlaces } from "../../storage/blocks/placements.ts";
 import type { Replica } from "../../storage/log/replay/replica.ts";
+import { compare } from "../../storage/namespace/compare.ts";
 import { BaseUndo } from "../../storage/namespace/merge-bases.ts";
 import { chunksIn } from "../../storage/namespace/operations.ts";
 import { tryFind } from "../../storage/namespace/resolve.ts";
@@ -11,12 +12,46 @@ import { restoreTree } from "../../storage/namespace/restore.ts";
 import type { Tree } from "../../storage/namespace/tree.ts";
 import { aRevision } from "../arguments.ts";
 import type { CallContext } from "../mount/call-context.ts";
+import type { CloseHooks } from "../mount/close-hooks.ts";
 import type { Revision } from "../types.ts";
 import { noteUndone } from "./merge/base.ts";
+import { rewrite } from "./rewrite.ts";
 
-export async function restore(context: CallContext, revision: Revision, path: string | undefined): Promise<void> {
+export async function restore(
+  context: CallContext,
+  hooks: CloseHooks,
+  revision: Revision,
+  path: string | undefined,
+): Promise<void> {
   check(aRevision, revision, "the revision");
   if (path !== undefined) checkPath(path);
+  if (hooks.have("saveBackground")) await hooks.saveBackground("go on");
+  return rewrite(
+    context,
+    hooks,
+    () => changedPaths(context, revision, path),
+    () => bringBack(context, revision, path),
+  );
+}
+
+/** The files and symlinks that it would change. */
+async function changedPaths(context: CallContext, revision: Revision, path: string | undefined): Promise<string[]> {
+  await context.read(() => {}, "latest");
+  const past = await context.log.openRevision(revision);
+  try {
+    return await context.read((present) => {
+      const top = path === undefined ? "/" : canonical(path, [past, present]);
+      return compare(present.namespace, past.namespace)
+        .filter(({ before, after }) => [before, after].some((inode) => inode && inode.type !== "directory"))
+        .map((difference) => difference.path)
+        .filter((changed) => isWithin(changed, top));
+    });
+  } finally {
+    past.release();
+  }
+}
+
+async function bringBack(context: CallContext, revision: Revision, path: string | undefined): Promise<void> {
   const label = { text: `restore ${revision}${path === undefined ? "" : ` ${path}`}`, always: true };
   let committed: Promise<void> | undefined;
   await context.withTenure("restore", path ?? "/", ({ writer, maintenance }) =>

@@ -49,6 +49,8 @@ export interface Decision {
   decide(time: number): Generator<unknown, Operation[]>;
   /** Called at the moment of the edit, which it may refuse by throwing. */
   check(): void;
+  /** Called after `decide`: the paths of a command's commit that are the background's, which a revert leaves alone. */
+  background?(): string[];
 }
 
 /**
@@ -174,8 +176,9 @@ export class Mirror {
           this.#checkCurrent(context);
           decision.check();
         },
-        *steps(editor) {
+        *steps(editor, edit) {
           const operations = yield* decision.decide(editor.time);
+          edit.background = decision.background?.();
           yield* reuseInSteps(editor, chunksIn(operations), (chunk) => !staging.provides(chunk));
           for (const operation of operations) {
             own.add(operation);

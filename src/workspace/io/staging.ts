@@ -32,7 +32,7 @@ export function stage(
   ) => Promise<void>,
 ): Promise<void> {
   return context.withTenure(call, path, async ({ writer }) => {
-    const letLeaseLapse = context.log.keepLease();
+    const letLeaseLapse = context.log.keepLease(context.batch?.kind);
     const staging = new Staging(writer, context.policy);
     let taken = false;
     async function apply(given: Plan | StagedPlan, own?: CommitLabel): Promise<void> {

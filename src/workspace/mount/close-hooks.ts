@@ -1,3 +1,5 @@
+import { allSettled, logCaught } from "../../debug.ts";
+import { hasCode } from "../../errors.ts";
 import { allClosed } from "../../in-flight-calls.ts";
 import type { CheckoutRoot } from "./checkout-root.ts";
 
@@ -28,6 +30,60 @@ export class CloseHooks {
   get<T extends CloseHook>(key: string, make: () => T): T {
     if (!this.#byKey.has(key)) this.#byKey.set(key, make());
     return this.#byKey.get(key) as T;
+  }
+
+  /** Whether some hook has this method. */
+  have(method: keyof CloseHook): boolean {
+    return [...this.#byKey.values()].some((hook) => hook[method] !== undefined);
+  }
+
+  /**
+   * Hooks commit in this, so it must not be called under a lock or a tenure. `overQuota` says whether work that does not
+   * fit fails the caller too. Its hook has reported it.
+   */
+  saveBackground(overQuota: "fail" | "go on" = "fail"): Promise<void> {
+    const save = async (hook: CloseHook): Promise<void> => {
+      try {
+        await hook.saveBackground?.();
+      } catch (error) {
+        if (overQuota === "fail" || !hasCode(error, "EDQUOT")) throw error;
+        logCaught(error);
+      }
+    };
+    return allClosed(Array.from(this.#byKey.values(), save));
+  }
+
+  prepareIdleClose(): Promise<void> {
+    return allClosed(Array.from(this.#byKey.values(), async (hook) => hook.prepareIdleClose?.()));
+  }
+
+  /**
+   * Runs `rewrite` between each hook's `beforeRewrite` and what that returns. A failure of the latter goes to `onFailure`,
+   * since the caller must learn what became of the rewrite itself.
+   */
+  async aroundRewrite<T>(
+    changedPaths: () => Promise<string[]>,
+    rewrite: () => Promise<T>,
+    onFailure: (error: unknown) => void,
+  ): Promise<T> {
+    let paths: Promise<string[]> | undefined;
+    const once = (): Promise<string[]> => {
+      paths ??= changedPaths();
+      return paths;
+    };
+    const afterwards: (() => Promise<void>)[] = [];
+    const prepare = async (hook: CloseHook): Promise<void> => {
+      const after = await hook.beforeRewrite?.(once);
+      if (after) afterwards.push(after);
+    };
+    try {
+      await allClosed(Array.from(this.#byKey.values(), prepare));
+      return await rewrite();
+    } finally {
+      for (const result of await allSettled(afterwards.map(async (after) => after()))) {
+        if (result.status === "rejected") onFailure(result.reason);
+      }
+    }
   }
 
   /** Undefined if there are none, so that a mount without any closes at once. */

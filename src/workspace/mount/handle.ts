@@ -47,7 +47,7 @@ export async function openHandle(
     privateFolders: mount.privateFolders,
     policy,
     background: () => mount.background,
-    keepOpen: () => mount.use("stream"),
+    keepOpen: () => mount.use("hold"),
     enter,
     current: () => mount.log && new CallContext(mount.log, policy),
     summary: () => mount.summary(),

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import pLimit, { type LimitFunction } from "p-limit";
-import { allSettled, logCaught } from "../../debug.ts";
+import { logCaught } from "../../debug.ts";
 import { FsError, WorkspaceGone } from "../../errors.ts";
 import { allClosed, InFlightCalls } from "../../in-flight-calls.ts";
 import { checkSurplus } from "../../options.ts";
@@ -24,6 +24,11 @@ const CLOSES_AT_ONCE = 128;
 /** Other servers are waiting for the leases, so many mounts that close together leave their checkpoints to the next. */
 function closeQueueFor(mounts: number): LimitFunction | undefined {
   return mounts > MOST_CLOSES_WITH_CHECKPOINT ? pLimit(CLOSES_AT_ONCE) : undefined;
+}
+
+/** A `destroy` goes on whatever becomes of a close. It may yet be refused, so what that has dropped must be told. */
+function reporting(mount: SharedMount, closing: Promise<void>): Promise<void> {
+  return closing.catch((error) => mount.background.failed("close", error));
 }
 
 /** Opens workspaces. Its mounts share a bounded cache; two managers share nothing in memory. */
@@ -180,7 +185,7 @@ export class S3CachedFsManager {
     if (readonly) throw new FsError("EROFS", "a read-only configuration cannot destroy a workspace");
     const own = (): SharedMount[] => this.#known().filter((mount) => mount.place === place);
     // Before new calls are held back, since an adapter's running command may be waiting for one.
-    await allSettled(own().map((mount) => mount.isOwned && mount.release()));
+    await Promise.all(own().map((mount) => mount.isOwned && reporting(mount, mount.release())));
     while (this.#destroying.has(place)) await this.#destroying.get(place);
     const done = Promise.withResolvers<void>();
     this.#destroying.set(place, done.promise);
@@ -189,8 +194,8 @@ export class S3CachedFsManager {
       const connection = await this.#resources.connect(request, () => settings);
       // An adapter's handles end only if it succeeds, since a refusal must change nothing for its agent.
       const close = (mount: SharedMount): Promise<void> =>
-        mount.isOwned ? mount.suspend() : mount.end(closedError, "drain");
-      await destroy(connection, async () => void (await allSettled(own().map(close)))).finally(connection.close);
+        reporting(mount, mount.isOwned ? mount.suspend() : mount.end(closedError, "drain"));
+      await destroy(connection, async () => void (await Promise.all(own().map(close)))).finally(connection.close);
       await Promise.all(
         own().map((mount) => mount.end(() => new FsError("EBADF", "the workspace has been destroyed"))),
       );

@@ -24,6 +24,9 @@ type State =
   | { name: "open"; log: Log }
   | { name: "closing"; done: Promise<unknown>; log: Log };
 
+/** The least time after which an idle close that has failed is tried again. */
+const IDLE_RETRY_MS = 5000;
+
 /** What a mount needs of its manager. */
 interface MountHost {
   resources: ManagerResources;
@@ -54,6 +57,8 @@ export class SharedMount {
   /** Running calls and open streams. */
   #users = 0;
   #cancelIdle: (() => void) | undefined;
+  /** While an idle close waits for what must be saved first. */
+  #idling: { isCancelled: boolean } | undefined;
   /** The replica's figures when it was last closed. */
   #last = { revision: 0, files: 0, bytes: 0, cache: { bytes: 0, hits: 0, misses: 0 } };
   #background: BackgroundFailures | undefined;
@@ -155,10 +160,14 @@ export class SharedMount {
     if (--this.#handles === 0 && !this.isOwned) await this.end(closedError);
   }
 
-  /** Keeps the mount from going idle until the returned function is called. A close does not wait for a `stream`. */
-  use(kind?: "stream"): () => void {
+  /**
+   * Keeps the mount from going idle until the returned function is called. A close does not wait for a `stream`, nor for
+   * a hook's `hold`. That is no call, so a hook may have one while it prepares an idle close.
+   */
+  use(kind?: "stream" | "hold"): () => void {
     this.#calls.throwIfShut();
-    const leave = kind === "stream" ? undefined : this.#calls.enter();
+    const leave = kind ? undefined : this.#calls.enter();
+    if (this.#idling && kind !== "hold") this.#idling.isCancelled = true;
     this.#users++;
     this.#cancelIdle?.();
     return () => {
@@ -262,11 +271,35 @@ export class SharedMount {
     await done;
   }
 
-  #closeWhenIdle(): void {
+  #closeWhenIdle(leastMs = 0): void {
     const { idleMs = Infinity } = this.#settings;
     if (idleMs === Infinity || !this.log) return;
-    const close = (): void => void this.#close().catch((error) => this.background.failed("close", error));
-    this.#cancelIdle = this.#host.resources.runtime.after(idleMs, close, { background: true });
+    const close = (): void => void this.#closeIdle().catch((error) => this.background.failed("close", error));
+    this.#cancelIdle?.();
+    this.#cancelIdle = this.#host.resources.runtime.after(Math.max(idleMs, leastMs), close, { background: true });
+  }
+
+  /** Machine rule 5: it stays open until all is saved and confirmed, or known to be lost. */
+  async #closeIdle(): Promise<void> {
+    const { log } = this;
+    if (!log || this.#idling) return;
+    const idling = { isCancelled: false };
+    this.#idling = idling;
+    let hasFailed = false;
+    try {
+      if (this.closeHooks.have("prepareIdleClose")) await this.closeHooks.prepareIdleClose();
+      const settled = log.settle();
+      if (settled) await settled;
+    } catch (error) {
+      hasFailed = true;
+      log.store.background.failed("close", error);
+    }
+    this.#idling = undefined;
+    if (log.loss !== log.toldLoss) log.store.background.failed("close", log.loss);
+    log.toldLoss = log.loss;
+    if (this.#users > 0) return;
+    if (hasFailed || idling.isCancelled || this.log !== log) this.#closeWhenIdle(hasFailed ? IDLE_RETRY_MS : 0);
+    else await this.#close();
   }
 
   #onClosed(): void {

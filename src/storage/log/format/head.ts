@@ -4,13 +4,15 @@ import type { StoredFailures } from "../background-failures.ts";
 import type { WorkspaceStore } from "../workspace-store.ts";
 import { FORMAT } from "./frame.ts";
 import type { PolicyChanges, StoredPolicy } from "./policy.ts";
-import type { ImageRef } from "./record.ts";
+import type { ImageRef, StoredService } from "./record.ts";
 
 /** The namespace at `seq`. The one without an image is where the workspace begins: empty, or its fork's snapshot. */
 export interface Checkpoint {
   seq: number;
   revision: number;
   image?: ImageRef & { size: number };
+  /** Only the newest has them. They are in no image, which a snapshot or a fork would keep. */
+  services?: readonly StoredService[];
 }
 
 export interface Fork {
@@ -78,7 +80,7 @@ export interface HeadContent {
 export type Head = HeadContent & { etag: string; format: number };
 
 /** What a reader must know, beyond the format's number, to read what this release writes. */
-const FEATURES = ["hashes", "merge-bases", "policy", "references"];
+const FEATURES = ["hashes", "merge-bases", "policy", "references", "services"];
 
 /** Where the log ends for a reader, if not at its last record. */
 export function endOfLog({ copy }: HeadContent): number | undefined {

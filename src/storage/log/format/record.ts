@@ -16,6 +16,28 @@ export interface Label {
   merged?: Record<string, number>;
   /** The id of a spawned process. */
   process?: string;
+  /** Machine rule 4: the work of processes that no call was waiting for. It labels every commit that it writes in. */
+  background?: true;
+  /** Of a background label that is not its commit's only one: the operations that are its own. */
+  spans?: Span[];
+}
+
+/** Indexes into a commit's operations. `end` is exclusive. */
+export type Span = [start: number, end: number];
+
+/** A process that the workspace remembers (machine rule 9). */
+export interface StoredService {
+  name: string;
+  /** The type of provider that registered it. */
+  provider: string;
+  command: string;
+  cwd: string;
+  /** The id of the process that was last started for it. */
+  process: string;
+  tags?: Tags;
+  stdin?: "pipe";
+  tty?: { cols: number; rows: number };
+  timeoutMs?: number;
 }
 
 /** A checkpoint's name, and the checksum in its frame. */
@@ -27,8 +49,10 @@ export interface ImageRef {
 export interface CommitBody {
   kind: "commit";
   labels: Label[];
-  /** It holds writes with tags and writes without. */
+  /** It holds writes with tags and writes without, the background's aside. */
   shared?: true;
+  /** The paths at which a command's commit holds the background's work. */
+  background?: string[] | undefined;
   operations: Operation[];
   /** Data in other objects. */
   placements: Placement[];
@@ -55,6 +79,8 @@ export type RecordBody =
   | { kind: "unmerge"; sources: string[] }
   | { kind: "snapshot"; name: string; revision: number; image: ImageRef }
   | { kind: "unsnapshot"; name: string }
+  /** Without `service`, the name is dropped. */
+  | { kind: "service"; name: string; service?: StoredService | undefined }
   /** Revisions before this one are no longer kept. */
   | { kind: "horizon"; revision: number };
 

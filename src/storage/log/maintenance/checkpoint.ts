@@ -30,7 +30,7 @@ export async function publishCheckpoint(
   const pinned = [name];
   uploader.pins.add(name);
   try {
-    const { revision, objects, tail } = await builder.plan(wanted);
+    const { revision, objects, tail, services } = await builder.plan(wanted);
     const moves = await rewrite(writer, builder, objects, pinned);
     const { frame, live } = await builder.finish(moves, replica.head.floor, "erase" in wanted);
     await uploader.put(name, frame);
@@ -39,7 +39,7 @@ export async function publishCheckpoint(
 
     // Before the head, whose swap may land unanswered: our collector must know of everything that it may name.
     takeUp(replica.namespace, moves, seq, replica.head.floor, live);
-    const checkpoint = { seq, revision, image };
+    const checkpoint = { seq, revision, image, ...(services.length > 0 && { services }) };
     await writer.updateHead((head) => withCheckpoint(head, checkpoint, store.tuning.retainedCheckpoints));
     replica.tail = {
       ...tail,
@@ -118,7 +118,8 @@ async function readChunks(writer: Writer, pieces: Piece[]): Promise<Chunks> {
 
 /** When the list is full, the checkpoint whose neighbours lie closest together leaves it. */
 function withCheckpoint(head: HeadContent, checkpoint: Checkpoint, most: number): HeadContent {
-  const all = [...head.checkpoints.filter(({ seq }) => seq < checkpoint.seq), checkpoint];
+  const earlier = head.checkpoints.filter(({ seq }) => seq < checkpoint.seq);
+  const all = [...earlier.map(({ services: _, ...rest }): Checkpoint => rest), checkpoint];
   if (all.length <= most) return { ...head, checkpoints: all };
   const gaps = all.slice(2).map((next, index) => next.seq - (all[index] as Checkpoint).seq);
   all.splice(gaps.indexOf(Math.min(...gaps)) + 1, 1);

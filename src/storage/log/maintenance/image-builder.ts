@@ -12,7 +12,7 @@ export type Rewrite = { packs: string[] } | { erase: true; held: Set<string> };
 /** The database work of one checkpoint, on a copy that holds exactly the log up to its position. */
 export interface ImageBuilder {
   /** `objects` are those whose live chunks move to new packs. `tail` is what the checkpoint takes off the log's. */
-  plan(rewrite: Rewrite): Promise<{ revision: number; objects: string[]; tail: Tail }>;
+  plan(rewrite: Rewrite): Promise<{ revision: number; objects: string[]; tail: Tail; services: Replica["services"] }>;
   piecesIn(object: string): Promise<Piece[]>;
   /** The image's frame, and the objects that it needs. */
   finish(moves: Placement[], floor: number, erase: boolean): Promise<{ frame: Uint8Array; live: string[] }>;
@@ -41,6 +41,7 @@ export function imageBuilder(copy: Replica, { blockBytes }: Tuning): ImageBuilde
         revision: position.revision,
         objects: [...new Set([...repack, ...inline.filter((name) => !stays(name)).sort()])],
         tail: { ...copy.tail, turnover: tree.turnover },
+        services: copy.services,
       };
     },
     piecesIn: async (object) => locations.piecesIn(object),

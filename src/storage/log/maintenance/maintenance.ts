@@ -159,7 +159,7 @@ export class Maintenance {
       this.#rest();
       return undefined;
     }
-    const { head } = replica;
+    const { head, services } = replica;
     const tail = { ...replica.tail };
     return (stored) => {
       // A job that has run since may have moved data, and the image would not know of it.
@@ -167,7 +167,7 @@ export class Maintenance {
       if (!current || !(due || this.#isCollectionDue() || store.background.differFrom(head))) return;
       const checkpoint = (): Promise<Published> => {
         if (!image) return this.#checkpoint();
-        const copy = Replica.fromImage(store, head, image);
+        const copy = Replica.fromImage(store, head, image, services);
         copy.tail = tail;
         copy.confirm(stored);
         return this.#publish(imageBuilder(copy, store.tuning), copy.position.seq);

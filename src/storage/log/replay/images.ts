@@ -9,7 +9,10 @@ import { Replica } from "./replica.ts";
 type Wanted = { name: string; crc?: number };
 
 export function openCheckpoint(store: WorkspaceStore, head: Head, checkpoint: Checkpoint): Promise<Replica> {
-  if (checkpoint.image) return openImage(store, head, checkpoint.image);
+  if (checkpoint.image) {
+    const build = (image: Uint8Array): Replica => Replica.fromImage(store, head, image, checkpoint.services);
+    return open(store, store.keySpace(head.workspace), checkpoint.image, build);
+  }
   if (!head.fork) return Promise.resolve(Replica.atOrigin(store, head, checkpoint));
   const keySpace = parentKeySpace(store, head.fork);
   return open(store, keySpace, head.fork.image, (image) => Replica.atOrigin(store, head, checkpoint, image));

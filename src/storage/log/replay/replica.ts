@@ -7,7 +7,7 @@ import type { Inode } from "../../namespace/tree.ts";
 import type { Checkpoint, Head } from "../format/head.ts";
 import { recordName } from "../format/names.ts";
 import { type StoredPolicy, withChanges } from "../format/policy.ts";
-import type { CommitBody, ImageRef, LogRecord, StoredRecord } from "../format/record.ts";
+import type { CommitBody, ImageRef, LogRecord, StoredRecord, StoredService } from "../format/record.ts";
 import type { WorkspaceStore } from "../workspace-store.ts";
 import { commitFilter } from "./commit-filter.ts";
 
@@ -55,6 +55,8 @@ export class Replica {
   /** The head that it was built from, or a later one with the same newest checkpoint. */
   head: Head;
   tail: Tail;
+  /** Replaced, and never changed. Known only to a replica that was built from the newest checkpoint. */
+  services: readonly StoredService[] = [];
   readonly #store: WorkspaceStore;
   #holders = 1;
 
@@ -66,11 +68,16 @@ export class Replica {
     this.tail = { records: 0, bytes: 0, turnover: namespace.tree.turnover };
   }
 
-  static fromImage(store: WorkspaceStore, head: Head, image: Uint8Array): Replica {
+  static fromImage(
+    store: WorkspaceStore,
+    head: Head,
+    image: Uint8Array,
+    services: readonly StoredService[] = [],
+  ): Replica {
     const namespace = new Namespace(lineage(store, head), image);
     const position = namespace.tables.readMeta<Position>("position");
     if (!position) throw new Error("the image has no position");
-    return new Replica(store, head, namespace, position);
+    return Object.assign(new Replica(store, head, namespace, position), { services });
   }
 
   /** Where a workspace begins. A fork's `image` is its parent's, of which only the files count. */
@@ -129,7 +136,7 @@ export class Replica {
   }
 
   clone(): Replica {
-    const copy = Replica.fromImage(this.#store, this.head, this.image());
+    const copy = Replica.fromImage(this.#store, this.head, this.image(), this.services);
     copy.tail = { ...this.tail };
     return copy;
   }
@@ -193,6 +200,11 @@ export class Replica {
       case "unsnapshot":
         tables.run("DELETE FROM snapshots WHERE name = ?", record.name);
         break;
+      case "service":
+        // Machine rule 9: those that came with a copy are its source's.
+        if (record.seq > (this.head.copy?.last ?? 0))
+          this.services = withService(this.services, record.name, record.service);
+        break;
       case "horizon":
         tables.run("DELETE FROM commits WHERE revision < ?", record.revision);
         tables.run("DELETE FROM filters WHERE revision <= ?", record.revision);
@@ -232,6 +244,7 @@ export class Replica {
       if (!position.policy) position.upgradedAt = position.revision;
       position.policy = withChanges(position.policy ?? {}, record.policy);
     }
+    if (position.destroyed || position.policy?.commands === false) this.services = [];
     Object.assign(position, { seq: record.seq, last: record.kind, leaseMs: record.leaseMs });
     this.tail.records++;
     this.tail.bytes += stored.frameBytes;
@@ -295,6 +308,16 @@ export class Replica {
     this.namespace.tables.run("DELETE FROM filters");
     this.namespace.tables.run("DELETE FROM snapshots");
   }
+}
+
+/** Sorted by name. */
+export function withService(
+  services: readonly StoredService[],
+  name: string,
+  service: StoredService | undefined,
+): StoredService[] {
+  const others = services.filter((other) => other.name !== name);
+  return service ? [...others, service].sort((a, b) => (a.name < b.name ? -1 : 1)) : others;
 }
 
 export function lineage(store: WorkspaceStore, head: Head): KeySpace[] {

@@ -8,6 +8,7 @@ import type { Namespace } from "../../namespace/namespace.ts";
 import type { Extent } from "../../namespace/operations.ts";
 import { tooManyEntries } from "../../namespace/subtree.ts";
 import type { Totals } from "../../namespace/tree.ts";
+import type { Label } from "../format/record.ts";
 import type { Replica } from "../replay/replica.ts";
 import type { Edit } from "./draft.ts";
 import { Reuse } from "./reuse.ts";
@@ -32,13 +33,14 @@ export interface LongPlan {
 }
 
 /** Applies all of a plan to the writer's replica and next commit, or none of it. Returns whether anything changed. */
-export function applyPlan(writer: Writer, quota: Quota, plan: Plan | LongPlan, isTagged = false): boolean {
+export function applyPlan(writer: Writer, quota: Quota, plan: Plan | LongPlan, author?: Label): boolean {
+  if (author?.background) writer.draft.stopGrowing();
   const { namespace } = writer.replica;
   const onCopy = typeof plan !== "function" && plan.onCopy?.holds() ? plan.onCopy : undefined;
   const edit = onCopy?.edit ?? emptyEdit();
   if (onCopy) namespace.takeOver(onCopy.copy, edit.operations);
   else namespace.atomically(() => finishNow(planSteps(writer, namespace, quota, plan, edit)));
-  if (edit.operations.length > 0) writer.draft.add(edit, isTagged);
+  if (edit.operations.length > 0) writer.draft.add(edit, author);
   return edit.operations.length > 0;
 }
 

@@ -3,7 +3,7 @@ import { KiB } from "../../../limits.ts";
 import type { Placement, Places, Reference } from "../../blocks/block.ts";
 import { addPlaces } from "../../blocks/placements.ts";
 import { type Extent, type Operation, sizeOf } from "../../namespace/operations.ts";
-import type { Label } from "../format/record.ts";
+import type { Label, Span } from "../format/record.ts";
 import type { PackBuffer } from "./pack-buffer.ts";
 
 /** A chunk grows by appends only up to here, since each append copies it. */
@@ -17,6 +17,8 @@ export interface Edit extends Places {
   pins: string[];
   /** For an append that ends in a chunk of its own: that chunk, and whether an earlier append began it. */
   growth?: { chunk: number; hasGrown: boolean } | undefined;
+  /** The paths at which a command's edit holds the background's work. */
+  background?: string[] | undefined;
 }
 
 /** The next commit, while it is being put together. Its operations are already applied to the writer's replica. */
@@ -27,6 +29,7 @@ export class Draft {
   readonly placements: Placement[] = [];
   readonly references: Reference[] = [];
   readonly pins: string[] = [];
+  readonly background = new Set<string>();
   /**
    * It is `wanted` once somebody has waited for it to be durable. Shared with the batches that wrote in it, which need
    * not keep the draft alive.
@@ -36,6 +39,10 @@ export class Draft {
   turn: Promise<void> | undefined;
 
   #hasUntagged = false;
+  /** Whether some operation is not the background's. */
+  #hasForeground = false;
+  /** The operations of each background label. */
+  readonly #spans = new Map<Label, Span[]>();
   /** The chunk that the last operation, an append, ends in, while nothing else holds it. */
   #growing: number | undefined;
 
@@ -48,7 +55,20 @@ export class Draft {
   }
 
   get isShared(): boolean {
-    return this.#hasUntagged && this.labels.some(({ tags }) => tags);
+    return this.#hasUntagged && this.labels.some(({ tags, background }) => tags && !background);
+  }
+
+  get isBackground(): boolean {
+    return !this.#hasForeground && this.labels.every(({ background }) => background);
+  }
+
+  /** Where the background shares the commit, they tell whose each operation is. */
+  get storedLabels(): Label[] {
+    if (this.#spans.size === 0) return this.labels;
+    const isUnnamed = this.#hasForeground && this.labels.every(({ background }) => background);
+    const labels: Label[] = isUnnamed ? [{}, ...this.labels] : this.labels;
+    if (labels.length === 1) return labels;
+    return labels.map((label) => (label.background ? { ...label, spans: this.#spans.get(label) } : label));
   }
 
   /** Whether this is a small append that directly follows another to the same file. */
@@ -65,16 +85,23 @@ export class Draft {
     return fits && chunk !== undefined ? { chunk, bytes } : undefined;
   }
 
-  /** Another file is to hold `chunk` as it is now. */
-  stopGrowing(chunk: number): void {
-    if (this.#growing === chunk) this.#growing = undefined;
+  /** Another file is to hold `chunk` as it is now. Without one, the next append is an operation of its own. */
+  stopGrowing(chunk?: number): void {
+    if (chunk === undefined || this.#growing === chunk) this.#growing = undefined;
   }
 
-  add(edit: Edit, isTagged: boolean): void {
-    this.#hasUntagged ||= !isTagged;
+  add(edit: Edit, author?: Label): void {
+    const start = this.operations.length;
     if (edit.growth?.hasGrown) this.#joinAppend(edit.operations[0] as Append);
     else for (const operation of edit.operations) this.operations.push(operation);
-    this.#growing = edit.growth?.chunk;
+    if (author?.background) {
+      this.#spans.set(author, [...(this.#spans.get(author) ?? []), [start, this.operations.length]]);
+    } else {
+      this.#hasForeground = true;
+      this.#hasUntagged ||= !author?.tags;
+      for (const path of edit.background ?? []) this.background.add(path);
+    }
+    this.#growing = author?.background ? undefined : edit.growth?.chunk;
     for (const [chunk, data] of edit.chunks) this.buffer.add(chunk, data);
     addPlaces(this, edit);
     for (const pin of edit.pins) this.pins.push(pin);

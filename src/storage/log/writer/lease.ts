@@ -113,10 +113,9 @@ export class Renewal {
   start(): void {
     this.#running = true;
     if (this.#cancel || this.#writer.ended) return;
-    const { store, replica, renewedAt } = this.#writer;
-    const { leaseMs } = replica.position;
+    const { store, terms, renewedAt, leaseLeftMs } = this.#writer;
     // The least delay spares a short command on a lapsed lease from paying for a renewal.
-    const delay = Math.max(renewedAt + leaseMs / 3 - store.runtime.now(), leaseMs / 10);
+    const delay = Math.max(leaseLeftMs - (terms.fullMs * 2) / 3, terms.fullMs / 10);
     this.#cancel = store.runtime.after(delay, () => void this.#renew(renewedAt), { background: true });
   }
 
@@ -129,18 +128,26 @@ export class Renewal {
   /** The work has ended. Commands too short for the timer would let the lease lapse, and then each pay for a check. */
   finish(): void {
     this.stop();
-    const { store, replica, renewedAt, hasLease } = this.#writer;
-    const due = store.runtime.now() - renewedAt > (replica.position.leaseMs * 2) / 3;
+    const { terms, renewedAt, hasLease, leaseLeftMs } = this.#writer;
+    terms.noteCall();
+    const due = leaseLeftMs < terms.fullMs / 3;
     if (!due || !hasLease || this.#extended === renewedAt) return;
     this.#extended = renewedAt;
     void this.#append();
   }
 
+  /** The background's work has ended. Its commit gives back what it has borrowed, so this seldom makes a request. */
+  giveBack(): void {
+    this.stop();
+    const writer = this.#writer;
+    if (!writer.ended && !writer.inDoubt) void this.#append(() => writer.terms.mustGiveBack && writer.hasLease);
+  }
+
   /** A takeover is for the next call that writes to report. */
-  async #append(): Promise<void> {
+  async #append(isNeeded = (): boolean => true): Promise<void> {
     const writer = this.#writer;
     try {
-      await writer.append({ kind: "renew" });
+      await writer.append(() => (isNeeded() ? { kind: "renew" } : undefined));
       writer.store.background.succeeded("lease");
     } catch (error) {
       if (writer.ended) logCaught(error);

@@ -11,6 +11,7 @@ import type { Replica } from "../replay/replica.ts";
 import { cacheRecord, listRecords } from "../replay/tail.ts";
 import type { WorkspaceStore } from "../workspace-store.ts";
 import { Draft } from "./draft.ts";
+import { LeaseTerms, type Term } from "./lease-terms.ts";
 import { PackBuffer } from "./pack-buffer.ts";
 import { putRecord } from "./slot.ts";
 import { Uploader } from "./uploader.ts";
@@ -18,7 +19,7 @@ import { Uploader } from "./uploader.ts";
 /** The one record that has been begun and not confirmed. Once it is encoded, every try sends the same bytes. */
 interface Flight {
   content: Draft | RecordBody;
-  encoded?: StoredRecord & { bytes: Uint8Array; blocks: EncodedBlock[] };
+  encoded?: StoredRecord & { bytes: Uint8Array; blocks: EncodedBlock[]; term: Term };
   /** When it was first sent, if it may be in the store. */
   sentAt?: number;
   onConfirmed?: (stored: StoredRecord) => void;
@@ -47,7 +48,10 @@ export class Writer {
   draft: Draft;
   /** When the last confirmed record was first sent. */
   renewedAt: number;
-  readonly #options: WriterOptions;
+  readonly terms: LeaseTerms;
+  /** The commits whose callers were told that they might land, until the tenure is in no more doubt. */
+  readonly #doubted = new Set<Draft["commitState"]>();
+  #loss: FsError | undefined;
   readonly #queue = pLimit(1);
   #onSeal: (() => Flight["onConfirmed"]) | undefined;
   #phase: Phase = { name: "idle" };
@@ -62,7 +66,7 @@ export class Writer {
     this.uploader = new Uploader(store, replica, () => this.ended);
     this.draft = this.#newDraft();
     this.renewedAt = options.claimedAt;
-    this.#options = options;
+    this.terms = new LeaseTerms(options.leaseMs, { sentAt: options.claimedAt, leaseMs: replica.position.leaseMs });
   }
 
   /** Why the tenure is over, if it is. */
@@ -75,12 +79,25 @@ export class Writer {
     return this.#inDoubt;
   }
 
+  /** Whether something that somebody has asked to be durable is not yet known to be. */
+  get isAwaited(): boolean {
+    return this.#inDoubt || this.draft.commitState.is === "wanted" || this.#flyingDraft !== undefined;
+  }
+
+  /** Defined if the tenure has ended over a commit that was in doubt. */
+  get loss(): FsError | undefined {
+    return this.#loss;
+  }
+
   get hasLease(): boolean {
     return this.leaseLeftMs > 0;
   }
 
   get leaseLeftMs(): number {
-    return this.renewedAt + this.replica.position.leaseMs - this.store.runtime.now();
+    const { sentAt = Infinity, encoded } = this.#phase.name === "flying" ? this.#phase.flight : {};
+    // A record in flight may have landed, and cut the lease short.
+    const end = Math.min(this.renewedAt + this.replica.position.leaseMs, sentAt + (encoded?.record.leaseMs ?? 0));
+    return end - this.store.runtime.now();
   }
 
   /** When it was last known to have no successor. */
@@ -136,6 +153,7 @@ export class Writer {
         logCaught(error);
         if (draft.commitState.is === "confirmed") return;
         this.#inDoubt = true;
+        this.#doubted.add(draft.commitState);
         throw this.ended ? error : unconfirmed(error);
       })
       .finally(() => {
@@ -151,14 +169,18 @@ export class Writer {
       throw this.ended || !this.#inDoubt ? error : unconfirmed(error);
     });
     if (this.draft.commitState.is === "wanted") await this.commit();
-    if (failure === this.#lastFailure) this.#inDoubt = false;
+    if (failure !== this.#lastFailure) return;
+    this.#inDoubt = false;
+    this.#doubted.clear();
   }
 
-  /** Appends a record that is no commit. */
-  append(body: RecordBody): Promise<void> {
+  /** Appends a record that is no commit. A function is asked for it once all earlier ones are confirmed, and may give none. */
+  append(given: RecordBody | (() => RecordBody | undefined)): Promise<void> {
     return this.#enqueue(async () => {
+      const body = typeof given === "function" ? given() : given;
+      if (!body) return;
       await this.#send({ content: body }).catch((error) => {
-        if (this.ended || !["snapshot", "unsnapshot", "policy"].includes(body.kind)) throw error;
+        if (this.ended || !["snapshot", "unsnapshot", "policy", "service"].includes(body.kind)) throw error;
         this.#inDoubt = true;
         throw unconfirmed(error);
       });
@@ -217,6 +239,12 @@ export class Writer {
     const flying = this.#flyingDraft;
     if (flying && this.#phase.name === "flying" && this.#phase.flight.sentAt !== undefined)
       flying.commitState.is = "unknown";
+    const states = [...this.#doubted].map((state) => state.is);
+    const what = `the tenure in ${this.store.description} ended while a write was unconfirmed`;
+    if (states.includes("unknown"))
+      this.#loss = new FsError("EIO", `${what}; it may or may not have been saved`, { cause: error });
+    else if (states.includes("wanted"))
+      this.#loss = new FsError("ESTALE", `${what}; it was not saved`, { cause: error });
     this.#phase = { name: "ended", error };
     return error;
   }
@@ -262,7 +290,7 @@ export class Writer {
   async #land(flight: Flight, step?: Step): Promise<void> {
     flight.encoded ??= await this.#encode(flight.content);
     if (this.ended) throw this.ended;
-    const { record, frameBytes, bytes, blocks } = flight.encoded;
+    const { record, frameBytes, bytes, blocks, term } = flight.encoded;
     step?.set({ "s3cfs.bytes": bytes.length });
     const resent = flight.sentAt !== undefined;
     flight.sentAt ??= this.store.runtime.now();
@@ -281,6 +309,7 @@ export class Writer {
     if (record.kind === "horizon") this.#repeatHashes();
     if (record.policy) this.store.kmsKeyId = this.replica.policy.kmsKeyId;
     this.renewedAt = flight.sentAt;
+    this.terms.confirm(term, flight.sentAt);
     this.#phase = { name: "idle" };
     if (outcome.etag)
       cacheRecord(this.store, this.replica.keySpace, record.seq, outcome.etag, bytes.subarray(0, frameBytes));
@@ -304,14 +333,15 @@ export class Writer {
     let body: RecordBody;
     let blocks: EncodedBlock[] = [];
     if (content instanceof Draft) {
-      const { buffer, operations, labels, references } = content;
+      const { buffer, operations, references, background } = content;
       // In this order, since draining may take the loose chunks.
       [, blocks] = await Promise.all([buffer.drain(), encodeBlocks(buffer.loose, tuning.blockBytes, buffer.hashes)]);
       const placements = [...buffer.placements, ...content.placements];
       body = {
         kind: "commit",
-        labels,
+        labels: content.storedLabels,
         shared: content.isShared || undefined,
+        background: background.size > 0 ? [...background].sort() : undefined,
         operations,
         placements,
         references: references.length > 0 ? references : undefined,
@@ -320,13 +350,14 @@ export class Writer {
     } else {
       body = content;
     }
+    const term = this.terms.termOf(content, runtime.now());
     const record: LogRecord = {
       id: runtime.id(),
       seq: this.replica.position.seq + 1,
       tenure: this.tenure,
       claim: this.replica.position.claim,
       time: runtime.now(),
-      leaseMs: this.#options.leaseMs(),
+      leaseMs: term.leaseMs,
       ...body,
     };
     // What cannot be encoded never will be, and the replica already shows it.
@@ -334,7 +365,7 @@ export class Writer {
       throw hasCode(error, "EFBIG") ? this.end(error) : error;
     });
     const bytes = Buffer.concat([frame, ...blocks.map((block) => block.stored)]);
-    return { record, frameBytes: frame.length, bytes, blocks };
+    return { record, frameBytes: frame.length, bytes, blocks, term };
   }
 
   async #fence(): Promise<FsError> {

@@ -25,12 +25,19 @@ export interface MergeJob {
 
 interface Merged {
   label: string;
+  skipped?: string[];
   /** What becomes of the bases of merges. */
   moveBases(contents: MergedContents): Promise<BaseOperation[]>;
 }
 
+interface Outcome {
+  result: MergeResult;
+  /** By a conflict. A dry run's result does not tell. */
+  isStopped: boolean;
+}
+
 /** Works a merge out beside whatever else is running, and commits it as one edit if the paths that it read still stand. */
-export async function applyMerge(context: CallContext, options: MergeOptions, job: MergeJob): Promise<MergeResult> {
+export async function applyMerge(context: CallContext, options: MergeOptions, job: MergeJob): Promise<Outcome> {
   for (let tries = 0; tries < TRIES; tries++) {
     const result = await attempt(context, options, job);
     if (result) return result;
@@ -40,33 +47,32 @@ export async function applyMerge(context: CallContext, options: MergeOptions, jo
   });
 }
 
-async function attempt(context: CallContext, options: MergeOptions, job: MergeJob): Promise<MergeResult | undefined> {
+async function attempt(context: CallContext, options: MergeOptions, job: MergeJob): Promise<Outcome | undefined> {
   const { log } = context;
   const kept: Replica[] = [];
-  async function workOut(): Promise<{ ours: Overlay; merged?: Merged; result: MergeResult }> {
+  async function workOut(): Promise<{ ours: Overlay; merged?: Merged; outcome: Outcome }> {
     const replica = await context.read((view) => view.hold(), "latest");
     kept.push(replica);
     const ours = new Overlay({ log, replica });
     const merge = new ThreeWayMerge(ours, options.onConflict);
     const merged = await job.run(merge, { log, replica }, (state) => kept.push(state));
     const changes = merge.isStopped ? [] : toChanges(ours.differences);
-    return {
-      ours,
-      merged,
-      result: { applied: !merge.isStopped && !options.dryRun, changes, conflicts: [...merge.conflicts].sort() },
-    };
+    const { isStopped, conflicts } = merge;
+    const result: MergeResult = { applied: !isStopped && !options.dryRun, changes, conflicts: [...conflicts].sort() };
+    if (merged?.skipped?.length) result.skipped = merged.skipped;
+    return { ours, merged, outcome: { result, isStopped } };
   }
 
-  let result: MergeResult | undefined;
+  let result: Outcome | undefined;
   const outdated = new FsError("ESTALE", "a file has changed meanwhile");
   try {
-    if (options.dryRun) return (await workOut()).result;
+    if (options.dryRun) return (await workOut()).outcome;
     // Until the plan is applied, nothing else keeps a collection from the old data that it names.
     await context.withTenure(job.call, "/", ({ maintenance }) =>
       maintenance.exclusively(() =>
         stage(context, { call: job.call, path: "/" }, async (staging, apply) => {
-          const { ours, merged, result: outcome } = await workOut();
-          if (outcome.applied && merged) {
+          const { ours, merged, outcome } = await workOut();
+          if (outcome.result.applied && merged) {
             const contents = new MergedContents(log, staging);
             const changes = await changesOf(ours, contents, log.store.runtime.now());
             const bases = await merged.moveBases(contents);

@@ -36,12 +36,20 @@ export class ThreeWayMerge {
     this.#onConflict = onConflict;
   }
 
-  /** Brings in what `theirs` has at the paths where it differs from the base. */
-  async add(differing: string[], baseAt: (path: string) => Maybe, theirs: Side): Promise<void> {
+  /** Brings in what `theirs` has at the paths where it differs from the base, but for those at which ours `stays`. */
+  async add(
+    differing: string[],
+    baseAt: (path: string) => Maybe,
+    theirs: Side,
+    stays?: (path: string) => boolean,
+  ): Promise<void> {
     const changed = new Set(differing);
     for (const path of changed) changed.add(parentPath(path));
     const paths = [...changed].sort().reverse();
-    const versions = paths.map((path): Three<Maybe> => [baseAt(path), this.#ours.get(path), versionAt(theirs, path)]);
+    const versions = paths.map((path): Three<Maybe> => {
+      const ours = this.#ours.get(path);
+      return stays?.(path) ? [ours, ours, ours] : [baseAt(path), ours, versionAt(theirs, path)];
+    });
     const leaves = await pLimit(FILES_AT_ONCE).map(versions, (three, index) =>
       this.#mergeLeaf(paths[index] as string, three.map(leaf) as Three<Maybe>),
     );
