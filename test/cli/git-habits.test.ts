@@ -2,6 +2,8 @@ import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { workspaceOf } from "../../src/workspace/index.ts";
+import { writeWholeFile } from "../../src/workspace/io/writing.ts";
 import { tempDir } from "../support/temp.ts";
 import { folderOf } from "../support/tree.ts";
 import { machine } from "../workspace/helpers.ts";
@@ -99,6 +101,25 @@ test("revert and merge keep later work, and a conflict is exit code 1", async ()
     "1 conflict settled as theirs",
   );
   expect(await read("src/b.txt")).toBe("theirs\n");
+});
+
+test("log marks a background commit, and revert names what it leaves as the background's", async () => {
+  const directory = tempDir();
+  const fs = await machine().mount({ directory });
+  await fs.batch(async (batch) => {
+    await batch.writeFile("/own", "");
+    await workspaceOf(fs).withMount((open) =>
+      open.inBatch({ background: true, text: "save" }, (context) =>
+        writeWholeFile(context, "/log", new Uint8Array(), { mode: 0o644, exclusive: false }),
+      ),
+    );
+  });
+  const [log, revert] = await Promise.all([
+    ok(["log", "-w", directory]),
+    ok(["revert", "HEAD~1", "--dry-run", "-w", directory]),
+  ]);
+  expect(log.stdout).toContain("[background] save\n");
+  expect([revert.stdout, revert.stderr]).toEqual(["D\t/own\nS\t/log\n", expect.stringContaining("Skipped 1 path")]);
 });
 
 test("import says that it created a workspace, deletes on request, and refuses a workspace", async () => {
