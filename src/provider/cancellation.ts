@@ -63,6 +63,11 @@ export class Cancellation {
     else this.signal.addEventListener("abort", task);
   }
 
+  /** Undefined if the stop comes first. */
+  unlessStopped<T>(promise: Promise<T>): Promise<T | undefined> {
+    return Promise.race([promise, new Promise<undefined>((resolve) => this.onStop(() => resolve(undefined)))]);
+  }
+
   /** A timer that ends with the command. */
   after(ms: number, task: () => void): void {
     if (this.#disposed) return;

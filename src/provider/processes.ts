@@ -30,6 +30,11 @@ export interface ProcessResult {
   revision: number;
 }
 
+export interface TerminalSize {
+  cols: number;
+  rows: number;
+}
+
 export interface WorkspaceProcess {
   readonly id: string;
   /** Empty for a process that was found again, if `history.commands` is off. */
@@ -41,6 +46,12 @@ export interface WorkspaceProcess {
   wait(options?: { signal?: AbortSignal }): Promise<ProcessResult>;
   /** To all that it started. Default: SIGTERM. */
   kill(signal?: string): Promise<void>;
+  /** To the stdin of one that was spawned with "pipe" or `tty`, in the order of the calls. Resolves when there is room for more. */
+  write(data: string | Uint8Array): Promise<void>;
+  /** Closes its stdin, after all that was written. Safe to repeat. */
+  end(): Promise<void>;
+  /** Of one that was spawned with `tty`. */
+  resize(cols: number, rows: number): Promise<void>;
   /** @internal */
   details(): ProcessDetails;
 }
@@ -51,6 +62,7 @@ export interface ProcessDetails {
   isSettled: boolean;
   /** The code of the error that kept some or all of its writes from being committed. */
   failure?: string;
+  service?: string;
 }
 
 /** A call of `spawn`, with all that its shell adds. */
@@ -59,7 +71,11 @@ export interface SpawnJob {
   readonly text: string;
   readonly cwd: string;
   readonly env: Record<string, string>;
-  readonly stdin?: string | Uint8Array;
+  /** Always "pipe" with `tty`. */
+  readonly stdin?: Uint8Array | "pipe";
+  readonly tty?: TerminalSize;
+  /** With one, `env` is the shell's alone, and `stdin` holds no bytes. */
+  readonly service?: string;
   readonly timeoutMs?: number;
   readonly tags?: Tags;
   readonly signal?: AbortSignal;
@@ -78,6 +94,15 @@ export interface ProcessSource {
   wait(signal: AbortSignal | undefined): Promise<ProcessResult>;
   /** `signal` is as `SIGTERM`. */
   kill(signal: string): Promise<void>;
+  /**
+   * Resolves when there is room for more, and may keep `bytes`. `EINVAL` without a pipe, and `EBADF` after `end` or the
+   * exit, which also ends a wait for room. Neither this nor `end` is called before the last of them has settled.
+   */
+  write(bytes: Uint8Array): Promise<void>;
+  /** Does nothing without a pipe, a second time, or after the exit. */
+  end(): Promise<void>;
+  /** `EINVAL` without a terminal. */
+  resize(cols: number, rows: number): Promise<void>;
 }
 
 /** The processes of a workspace, as one shell has them. */

@@ -41,6 +41,7 @@ export class Execution {
   readonly #output: CommandOutput;
   readonly #failures: FsError[] = [];
   #exit: Exit = { exitCode: 1 };
+  #stdin: Job["stdin"];
   #revision: number | undefined;
   #interruption: Interruption | undefined;
   #killedWith: number | undefined;
@@ -106,7 +107,9 @@ export class Execution {
   }
 
   async #open(): Promise<OpenCommand | undefined> {
+    const { stdin, laterStdin } = this.#request;
     try {
+      this.#stdin = laterStdin ? await this.cancellation.unlessStopped(laterStdin) : stdin;
       if (!this.cancellation.interruption) {
         const opening = workspaceOf(this.#request.filesystem).openCommand(this.#request.text, this.#request.tags);
         const command = await this.cancellation.awaitStore(opening);
@@ -125,7 +128,8 @@ export class Execution {
 
   async #execute(command: OpenCommand): Promise<void> {
     const { cancellation } = this;
-    const { runner, text, cwd, env, stdin, binary = false, onProgress, foreground } = this.#request;
+    const { runner, text, cwd, env, binary = false, onProgress, foreground } = this.#request;
+    const stdin = this.#stdin;
     let running = true;
     const exited = (): void => {
       if (running) this.#interruption = cancellation.interruption;

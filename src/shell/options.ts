@@ -40,12 +40,9 @@ export interface ExecOptions {
   signal?: AbortSignal;
 }
 
-export interface SpawnOptions extends ExecOptions {
+export interface WorkspaceExecOptions extends ExecOptions {
   /** For `history` and `revert` to find its commit by. */
   tags?: Tags;
-}
-
-export interface WorkspaceExecOptions extends SpawnOptions {
   /** All output, uncut, as the provider yields it. If it throws or rejects, `exec` rejects with that once it has committed. */
   onOutput?(chunk: OutputChunk): unknown;
 }
@@ -53,6 +50,8 @@ export interface WorkspaceExecOptions extends SpawnOptions {
 /** What the Flue driver and the CLI may ask for besides. */
 export interface RunOptions extends Omit<WorkspaceExecOptions, "stdin"> {
   stdin?: string | Uint8Array | AsyncIterable<Uint8Array>;
+  /** In place of `stdin`. The command waits for it before it opens its batch, and so holds nothing meanwhile. */
+  laterStdin?: Promise<Uint8Array>;
   /** Without limits, the output is whole. */
   output?: OutputLimits;
   /** Asks for `stdoutBytes`. */
@@ -125,10 +124,9 @@ export const EXEC_OPTIONS: Record<keyof ExecOptions, Schema> = {
   signal: abortSignal,
 };
 
-export const SPAWN_OPTIONS: Record<keyof SpawnOptions, Schema> = { ...EXEC_OPTIONS, tags: someTags };
-
 export const WORKSPACE_EXEC_OPTIONS: Record<keyof WorkspaceExecOptions, Schema> = {
-  ...SPAWN_OPTIONS,
+  ...EXEC_OPTIONS,
+  tags: someTags,
   onOutput: aFunction,
 };
 
@@ -136,7 +134,7 @@ export function baseCwd(options: ShellOptions): string {
   return resolvePath("/", options.cwd ?? options.bashOptions?.cwd ?? "/workspace");
 }
 
-export function checkExec(command: string, options: unknown, entries: Record<string, Schema>): void {
+export function checkExec(command: string, options: unknown, entries: Record<string, Schema>, call = "exec"): void {
   check(aString, command, "the command");
-  check(optionsOf(entries), options, "the options of exec");
+  check(optionsOf(entries), options, `the options of ${call}`);
 }

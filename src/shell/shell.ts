@@ -19,13 +19,12 @@ import {
   providerOption,
   type RunOptions,
   SHELL_OPTIONS,
-  SPAWN_OPTIONS,
-  type SpawnOptions,
   WORKSPACE_EXEC_OPTIONS,
   type WorkspaceExecOptions,
 } from "./options.ts";
 import { processHandle } from "./processes/handle.ts";
 import { inMemoryProcesses } from "./processes/in-memory.ts";
+import { checkSpawn, inputOf, SPAWN_OPTIONS, type SpawnOptions } from "./processes/spawn-options.ts";
 import { chooseProvider } from "./providers.ts";
 
 export interface WorkspaceShellOptions extends ShellOptions {
@@ -100,12 +99,13 @@ export class WorkspaceShell {
   /** Starts a process that outlives this call and, under a real provider, this server. Resolves once it runs. */
   async spawn(command: string, options: SpawnOptions = {}, ...surplus: undefined[]): Promise<WorkspaceProcess> {
     checkSurplus(surplus, "spawn(command, options)");
-    checkExec(command, options, SPAWN_OPTIONS);
+    checkSpawn(command, options, this.#options.filesystem);
+    const request = { ...pick(options, SPAWN_OPTIONS), ...inputOf(options), ...this.#surroundings(options) };
     await this.#provider.load?.(this.#options);
     this.#throwIfClosed();
     options.signal?.throwIfAborted();
     const id = systemRuntime.id().slice(0, 16);
-    const job = { ...pick(options, SPAWN_OPTIONS), ...this.#surroundings(options), id, text: command };
+    const job = { ...request, id, text: command };
     const spawning = this.#processes.spawn(job).finally(() => this.#spawning.delete(spawning));
     this.#spawning.add(spawning);
     return processHandle(await spawning);

@@ -121,8 +121,5 @@ class JustBashRunner implements Runner {
 /** just-bash needs all of stdin before it starts. */
 async function wholeInput({ stdin, cancellation }: Job): Promise<string | Uint8Array | undefined> {
   if (typeof stdin !== "object" || stdin instanceof Uint8Array) return stdin;
-  return Promise.race([
-    buffer(stdin),
-    new Promise<undefined>((resolve) => cancellation.onStop(() => resolve(undefined))),
-  ]);
+  return cancellation.unlessStopped(buffer(stdin));
 }

@@ -22,7 +22,7 @@ import {
 } from "../../options.ts";
 import type { WorkspaceProcess } from "../../provider/processes.ts";
 import { joinLines } from "../../shell/cut-output.ts";
-import type { SpawnOptions } from "../../shell/options.ts";
+import type { SpawnOptions } from "../../shell/processes/spawn-options.ts";
 import type { WorkspaceShell } from "../../shell/shell.ts";
 import { noStdin } from "../options.ts";
 

@@ -17,7 +17,7 @@ import type { OutputChunk } from "../../provider/processes.ts";
 import { scriptOf } from "../../provider/script-text.ts";
 import { systemRuntime } from "../../runtime.ts";
 import { tail } from "../../shell/cut-output.ts";
-import type { SpawnOptions } from "../../shell/options.ts";
+import type { SpawnOptions } from "../../shell/processes/spawn-options.ts";
 import { loadProvider } from "../../shell/providers.ts";
 import { WORKSPACE_SHELL_OPTIONS, WorkspaceShell } from "../../shell/shell.ts";
 import { SANDBOX_OPTIONS, type SandboxOptions } from "../options.ts";

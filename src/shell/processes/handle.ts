@@ -1,10 +1,12 @@
 import { inspect } from "node:util";
+import pLimit from "p-limit";
 import { FsError } from "../../errors.ts";
 import { abortSignal, aString, check, checkSurplus, flag, optionsOf } from "../../options.ts";
 import { unlessAborted } from "../../provider/process-outcome.ts";
 import type { LogChunk, LogOptions, ProcessSource, WorkspaceProcess } from "../../provider/processes.ts";
 import { signalName } from "../../provider/signals.ts";
 import { sleep, systemRuntime } from "../../runtime.ts";
+import { checkSize, processInput } from "./spawn-options.ts";
 
 const LOG_OPTIONS = optionsOf({ follow: flag, cursor: aString, signal: abortSignal });
 const WAIT_OPTIONS = optionsOf({ signal: abortSignal });
@@ -12,6 +14,7 @@ const WAIT_OPTIONS = optionsOf({ signal: abortSignal });
 const FOLLOW_MS = { least: 5, most: 100 };
 
 export function processHandle(source: ProcessSource): WorkspaceProcess {
+  const inOrder = pLimit(1);
   return {
     id: source.id,
     command: source.command,
@@ -30,6 +33,21 @@ export function processHandle(source: ProcessSource): WorkspaceProcess {
     async kill(signal = "SIGTERM", ...surplus: undefined[]) {
       checkSurplus(surplus, "kill(signal)");
       return source.kill(signalName(signal));
+    },
+    async write(data, ...surplus: undefined[]) {
+      checkSurplus(surplus, "write(data)");
+      check(processInput, data, "the data");
+      const bytes = Buffer.from(data);
+      return inOrder(() => source.write(bytes));
+    },
+    async end(...surplus: undefined[]) {
+      checkSurplus(surplus, "end()");
+      return inOrder(() => source.end());
+    },
+    async resize(cols, rows, ...surplus: undefined[]) {
+      checkSurplus(surplus, "resize(cols, rows)");
+      checkSize({ cols, rows });
+      return source.resize(cols, rows);
     },
   };
 }

@@ -14,6 +14,7 @@ import type {
 import type { Workspace } from "../../workspace/index.ts";
 import type { Execution } from "../execution.ts";
 import type { RunOptions } from "../options.ts";
+import { GatheredInput } from "./gathered-input.ts";
 
 /** Of each process, in characters. */
 const LOG_KEPT = 8 * MiB;
@@ -34,7 +35,11 @@ export function inMemoryProcesses(workspace: Workspace, start: Start): Processes
   const table = tables.get(mount) ?? new Map<string, InMemoryProcess>();
   tables.set(mount, table);
   return {
-    async spawn(job) {
+    async spawn({ tty, service, ...job }) {
+      if (tty || service !== undefined) {
+        const cure = "choose the provider bubblewrap, container or local";
+        throw new FsError("ENOTSUP", `just-bash has no ${tty ? "terminals" : "services"}`, { cure });
+      }
       const ended = [...table.values()].filter((process) => process.hasEnded);
       for (const { id } of ended.slice(0, -ENDED_KEPT)) table.delete(id);
       const process = new InMemoryProcess(job, start, workspace);
@@ -52,6 +57,7 @@ class InMemoryProcess implements ProcessSource {
   readonly #result: Promise<ProcessResult>;
   /** The chunk at index i ends at position `#dropped + i + 1`. */
   readonly #log: OutputChunk[] = [];
+  readonly #pipe: GatheredInput | undefined;
   readonly #startedAt = Date.now();
   /** The signal of each call of `wait`. A failure that one of those is told of is not reported besides. */
   #waits: (AbortSignal | undefined)[] = [];
@@ -61,10 +67,16 @@ class InMemoryProcess implements ProcessSource {
   #status: ProcessStatus = { state: "running" };
   #signal: string | undefined;
 
-  constructor({ id, text, ...options }: SpawnJob, start: Start, workspace: Workspace) {
+  constructor({ id, text, stdin, ...options }: SpawnJob, start: Start, workspace: Workspace) {
     this.id = id;
     this.command = text;
-    const { execution, result } = start(text, { ...options, process: id, onOutput: (chunk) => this.#append(chunk) });
+    this.#pipe = stdin === "pipe" ? new GatheredInput() : undefined;
+    const { execution, result } = start(text, {
+      ...options,
+      ...(stdin === "pipe" ? { laterStdin: this.#pipe?.open() } : { stdin }),
+      process: id,
+      onOutput: (chunk) => this.#append(chunk),
+    });
     this.#execution = execution;
     this.#result = result.then(
       ({ exitCode, revision, failure }) => {
@@ -76,7 +88,7 @@ class InMemoryProcess implements ProcessSource {
           ...(signal && { signal }),
           ...(interruption === "timeout" && { timedOut: true }),
         });
-        if (failure) throw refusal(failure);
+        if (failure) throw failure === this.#pipe?.overflow ? failure : refusal(failure);
         if (execution.isUnconfirmed)
           throw new FsError("EIO", `the store has not confirmed the writes of the process ${id}`);
         return { exitCode, revision };
@@ -132,6 +144,19 @@ class InMemoryProcess implements ProcessSource {
     execution.kill(128 + constants.signals[signal as NodeJS.Signals]);
   }
 
+  async write(bytes: Uint8Array): Promise<void> {
+    if (!this.#pipe) throw new FsError("EINVAL", "the process has no pipe", { cure: 'spawn it with stdin: "pipe"' });
+    this.#pipe.write(bytes);
+  }
+
+  async end(): Promise<void> {
+    this.#pipe?.end();
+  }
+
+  async resize(): Promise<void> {
+    throw new FsError("EINVAL", "the process has no terminal");
+  }
+
   #append({ stream, text }: OutputChunk): void {
     for (const [piece] of text.matchAll(/.{1,65536}/gsu)) {
       // A copy, since a slice would keep all of a long text alive.
@@ -144,5 +169,6 @@ class InMemoryProcess implements ProcessSource {
   #end(status: ProcessStatus): void {
     this.#status = status;
     this.#execution = undefined;
+    this.#pipe?.discard();
   }
 }
