@@ -24,7 +24,7 @@ import {
 } from "./options.ts";
 import { processHandle } from "./processes/handle.ts";
 import { inMemoryProcesses } from "./processes/in-memory.ts";
-import { checkSpawn, inputOf, SPAWN_OPTIONS, type SpawnOptions } from "./processes/spawn-options.ts";
+import { checkSpawn, inputOf, type SpawnOptions } from "./processes/spawn-options.ts";
 import { chooseProvider } from "./providers.ts";
 
 export interface WorkspaceShellOptions extends ShellOptions {
@@ -100,10 +100,11 @@ export class WorkspaceShell {
   async spawn(command: string, options: SpawnOptions = {}, ...surplus: undefined[]): Promise<WorkspaceProcess> {
     checkSurplus(surplus, "spawn(command, options)");
     checkSpawn(command, options, this.#options.filesystem);
-    const request = { ...pick(options, SPAWN_OPTIONS), ...inputOf(options), ...this.#surroundings(options) };
+    const { timeoutMs, signal, tags, service } = options;
+    const request = { timeoutMs, signal, tags, service, ...inputOf(options), ...this.#surroundings(options) };
     await this.#provider.load?.(this.#options);
     this.#throwIfClosed();
-    options.signal?.throwIfAborted();
+    signal?.throwIfAborted();
     const id = systemRuntime.id().slice(0, 16);
     const job = { ...request, id, text: command };
     const spawning = this.#processes.spawn(job).finally(() => this.#spawning.delete(spawning));
@@ -210,6 +211,11 @@ export class WorkspaceShell {
 
   #throwIfClosed(): void {
     if (this.#closing) throw new FsError("EBADF", "the shell has been closed");
+  }
+
+  /** @internal Whether a process with a pipe starts before the end of its input. */
+  get hasLiveStdin(): boolean {
+    return this.#runner.processes !== undefined;
   }
 
   /** @internal What a command calls this path of the workspace. */

@@ -5,7 +5,7 @@ import { abortSignal, aString, check, checkSurplus, flag, optionsOf } from "../.
 import { unlessAborted } from "../../provider/process-outcome.ts";
 import type { LogChunk, LogOptions, ProcessSource, WorkspaceProcess } from "../../provider/processes.ts";
 import { signalName } from "../../provider/signals.ts";
-import { sleep, systemRuntime } from "../../runtime.ts";
+import { systemRuntime } from "../../runtime.ts";
 import { checkSize, processInput } from "./spawn-options.ts";
 
 const LOG_OPTIONS = optionsOf({ follow: flag, cursor: aString, signal: abortSignal });
@@ -13,8 +13,20 @@ const WAIT_OPTIONS = optionsOf({ signal: abortSignal });
 /** A follower looks again this soon after output, and ever less often during silence. */
 const FOLLOW_MS = { least: 5, most: 100 };
 
+/** Input is often answered at once, as a key is by its echo, so it ends a follower's pause. */
+interface Inputs {
+  count: number;
+  wakers: Set<() => void>;
+}
+
 export function processHandle(source: ProcessSource): WorkspaceProcess {
   const inOrder = pLimit(1);
+  const inputs: Inputs = { count: 0, wakers: new Set() };
+  async function send(input: () => Promise<void>): Promise<void> {
+    await inOrder(input);
+    inputs.count++;
+    for (const wake of inputs.wakers) wake();
+  }
   return {
     id: source.id,
     command: source.command,
@@ -23,7 +35,7 @@ export function processHandle(source: ProcessSource): WorkspaceProcess {
       return source.status();
     },
     details: () => source.details(),
-    logs: (options = {}, ...surplus: undefined[]) => logs(source, options, surplus),
+    logs: (options = {}, ...surplus: undefined[]) => logs(source, options, surplus, inputs),
     async wait(options = {}, ...surplus: undefined[]) {
       checkSurplus(surplus, "wait({ signal })");
       check(WAIT_OPTIONS, options, "the options of wait");
@@ -38,11 +50,11 @@ export function processHandle(source: ProcessSource): WorkspaceProcess {
       checkSurplus(surplus, "write(data)");
       check(processInput, data, "the data");
       const bytes = Buffer.from(data);
-      return inOrder(() => source.write(bytes));
+      return send(() => source.write(bytes));
     },
     async end(...surplus: undefined[]) {
       checkSurplus(surplus, "end()");
-      return inOrder(() => source.end());
+      return send(() => source.end());
     },
     async resize(cols, rows, ...surplus: undefined[]) {
       checkSurplus(surplus, "resize(cols, rows)");
@@ -53,7 +65,12 @@ export function processHandle(source: ProcessSource): WorkspaceProcess {
 }
 
 /** Reads only when the caller asks for more, so a slow one costs no memory. */
-async function* logs(source: ProcessSource, options: LogOptions, surplus: unknown[]): AsyncGenerator<LogChunk> {
+async function* logs(
+  source: ProcessSource,
+  options: LogOptions,
+  surplus: unknown[],
+  inputs: Inputs,
+): AsyncGenerator<LogChunk> {
   checkSurplus(surplus, "logs({ follow, cursor, signal })");
   check(LOG_OPTIONS, options, "the options of logs");
   const { follow, cursor = `${source.id}:0`, signal } = options;
@@ -61,7 +78,7 @@ async function* logs(source: ProcessSource, options: LogOptions, surplus: unknow
   let position = Number(digits);
   // Without `follow` it ends where the log does now, which an endless writer would never let it reach.
   const end = follow ? Infinity : await source.length();
-  for (let pause = FOLLOW_MS.least; ; ) {
+  for (let pause = FOLLOW_MS.least, seen = inputs.count; ; ) {
     signal?.throwIfAborted();
     const wasRunning = follow && (await source.status()).state === "running";
     const chunks = id === source.id ? await source.read(position) : undefined;
@@ -72,7 +89,20 @@ async function* logs(source: ProcessSource, options: LogOptions, surplus: unknow
       yield { stream: chunk.stream, text: chunk.text, cursor: `${source.id}:${position}` };
     }
     if (position >= end || (chunks.length === 0 && !wasRunning)) return;
-    pause = chunks.length > 0 ? FOLLOW_MS.least : Math.min(pause * 2, FOLLOW_MS.most);
-    if (chunks.length === 0) await unlessAborted(sleep(systemRuntime, pause), signal);
+    pause = chunks.length > 0 || seen !== inputs.count ? FOLLOW_MS.least : Math.min(pause * 2, FOLLOW_MS.most);
+    seen = inputs.count;
+    if (chunks.length === 0) await unlessAborted(untilInput(inputs, pause), signal);
   }
+}
+
+function untilInput({ wakers }: Inputs, atMostMs: number): Promise<void> {
+  return new Promise((resolve) => {
+    const cancel = systemRuntime.after(atMostMs, wake);
+    function wake(): void {
+      cancel();
+      wakers.delete(wake);
+      resolve();
+    }
+    wakers.add(wake);
+  });
 }

@@ -19,6 +19,7 @@ export interface SpawnOptions extends Omit<ExecOptions, "stdin"> {
 }
 
 const SERVICE_BYTES = 255;
+export const SERVICE_NAME: string = `a name of 1 to ${SERVICE_BYTES} bytes, without control characters`;
 /** The kernel keeps each in 16 bits. */
 const CELLS = rule<number>("a whole number from 1 to 65535", (n) => Number.isInteger(n) && n > 0 && n < 65_536);
 
@@ -31,12 +32,13 @@ export const SPAWN_OPTIONS: Record<keyof SpawnOptions, Schema> = {
   ...EXEC_OPTIONS,
   stdin: processInput,
   tty: optionsOf({ cols: CELLS, rows: CELLS }, { columns: "cols" }),
-  service: rule<string>(
-    `a name of 1 to ${SERVICE_BYTES} bytes, without control characters`,
-    (name) => typeof name === "string" && /^[^\p{Cc}\p{Cs}]+$/u.test(name) && Buffer.byteLength(name) <= SERVICE_BYTES,
-  ),
+  service: rule(SERVICE_NAME, isServiceName),
   tags: someTags,
 };
+
+export function isServiceName(name: unknown): boolean {
+  return typeof name === "string" && /^[^\p{Cc}\p{Cs}]+$/u.test(name) && Buffer.byteLength(name) <= SERVICE_BYTES;
+}
 
 export function checkSize({ cols, rows }: TerminalSize, prefix = ""): void {
   check(CELLS, cols, `${prefix}cols`);
