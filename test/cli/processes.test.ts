@@ -76,3 +76,12 @@ test("ps takes no lease and shows unsaved work, and wait fails if another writer
   expect((await cli.run("ps")).stdout).toContain("exited 0, not saved: ESTALE");
   expect(await cli.run("logs", "../..")).toMatchObject({ code: 1, stderr: expect.stringContaining("no process") });
 });
+
+test("a service is started once, and ps shows its name", async () => {
+  const cli = setUp();
+  const flags = ["--service", "web", "--autosave-ms", "60000"];
+  const id = await cli.detach(UNTIL_GO, ...flags);
+  expect(await cli.detach(UNTIL_GO, ...flags)).toBe(id);
+  expect((await cli.run("ps")).stdout).toMatch(new RegExp(`^${id}  \\S+Z  running  \\[web\\] sh -c .*\n$`));
+  expect(await cli.json("ps")).toMatchObject([{ id, service: "web" }]);
+});

@@ -37,6 +37,9 @@ test.each([
   [["destroy", "--yes", "elsewhere"], "too many arguments"],
   [["diff", "0", "--name-only", "--patch"], "cannot be used with"],
   [["show", "HEAD:f", "--stat"], "printed as it is"],
+  [["run", "--service", "web", "true"], "--service needs --detach"],
+  [["run", "--detach", "--service", "", "true"], "Give a name"],
+  [["exec", "--provider", "just-bash", "--autosave-ms", "100", "true"], "takes none of their options"],
   [["log", "-3", "-n", "5"], "one of -COUNT"],
 ])("%j is misuse", async (args, said) => {
   const { directory } = folder();

@@ -12,8 +12,8 @@ export const ps: Command = defineCommand({
     const rows = await Promise.all(
       processes.map(async ({ id, command, status, details }) => {
         const now = await status();
-        const { startedAt, isSettled, failure } = details();
-        return { id, command, ...now, startedAt, unsaved: now.state !== "running" && !isSettled, failure };
+        const { startedAt, isSettled, failure, service } = details();
+        return { id, service, command, ...now, startedAt, unsaved: now.state !== "running" && !isSettled, failure };
       }),
     );
     const states = rows.map(
@@ -22,8 +22,13 @@ export const ps: Command = defineCommand({
     );
     const width = Math.max(...states.map(({ length }) => length));
     await session.show(rows, () =>
-      rows.map(({ id, startedAt, command }, at) =>
-        [id, timestamp(startedAt), states[at]?.padEnd(width), visible(command)].join("  "),
+      rows.map(({ id, startedAt, service, command }, at) =>
+        [
+          id,
+          timestamp(startedAt),
+          states[at]?.padEnd(width),
+          visible(service ? `[${service}] ${command}` : command),
+        ].join("  "),
       ),
     );
   },

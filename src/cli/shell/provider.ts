@@ -15,6 +15,7 @@ export interface ProviderFlags {
   memory?: number;
   processes?: number;
   disk?: number;
+  autosaveMs?: number;
   image?: string;
   engine?: ProviderOptions["engine"];
   runtime?: string;
@@ -41,6 +42,7 @@ export function declareProviderOptions(command: Command, fallback: string): Comm
     .option("--memory <size>", "the sandbox's limit on memory, such as 2G", parseSize)
     .option("--processes <count>", "its limit on processes", parseCount)
     .option("--disk <size>", "its limit on disk", parseSize)
+    .option("--autosave-ms <ms>", "save what runs in the background this often (default: 5000)", parseCount)
     .option("--image <image>", "the container's image")
     .addOption(new Option("--engine <engine>", "what runs the container").choices(["docker", "podman"]))
     .option("--runtime <runtime>", "the engine's runtime, such as runsc")
@@ -73,10 +75,11 @@ export function checkedProvider(type: string, flags: ProviderFlags): ProviderCon
 }
 
 function providerOptions(flags: ProviderFlags): ProviderOptions {
-  const { allow, expose, passEnv, image, engine, runtime } = flags;
+  const { allow, expose, passEnv, image, engine, runtime, autosaveMs } = flags;
   const limits = given({ memoryBytes: flags.memory, processes: flags.processes, diskBytes: flags.disk });
   return given({
     ...{ expose, passEnv, localPaths: flags.localPath, image, engine, runtime, engineArgs: flags.engineArg },
+    autosaveMs,
     network: allow ? { allow } : flags.network,
     limits: Object.keys(limits).length > 0 ? limits : undefined,
   });
