@@ -1,5 +1,6 @@
 import { AgentFiles, utf8 } from "../src/adapters/agent-files.ts";
 import { SHOWN } from "../src/adapters/shown.ts";
+import { CallChain } from "../src/adapters/tool-calls.ts";
 import { amount, check, checkSurplus, flag, optionsOf, pick } from "../src/options.ts";
 import { checkExec, EXEC_OPTIONS, type ExecOptions, type ExecResult } from "../src/shell/options.ts";
 import { WorkspaceShell, type WorkspaceShellOptions } from "../src/shell/shell.ts";
@@ -35,6 +36,7 @@ export interface DriverExecOptions extends ExecOptions {
 /** Flue's sandbox driver. Its file methods see the same tree as its commands; relative paths start from `cwd`. */
 export class AcceleratedFlueSandboxApi {
   readonly #files: AgentFiles;
+  readonly #chain = new CallChain();
   readonly #shell: WorkspaceShell;
   readonly #maxBytes: number | undefined;
   readonly #turn: string | undefined;
@@ -50,48 +52,50 @@ export class AcceleratedFlueSandboxApi {
 
   async readFile(path: string, ...surplus: undefined[]): Promise<string> {
     checkSurplus(surplus, "readFile(path)");
-    return utf8.decode(await this.#files.readForText(path));
+    return utf8.decode(await this.#chain.run(() => this.#files.readForText(path)));
   }
 
   async readFileBuffer(path: string, ...surplus: undefined[]): Promise<Uint8Array> {
     checkSurplus(surplus, "readFileBuffer(path)");
-    return this.#files.read(path);
+    return this.#chain.run(() => this.#files.read(path));
   }
 
   /** Creates missing parents, in the same commit. */
   async writeFile(path: string, content: string | Uint8Array, ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "writeFile(path, content)");
-    return this.#files.write(path, content);
+    return this.#chain.run(() => this.#files.write(path, content));
   }
 
   async stat(path: string, ...surplus: undefined[]): Promise<DriverStat> {
     checkSurplus(surplus, "stat(path)");
-    const { type, size, mtime } = await this.#files.stat(path);
-    const isSymbolicLink = await (await this.#files.tree()).isSymlink(this.#files.resolve(path));
-    return { isFile: type === "file", isDirectory: type === "directory", isSymbolicLink, size, mtime };
+    return this.#chain.run(async () => {
+      const { type, size, mtime } = await this.#files.stat(path);
+      const isSymbolicLink = await (await this.#files.tree()).isSymlink(this.#files.resolve(path));
+      return { isFile: type === "file", isDirectory: type === "directory", isSymbolicLink, size, mtime };
+    });
   }
 
   async readdir(path: string, ...surplus: undefined[]): Promise<string[]> {
     checkSurplus(surplus, "readdir(path)");
-    return (await this.#files.readdir(path)).map(({ name }) => name);
+    return (await this.#chain.run(() => this.#files.readdir(path))).map(({ name }) => name);
   }
 
   /** Rejects if the store fails, since `false` would tell Flue that there is no AGENTS.md. */
   async exists(path: string, ...surplus: undefined[]): Promise<boolean> {
     checkSurplus(surplus, "exists(path)");
-    return this.#files.exists(path);
+    return this.#chain.run(() => this.#files.exists(path));
   }
 
   async mkdir(path: string, options?: { recursive?: boolean }, ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "mkdir(path, options)");
     check<unknown>(MKDIR_OPTIONS, options ?? {}, "the options of mkdir");
-    return this.#files.mkdir(path, options);
+    return this.#chain.run(() => this.#files.mkdir(path, options));
   }
 
   async rm(path: string, options?: { recursive?: boolean; force?: boolean }, ...surplus: undefined[]): Promise<void> {
     checkSurplus(surplus, "rm(path, options)");
     check<unknown>(RM_OPTIONS, options ?? {}, "the options of rm");
-    return this.#files.rm(path, options);
+    return this.#chain.run(() => this.#files.rm(path, options));
   }
 
   /** As `WorkspaceShell`'s. */

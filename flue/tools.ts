@@ -1,5 +1,6 @@
 import type { Sandbox, SandboxToolFactory } from "@flue/runtime";
 import { asEdit, asReplacement } from "../src/adapters/edit-guard.ts";
+import { asToolCall } from "../src/adapters/tool-calls.ts";
 import { logCaught } from "../src/debug.ts";
 import type { FlueRuntime } from "./flue-runtime.ts";
 import { type ToolCall, toolCall } from "./tool-call.ts";
@@ -10,10 +11,10 @@ type Tool = ReturnType<SandboxToolFactory>[number];
 export function standardTools(flue: FlueRuntime, sandbox: Sandbox): Tool[] {
   const forSearch: Sandbox = { ...sandbox, exec: (command, options) => search(sandbox, command, options) };
   return [
-    flue.createReadTool(sandbox),
+    fileTool(flue.createReadTool(sandbox)),
     // Both are built on the same object, by which Flue finds the locks that they share.
-    announced(flue.createWriteTool(sandbox), "write"),
-    announced(flue.createEditTool(sandbox), "edit"),
+    fileTool(announced(flue.createWriteTool(sandbox), "write")),
+    fileTool(announced(flue.createEditTool(sandbox), "edit")),
     bashTool(flue, sandbox),
     flue.createGrepTool(forSearch),
     flue.createGlobTool(forSearch),
@@ -26,6 +27,10 @@ export async function search(sandbox: Sandbox, ...call: Parameters<Sandbox["exec
   const { exitCode, stderr } = result;
   if (exitCode === 0 || (exitCode === 1 && stderr === "")) return result;
   throw new Error(`The search failed with exit code ${exitCode}: ${stderr.trim()}`);
+}
+
+function fileTool(tool: Tool): Tool {
+  return { ...tool, execute: (...call) => asToolCall(() => tool.execute(...call)) };
 }
 
 function announced(tool: Tool, kind: "write" | "edit"): Tool {

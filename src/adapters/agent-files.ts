@@ -12,6 +12,7 @@ import { resolvePath } from "../vfs/resolve-path.ts";
 import type { FileStatus, FolderEntry, Vfs } from "../vfs/vfs.ts";
 import { type S3CachedFs, type Tags, workspaceOf } from "../workspace/index.ts";
 import { changedMeanwhile, EditGuard, intent } from "./edit-guard.ts";
+import { saveBackground } from "./tool-calls.ts";
 
 /** Keeps a byte order mark, so that an edit writes it back. */
 export const utf8: InstanceType<typeof TextDecoder> = new TextDecoder("utf-8", { ignoreBOM: true });
@@ -36,7 +37,9 @@ export class AgentFiles {
     this.#guard = new EditGuard(workspaceOf(filesystem).mount);
   }
 
-  tree(): Promise<Vfs> {
+  /** With what processes have written. */
+  async tree(): Promise<Vfs> {
+    await saveBackground(this.filesystem);
     return this.#view.files();
   }
 
@@ -92,12 +95,15 @@ export class AgentFiles {
     admit?: (files: Vfs, at: string) => Promise<void>,
   ): Promise<void> {
     const at = this.resolve(path);
-    await this.#guard.write(this.tree(), at, (expected) =>
-      this.commit(`${intent() === "edit" ? "edit" : "write"} ${at}`, async (files) => {
-        await admit?.(files, at);
-        if (!intent()) await refuseDamagedText(files, at, content);
-        await (expected ? replace(files, at, expected, asBytes(content)) : files.writeFile(at, asBytes(content)));
-      }),
+    await this.#guard.write(
+      () => this.tree(),
+      at,
+      (expected) =>
+        this.#commitOrRetry(`${intent() === "edit" ? "edit" : "write"} ${at}`, async (files) => {
+          await admit?.(files, at);
+          if (!intent()) await refuseDamagedText(files, at, content);
+          await (expected ? replace(files, at, expected, asBytes(content)) : files.writeFile(at, asBytes(content)));
+        }),
     );
   }
 
@@ -163,6 +169,12 @@ export class AgentFiles {
 
   /** `change` may run twice, so it must itself look at all that it depends on. */
   async commit(label: string, change: (files: Vfs) => Promise<void>): Promise<void> {
+    // Before the batch, whose tags are not the background's.
+    await saveBackground(this.filesystem);
+    await this.#commitOrRetry(label, change);
+  }
+
+  async #commitOrRetry(label: string, change: (files: Vfs) => Promise<void>): Promise<void> {
     try {
       await this.#commitOnce(label, change);
     } catch (error) {

@@ -85,15 +85,15 @@ export class EditGuard {
     }
   }
 
-  /** `write` is given what an edit has read, and must throw `ESTALE` unless the file still holds that. */
+  /** `write` is given what an edit has read, and must throw `ESTALE` unless the file still holds that. An edit does not call `tree`. */
   async write(
-    tree: Promise<Vfs>,
+    tree: () => Promise<Vfs>,
     path: string,
     write: (expected: Uint8Array | undefined) => Promise<void>,
   ): Promise<void> {
     const current = intents.getStore();
     const open = current?.kind === "replace" ? undefined : take(current?.reads ?? this.#open, path);
-    const identity = open?.identity ?? (await identityOf(await tree, path));
+    const identity = open?.identity ?? (await identityOf(await tree(), path));
     const release = open?.release ?? (await this.#takeTurn(identity));
     try {
       if (!current) this.#refuseIfStale(path, identity);

@@ -1,4 +1,3 @@
-import { FsError } from "../errors.ts";
 import { amount, type Schema } from "../options.ts";
 import { WORKSPACE_SHELL_OPTIONS, type WorkspaceShellOptions } from "../shell/shell.ts";
 import { someTags, type Tags } from "../workspace/index.ts";
@@ -15,7 +14,3 @@ export const SANDBOX_OPTIONS: Record<keyof SandboxOptions, Schema> = {
   tags: someTags,
   timeoutMs: amount,
 };
-
-export function noStdin(): FsError {
-  return new FsError("ENOTSUP", "a spawned process has no live stdin", { cure: "redirect its input from a file" });
-}

@@ -4,7 +4,9 @@ import { generateText, jsonSchema, stepCountIs, tool } from "ai";
 import { createBashTool } from "bash-tool";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { workspaceSandbox } from "../../src/adapters/ai/index.ts";
+import { hasBubblewrap } from "../support/bubblewrap.ts";
 import { bucketBehindProxy, folder, mount, reader } from "../workspace/helpers.ts";
+import { NO_AUTOSAVE, startBuild } from "./build.ts";
 import { scriptedModel } from "./model.ts";
 import { PROVIDERS } from "./providers.ts";
 
@@ -83,8 +85,47 @@ describe.each(PROVIDERS)("on %s", (provider) => {
     controller.abort("enough");
     await expect(aborted.wait()).rejects.toBe("enough");
     await running;
-    await expect(sandbox.spawn({ command: "touch never", stdin: true })).rejects.toMatchObject({ code: "ENOTSUP" });
-    expect(await filesystem.exists("/workspace/never")).toBe(false);
+  });
+
+  test("a process has a stdin only if it asks, and that is live under a real provider", async () => {
+    const { filesystem, sandbox } = await open({ provider });
+    const plain = await sandbox.spawn({ command: "cat" });
+    expect(["stdin" in plain, await plain.wait()]).toEqual([false, { exitCode: 0 }]);
+    const bytes = randomBytes(200_000);
+    const copy = await sandbox.spawn({ command: "cat > copy", stdin: true });
+    await new Blob([bytes]).stream().pipeTo(copy.stdin);
+    await copy.wait();
+    expect(bytes.equals(await filesystem.readFile("/workspace/copy"))).toBe(true);
+    const tty = { cols: 80, rows: 24 };
+    await expect(sandbox.spawn({ command: "true", tty })).rejects.toThrow(/EINVAL.*stdin: true/);
+    if (provider === "just-bash") return;
+
+    for (const [options, steps] of [
+      [
+        {},
+        [
+          ["echo $((6 * 7))", "42\n"],
+          ["echo $((7 * 7))", "49\n"],
+        ],
+      ],
+      [
+        { tty },
+        [
+          ["stty size", "24 80"],
+          ["stty size", "30 100"],
+        ],
+      ],
+    ]) {
+      const repl = await sandbox.spawn({ command: "sh", stdin: true, ...options });
+      const [keys, screen] = [repl.stdin.getWriter(), repl.stdout.getReader()];
+      for (const [line, answer] of steps) {
+        await keys.write(Buffer.from(`${line}\n`));
+        for (let shown = ""; !shown.includes(answer); ) shown += Buffer.from((await screen.read()).value);
+        if (options.tty) await repl.resize(100, 30);
+      }
+      await keys.write(Buffer.from("exit 3\n"));
+      expect(await repl.wait()).toEqual({ exitCode: 3 });
+    }
   });
 
   test("its file methods keep the SDK's contract", async () => {
@@ -151,4 +192,20 @@ test("a failure of the store is never a missing file, and a default deadline hol
   await proxy.close();
   await expect(sandbox.readTextFile({ path: "f" })).rejects.toThrow("EIO");
   expect(() => workspaceSandbox({ filesystem: writer, provder: "local" })).toThrow("did you mean");
+});
+
+test.runIf(hasBubblewrap)("file calls see what a process has written, and do not take it for their own", async () => {
+  const { filesystem, sandbox } = await open({ provider: NO_AUTOSAVE, tags: { turn: "1" } });
+  const step = await startBuild(sandbox.shell);
+  await step("a");
+  expect(await sandbox.readFile("build.log")).toBe("built a\n");
+  await step("b");
+  expect(await sandbox.stat({ path: "b.o" })).toEqual({ type: "file", size: 0 });
+  await step("c");
+  expect(await sandbox.listDirectory({ path: "." })).toContainEqual({ name: "c.o", type: "file" });
+  await step("d");
+  await sandbox.writeTextFile({ path: "build.log", content: "mine\n" });
+  expect((await sandbox.run({ command: "cat build.log" })).stdout).toBe("mine\n");
+  await filesystem.revert({ tags: { turn: "1" } });
+  expect(await sandbox.readFile("build.log")).toBe("built a\nbuilt b\nbuilt c\nbuilt d\n");
 });

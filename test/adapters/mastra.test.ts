@@ -1,11 +1,14 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { pipeline } from "node:stream/promises";
 import { Agent } from "@mastra/core/agent";
 import { createWorkspaceTools, LocalFilesystem, Workspace } from "@mastra/core/workspace";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { S3CachedFilesystem, S3CachedSandbox } from "../../src/adapters/mastra/index.ts";
+import { hasBubblewrap } from "../support/bubblewrap.ts";
 import { tempDir } from "../support/temp.ts";
 import { folder, mount, reader } from "../workspace/helpers.ts";
+import { NO_AUTOSAVE, startBuild } from "./build.ts";
 import { scriptedModel } from "./model.ts";
 import { PROVIDERS } from "./providers.ts";
 
@@ -64,11 +67,48 @@ describe.each(PROVIDERS)("on %s", (provider) => {
     expect(await sandbox.processes.kill(first.pid)).toBe(true);
     expect(await first.wait()).toMatchObject({ exitCode: 137, killed: true, success: false });
     expect(await sandbox.processes.list()).toEqual([{ pid: second.pid, command: "sleep 1001", running: true }]);
-    await expect(second.sendStdin("x")).rejects.toMatchObject({ code: "ENOTSUP" });
     await sandbox._stop();
     expect(await second.wait()).toMatchObject({ success: false });
     expect((await sandbox.executeCommand("echo again > f")).success).toBe(true);
     expect(await fs.readFile("/workspace/f", "utf8")).toBe("again\n");
+  });
+
+  test("a process has the stdin that its mode asks for, and a real one answers while it runs", async () => {
+    const { fs, sandbox } = await open({ provider });
+    const { processes } = sandbox;
+    const isReal = provider !== "just-bash";
+    const deaf = await processes.spawn("cat", isReal ? { stdinMode: "ignore" } : {});
+    await expect(deaf.sendStdin("x")).rejects.toThrow(/EINVAL.*stdinMode: "pipe"/);
+    expect([(await deaf.wait()).exitCode, (await sandbox.executeCommand("cat")).exitCode]).toEqual([0, 0]);
+
+    const copy = await processes.spawn("cat > copy", { stdinMode: "pipe" });
+    await copy.sendStdin("a");
+    await pipeline([Buffer.of(0xc3), Buffer.of(0xa9, 0xff)], copy.writer);
+    await copy.wait();
+    expect([...(await fs.readFile("/workspace/copy"))]).toEqual([0x61, 0xc3, 0xa9, 0xff]);
+    const tty = { cols: 80, rows: 24 };
+    for (const options of [{ stdinMode: "inherit" }, { stdinMode: "ignore", tty }]) {
+      await expect(processes.spawn("true", options)).rejects.toMatchObject({ code: "EINVAL" });
+    }
+    if (!isReal) return;
+
+    // As Mastra's client of language servers does: no mode, and framed messages through both streams.
+    const server = await processes.spawn("cat");
+    const answers = server.reader[Symbol.asyncIterator]();
+    for (const body of ['{"id":1}', `{"id":"${"é😀".repeat(30_000)}"}`]) {
+      const message = Buffer.from(`Content-Length: ${Buffer.byteLength(body)}\r\n\r\n${body}`);
+      server.writer.write(message);
+      let answer = Buffer.of();
+      while (answer.length < message.length) answer = Buffer.concat([answer, (await answers.next()).value]);
+      expect(answer.equals(message)).toBe(true);
+    }
+    await server.closeStdin();
+    expect([(await answers.next()).done, server.exitCode]).toEqual([true, 0]);
+
+    const terminal = await processes.spawn("read -r _; stty size >&2", { tty });
+    await terminal.resize(100, 30);
+    await terminal.sendStdin("\n");
+    expect(await terminal.wait()).toMatchObject({ exitCode: 0, stdout: expect.stringContaining("30 100"), stderr: "" });
   });
 
   test("another sandbox finds a process, with its output and exit code", async () => {
@@ -79,6 +119,23 @@ describe.each(PROVIDERS)("on %s", (provider) => {
     expect([found.stdout, found.exitCode]).toEqual(["hello\n", 5]);
     expect(await sandbox.processes.get("../..")).toBeUndefined();
   });
+});
+
+test.runIf(hasBubblewrap)("the file tools see what a process has written, and write on top of it", async () => {
+  const { sandbox, workspace } = await open({ provider: NO_AUTOSAVE });
+  const tools = await createWorkspaceTools(workspace);
+  const step = await startBuild(sandbox.shell);
+  for (const [made, name, input, expected] of [
+    ["a", "read_file", { path: "build.log" }, "built a"],
+    ["b", "grep", { pattern: "built b" }, "build.log:2:1: built b"],
+    ["c", "list_files", { path: "." }, "c.o"],
+    ["d", "file_stat", { path: "d.o" }, "Type: file"],
+    ["e", "edit_file", { path: "build.log", old_string: "built e", new_string: "seen" }, "Replaced 1"],
+  ]) {
+    await step(made);
+    expect(await tools[T + name].execute(input, { workspace })).toContain(expected);
+  }
+  expect((await sandbox.executeCommand("tail -2 build.log")).stdout).toBe("built d\nseen\n");
 });
 
 /** A local folder is listed in the order of the disk, which Node sorts and Bun does not. */

@@ -6,6 +6,7 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { s3cfs, start } from "../cli/s3cfs.ts";
+import { hasBubblewrap } from "../support/bubblewrap.ts";
 import { checkout, packed } from "../support/packed.ts";
 import { tempDir } from "../support/temp.ts";
 import { bucketBehindProxy, folder, mount, reader } from "../workspace/helpers.ts";
@@ -208,4 +209,22 @@ test.runIf(import.meta.env.MODE === "full")("a message past the limit ends it wi
   server.stdin.write(message(1, "write", { path: "big", content: "x".repeat(17 << 20) }));
   const [stderr, [code]] = await Promise.all([text(server.stderr), once(server, "close")]);
   expect([code, stderr]).toEqual([1, expect.stringContaining("EFBIG")]);
+});
+
+test.runIf(hasBubblewrap)("the file tools see what a job has written, and write on top of it", async () => {
+  const provider = ["--provider", "bubblewrap", "--autosave-ms", "3600000"];
+  const { client, ok } = await connect(["mcp", "-w", folder().directory, ...provider]);
+  const step = "until [ -e go-$n ]; do sleep 0.02; done; echo built $n >> build.log; : > $n.o";
+  await ok("bash", { command: `for n in a b c d never; do ${step}; done > /dev/null 2>&1 &` });
+  for (const [made, name, input, expected] of [
+    ["a", "read", { path: "build.log" }, "built a"],
+    ["b", "grep", { pattern: "built b" }, "build.log:2:built b"],
+    ["c", "glob", { pattern: "*.o" }, "/c.o"],
+    ["d", "edit", { path: "build.log", oldText: "built d", newText: "seen" }, "Edited"],
+  ]) {
+    await ok("write", { path: `go-${made}`, content: "" });
+    const answer = async () => (await client.callTool({ name, arguments: input })).content[0].text;
+    await expect.poll(answer, { timeout: 15_000, interval: 20 }).toContain(expected);
+  }
+  expect(await ok("bash", { command: "tail -2 build.log" })).toBe("built c\nseen\n");
 });

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { createGlobTool, createGrepTool, sandboxFromDriver } from "@flue/runtime";
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from "vitest";
 import { AcceleratedFlueSandboxApi, acceleratedFsSandbox, closeAllSandboxes } from "../../flue/index.ts";
+import { NO_AUTOSAVE, startBuild } from "../adapters/build.ts";
 import { hasBubblewrap } from "../support/bubblewrap.ts";
 import { tempDir } from "../support/temp.ts";
 import { startAgent, type TestAgent } from "./agent.ts";
@@ -69,6 +70,20 @@ test("a provider that cannot start is an error of the bash tool alone", async ()
     failed(containing("ENOTSUP")),
     ok("./file:1:x"),
   ]);
+});
+
+test.runIf(hasBubblewrap)("the file tools see what a process has written, and write on top of it", async () => {
+  const { factory } = setUp({ provider: NO_AUTOSAVE });
+  const step = await startBuild(await factory().shell());
+  const results = await send(
+    ...[() => step("a"), read("build.log")],
+    ...[() => step("b"), grep("built b")],
+    ...[() => step("c"), glob("c.o")],
+    ...[() => step("d"), edit("build.log", "built d", "seen")],
+    bash("tail -2 build.log"),
+  );
+  const texts = ["built a", "build.log:2:built b", "./c.o", "Successfully", "built c\nseen"];
+  expect(results).toEqual(texts.map((text) => ok(containing(text))));
 });
 
 describe.each(["local", ...(hasBubblewrap ? ["bubblewrap"] : [])])("under %s", (provider) => {

@@ -11,6 +11,7 @@ import {
   wholeNumber,
 } from "../../options.ts";
 import type { AgentFiles } from "../agent-files.ts";
+import { asToolCall } from "../tool-calls.ts";
 import type { PathOptions, ReadTextOptions, SessionFiles } from "./types.ts";
 
 const PATH = { path: anything, abortSignal };
@@ -32,7 +33,7 @@ export function sessionFiles(files: AgentFiles): SessionFiles {
     async (options: unknown, ...surplus: unknown[]) => {
       checkSurplus(surplus, `${name}(options)`);
       check(OPTIONS[name as keyof SessionFiles], options, `the options of ${name}`);
-      return method(options);
+      return asToolCall(() => method(options));
     },
   ]);
   return Object.fromEntries(checked);

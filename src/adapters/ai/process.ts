@@ -3,7 +3,7 @@ import { STOP_GRACE_MS } from "../../host/supervisor.ts";
 import { checkSurplus } from "../../options.ts";
 import type { Stream } from "../../provider/contract.ts";
 import type { WorkspaceProcess } from "../../provider/processes.ts";
-import type { SessionProcess } from "./types.ts";
+import type { SessionProcess, WritableSessionProcess } from "./types.ts";
 
 /** `signal` is the one that it was spawned with. */
 export function sessionProcess(process: WorkspaceProcess, signal: AbortSignal | undefined): SessionProcess {
@@ -25,6 +25,15 @@ export function sessionProcess(process: WorkspaceProcess, signal: AbortSignal | 
       if ((await process.status()).state === "running") await process.kill("SIGKILL");
     },
   };
+}
+
+export function writableProcess(process: WorkspaceProcess, signal: AbortSignal | undefined): WritableSessionProcess {
+  const stdin = new WritableStream<Uint8Array>({
+    write: (bytes) => process.write(bytes),
+    close: () => process.end(),
+    abort: () => process.end(),
+  });
+  return { ...sessionProcess(process, signal), stdin, resize: process.resize };
 }
 
 /** Nothing is read until somebody asks, so a stream that is ignored costs nothing. */

@@ -1,12 +1,14 @@
 import * as v from "valibot";
+import { FsError } from "../../errors.ts";
 import { abortSignal, anything, aString, check, checkSurplus, flag, optionsOf, pick, rule } from "../../options.ts";
+import type { TerminalSize } from "../../provider/processes.ts";
 import type { ExecResult } from "../../shell/options.ts";
 import { WORKSPACE_SHELL_OPTIONS, WorkspaceShell } from "../../shell/shell.ts";
 import { AgentFiles, utf8 } from "../agent-files.ts";
-import { noStdin, SANDBOX_OPTIONS, type SandboxOptions } from "../options.ts";
+import { SANDBOX_OPTIONS, type SandboxOptions } from "../options.ts";
 import { sessionFiles } from "./files.ts";
-import { sessionProcess } from "./process.ts";
-import type { CommandOptions, PathOptions, SessionFiles, SessionProcess } from "./types.ts";
+import { sessionProcess, writableProcess } from "./process.ts";
+import type { CommandOptions, PathOptions, SessionFiles, SessionProcess, WritableSessionProcess } from "./types.ts";
 
 /** The AI SDK's `Experimental_SandboxSession`, and `bash-tool`'s `Sandbox`. */
 export interface WorkspaceSandbox extends SessionFiles {
@@ -17,8 +19,8 @@ export interface WorkspaceSandbox extends SessionFiles {
     options: CommandOptions & { maxOutputLength?: number },
   ): Promise<ExecResult & { stdoutLength?: number; stderrLength?: number }>;
   spawn: {
-    /** Rejects with `ENOTSUP`: a spawned process has no live stdin. */
-    (options: CommandOptions & { stdin: true }): Promise<never>;
+    /** `tty` is not the SDK's: it gives the process a terminal, and all its output is then stdout. */
+    (options: CommandOptions & { stdin: true; tty?: TerminalSize }): Promise<WritableSessionProcess>;
     (options: CommandOptions & { stdin?: boolean }): Promise<SessionProcess>;
   };
   readFile(path: string): Promise<string>;
@@ -35,7 +37,7 @@ const LENGTH = rule<number>("a whole number above 0", (length) => Number.isSafeI
 /** The shell checks the values. */
 const COMMAND_OPTIONS = { command: anything, workingDirectory: anything, env: anything, abortSignal };
 const RUN_OPTIONS = optionsOf({ ...COMMAND_OPTIONS, maxOutputLength: LENGTH }, { cwd: "workingDirectory" });
-const SPAWN_OPTIONS = optionsOf({ ...COMMAND_OPTIONS, stdin: flag }, { cwd: "workingDirectory" });
+const SPAWN_OPTIONS = optionsOf({ ...COMMAND_OPTIONS, stdin: flag, tty: anything }, { cwd: "workingDirectory" });
 const FILES = v.array(optionsOf({ path: anything, content: anything }), "a list of { path, content }");
 /** bash-tool starts each command so. Its folder is a path of the workspace, which under `local` no command knows. */
 const ENTERS_FOLDER = /^(mkdir -p \/tmp\/bash-tool && )?cd "(\/[^"$`\\]*)" && /;
@@ -65,14 +67,16 @@ export function workspaceSandbox(options: SandboxOptions, ...surplus: undefined[
   }
 
   async function spawn(
-    request: CommandOptions & { stdin?: boolean },
+    request: CommandOptions & { stdin?: boolean; tty?: TerminalSize },
     ...surplus: undefined[]
   ): Promise<SessionProcess> {
     checkSurplus(surplus, "spawn(options)");
     check<unknown>(SPAWN_OPTIONS, request, "the options of spawn");
-    const { command, workingDirectory: cwd, env, abortSignal: signal, stdin } = request;
-    if (stdin) throw noStdin();
-    return sessionProcess(await shell.spawn(command, { cwd, env, signal, tags }), signal);
+    const { command, workingDirectory: cwd, env, abortSignal: signal, stdin, tty } = request;
+    if (tty && !stdin)
+      throw new FsError("EINVAL", "a terminal always has input", { cure: "pass stdin: true with tty" });
+    const process = await shell.spawn(command, { cwd, env, signal, tags, tty, stdin: stdin ? "pipe" : undefined });
+    return (stdin ? writableProcess : sessionProcess)(process, signal);
   }
 
   async function readFile(what: string | PathOptions, ...surplus: undefined[]): Promise<unknown> {

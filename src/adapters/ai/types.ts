@@ -39,3 +39,10 @@ export interface SessionProcess {
   wait(): Promise<{ exitCode: number }>;
   kill(): Promise<void>;
 }
+
+export interface WritableSessionProcess extends SessionProcess {
+  /** Its close, or its abort, is the end of the process's input. */
+  readonly stdin: WritableStream<Uint8Array>;
+  /** Of one that was spawned with `tty`. */
+  resize(cols: number, rows: number): Promise<void>;
+}

@@ -35,6 +35,7 @@ import { toolView } from "../../vfs/view.ts";
 import { checkFilesystem, workspaceOf } from "../../workspace/index.ts";
 import { AgentFiles } from "../agent-files.ts";
 import { SANDBOX_OPTIONS, type SandboxOptions } from "../options.ts";
+import { CallChain } from "../tool-calls.ts";
 import { checkCall } from "./call-options.ts";
 import { withMastraErrors } from "./errors.ts";
 import { mastraGrep } from "./grep.ts";
@@ -67,6 +68,7 @@ export class S3CachedFilesystem extends MastraFilesystem {
   status: ProviderStatus = "pending";
   readonly #cwd: string;
   readonly #files: AgentFiles;
+  readonly #chain = new CallChain();
 
   constructor(options: S3CachedFilesystemOptions, ...surplus: undefined[]) {
     checkSurplus(surplus, "new S3CachedFilesystem(options)");
@@ -206,7 +208,7 @@ export class S3CachedFilesystem extends MastraFilesystem {
 
   async #read<T>(path: string, kind: "file" | "folder", look: (at: string) => Promise<T>): Promise<T> {
     await this.ensureReady();
-    return withMastraErrors(path, kind, () => look(this.#files.resolve(path || ".")));
+    return withMastraErrors(path, kind, () => this.#chain.run(() => look(this.#files.resolve(path || "."))));
   }
 
   async #write(
@@ -217,7 +219,7 @@ export class S3CachedFilesystem extends MastraFilesystem {
   ): Promise<void> {
     if (this.readOnly) throw new WorkspaceReadOnlyError(verb);
     await this.ensureReady();
-    await withMastraErrors(path, kind, () => write(this.#files.resolve(path)));
+    await withMastraErrors(path, kind, () => this.#chain.run(() => write(this.#files.resolve(path))));
   }
 
   #change(

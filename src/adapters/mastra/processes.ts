@@ -1,3 +1,4 @@
+import { Writable } from "node:stream";
 import { setImmediate } from "node:timers/promises";
 import {
   type CommandResult,
@@ -6,25 +7,24 @@ import {
   SandboxProcessManager,
   type SpawnProcessOptions,
 } from "@mastra/core/workspace";
+import * as v from "valibot";
 import { Callback } from "../../callback.ts";
 import { logCaught } from "../../debug.ts";
-import { FsError } from "../../errors.ts";
+import { FsError, hasCode } from "../../errors.ts";
 import {
   abortSignal,
   aFunction,
   amount,
   anything,
-  aString,
   check,
   checkSurplus,
   optionsOf,
   type Schema,
 } from "../../options.ts";
-import type { WorkspaceProcess } from "../../provider/processes.ts";
+import type { TerminalSize, WorkspaceProcess } from "../../provider/processes.ts";
 import { joinLines } from "../../shell/cut-output.ts";
-import type { SpawnOptions } from "../../shell/processes/spawn-options.ts";
+import { processInput, type SpawnOptions } from "../../shell/processes/spawn-options.ts";
 import type { WorkspaceShell } from "../../shell/shell.ts";
-import { noStdin } from "../options.ts";
 
 /** Mastra's `CommandOptions`. The shell checks the values that it is given. */
 export const COMMAND_OPTIONS: Record<string, Schema> = {
@@ -39,11 +39,20 @@ export const COMMAND_OPTIONS: Record<string, Schema> = {
 const SPAWN_OPTIONS = optionsOf({
   ...COMMAND_OPTIONS,
   originalInvocation: anything,
-  stdinMode: aString,
+  stdinMode: v.picklist(["pipe", "ignore"], '"pipe" or "ignore"'),
+  tty: anything,
   retainedOutputHardLimitBytes: amount,
 });
 
 type Listeners = Pick<SpawnProcessOptions, "onStdout" | "onStderr">;
+
+/** Mastra's process manager, with terminals. */
+export type TerminalProcesses = {
+  spawn(
+    command: string,
+    options: SpawnProcessOptions & { tty: TerminalSize },
+  ): Promise<ProcessHandle & Pick<WorkspaceProcess, "resize">>;
+} & SandboxProcessManager;
 
 export interface Host {
   shell(): WorkspaceShell;
@@ -61,13 +70,19 @@ export class Processes extends SandboxProcessManager {
 
   override async spawn(
     command: string,
-    options: SpawnProcessOptions = {},
+    options: SpawnProcessOptions & { tty?: TerminalSize } = {},
     ...surplus: undefined[]
   ): Promise<ProcessHandle> {
     checkSurplus(surplus, "spawn(command, options)");
     check<unknown>(SPAWN_OPTIONS, options, "the options of spawn");
-    if (options.stdinMode === "pipe") throw noStdin();
-    return this.#track(await this.#host.shell().spawn(command, this.#host.spawnOptions(options)), options);
+    const shell = this.#host.shell();
+    // Mastra's default is a pipe. On just-bash that would keep every command from starting until `closeStdin`.
+    const { tty, stdinMode = shell.hasLiveStdin || tty ? "pipe" : "ignore" } = options;
+    if (tty && stdinMode === "ignore") {
+      throw new FsError("EINVAL", "a terminal always has input", { cure: "leave out stdinMode" });
+    }
+    const stdin = stdinMode === "pipe" ? stdinMode : undefined;
+    return this.#track(await shell.spawn(command, { ...this.#host.spawnOptions(options), stdin, tty }), options);
   }
 
   override async list(): Promise<ProcessInfo[]> {
@@ -118,6 +133,7 @@ class Handle extends ProcessHandle {
   readonly #abandoned = new AbortController();
   readonly #replayed = Promise.withResolvers<void>();
   readonly #result: Promise<CommandResult>;
+  #writer: Writable | undefined;
 
   constructor(process: WorkspaceProcess, options?: SpawnProcessOptions) {
     const listeners = guarded(options);
@@ -147,8 +163,31 @@ class Handle extends ProcessHandle {
     return true;
   }
 
-  async sendStdin(): Promise<void> {
-    throw noStdin();
+  async sendStdin(data: string | Uint8Array, ...surplus: undefined[]): Promise<void> {
+    checkSurplus(surplus, "sendStdin(data)");
+    check(processInput, data, "the data");
+    await this.#process.write(data).catch((cause) => {
+      if (!hasCode(cause, "EINVAL")) throw cause;
+      throw new FsError("EINVAL", cause.reason, { cure: 'spawn it with stdinMode: "pipe"', cause });
+    });
+  }
+
+  override async closeStdin(...surplus: undefined[]): Promise<void> {
+    checkSurplus(surplus, "closeStdin()");
+    await this.#process.end();
+  }
+
+  resize(...size: Parameters<WorkspaceProcess["resize"]>): Promise<void> {
+    return this.#process.resize(...size);
+  }
+
+  /** Mastra's own makes text of each chunk, which damages binary data and a character that lies across two. */
+  override get writer(): Writable {
+    this.#writer ??= new Writable({
+      write: (chunk, _, done) => void this.sendStdin(chunk).then(() => done(), done),
+      final: (done) => void this.closeStdin().then(() => done(), done),
+    });
+    return this.#writer;
   }
 
   /** Resolves when it has the output that was there at its making, and the result if the process has ended. */

@@ -6,7 +6,6 @@ import {
   type ProviderStatus,
   type SandboxInfo,
   type SandboxNetworking,
-  type SandboxProcessManager,
 } from "@mastra/core/workspace";
 import * as v from "valibot";
 import { logCaught } from "../../debug.ts";
@@ -21,7 +20,7 @@ import type { SpawnOptions } from "../../shell/processes/spawn-options.ts";
 import { loadProvider } from "../../shell/providers.ts";
 import { WORKSPACE_SHELL_OPTIONS, WorkspaceShell } from "../../shell/shell.ts";
 import { SANDBOX_OPTIONS, type SandboxOptions } from "../options.ts";
-import { COMMAND_OPTIONS, Processes } from "./processes.ts";
+import { COMMAND_OPTIONS, Processes, type TerminalProcesses } from "./processes.ts";
 
 export interface S3CachedSandboxOptions
   extends SandboxOptions,
@@ -45,10 +44,11 @@ export class S3CachedSandbox extends MastraSandbox {
   readonly name = "S3CachedSandbox";
   readonly provider = "s3-cached-fs";
   status: ProviderStatus = "pending";
-  declare readonly processes: SandboxProcessManager;
+  declare readonly processes: TerminalProcesses;
   override readonly networking: SandboxNetworking = { getPortUrl: (port) => this.#portUrl(port) };
   readonly #options: S3CachedSandboxOptions;
   readonly #createdAt = new Date();
+  readonly #processes: Processes;
   #shell: WorkspaceShell;
 
   constructor(options: S3CachedSandboxOptions, ...surplus: undefined[]) {
@@ -60,6 +60,7 @@ export class S3CachedSandbox extends MastraSandbox {
     super({ name: "S3CachedSandbox", onStart, onStop, onDestroy, processes });
     this.id = options.id ?? `s3-cached-sandbox-${systemRuntime.id().slice(0, 12)}`;
     this.#options = { ...options };
+    this.#processes = processes;
     this.#shell = shell;
   }
 
@@ -128,7 +129,7 @@ export class S3CachedSandbox extends MastraSandbox {
     checkSurplus(surplus, "stop()");
     const shell = this.#shell;
     this.#shell = new WorkspaceShell(pick(this.#options, WORKSPACE_SHELL_OPTIONS));
-    await shell.close().finally(() => (this.processes as Processes).forget());
+    await shell.close().finally(() => this.#processes.forget());
   }
 
   /** As `stop`. Only `manager.destroy` removes a workspace. */
@@ -137,7 +138,7 @@ export class S3CachedSandbox extends MastraSandbox {
     return this.stop();
   }
 
-  #execOptions({ cwd, env, timeout }: CommandOptions): SpawnOptions {
+  #execOptions({ cwd, env, timeout }: CommandOptions): Pick<SpawnOptions, "cwd" | "env" | "timeoutMs" | "tags"> {
     const variables = { ...this.getEnv(), ...env } as Record<string, string>;
     return { cwd, env: variables, timeoutMs: timeout || undefined, tags: this.#options.tags };
   }

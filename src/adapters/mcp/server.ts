@@ -10,6 +10,7 @@ import { MiB } from "../../limits.ts";
 import { WorkspaceShell, type WorkspaceShellOptions } from "../../shell/shell.ts";
 import { workspaceOf } from "../../workspace/index.ts";
 import { AgentFiles } from "../agent-files.ts";
+import { asToolCall } from "../tool-calls.ts";
 import { bash } from "./bash-tool.ts";
 import { edit, read, write } from "./file-tools.ts";
 import { history, restore } from "./history-tools.ts";
@@ -76,8 +77,10 @@ export async function serveMcp(options: McpOptions): Promise<void> {
   async function call(tool: Tool, args: unknown, signal: AbortSignal): Promise<Answer> {
     if (readonly && tool.changes === "files") throw new FsError("EROFS", "the workspace is served read-only");
     if (signal.aborted) return { text: "The call was stopped before it began.", isError: true };
-    if (tool.changes !== "anything") await access.catchUp();
-    return tool.call(args, { shell, files, signal });
+    const run = (): Promise<Answer> => tool.call(args, { shell, files, signal });
+    if (tool.changes === "anything") return run();
+    await access.catchUp();
+    return asToolCall(run);
   }
 
   const server = new sdk.Server({ name: "s3cfs", version }, { capabilities: { tools: {} }, instructions });
