@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { text } from "node:stream/consumers";
 import { FsError } from "../../src/index.ts";
 import { workspaceOf } from "../../src/workspace/index.ts";
+import { BACKGROUND_ACTIONS } from "./background-actions.ts";
 import { assertOneOf, attempt, contentOf, editionOf, readAll } from "./calls.ts";
 import { workInForkAndMerge } from "./merges.ts";
 import { POLICY_ACTIONS } from "./policy-actions.ts";
@@ -19,6 +20,7 @@ export const ACTIONS = {
   ...REUSE_ACTIONS,
   ...REFERENCE_ACTIONS,
   ...POLICY_ACTIONS,
+  ...BACKGROUND_ACTIONS,
 
   merge: (user): Promise<unknown> =>
     workInForkAndMerge(user, (fork) => {

@@ -42,6 +42,9 @@ export class Timeline {
   /** How each workspace that has lived here began. */
   readonly origins: Files[] = [{}];
   readonly snapshots = new Map<string, number>();
+  /** The process that each service names, and every process that one has named. */
+  readonly services = new Map<string, string>();
+  readonly registered = new Set<string>();
   /** Every snapshot that was ever taken. */
   readonly taken: { name: string; revision: number; files: Files }[] = [];
   /** The revisions that are kept, oldest first. */
@@ -192,6 +195,12 @@ export class Ledger {
       timeline.taken.push({ name, revision, files: timeline.filesAt(revision).at(-1) as Files });
     } else if (record.kind === "unsnapshot") {
       timeline.snapshots.delete(record.name);
+    } else if (record.kind === "service") {
+      const { name, service } = record;
+      assert(!service || timeline.policy.stored.commands !== false, `${key} stores a command against the policy`);
+      if (service) timeline.registered.add(service.process);
+      if (service) timeline.services.set(name, service.process);
+      else timeline.services.delete(name);
     } else if (record.kind === "unmerge") {
       const forks = [...this.timelines.values()].filter(({ destroyed }) => !destroyed);
       assert(!forks.some(({ head }) => record.sources.includes(head?.workspace)), `${key} drops a living fork's base`);
@@ -204,6 +213,7 @@ export class Ledger {
       for (const collection of [timeline.snapshots, timeline.named, timeline.hashes]) collection.clear();
       timeline.origins.push({});
     }
+    if (record.kind === "destroy" || timeline.policy.stored.commands === false) timeline.services.clear();
     timeline.states.push(timeline.files);
     timeline.last = record.kind;
   }

@@ -15,7 +15,7 @@ type Weights = Partial<Record<keyof typeof ACTIONS, number>>;
 
 const READING: Weights = { readTree: 4, readFile: 3, refresh: 3, history: 1, diff: 1, check: 1, idle: 3 };
 /** What the last release cannot do. */
-const NOT_RELEASED: Weights = { nest: 0, command: 0, configure: 0, refer: 0, merge: 0 };
+const NOT_RELEASED: Weights = { nest: 0, command: 0, configure: 0, refer: 0, merge: 0, save: 0, service: 0 };
 
 /** What the users of one run mostly do. */
 export function chooseHabits(random: Random) {
@@ -28,6 +28,7 @@ export function chooseHabits(random: Random) {
     ...{ configure: policyRate && some(1), command: policyRate && 4 },
     ...{ refer: refers * 12, changePlainObject: refers * 10, readReference: refers * 6, appendToReference: refers * 5 },
     ...{ create: 4, append: some(3), stream: some(2), move: some(1), remove: 4, batch: some(3), restore: some(1) },
+    ...{ save: some(2), service: some(1) },
     ...{ snapshot: prefixes.length > 1 ? 4 : some(1), gc: 1 + some(2) },
     ...{
       restoreSlowly: some(1),

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import type { S3CachedFs } from "../../src/index.ts";
 import { decodeFrame } from "../../src/storage/log/format/frame.ts";
 import { decodeRecord } from "../../src/storage/log/format/record.ts";
-import { hashOf } from "../../src/workspace/index.ts";
+import { hashOf, workspaceOf } from "../../src/workspace/index.ts";
 import { orphanIn, staleIn } from "./actions.ts";
 import { assertOneOf, readAll } from "./calls.ts";
 import type { Timeline } from "./ledger.ts";
@@ -29,6 +29,8 @@ export async function verifyRecovery(cold: Machine, used: Machine) {
 
     const present = await cold.mount({ prefix, mode: "readonly" });
     assertOneOf(await readAll(present, ledger), [timeline.files], `${prefix} from an empty cache`);
+    const services = await workspaceOf(present).withMount((mount) => mount.services());
+    assert.deepEqual(new Map(services.map(({ name, process }) => [name, process])), timeline.services);
     await present.close();
 
     const fs = await used.mount({ prefix, ...PATIENT });

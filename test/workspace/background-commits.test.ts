@@ -199,6 +199,27 @@ describe("confirm", () => {
     expect(site.requests).toEqual([]);
   });
 
+  test("waits for a save that another call sends before it", async () => {
+    const site = await hooked();
+    await site.open
+      .inBatch({ background: true }, async (context) => {
+        await put(context, "/f", "1");
+        site.refusePuts();
+        // Its record stands before the save's, and must land first.
+        await expect(site.fs.gc()).rejects.toThrow("refused");
+      })
+      .catch(() => {});
+    const answer = Promise.withResolvers<void>();
+    let puts = 0;
+    site.before = (request) => request.startsWith("put") && ++puts === 2 && answer.promise;
+    let confirmed = 0;
+    const both = [site.open.confirm(), site.open.confirm()].map((one) => one.then(() => confirmed++));
+    await expect.poll(() => puts).toBe(2);
+    expect(confirmed).toBe(0);
+    answer.resolve();
+    await Promise.all(both);
+  });
+
   test.each([false, true])(
     "tells each holder once of a save that a takeover has dropped (read first: %s)",
     async (reads) => {

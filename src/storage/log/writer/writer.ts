@@ -165,10 +165,15 @@ export class Writer {
   /** Confirms every write that somebody has asked to be durable, and leaves those of running commands alone. */
   async settle(): Promise<void> {
     const failure = this.#lastFailure;
-    await this.#enqueue(() => {}).catch((error) => {
-      throw this.ended || !this.#inDoubt ? error : unconfirmed(error);
-    });
+    const wanted = this.draft.commitState.is === "wanted" ? this.draft.commitState : undefined;
+    const landed = (): Promise<void> =>
+      this.#enqueue(() => {}).catch((error) => {
+        throw this.ended || !this.#inDoubt ? error : unconfirmed(error);
+      });
+    await landed();
     if (this.draft.commitState.is === "wanted") await this.commit();
+    // Another caller may have sent it meanwhile.
+    if (wanted && wanted.is !== "confirmed") await landed();
     if (failure !== this.#lastFailure) return;
     this.#inDoubt = false;
     this.#doubted.clear();
