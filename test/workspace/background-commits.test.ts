@@ -201,14 +201,13 @@ describe("confirm", () => {
 
   test("waits for a save that another call sends before it", async () => {
     const site = await hooked();
-    await site.open
-      .inBatch({ background: true }, async (context) => {
-        await put(context, "/f", "1");
-        site.refusePuts();
-        // Its record stands before the save's, and must land first.
-        await expect(site.fs.gc()).rejects.toThrow("refused");
-      })
-      .catch(() => {});
+    const saving = site.open.inBatch({ background: true }, async (context) => {
+      await put(context, "/f", "1");
+      site.refusePuts();
+      // Its record stands before the save's, and must land first.
+      await expect(site.fs.gc()).rejects.toThrow("refused");
+    });
+    await expect(saving).rejects.toThrow("unconfirmed");
     const answer = Promise.withResolvers<void>();
     let puts = 0;
     site.before = (request) => request.startsWith("put") && ++puts === 2 && answer.promise;
