@@ -33,7 +33,7 @@ export function inputSuite(type: string): void {
       expect(await killed.wait()).toMatchObject({ exitCode: 143 });
       await expect(killed.write("x")).rejects.toMatchObject({ code: "EBADF" });
 
-      const given = await shell.spawn("cat; sleep 0.05", { stdin: Buffer.from("pipe") });
+      const given = await shell.spawn("cat", { stdin: Buffer.from("pipe") });
       await expect(given.write("x")).rejects.toMatchObject({ code: "EINVAL" });
       expect(await output(given, { follow: true })).toEqual({ stdout: "pipe", stderr: "" });
       await shell.exec("cat > word", { stdin: "pipe" });

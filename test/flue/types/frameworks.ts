@@ -19,3 +19,9 @@ type None<Names extends never> = Names;
 export type NoneIgnored = None<Ignored<Session>>;
 // @ts-expect-error: a new option is noticed
 export type NewOption = None<Ignored<{ run(options: { command: string; user?: string }): void }>>;
+
+const tty = { cols: 80, rows: 24 };
+export async function terminals(ai: WorkspaceSandbox, mastra: S3CachedSandbox): Promise<void> {
+  await (await ai.spawn({ command: "sh", stdin: true, tty })).resize(1, 1);
+  await (await mastra.processes.spawn("sh", { tty })).resize(1, 1);
+}
