@@ -9,7 +9,7 @@ import {
 } from "@mastra/core/workspace";
 import * as v from "valibot";
 import { Callback } from "../../callback.ts";
-import { logCaught } from "../../debug.ts";
+import { logCaught, logging } from "../../debug.ts";
 import { FsError, hasCode } from "../../errors.ts";
 import {
   abortSignal,
@@ -184,8 +184,8 @@ class Handle extends ProcessHandle {
   /** Mastra's own makes text of each chunk, which damages binary data and a character that lies across two. */
   override get writer(): Writable {
     this.#writer ??= new Writable({
-      write: (chunk, _, done) => void this.sendStdin(chunk).then(() => done(), done),
-      final: (done) => void this.closeStdin().then(() => done(), done),
+      write: (chunk, _, done) => void this.sendStdin(chunk).then(() => done(), logging(done)),
+      final: (done) => void this.closeStdin().then(() => done(), logging(done)),
     });
     return this.#writer;
   }
