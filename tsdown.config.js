@@ -12,7 +12,6 @@ export default defineConfig({
     "s3cfs-interpreter": "src/simulated/isolation/child/main.ts",
     "s3cfs-watchdog": "src/simulated/isolation/child/watchdog-thread.ts",
     "s3cfs-checkpoint": "src/storage/log/maintenance/thread-main.ts",
-    "s3cfs-keeper": "src/machines/journal/keeper.ts",
     cli: "src/cli/main.ts",
   },
   platform: "node",

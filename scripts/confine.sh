@@ -19,11 +19,11 @@ notice() { echo "confine: $1" >&2; }
 
 # A child of this process's own cgroup, in the version 1 hierarchy of a controller.
 make_cgroup() {
-  local controller=$1 file=$2 limit=$3 folder
-  folder=/sys/fs/cgroup/$controller$(sed -n "s/^[0-9]*:$controller://p" /proc/self/cgroup 2>/dev/null)
+  local controller=$1 file=${2-} limit=${3-} folder
+  folder=/sys/fs/cgroup/$controller$(sed -n -E "s/^[0-9]+:([^:]*,)?$controller(,[^:]*)?://p" /proc/self/cgroup 2>/dev/null)
   [ -e "$folder/tasks" ] && [ -w "$folder" ] && folder=$(mktemp -d "$folder/s3cfs-tests-XXXXXX") || return 1
   cgroups+=("$folder")
-  echo "$limit" >"$folder/$file"
+  [ -z "$file" ] || echo "$limit" >"$folder/$file"
 }
 
 clean_up() {
@@ -31,6 +31,8 @@ clean_up() {
   # Sandboxes that were killed with the run leave their own cgroups inside ours.
   for folder in ${cgroups[@]+"${cgroups[@]}"}; do
     for _ in {1..50}; do
+      # A frozen process dies only once it is thawed.
+      find "${cgroups[@]}" -name freezer.state -exec tee {} + <<<THAWED >/dev/null 2>&1 || true
       find "$folder" -depth -type d -exec rmdir {} + 2>/dev/null && break
       sleep 0.1
     done
@@ -47,6 +49,8 @@ fi
 
 if make_cgroup memory memory.limit_in_bytes $MEMORY_BYTES; then
   make_cgroup pids pids.max $MAX_TASKS || notice "this host allows no cap on processes"
+  # These cap nothing. Sandboxes make their own inside them.
+  for controller in freezer cpu; do make_cgroup $controller || true; done
 elif "${scope[@]}" true 2>/dev/null; then
   wrappers+=("${scope[@]}")
 else

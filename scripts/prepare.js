@@ -10,9 +10,13 @@ const BUILD_TOOLS = /^(tsdown|typescript|@types\/.*|just-bash|@flue\/runtime)$/;
 // What a script prints must stay off stdout, where `npm pack` puts the tarball's name.
 const run = (program, args, cwd) => execFileSync(program, args, { cwd, stdio: ["ignore", 2, 2] });
 
-if (existsSync(TSDOWN)) run(process.execPath, [TSDOWN]);
+if (existsSync(TSDOWN)) build(process.execPath);
 else if (process.env.npm_config_user_agent?.startsWith("bun/")) buildAside(process.env.npm_execpath);
 else throw new Error("The build needs the devDependencies: run 'npm install --include=dev'.");
+
+function build(runtime, cwd) {
+  for (const script of ["scripts/build-supervisor.js", TSDOWN]) run(runtime, [script], cwd);
+}
 
 /** Unlike npm, Bun prepares a git dependency without its devDependencies, so we fetch the few that the build needs. */
 function buildAside(bun) {
@@ -26,7 +30,7 @@ function buildAside(bun) {
       JSON.stringify({ ...manifest, devDependencies: Object.fromEntries(tools) }),
     );
     run(bun, ["install", "--ignore-scripts"], folder);
-    run(bun, [TSDOWN], folder);
+    build(bun, folder);
     cpSync(join(folder, "dist"), "dist", { recursive: true });
   } finally {
     rmSync(folder, { recursive: true, force: true });

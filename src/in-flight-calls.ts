@@ -26,6 +26,11 @@ export class InFlightCalls {
   /** The call is running until the returned function is called, once. */
   enter(): () => void {
     this.throwIfShut();
+    return this.enterLate();
+  }
+
+  /** For what a running call leaves behind, which a close cannot refuse any more. */
+  enterLate(): () => void {
     const group = this.#group;
     group.running++;
     return () => {

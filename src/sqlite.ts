@@ -33,11 +33,22 @@ export function openDatabase(path: string): Database {
 }
 
 const SQLITE_BUSY = 5;
+const SQLITE_FULL = 13;
 
 /** Whether another connection holds the lock. Node calls SQLite's result code `errcode`, and Bun `errno`. */
 export function isBusy(error: unknown): boolean {
   const { errcode, errno } = error as { errcode?: number; errno?: number };
   return ((errcode ?? errno ?? 0) & 0xff) === SQLITE_BUSY;
+}
+
+export function isSqliteError(error: unknown): boolean {
+  const { code, name } = Object(error) as { code?: unknown; name?: unknown };
+  return code === "ERR_SQLITE_ERROR" || name === "SQLiteError";
+}
+
+export function isSqliteFull(error: unknown): boolean {
+  const { errcode, errno } = Object(error) as { errcode?: number; errno?: number };
+  return isSqliteError(error) && (errcode ?? errno) === SQLITE_FULL;
 }
 
 /** A private database in memory that starts as a copy of `image`. */

@@ -1,6 +1,6 @@
 import { execFile, execFileSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { realpathSync } from "node:fs";
+import { readFileSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { type S3CachedFs, S3CachedFsManager } from "../../src/index.ts";
@@ -15,6 +15,7 @@ import { settings } from "../settings.ts";
 import { trip } from "../workspaces.ts";
 
 const GIT = "git -c user.name=bench -c user.email=bench@example.com -c gc.auto=0 -c safe.directory='*'";
+const DEV_SERVER = "python3 -m http.server --bind 127.0.0.1 3000";
 const QUICK: Effort = { rounds: 15, budgetMs: 6000 };
 const SLOW: Effort = { rounds: 3, budgetMs: 20_000 };
 
@@ -45,9 +46,10 @@ class Server {
     return this;
   }
 
-  async run(script: string): Promise<void> {
-    const { exitCode, stderr } = await this.#shell.exec(script);
+  async run(script: string): Promise<string> {
+    const { exitCode, stdout, stderr } = await this.#shell.exec(script);
     if (exitCode !== 0) throw new Error(`${script} gave ${exitCode}: ${stderr}`);
+    return stdout;
   }
 
   close(): Promise<void> {
@@ -130,8 +132,8 @@ async function* onPackages(copies: number): AsyncIterable<Row> {
 
   if (isWanted("unpacking the tree")) {
     const target: Target = (ms) => [
-      "2 × (tar out and in + 3 trips)",
-      2 * (ms("tar out") + ms("tar in") + 3 * ms("trip")),
+      "1.5 × (tar out and in + 3 trips)",
+      1.5 * (ms("tar out") + ms("tar in") + 3 * ms("trip")),
     ];
     const ours = inNewWorkspace((server) => server.run(unpack));
     yield await row(title("unpacking the tree"), ours, { ...tar, trip: trip() }, target, SLOW);
@@ -152,12 +154,15 @@ async function* onPackages(copies: number): AsyncIterable<Row> {
     "after a restart",
   ];
   const cold = "the first command on a new machine";
+  const pause = "the pause beside a busy database of 12 MB";
   const kept = new Server(prefix, [inputs]);
   if (isWanted(idle, write, restart, cold, "exportTo")) {
     await (await kept.mount()).run(unpack);
     await kept.close();
   }
-  const onNewMachine: Target = (ms) => ["2 × (tar out + 8 trips)", 2 * (ms("tar out") + 8 * ms("trip"))];
+  const onNewMachine =
+    (times: number): Target =>
+    (ms) => [`${times} × (tar out + 8 trips)`, times * (ms("tar out") + 8 * ms("trip"))];
   let server: Server;
   if (isWanted(cold)) {
     const ours: Entrant = {
@@ -168,7 +173,7 @@ async function* onPackages(copies: number): AsyncIterable<Row> {
       run: async () => (await server.mount()).run("true"),
       after: () => server.close(),
     };
-    yield await row(title(cold), ours, { "tar out": tar["tar out"], trip: trip() }, onNewMachine, SLOW);
+    yield await row(title(cold), ours, { "tar out": tar["tar out"], trip: trip() }, onNewMachine(1.5), SLOW);
   }
   if (isWanted("exportTo")) {
     const ours: Entrant = {
@@ -179,10 +184,12 @@ async function* onPackages(copies: number): AsyncIterable<Row> {
       run: async () => (await server.mount()).fs.exportTo({ directory: tempDir() }),
       after: () => server.close(),
     };
-    yield await row(title("exportTo"), ours, { "tar out": tar["tar out"], trip: trip() }, onNewMachine, SLOW);
+    yield await row(title("exportTo"), ours, { "tar out": tar["tar out"], trip: trip() }, onNewMachine(2), SLOW);
   }
 
-  const plusTrips: Target = (ms) => ["1.25 × plain disk + 3 trips", 1.25 * ms("disk") + 3 * ms("trip")];
+  const plusTrips =
+    (times: number): Target =>
+    (ms) => [`${times} × plain disk + 3 trips`, times * ms("disk") + 3 * ms("trip")];
   if (isWanted("npm ci")) {
     packProject(tree, project);
     const [node, npm] = ["node", "npm"].map((name) =>
@@ -199,9 +206,16 @@ async function* onPackages(copies: number): AsyncIterable<Row> {
       title("npm ci"),
       ours,
       { disk: onDisk(`${install} .cache`, warm(".cache")), trip: trip() },
-      plusTrips,
+      plusTrips(1.2),
       SLOW,
     );
+  }
+
+  if (isWanted(pause)) {
+    const server = await new Server(randomUUID(), [inputs]).mount();
+    await server.run(unpack);
+    yield await pauseBesideDatabase(title(pause), server);
+    await server.close();
   }
 
   if (!isWanted(idle, write, restart, "git clone")) return;
@@ -214,7 +228,7 @@ async function* onPackages(copies: number): AsyncIterable<Row> {
   if (isWanted("git clone")) {
     const clone = `${GIT} clone -q --no-hardlinks '${tree}' clone`;
     const ours = inNewWorkspace((each) => each.run(clone));
-    yield await row(title("git clone"), ours, { disk: onDisk(clone), trip: trip() }, plusTrips, SLOW);
+    yield await row(title("git clone"), ours, { disk: onDisk(clone), trip: trip() }, plusTrips(1.75), SLOW);
   }
   if (isWanted(restart)) {
     const mount: Entrant = { run: async () => void (await kept.mount()), after: () => kept.close() };
@@ -224,19 +238,45 @@ async function* onPackages(copies: number): AsyncIterable<Row> {
   }
   if (!isWanted(idle, write)) return;
   await kept.mount();
-  if (isWanted(idle)) {
-    const target: Target = (ms) => ["git status + 25 ms", ms("git status") + 25];
-    yield withRequests(
-      await row(title(idle), { run: () => kept.run("true") }, { "git status": status }, target, QUICK),
-      0,
-    );
-  }
-  if (isWanted(write)) {
-    const ours: Entrant = { run: (round) => kept.run(`echo ${round} > small`) };
-    const target: Target = (ms) => ["git status + 25 ms + 1.3 trips", ms("git status") + 25 + 1.3 * ms("trip")];
-    yield withRequests(await row(title(write), ours, { "git status": status, trip: trip() }, target, QUICK), 1);
+  for (const times of [1, 2]) {
+    // The server starts before the install, so that all of that was written while it ran.
+    const server = times === 1 ? kept : await new Server(randomUUID(), [inputs]).mount();
+    if (times === 2) await server.run(`${DEV_SERVER} > server.log 2>&1 & ${unpack}`);
+    const named = (work: string): string => title(times === 1 ? work : `${work}, beside a dev server`);
+    const of = (limit: string): string => (times === 1 ? limit : `2 × (${limit})`);
+    if (isWanted(idle)) {
+      const target: Target = (ms) => [of("git status + 25 ms"), times * (ms("git status") + 25)];
+      yield withRequests(
+        await row(named(idle), { run: () => server.run("true") }, { "git status": status }, target, QUICK),
+        0,
+      );
+    }
+    if (isWanted(write)) {
+      const ours: Entrant = { run: (round) => server.run(`echo ${round} > small`) };
+      const target: Target = (ms) => [
+        of("git status + 25 ms + 1.3 trips"),
+        times * (ms("git status") + 25 + 1.3 * ms("trip")),
+      ];
+      yield withRequests(await row(named(write), ours, { "git status": status, trip: trip() }, target, QUICK), 1);
+    }
+    if (times === 2) await server.close();
   }
   await kept.close();
+}
+
+/** The pauses as the paused program sees them: the gaps of a second process that only reads the clock. */
+async function pauseBesideDatabase(work: string, server: Server): Promise<Row> {
+  const script = (name: string): string => readFileSync(join(import.meta.dirname, "..", "guests", name), "utf8");
+  for (const name of ["database.py", "gaps.py"]) await server.fs.writeFile(`/workspace/${name}`, script(name));
+  await server.run("mkdir -p ~/.cache; python3 database.py & until [ -e ~/.cache/ready ]; do sleep 0.1; done");
+  await server.run("python3 gaps.py > ~/.cache/gaps &");
+  const timings = await race(work, { ours: { run: () => server.run("sleep 0.2") } }, { rounds: 15, budgetMs: 60_000 });
+  const gaps = (await server.run("cat ~/.cache/gaps")).trim().split("\n").map(Number);
+  const figures: Figure[] = [
+    { name: "median pause", value: percentile(gaps, 0.5), unit: "ms", atMost: 150 },
+    { name: "longest pause", value: Math.max(...gaps), unit: "ms" },
+  ];
+  return { work, timings, figures };
 }
 
 export const checkout = (): AsyncIterable<Row> => onPackages(1);

@@ -94,7 +94,7 @@ async function fleet({ work, tenants, provider, server, engineFolder }: Fleet): 
     });
     const figures: Figure[] = [
       each("in the server, for each", "server", "MB"),
-      each("outside it, for each", "megabytes", "MB"),
+      { ...each("outside it, for each", "megabytes", "MB"), ...(!engineFolder && { atMost: 25 }) },
       each("for each", "processes", "processes"),
       { name: "to the first command's commit", value: percentile(times, 0.5), unit: "ms" },
       { name: "its p95", value: percentile(times, 0.95), unit: "ms" },

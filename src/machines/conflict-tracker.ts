@@ -1,12 +1,22 @@
 import { FsError } from "../errors.ts";
-import { childPath } from "../paths.ts";
-import type { UnsupportedEntry } from "./checkout/scan.ts";
+import { LIMITS } from "../limits.ts";
+import type { Fault, ScanEnd } from "../supervisor/protocol/checkout/messages.ts";
 
 /** A command or process, from just before its start until its changes have been scanned. */
 export interface Author {
+  /** A call waits for it. Otherwise it is spawned, and its work is the background's. */
+  readonly isCommand: boolean;
   /** Gives it exit code 74 and this message. */
   fail(error: FsError): void;
 }
+
+const FAULTS: Record<Fault, string> = {
+  name: "its name is not UTF-8",
+  target: "its target is not UTF-8",
+  path: `its path is longer than ${LIMITS.pathBytes} bytes`,
+  size: `it has more than ${LIMITS.scannedFileBytes} bytes`,
+  unreadable: "it cannot be read",
+};
 
 const NAMED_AT_MOST = 20;
 
@@ -18,14 +28,19 @@ export class ConflictTracker {
   /** When each began, and the paths at which the workspace has won since. */
   readonly #unscanned = new Map<Author, { began: number; conflicts: Set<string> }>();
   #pendingConflicts = new Set<string>();
-  /** When the checkout followed the workspace at each path, while somebody was running. */
+  /** When the checkout followed the workspace at each path, while a command was running. */
   readonly #delivered = new Map<string, number>();
   #moment = 0;
-  /** When the last of those began who have run since the last scan. */
+  /** When the last of the commands began that have run since the last scan. */
   #newest = 0;
 
-  isAnyUnscanned(but?: Author): boolean {
-    return this.#unscanned.size > (but && this.#unscanned.has(but) ? 1 : 0);
+  /** Whether a command is running, other than `but`. */
+  hasCommand(but?: Author): boolean {
+    return [...this.#unscanned.keys()].some((author) => author.isCommand && author !== but);
+  }
+
+  get isEmpty(): boolean {
+    return this.#unscanned.size === 0;
   }
 
   has(author: Author): boolean {
@@ -33,8 +48,8 @@ export class ConflictTracker {
   }
 
   add(author: Author): void {
-    this.#newest = ++this.#moment;
-    this.#unscanned.set(author, { began: this.#newest, conflicts: this.#pendingConflicts });
+    if (author.isCommand) this.#newest = ++this.#moment;
+    this.#unscanned.set(author, { began: author.isCommand ? this.#newest : 0, conflicts: this.#pendingConflicts });
     this.#pendingConflicts = new Set();
   }
 
@@ -43,7 +58,7 @@ export class ConflictTracker {
     const conflicts = this.#unscanned.get(author)?.conflicts;
     if (!this.#unscanned.delete(author)) return;
     this.#newest = Math.max(0, ...Array.from(this.#unscanned.values(), ({ began }) => began));
-    if (this.#unscanned.size === 0) this.#delivered.clear();
+    if (!this.hasCommand()) this.#delivered.clear();
     if (conflicts?.size) author.fail(conflictError([...conflicts]));
   }
 
@@ -51,22 +66,20 @@ export class ConflictTracker {
     for (const author of this.#unscanned.keys()) author.fail(error);
   }
 
-  /** Fails those whose work is about to be discarded, and who are then not scanned. Returns whether there were any. */
-  dismiss(error: FsError): boolean {
-    const wereAny = this.#unscanned.size > 0;
+  /** Fails those whose work is about to be discarded, and who are then not scanned. */
+  dismiss(error: FsError): void {
     this.failUnscanned(error);
     this.#unscanned.clear();
     this.#delivered.clear();
     this.#pendingConflicts.clear();
     this.#newest = 0;
-    return wereAny;
   }
 
   noteDelivery(path: string): void {
-    if (this.#unscanned.size > 0) this.#delivered.set(path, ++this.#moment);
+    if (this.hasCommand()) this.#delivered.set(path, ++this.#moment);
   }
 
-  /** Checkout rule 5: whoever changed this path began before a file call did, and cannot be taken to have seen that. */
+  /** Checkout rule 5: the command that changed this path began before a file call did, and cannot be taken to have seen that. */
   cameLate(path: string): boolean {
     return (this.#delivered.get(path) ?? 0) > this.#newest;
   }
@@ -77,18 +90,15 @@ export class ConflictTracker {
   }
 }
 
-function conflictError(paths: string[]): FsError {
+export function conflictError(paths: string[]): FsError {
   const reason = `a file call or a restore changed ${listed(paths.map(quoted))} meanwhile, and the workspace has kept that`;
   return new FsError("ESTALE", `${reason}; what programs did there was not saved, and the rest was`, {
     path: paths[0],
   });
 }
 
-export function unsupportedError(unsupported: UnsupportedEntry[]): FsError {
-  const named = unsupported.map(({ folder, name, fault }) => {
-    const path = name === "." ? folder : childPath(folder, typeof name === "string" ? name : escaped(name));
-    return `${quoted(path)} (${fault})`;
-  });
+export function unsupportedError(unsupported: ScanEnd["unsupported"]): FsError {
+  const named = unsupported.map(({ path, fault }) => `${quoted(path)} (${FAULTS[fault]})`);
   return new FsError("EINVAL", `the workspace cannot hold ${listed(named)}; the rest was saved`, {
     cure: "rename or remove it, since it is only on this machine",
   });
@@ -118,10 +128,6 @@ export function listed(items: string[]): string {
 export function quoted(path: string): string {
   const short = path.length > 300 ? `${path.slice(0, 200)}…${path.slice(-100)}` : path;
   return `'${short.toWellFormed().replace(/\p{Cc}/gu, hex)}'`;
-}
-
-function escaped(name: Buffer): string {
-  return name.toString("latin1").replace(/[\x80-\xff]/g, hex);
 }
 
 function hex(character: string): string {

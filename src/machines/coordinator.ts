@@ -1,72 +1,83 @@
-import pLimit from "p-limit";
-import { logCaught } from "../debug.ts";
-import { FsError, hasCode } from "../errors.ts";
+import { logCaught, logging } from "../debug.ts";
+import { asFailure, FsError, hasCode, inContext } from "../errors.ts";
 import { InFlightCalls } from "../in-flight-calls.ts";
 import type { ShellSetup } from "../provider/contract.ts";
-import { systemRuntime } from "../runtime.ts";
-import { type CallContext, type CloseHook, type Label, type OpenMount, overtaken } from "../workspace/index.ts";
+import type { SpawnJob } from "../provider/processes.ts";
+import type { CallContext, CloseHook, OpenMount } from "../workspace/index.ts";
 import { HeldCopies } from "./attach/held-copies.ts";
-import { type PassOptions, vanished } from "./checkout/checkout.ts";
+import { OwnCopies } from "./attach/own-copies.ts";
+import { Autosave } from "./autosave.ts";
+import { UNSPAWNED } from "./background-work.ts";
+import { vanished } from "./checkout/checkout.ts";
+import { withRoom } from "./checkout/eviction.ts";
 import { claimHomeAt, type Home } from "./checkout/home.ts";
 import { CheckoutSession, diskFailure } from "./checkout-session.ts";
-import {
-  type Author,
-  ConflictTracker,
-  listed,
-  quoted,
-  unreadableError,
-  unseenError,
-  unsupportedError,
-} from "./conflict-tracker.ts";
+import { type Author, ConflictTracker, listed, quoted, unreadableError } from "./conflict-tracker.ts";
+import { eraseFrom } from "./erasure.ts";
+import type { Listed } from "./journal/journal.ts";
 import type { Layout } from "./layout.ts";
+import { Losses, lossAt } from "./losses.ts";
 import type { Sandbox } from "./sandbox/sandbox.ts";
+import { REFUSALS, Saver, type Shared, type StepOptions } from "./saver.ts";
+import { Services } from "./services.ts";
+import { startProcess } from "./spawn.ts";
 import { type Host, SpawnedRun } from "./spawned-run.ts";
+import { Turns } from "./turns.ts";
 
-export type StepOptions = Omit<PassOptions, "isQuiet">;
+export type { StepOptions };
 
-export type Needs = Pick<ShellSetup, "cwd" | "attachments">;
+/** What a shell brings to a sandbox. */
+export interface Needs extends Pick<ShellSetup, "cwd" | "attachments"> {
+  /** For the services that it starts. */
+  readonly env: Record<string, string>;
+  /** Its close is to stop this process. */
+  own(coordinator: Coordinator, run: SpawnedRun): void;
+}
 
 export interface Begun {
   sandbox: Sandbox;
-  /** Lines for stderr: work that earlier commands had left running and that was lost, and files that are missing. */
+  /** Lines for stderr: background work that was lost, and files that are missing. */
   notices: string;
 }
 
-const LEFTOVERS_LABEL = "(background processes)";
-const SAVE_AGAIN_MS = 100;
-/** What the workspace will never take, however often it is offered. */
-const REFUSALS = ["EDQUOT", "ESTALE", "EFBIG", "EROFS"] as const;
+interface Open {
+  session: CheckoutSession;
+  saver: Saver;
+}
 
 /**
  * Puts in order all that happens to one checkout and its sandbox, for the shells of one mount that share them. A command
  * goes through `begin`, runs, and then goes through `commit` and `end`.
  */
-export class Coordinator implements CloseHook, Host {
-  readonly #layout: Layout;
-  readonly #conflicts = new ConflictTracker();
-  readonly #turn = pLimit(1);
+export class Coordinator implements CloseHook, Host, Shared {
+  readonly layout: Layout;
+  readonly conflicts = new ConflictTracker();
+  readonly losses: Losses;
+  readonly spawned = new Set<SpawnedRun>();
+  readonly services: Services = new Services(this);
+  /** As the last command had it. */
+  mount: OpenMount;
+  readonly #turns = new Turns(() => this.#planAutosave());
+  readonly #autosave: Autosave;
+  readonly #ownCopies: OwnCopies | undefined;
   readonly #calls = new InFlightCalls();
   /** Those who have begun and not ended. */
-  readonly #leaves = new Map<Author, () => void>();
-  readonly #copies = new Map<Author, HeldCopies>();
-  /** The spawned processes that have no result yet. */
-  readonly #spawned = new Set<SpawnedRun>();
-  /** As the last command had it. */
-  #mount: OpenMount;
-  #session: CheckoutSession | undefined;
-  #isDeliveryDue = false;
-  #isSaveDue = false;
+  readonly #stays = new Map<Author, { leave(): void; copies: HeldCopies }>();
+  #commandsEnded: PromiseWithResolvers<void> | undefined;
+  #open: Open | undefined;
+  #lastShell: Needs | undefined;
+  /** The restores, reverts and merges that are under way, until whose end no service starts again. */
+  #rewrites = 0;
   #isClosing = false;
-  /** Since the checkout was last quiet, more than spawned processes have run on it. */
-  #hasRunCommands = false;
   /** It is only there to commit another kind of shell's processes, and lets go after them. */
   #isBorrowed = false;
-  /** A loss that nobody was there to be told of. */
-  #pendingError: FsError | undefined;
 
   private constructor(mount: OpenMount, layout: Layout) {
-    this.#mount = mount;
-    this.#layout = layout;
+    this.mount = mount;
+    this.layout = layout;
+    this.losses = Losses.of(mount, layout.identity);
+    this.#ownCopies = layout.confines ? undefined : new OwnCopies(`${mount.key}.${layout.variant}`);
+    this.#autosave = new Autosave(layout.config.autosaveMs, () => this.#saveUnasked());
   }
 
   static of(mount: OpenMount, layout: Layout): Coordinator {
@@ -74,72 +85,60 @@ export class Coordinator implements CloseHook, Host {
   }
 
   /**
-   * Takes charge of the spawned processes in the home at `path`, unless somebody has it. With `share`, the commands of
-   * `layout` join them there, if they have no home yet.
+   * For a call of `wait`: takes charge of the spawned processes in the home at `path`, unless somebody has it. With
+   * `share`, the commands of `layout` join them there, if they have no home yet.
    */
   static async adopt(mount: OpenMount, layout: Layout, path: string, share: boolean): Promise<void> {
     const usual = share ? Coordinator.of(mount, layout) : undefined;
     const coordinator =
-      usual && !usual.#session ? usual : mount.closeHooks.get(path, () => new Coordinator(mount, layout));
+      usual && !usual.#open ? usual : mount.closeHooks.get(path, () => new Coordinator(mount, layout));
     coordinator.#isBorrowed = coordinator !== usual;
-    await coordinator.#turn(async () => {
+    await coordinator.#turns.take(async () => {
       coordinator.#calls.throwIfShut();
-      const home = coordinator.#session ? undefined : claimHomeAt(path);
+      const home = coordinator.#open ? undefined : claimHomeAt(mount.closeHooks.checkoutRoot, path);
       if (!home) return;
-      coordinator.#mount = mount;
-      await coordinator.#open(home);
-      if (coordinator.#isBorrowed && coordinator.#spawned.size === 0) await coordinator.#drop("kept");
+      coordinator.mount = mount;
+      await coordinator.#openSession(home);
+      // The wait tells of them.
+      coordinator.losses.take();
+      if (coordinator.#isBorrowed && coordinator.spawned.size === 0) await coordinator.#finish();
     });
   }
 
-  get sandbox(): Sandbox | undefined {
-    return this.#session?.sandbox;
-  }
-
-  /** The session, while there is one. */
   get session(): CheckoutSession | undefined {
-    return this.#session;
+    return this.#open?.session;
   }
 
   /** False if the last scan found no process left, and none has started since. */
   get mayHaveGuests(): boolean {
-    return this.#session?.sandbox !== undefined && (this.#layout.isBoundReadonly || this.#session.checkout.mayBeDirty);
+    return this.session?.sandbox !== undefined && (this.layout.isBoundReadonly || this.session.checkout.mayBeDirty);
   }
 
-  /** Takes the lease, brings the checkout up to date, and starts the sandbox. `end` must follow, also if it fails. */
-  async begin(author: Author, mount: OpenMount, shell: Needs, options: StepOptions): Promise<Begun> {
-    this.#leaves.set(author, this.#calls.enter());
-    const copies = new HeldCopies();
-    this.#copies.set(author, copies);
-    await mount.takeLease();
-    await copies.take(shell.attachments, this.#layout.confines);
-    return this.#turn(async () => {
+  /** Takes the lease, saves the background's work, and gives a sandbox that is up to date. `end` must follow in any case. */
+  begin(author: Author, mount: OpenMount, shell: Needs, options: StepOptions): Promise<Begun> {
+    return this.#enter(author, mount, shell, options, async ({ session, saver }, begun) => {
+      await this.#startServices(begun.sandbox, shell);
       options.signal?.throwIfAborted();
-      this.#calls.throwIfShut();
-      this.#mount = mount;
-      const session = await this.#currentSession();
-      const { checkout } = session;
-      const isQuiet = await this.#isQuiet(session);
-      await checkout.prepare([shell.cwd], { ...options, isQuiet });
-      const sandbox = await session.start(copies.shown, isQuiet).catch(async (error) => {
-        // Checkout rule 11: a checkout that was made for this start goes with it.
-        if (session.isUnused) await this.#drop("removed");
-        throw error;
-      });
-      options.signal?.throwIfAborted();
-      if (!this.#layout.isBoundReadonly) checkout.markDirty();
-      if (author instanceof SpawnedRun) await this.#beginSpawned(session, author);
-      else this.#hasRunCommands = true;
-      this.#conflicts.add(author);
-      // A file call since the update found no sandbox to deliver to.
-      if (checkout.isStale) this.#deliverSoon();
-      const unreadable = unreadableError([...checkout.unreadable.list(), ...copies.unreadable]);
-      const notices = [this.#pendingError, unreadable]
-        .map((notice) => (notice ? `bash: before this command: ${notice.message}\n` : ""))
-        .join("");
-      this.#pendingError = undefined;
-      return { sandbox, notices };
+      if (!this.layout.isBoundReadonly) session.checkout.markDirty();
+      this.conflicts.add(author);
+      saver.background.noteJob(UNSPAWNED);
+      saver.updateMark();
+      return { ...begun, notices: begun.notices() };
     });
+  }
+
+  /** Resolves once the process runs. If that fails, the journal shows no trace. */
+  async spawn(job: SpawnJob, mount: OpenMount, shell: Needs): Promise<Listed> {
+    const starter: Author = { isCommand: false, fail: logCaught };
+    try {
+      return await this.#enter(starter, mount, shell, { signal: job.signal }, async (_, { sandbox, notices }) => {
+        await this.#startServices(sandbox, shell, job.service);
+        const running = job.service === undefined ? undefined : this.services.running(job.service);
+        return running ?? this.#start(job, sandbox, shell, notices());
+      });
+    } finally {
+      this.#leave(starter);
+    }
   }
 
   /**
@@ -147,69 +146,143 @@ export class Coordinator implements CloseHook, Host {
    * concerns. Returns the number of operations.
    */
   commit(author: Author, context: CallContext, options: StepOptions): Promise<number> {
-    return this.#turn(async () => {
-      const session = this.#session;
-      if (!session || !this.#conflicts.has(author)) return 0;
+    return this.#turns.take(async () => {
+      const open = this.#open;
+      if (!open || !this.conflicts.has(author)) return 0;
       try {
-        await this.#refuseAttachedWrites(session, author);
-        return await this.#commit(session, context, options, author);
+        await this.#refuseAttachedWrites(open.session, author);
+        return await open.saver.commitCommand(author, context, options);
       } catch (error) {
         logCaught(error);
-        await this.#onFailure(session, error, author);
+        await this.#discardIfVanished();
+        if (this.conflicts.has(author)) author.fail(diskFailure(error, open.session.home.path));
         return 0;
       } finally {
-        this.#conflicts.scanned(author);
+        this.conflicts.scanned(author);
+        // Without processes, a command that is not confirmed yet is lost with its server, and nobody has heard of it.
+        if (this.mayHaveGuests) this.#open?.saver.updateMark();
       }
     });
   }
 
-  /** `failure` is that of the author's batch, if that has ended in one. */
+  /** `failure` is that of the command's batch, if that has ended in one. */
   async end(author: Author, failure?: FsError): Promise<void> {
-    this.#conflicts.scanned(author);
-    const session = this.#session;
+    this.conflicts.scanned(author);
+    const open = this.#open;
     try {
-      if (session && hasCode(failure, ...REFUSALS)) await this.#turn(() => this.#refuse(session, failure));
-      else this.#saveSoon();
+      if (open && hasCode(failure, ...REFUSALS)) {
+        await this.#turns
+          .take(async () => {
+            if (open !== this.#open) return;
+            // It has been told, which is enough.
+            this.conflicts.add({ isCommand: true, fail: logCaught });
+            await open.saver.refuse(failure);
+          })
+          .catch(logging((error) => this.mount.background.failed("checkout", error)));
+      }
+      this.#soon("tidy", () => this.#tidy());
     } finally {
-      this.#leaves.get(author)?.();
-      this.#leaves.delete(author);
-      this.#copies.get(author)?.release();
-      this.#copies.delete(author);
+      this.#leave(author);
+      if (!this.conflicts.hasCommand()) this.#commandsEnded?.resolve();
     }
   }
 
-  async commitSpawned(run: SpawnedRun, label: Label): Promise<number> {
-    if (!this.#leaves.has(run)) this.#leaves.set(run, this.#calls.enter());
-    if (!this.#conflicts.has(run)) this.#conflicts.add(run);
-    const session = this.#session;
-    try {
-      return await this.#mount.inBatch(label, async (context) => {
-        await this.commit(run, context, {});
-        // Another commit may have taken its writes, and be unconfirmed. A batch that has joined the writer waits for that.
-        if (!run.result && !session?.checkout.mirror.version()) await context.withTenure("wait", "/", () => {});
-      });
-    } catch (error) {
-      if (session && hasCode(error, ...REFUSALS)) await this.#turn(() => this.#refuse(session, error));
-      throw error;
+  async commandsEnded(): Promise<void> {
+    while (this.conflicts.hasCommand()) {
+      this.#commandsEnded ??= Promise.withResolvers();
+      await this.#commandsEnded.promise;
+      this.#commandsEnded = undefined;
     }
+  }
+
+  async commitSpawned(run: SpawnedRun): Promise<number> {
+    if (!this.#stays.has(run)) this.#stay(run);
+    return this.#turns.take(async () => {
+      const open = this.#open;
+      try {
+        if (!open) throw new FsError("EIO", "the checkout has been closed", { cure: "wait for the process again" });
+        await this.#refuseAttachedWrites(open.session, run);
+        await this.#save(open, run);
+        return this.mount.revision;
+      } finally {
+        this.conflicts.scanned(run);
+      }
+    });
   }
 
   async leave(run: SpawnedRun, forGood: boolean): Promise<void> {
-    if (forGood) this.#spawned.delete(run);
+    if (forGood) this.spawned.delete(run);
     await this.end(run);
     if (!this.#isBorrowed || this.#isClosing) return;
-    await this.#turn(async () => {
-      if (this.#spawned.size === 0) await this.#finish();
-    }).catch((error) => this.#mount.background.failed("process", error));
+    await this.#turns
+      .take(async () => {
+        if (this.spawned.size === 0) await this.#finish();
+      })
+      .catch((error) => this.mount.background.failed("process", error));
   }
 
-  /** Commits what processes have left, as a commit of its own. With `stop`, it first ends them all, unless a command runs. */
-  commitLeftovers(stop: boolean): Promise<void> {
-    return this.#turn(async () => {
-      const session = this.#session;
-      if (!session || this.#conflicts.isAnyUnscanned()) return;
-      if (stop) await session.stop();
-      await this.#commitLeftovers(session);
+  /** Calls that come while one waits for its turn share it. */
+  async saveBackground(): Promise<void> {
+    if (!this.session?.checkout.hasUnsavedWork || this.conflicts.hasCommand() || this.layout.readonly) return;
+    await this.#turns.share("save", async () => {
+      if (this.#open && !this.conflicts.hasCommand()) await this.#save(this.#open);
+    });
+  }
+
+  /** For a shell's close. With `stop`, and unless others' commands or processes run, the sandbox ends. */
+  saveLeftovers(stop: boolean): Promise<void> {
+    return this.#turns.take(async () => {
+      const open = this.#open;
+      if (!open || this.conflicts.hasCommand()) return;
+      const ends = stop && this.conflicts.isEmpty;
+      if (ends) await open.session.sandbox?.jobs.stopAll();
+      if (ends || this.#hasUnspawnedWork) await this.#save(open);
+      if (ends) await open.session.stop();
+    });
+  }
+
+  /** Nothing is stopped while the store is out. */
+  async prepareIdleClose(): Promise<void> {
+    await this.saveBackground().catch((error) => {
+      // What does not fit may do so once its process has been stopped, and is refused otherwise.
+      if (!hasCode(error, "EDQUOT", "EFBIG")) throw error;
+      logCaught(error);
+    });
+    if (this.mayHaveGuests) await this.saveLeftovers(true);
+  }
+
+  async beforeRewrite(changedPaths: () => Promise<string[]>): Promise<(() => Promise<void>) | undefined> {
+    const sandbox = this.mayHaveGuests && !this.layout.readonly ? this.session?.sandbox : undefined;
+    if (!sandbox || (await sandbox.jobs.openFiles().catch(logging(() => []))).length === 0) return undefined;
+    const changes = await changedPaths();
+    const resume = (): Promise<void> => {
+      this.#rewrites--;
+      return this.#turns.take(() => this.#deliver());
+    };
+    this.#rewrites++;
+    try {
+      await this.#turns.take(async () => {
+        const open = this.#open;
+        // What they wrote as they stopped is history, and no conflict.
+        if (open && (await open.saver.stopHolders(changes)) && !this.conflicts.hasCommand()) await this.#save(open);
+      });
+    } catch (error) {
+      await resume().catch(logCaught);
+      throw error;
+    }
+    return resume;
+  }
+
+  erase(): Promise<string | undefined> {
+    return this.#turns.take(async () => {
+      if (!this.#open) return undefined;
+      const { session, saver } = this.#open;
+      const hasCommand = this.conflicts.hasCommand();
+      await saver.clearIfDead();
+      if (!hasCommand) await saver.follow();
+      await this.services.stopDisplaced();
+      const cwds = this.#lastShell ? [this.#lastShell.cwd] : [];
+      return (await eraseFrom(session, cwds, hasCommand)) ? session.home.path : undefined;
     });
   }
 
@@ -219,200 +292,281 @@ export class Coordinator implements CloseHook, Host {
     this.#calls.shut(() => new FsError("EBADF", "the workspace has been closed"));
     this.#isClosing = true;
     let staying: SpawnedRun[] = [];
-    await this.#turn(async () => {
-      this.#conflicts.failUnscanned(closed);
-      staying = [...this.#spawned].filter((run) => run.isStaying);
-      for (const run of this.#spawned) if (!staying.includes(run)) run.tellToStop();
-      for (const run of staying) await run.release();
-      await (staying.length > 0 ? this.sandbox?.sweep() : this.#session?.stop());
-    }).catch((error) => this.#mount.background.failed("close", error));
+    let stopped: SpawnedRun[] = [];
+    await this.#turns
+      .take(async () => {
+        this.conflicts.failUnscanned(closed);
+        staying = [...this.spawned].filter((run) => run.isStaying);
+        const leaving = [...this.spawned].filter((run) => !staying.includes(run));
+        for (const run of staying) await run.release();
+        stopped = leaving.filter(({ entry }) => entry.isRunning);
+        const jobs = this.mayHaveGuests || leaving.length > 0 ? this.session?.sandbox?.jobs : undefined;
+        await Promise.all(
+          staying.length > 0 ? [jobs?.sweep(), ...leaving.map((run) => run.tellToStop())] : [jobs?.stopAll()],
+        );
+        // A detached one is waited for in the background, which would let the server exit before its commit.
+        for (const run of leaving) if (run.isDetached && this.#stays.has(run)) run.settle().catch(logCaught);
+      })
+      .catch((error) => this.mount.background.failed("close", error));
     await this.#calls.drain();
     // What could not be committed stays in the journal, for the next server.
-    for (const run of this.#spawned) await run.release();
-    await this.#turn(() => this.#finish(staying.length > 0));
+    for (const run of this.spawned) await run.release();
+    await this.#turns.take(() => this.#finish(staying)).finally(() => this.#ownCopies?.release());
+    await this.services.release(stopped);
   }
 
-  /** If `detached`, the spawned processes run on, and their writes wait for their own commits where that can be. */
-  async #finish(detached = false): Promise<void> {
-    const session = this.#session;
+  /** The processes that are `staying` run on, and their writes wait for their own commits where that can be. */
+  async #finish(staying: SpawnedRun[] = []): Promise<void> {
+    const open = this.#open;
+    const ids = staying.map(({ record }) => record.id);
     try {
-      if (!detached) await session?.stop();
-      if (session && (!detached || this.#hasRunCommands)) await this.#commitLeftovers(session);
+      if (ids.length === 0 && this.mayHaveGuests) await open?.session.sandbox?.jobs.stopAll();
+      if (open && (ids.length === 0 || open.saver.background.jobs.some((job) => !ids.includes(job))))
+        await this.#save(open);
     } finally {
-      await this.#drop(detached ? "detached" : "kept");
+      await this.#drop(ids.length > 0 ? "detached" : "kept");
     }
   }
 
-  /** Checkout rules 1 and 6: a checkout that has vanished or been overtaken is taken up afresh, once its processes are gone. */
-  async #currentSession(): Promise<CheckoutSession> {
-    const old = this.#session;
-    if (old && !old.checkout.isIntact) await this.#discard(old, vanished(old.home.path));
-    else if (old && !old.checkout.mirror.follow()) await this.#discard(old, overtaken(old.checkout.mirror.description));
-    return this.#session ?? this.#open();
+  get #hasUnspawnedWork(): boolean {
+    const ids = new Set(Array.from(this.spawned, ({ record }) => record.id));
+    return this.#open?.saver.background.jobs.some((job) => !ids.has(job)) ?? false;
   }
 
-  async #open(home?: Home): Promise<CheckoutSession> {
-    const events = {
-      onStale: () => this.#deliverSoon(),
-      onDelivered: (path: string) => this.#conflicts.noteDelivery(path),
-      onConflict: (path: string) => this.#conflicts.noteConflict(path),
-    };
-    const session = await CheckoutSession.open(this.#mount, this.#layout, events, home);
-    this.#session = session;
-    for (const { entry, record } of session.inherited) {
-      const run = new SpawnedRun(record.id, this);
-      run.entry = entry;
-      this.#leaves.set(run, this.#calls.enter());
-      this.#spawned.add(run);
-      this.#conflicts.add(run);
-      run.detach();
-      run.watch(record, this.#mount);
-    }
-    // Before any scan, which would take what the last server committed after its last save for a conflict.
-    if (session.checkout.mayBeDirty) await this.#deliver();
-    return session;
-  }
-
-  async #beginSpawned(session: CheckoutSession, run: SpawnedRun): Promise<void> {
-    await session.journal.prune([...this.#spawned].map(({ entry }) => entry));
-    run.entry = session.journal.entry(run.id);
-    // With other processes at work, the manifest that was saved for them will do.
-    if (this.#spawned.size === 0) session.journal.lacksManifest = true;
-    this.#spawned.add(run);
-    if (!(await session.save())) this.#saveSoon();
-  }
-
-  /** A manifest cannot be saved while writes are unconfirmed. Spawned processes depend on it, so then it is tried again. */
-  #saveSoon(): void {
-    if (this.#isSaveDue) return;
-    this.#isSaveDue = true;
-    const save = async (): Promise<void> => {
-      this.#isSaveDue = false;
-      if ((await this.#session?.save()) !== false || this.#spawned.size === 0) return;
-      systemRuntime.after(SAVE_AGAIN_MS, () => this.#saveSoon(), { background: true });
-    };
-    void this.#turn(save).catch((error) => this.#mount.background.failed("checkout", error));
-  }
-
-  async #commit(
-    session: CheckoutSession,
-    context: CallContext,
+  /** Runs `start` in a turn in which the checkout is up to date and has a sandbox. */
+  async #enter<T>(
+    author: Author,
+    mount: OpenMount,
+    shell: Needs,
     options: StepOptions,
-    author?: Author,
-  ): Promise<number> {
-    const { checkout } = session;
-    if (!checkout.isIntact) throw vanished(session.home.path);
-    if (this.#layout.isBoundReadonly) return 0;
-    if (this.#mount.readonly) return this.#refuseWrites(session);
-    if (!checkout.mirror.follow()) throw overtaken(checkout.mirror.description);
-    const isQuiet = await this.#isQuiet(session, author);
-    const cameLate = (path: string): boolean => this.#conflicts.cameLate(path);
-    const { operations, unsupported, unseen } = await checkout.commit(context, cameLate, { ...options, isQuiet });
-    if (unseen.length > 0) this.#conflicts.failUnscanned(unseenError(unseen));
-    if (unsupported.length > 0) this.#conflicts.failUnscanned(unsupportedError(unsupported));
-    if (isQuiet) this.#hasRunCommands = false;
-    else this.#deliverSoon();
-    return operations;
+    start: (open: Open, begun: { sandbox: Sandbox; notices(): string }) => Promise<T>,
+  ): Promise<T> {
+    const copies = this.#stay(author);
+    await mount.takeLease();
+    await copies.take(shell.attachments, this.#ownCopies);
+    return this.#turns.take(async () => {
+      options.signal?.throwIfAborted();
+      this.#calls.throwIfShut();
+      this.mount = mount;
+      this.#lastShell = shell;
+      await this.#discardIfVanished();
+      const open = this.#open ?? (await this.#openSession());
+      const { session, saver } = open;
+      await saver.clearIfDead();
+      await saver.follow();
+      await this.services.stopDisplaced();
+      // If it fails, the command still runs, as it may be the one that makes room. Its commit tells that work apart.
+      if (!this.conflicts.hasCommand()) await this.#save(open, undefined, options).catch(logCaught);
+      options.signal?.throwIfAborted();
+      if (open !== this.#open) throw vanished(session.home.path);
+
+      const mayHaveGuests = this.conflicts.hasCommand() || session.checkout.mayBeDirty || this.layout.isBoundReadonly;
+      const isQuiet = !mayHaveGuests || (!this.conflicts.hasCommand() && (await session.isEmpty()));
+      const sandbox = await session.prepare(shell.cwd, copies.shown, { ...options, isQuiet }).catch(async (error) => {
+        // Checkout rule 11: a checkout that was made for this start goes with it.
+        if (session.isUnused) await this.#drop("removed");
+        throw error;
+      });
+      options.signal?.throwIfAborted();
+      const notices = (): string =>
+        [...this.losses.take(), unreadableError([...session.checkout.unreadable.list(), ...copies.unreadable])]
+          .map((notice) => (notice ? `bash: before this command: ${notice.message}\n` : ""))
+          .join("");
+      const result = await start(open, { sandbox, notices });
+      // A file call since the update found no process to deliver to.
+      if (session.checkout.isStale) this.#onStale();
+      return result;
+    });
   }
 
-  /** A provider without walls cannot make the checkout read-only, so what was written is undone. */
-  async #refuseWrites(session: CheckoutSession): Promise<number> {
-    const dirt = await session.checkout.findDirt();
-    if (dirt.length === 0) return 0;
-    throw new FsError("EROFS", `the workspace is read-only, so the changes to ${listed(dirt.map(quoted))} were undone`);
+  async #start(job: SpawnJob, sandbox: Sandbox, shell: Needs, notices: string): Promise<SpawnedRun> {
+    const { session, saver } = this.#open as Open;
+    const copies = new HeldCopies();
+    try {
+      await copies.take(shell.attachments, this.#ownCopies);
+      if (!this.layout.isBoundReadonly) session.checkout.markDirty();
+      // With these, the next server can tell the process's work from the workspace's.
+      await session.checkout.save(true);
+      saver.background.noteJob(job.id);
+      saver.updateMark();
+      const start = (): Promise<Listed> =>
+        startProcess(job, { mount: this.mount, layout: this.layout, session, sandbox, cwd: shell.cwd, notices });
+      const started = await (job.service === undefined ? start() : this.services.register(job.service, job, start));
+      const run = this.#takeCharge(started, copies);
+      shell.own(this, run);
+      run.watch(job.signal);
+      return run;
+    } catch (error) {
+      copies.release();
+      throw error;
+    }
   }
 
-  /** Nor can it make an attached folder read-only. The author's other writes are kept. */
+  /** One that cannot be started is reported, and holds up no command. */
+  async #startServices(sandbox: Sandbox, shell: Needs, but?: string): Promise<void> {
+    for (const { job, after } of this.#rewrites > 0 ? [] : this.services.takeDue(sandbox.id)) {
+      if (job.service === but) continue;
+      try {
+        const run = await this.#start({ ...job, env: shell.env }, sandbox, shell, "");
+        after?.entry.writeIfThere("successor", job.id);
+        if (after?.isDetached) run.detach();
+      } catch (error) {
+        logCaught(error);
+        const failure = inContext(`the service ${quoted(job.service ?? "")} did not start`, asFailure(error));
+        sandbox.notify(failure.message);
+        this.mount.background.failed("service", failure);
+      }
+    }
+  }
+
+  #takeCharge(started: Listed, copies = new HeldCopies()): SpawnedRun {
+    const run = new SpawnedRun(started, this, this.mount, this.session?.sandbox);
+    // A close that has begun waits for this turn, and then sees to it.
+    this.#stays.set(run, { leave: this.#calls.enterLate(), copies });
+    this.spawned.add(run);
+    this.conflicts.add(run);
+    return run;
+  }
+
+  #stay(author: Author): HeldCopies {
+    const copies = new HeldCopies();
+    this.#stays.set(author, { leave: this.#calls.enter(), copies });
+    return copies;
+  }
+
+  #leave(author: Author): void {
+    const stay = this.#stays.get(author);
+    this.#stays.delete(author);
+    stay?.leave();
+    stay?.copies.release();
+  }
+
+  async #openSession(home?: Home): Promise<Open> {
+    const events = {
+      onStale: () => this.#onStale(),
+      onDelivered: (path: string) => this.conflicts.noteDelivery(path),
+      onConflict: (path: string) => this.#onConflict(path),
+      onJobEnd: () => this.#saveUnasked(),
+    };
+    const { session, inheritance } = await CheckoutSession.open(this.mount, this.layout, events, home);
+    const saver = new Saver(session, this);
+    this.#open = { session, saver };
+    const { processes, unsaved, loss } = inheritance;
+    if (session.sandbox) this.services.noteAdopted(session.sandbox.id);
+    if (unsaved) saver.background.inherit(unsaved);
+    const runs = processes.map((inherited) => this.#takeCharge(inherited));
+    for (const run of runs) run.detach();
+    try {
+      if (loss) {
+        const lost = session.checkout.saved ? await session.checkout.reset() : undefined;
+        if (lost?.length !== 0) this.losses.tell(this.mount, lost ? lossAt(loss, lost) : loss);
+      }
+      if (unsaved) await saver.admitCommits(unsaved.claim);
+      saver.updateMark();
+    } catch (error) {
+      // No scan may come before that, so the next call begins again.
+      await this.#drop(session.sandbox ? "detached" : "kept");
+      for (const run of runs) run.release().catch(logCaught);
+      throw error;
+    }
+    for (const run of runs) run.watch();
+    return this.#open;
+  }
+
+  /** A failure is reported here, since the caller may be a timer or a call that goes on. */
+  async #save({ saver }: Open, ended?: SpawnedRun, options?: StepOptions): Promise<void> {
+    try {
+      await saver.saveBackground(ended, options);
+      this.mount.background.succeeded("autosave");
+    } catch (error) {
+      await this.#discardIfVanished();
+      // A refusal has been told of as a loss.
+      const isKept = this.session?.checkout.hasUnsavedWork && error !== options?.signal?.reason;
+      if (isKept && !ended && !this.#isClosing) this.mount.background.failed("autosave", error);
+      throw error;
+    }
+  }
+
+  /** Checkout rule 4: nothing of a checkout whose root or manifest has gone can be saved. */
+  async #discardIfVanished(): Promise<void> {
+    const open = this.#open;
+    if (!open || open.session.checkout.isIntact) return;
+    const failure = vanished(open.session.home.path);
+    const tell = open.saver.dismiss(failure);
+    if (open.session.checkout.mayBeDirty) tell(failure);
+    // A supervisor that has lost its root has lost /proc with it, and can stop nothing.
+    if (this.layout.confines) await open.session.sandbox?.halt();
+    await this.#drop("removed");
+  }
+
+  async #drop(outcome: Parameters<CheckoutSession["close"]>[0]): Promise<void> {
+    const { session } = this;
+    this.#open = undefined;
+    await session?.close(outcome);
+  }
+
+  /** A provider without walls cannot make an attached folder read-only. The author's other writes are kept. */
   async #refuseAttachedWrites(session: CheckoutSession, author: Author): Promise<void> {
-    const undone = (await this.#copies.get(author)?.undoWrites(session.checkout.root)) ?? [];
+    const undone = (await this.#stays.get(author)?.copies.undoWrites(session.checkout.root)) ?? [];
     if (undone.length === 0) return;
     const reason = `an attached folder is read-only, so the changes to ${listed(undone.map(quoted))} were undone`;
     author.fail(new FsError("EROFS", reason));
   }
 
-  async #commitLeftovers(session: CheckoutSession): Promise<void> {
-    const { checkout } = session;
-    if (!checkout.mayBeDirty) return;
-    const failures: FsError[] = [];
-    const author: Author = { fail: (error) => void failures.push(error) };
-    this.#conflicts.add(author);
-    try {
-      await this.#mount.inBatch({ text: LEFTOVERS_LABEL }, async (context) => {
-        // Without dirt there is nothing to lose, and no reason to take a lease back.
-        if (checkout.mirror.follow() || (await checkout.findDirt()).length > 0) {
-          await this.#commit(session, context, {}, author);
-        }
-      });
-    } catch (error) {
-      logCaught(error);
-      await this.#onFailure(session, error, author);
-    } finally {
-      this.#conflicts.scanned(author);
-    }
-    if (failures[0]) throw failures[0];
+  #onConflict(path: string): void {
+    const { conflicts, mount } = this;
+    conflicts.noteConflict(path);
+    if (conflicts.hasCommand()) return;
+    this.losses.noteConflict(mount, path, conflicts.isEmpty ? undefined : [...this.spawned]);
   }
 
-  /** Checkout rule 6: a refusal resets the checkout. Any other failure leaves its dirt for the next commit. */
-  async #onFailure(session: CheckoutSession, error: unknown, author: Author): Promise<void> {
-    const failure = diskFailure(error, session.home.path);
-    if (!session.checkout.isIntact) await this.#discard(session, vanished(session.home.path));
-    else if (hasCode(failure, ...REFUSALS)) await this.#refuse(session, failure);
-    else author.fail(failure);
+  /** Checkout rule 5: running processes see the workspace's changes promptly. Without any, the next command is soon enough. */
+  #onStale(): void {
+    if (this.mayHaveGuests && !this.#isClosing) this.#soon("deliver", () => this.#deliver());
   }
 
-  async #refuse(session: CheckoutSession, failure: FsError): Promise<void> {
-    if (session !== this.#session) return;
-    if (!session.checkout.mirror.follow()) return this.#discard(session, failure);
-    this.#dismiss(failure);
-    await session.stop();
-    await session.checkout.reset();
-  }
-
-  /** Ends the processes, and gives up their work and the session. */
-  async #discard(session: CheckoutSession, failure: FsError): Promise<void> {
-    const { checkout } = session;
-    const wasTold = this.#dismiss(failure);
-    try {
-      await session.stop();
-      const isLost = checkout.mayBeDirty && (!checkout.isIntact || (await checkout.reset()).length > 0);
-      if (isLost && !wasTold) {
-        this.#pendingError = failure;
-        this.#mount.background.failed("process", failure);
-      }
-    } finally {
-      await this.#drop(checkout.isIntact && checkout.mirror.key === this.#mount.key ? "kept" : "removed");
-    }
-  }
-
-  #dismiss(failure: FsError): boolean {
-    for (const run of this.#spawned) run.dismiss(failure);
-    return this.#conflicts.dismiss(failure);
-  }
-
-  async #drop(outcome: Parameters<CheckoutSession["close"]>[0]): Promise<void> {
-    const session = this.#session;
-    this.#session = undefined;
-    await session?.close(outcome);
-  }
-
-  async #isQuiet(session: CheckoutSession, but?: Author): Promise<boolean> {
-    return !this.#conflicts.isAnyUnscanned(but) && (await session.isEmpty());
-  }
-
-  /** Checkout rule 5: running processes see this mount's changes promptly. Without any, the next command's update is soon enough. */
-  #deliverSoon(): void {
-    if (this.#isDeliveryDue || !this.#session?.sandbox || !this.#session.checkout.mayBeDirty) return;
-    this.#isDeliveryDue = true;
-    // What fails here stays stale, and fails the next command if it fails again.
-    setImmediate(() =>
-      this.#turn(() => this.#deliver()).catch((error) => this.#mount.background.failed("checkout", error)),
-    );
-  }
-
+  /** What fails here stays stale, and fails the next command if it fails again. */
   async #deliver(): Promise<void> {
-    this.#isDeliveryDue = false;
-    const checkout = this.#session?.checkout;
-    if (checkout?.isStale && checkout.isIntact && checkout.mirror.follow()) await checkout.update({ isQuiet: false });
-    if (this.#spawned.size > 0) this.#saveSoon();
+    const open = this.#open;
+    const sandbox = open?.session.sandbox;
+    if (!open || !sandbox || !open.session.checkout.isIntact || this.#isClosing) return;
+    const { session, saver } = open;
+    // A command stays on the revision that it began on.
+    if (!this.conflicts.hasCommand()) await saver.follow();
+    await this.services.stopDisplaced();
+    const restarts = this.services.hasStopped && this.#rewrites === 0 ? this.#lastShell : undefined;
+    const { checkout } = session;
+    if (!checkout.mirror.follow()) return;
+    if (restarts && !checkout.mayBeDirty) await checkout.prepare([restarts.cwd], { isQuiet: true });
+    else if (checkout.isStale && (checkout.mayBeDirty || this.layout.isBoundReadonly))
+      await withRoom(this.mount.closeHooks.checkoutRoot, () => checkout.update({ isQuiet: false }));
+    await this.#tidy();
+    if (restarts) await this.#startServices(sandbox, restarts);
+  }
+
+  /** Keeps the manifest, and does ahead what the next command would have to wait for. */
+  async #tidy(): Promise<void> {
+    const open = this.#open;
+    if (!open) return;
+    await open.session.checkout.save();
+    open.saver.updateMark();
+    if (open.session.sandbox && !this.#isClosing) await open.session.checkout.sync().catch(logCaught);
+  }
+
+  #saveUnasked(): void {
+    if (!this.#isClosing) this.saveBackground().catch(logCaught);
+  }
+
+  #planAutosave(): void {
+    const isWanted = this.session?.checkout.hasUnsavedWork && !this.layout.readonly && !this.#isClosing;
+    this.#autosave.update(isWanted && !this.conflicts.hasCommand() ? this.#open?.saver.background : undefined);
+  }
+
+  #soon(name: string, chore: () => Promise<void>): void {
+    if (this.#turns.isDue(name)) return;
+    const { background, closeHooks } = this.mount;
+    this.#turns
+      .share(name, chore)
+      .catch((error) => background.failed("checkout", diskFailure(error, closeHooks.checkoutRoot.path)));
   }
 }

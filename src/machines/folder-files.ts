@@ -16,9 +16,9 @@ import { removeTree } from "../host/remove-tree.ts";
 import { LIMITS } from "../limits.ts";
 import { Pacer } from "../pacer.ts";
 import { baseName, parentPath } from "../paths.ts";
+import { foldersDownTo } from "../supervisor/protocol/checkout/path-rules.ts";
 import { ReadOnlyFiles } from "../vfs/read-only.ts";
 import type { FileStatus, FileType, FolderEntry } from "../vfs/vfs.ts";
-import { foldersDownTo } from "./checkout/path-rules.ts";
 
 const { O_APPEND, O_CREAT, O_EXCL, O_NOFOLLOW, O_NONBLOCK, O_RDONLY, O_TRUNC, O_WRONLY } = constants;
 const PATH_CODES = ["ENOENT", "EEXIST", "ENOTDIR", "EISDIR", "ELOOP", "ENAMETOOLONG"] as const;

@@ -1,10 +1,11 @@
 import { basename, join } from "node:path";
-import { logCaught, logging } from "../debug.ts";
-import { FsError } from "../errors.ts";
-import { listen } from "../host/fifo.ts";
-import { Supervisor } from "../host/supervisor.ts";
+import { logCaught } from "../debug.ts";
+import { FsError, hasCode } from "../errors.ts";
+import { isReleasedEntry, upgradeFreeHomes } from "../host/released-home.ts";
+import { runningSandbox } from "../host/stop-processes.ts";
 import type { ProcessResult, ProcessSource, ProcessStatus } from "../provider/processes.ts";
 import { sleep, systemRuntime } from "../runtime.ts";
+import { noPipeError, noTerminalError } from "../supervisor/protocol/input-errors.ts";
 import { type S3CachedFs, workspaceOf } from "../workspace/index.ts";
 import { isHomeFree } from "./checkout/home.ts";
 import { Coordinator } from "./coordinator.ts";
@@ -17,19 +18,26 @@ import {
   storedError,
 } from "./journal/entry.ts";
 import { Journal, type Listed } from "./journal/journal.ts";
-import { logLength, readLog } from "./journal/log.ts";
 import { findCommit } from "./journal/recovery.ts";
 import { type Layout, layoutOf } from "./layout.ts";
+import { type JobControl, jobControl } from "./sandbox/job-control.ts";
+import { observeSandbox } from "./sandbox/observe.ts";
+import { SpawnedFiles } from "./sandbox/spawned-files.ts";
 import { SpawnedRun } from "./spawned-run.ts";
 
 /** How often a process is looked at while another server has its checkout. */
 const LOOK_MS = 100;
+const DYING_MS = 5000;
+/** A service outlasts any other signal, such as one that has it read its configuration again. */
+const ENDING_SIGNALS = ["SIGTERM", "SIGKILL", "SIGINT", "SIGQUIT"];
 
 /** The journals of all of a workspace's checkouts on this machine. Reading them takes no lock and no lease. */
 export function journalsOf(filesystem: S3CachedFs): Promise<Journal[]> {
-  return workspaceOf(filesystem).withMount((mount) =>
-    mount.closeHooks.checkoutRoot.homes(`${mount.key}.`).map((home) => new Journal(home)),
-  );
+  return workspaceOf(filesystem).withMount(async (mount) => {
+    const homes = mount.closeHooks.checkoutRoot.homes(`${mount.key}.`);
+    await upgradeFreeHomes(homes);
+    return homes.map((home) => new Journal(home));
+  });
 }
 
 /** A process of the journal, whichever server started it. */
@@ -52,13 +60,18 @@ export class JournalProcess implements ProcessSource {
     this.#record = record;
     this.#filesystem = filesystem;
     this.#layout = layout;
-    this.#run = SpawnedRun.of(entry);
+    this.#run = SpawnedRun.of(record.id);
   }
 
   details(): ReturnType<ProcessSource["details"]> {
     const result = this.#entry.read("result");
     const failure = result && "error" in result ? result.error.code : undefined;
-    return { startedAt: new Date(this.#record.startedAt), isSettled: result !== undefined, failure };
+    return {
+      startedAt: new Date(this.#record.startedAt),
+      isSettled: result !== undefined,
+      failure,
+      service: this.#record.service,
+    };
   }
 
   async status(): Promise<ProcessStatus> {
@@ -67,20 +80,56 @@ export class JournalProcess implements ProcessSource {
     return { ...status };
   }
 
-  length(): Promise<number> {
-    return logLength(this.#entry.folder).catch(logging((error) => this.#throwIfGone(error)));
+  async length(): Promise<number> {
+    return this.#files().length();
   }
 
-  read(position: number): ReturnType<ProcessSource["read"]> {
-    return readLog(this.#entry.folder, position).catch(logging((error) => this.#throwIfGone(error)));
+  async read(position: number): ReturnType<ProcessSource["read"]> {
+    return this.#files().read(position);
   }
 
+  /** It also reaches what the process has left running, and a service that has been started again in its place. */
   async kill(signal: string): Promise<void> {
-    if (this.#entry.isRunning && this.#entry.tell(signal)) return;
-    // What it has left running. No other process has its tag, whatever sandbox runs there now.
-    const supervisor = Supervisor.reach(join(this.#entry.home, "sandbox"));
-    supervisor?.tell("signal", this.#record.tag, signal.slice(3));
-    supervisor?.release();
+    const { service } = this.#record;
+    const successor = this.#entry.read("successor");
+    const next = successor === undefined ? undefined : new Journal(this.#entry.home).find(successor);
+    try {
+      // First, or a server that died in between would start it again.
+      if (service !== undefined && ENDING_SIGNALS.includes(signal)) {
+        this.#entry.writeIfThere("killed", true);
+        await workspaceOf(this.#filesystem).withMount((mount) =>
+          mount.setService(service, undefined, { ifProcess: this.id }),
+        );
+      }
+    } finally {
+      await this.#steer((control) => control.signal(signal), logCaught);
+    }
+    if (next) await new JournalProcess(next, this.#filesystem, this.#layout).kill(signal);
+  }
+
+  async write(bytes: Uint8Array): Promise<void> {
+    // Said here, so that it does not depend on how soon the process ends.
+    if (!this.#record.input) throw noPipeError();
+    await this.#steer(
+      (control) => control.write(bytes),
+      () => this.#throwEnded(),
+    );
+  }
+
+  async end(): Promise<void> {
+    await this.#steer((control) => control.end(), logCaught).catch((error) => {
+      // It has no pipe, or that is closed already.
+      if (!hasCode(error, "EBADF", "EINVAL")) throw error;
+      logCaught(error);
+    });
+  }
+
+  async resize(cols: number, rows: number): Promise<void> {
+    if (this.#record.input !== "terminal") throw noTerminalError();
+    await this.#steer(
+      (control) => control.resize(cols, rows),
+      () => this.#throwEnded(),
+    );
   }
 
   async wait(signal: AbortSignal | undefined): Promise<ProcessResult> {
@@ -103,7 +152,7 @@ export class JournalProcess implements ProcessSource {
   async #result(signal: AbortSignal | undefined): Promise<Result> {
     const entry = this.#entry;
     for (; ; signal?.throwIfAborted()) {
-      const run = SpawnedRun.of(entry);
+      const run = SpawnedRun.of(this.id);
       this.#run = run ?? this.#run;
       if (run) {
         run.waits++;
@@ -119,7 +168,7 @@ export class JournalProcess implements ProcessSource {
       if (!entry.has("process")) throw lostError(this.id, "its record has been removed with its checkout");
       const own = run ? undefined : await this.#takeCharge();
       if (own) return own;
-      if (!SpawnedRun.of(entry) && !entry.has("result")) await sleep(systemRuntime, LOOK_MS);
+      if (!SpawnedRun.of(this.id) && !entry.has("result")) await sleep(systemRuntime, LOOK_MS);
     }
   }
 
@@ -150,15 +199,55 @@ export class JournalProcess implements ProcessSource {
   }
 
   async #untilEnded(signal: AbortSignal | undefined): Promise<void> {
-    while (this.#entry.isRunning) {
-      await listen(this.#entry.alive, { signal });
+    do {
+      // With its exit on record, what it had started may still be going.
+      if (!this.#entry.has("exit")) await this.#steer((control) => control.ended({ signal }), logCaught);
       signal?.throwIfAborted();
-      if (this.#entry.isRunning) await sleep(systemRuntime, 5);
+      if (this.#entry.isRunning) await sleep(systemRuntime, LOOK_MS);
+    } while (this.#entry.isRunning);
+  }
+
+  /** Over this server's own connection to the sandbox, or else over one that displaces nobody. */
+  async #steer(use: (control: JobControl) => Promise<void>, ifGone: (error?: unknown) => void): Promise<void> {
+    const own = SpawnedRun.of(this.id)?.control;
+    const folder = join(this.#entry.home, "sandbox");
+    const runs = (): boolean => runningSandbox(folder) === this.#record.sandbox;
+    const observer = own || !runs() ? undefined : await observeSandbox(folder);
+    const control = own ?? (observer && jobControl(observer.peer, this.id));
+    try {
+      if (!control && this.#entry.isRunning) throw unreachable(this.id);
+      await (control ? use(control) : ifGone());
+    } catch (error) {
+      if (!hasCode(error, "EIO") || !(await this.#endsSoon())) throw error;
+      logCaught(error);
+      ifGone(error);
+    } finally {
+      observer?.close();
     }
   }
 
-  #throwIfGone(error: NodeJS.ErrnoException): never {
-    if (error.code !== "ENOENT") throw error;
-    throw new FsError("ENOENT", `the logs of the process ${this.id} have been removed`);
+  /** A sandbox's connection goes a moment before the sandbox does. */
+  async #endsSoon(): Promise<boolean> {
+    for (let ms = 0; ms < DYING_MS && this.#entry.isRunning; ms += 10) await sleep(systemRuntime, 10);
+    return !this.#entry.isRunning;
   }
+
+  #files(): SpawnedFiles {
+    if (!this.#entry.has("process"))
+      throw new FsError("ENOENT", `the logs of the process ${this.id} have been removed`);
+    if (isReleasedEntry(this.#entry.folder)) {
+      const cure = "get the process again once that server has closed the workspace";
+      throw new FsError("EBUSY", `a server of an earlier version has the logs of the process ${this.id}`, { cure });
+    }
+    return new SpawnedFiles(join(this.#entry.home, "state"), this.id);
+  }
+
+  #throwEnded(): never {
+    throw new FsError("EBADF", `the process ${this.id} has ended`);
+  }
+}
+
+function unreachable(id: string): FsError {
+  const cure = "run a command, which takes the sandbox over or replaces it";
+  return new FsError("EIO", `the sandbox of the process ${id} does not answer, or is of another version`, { cure });
 }

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { dependsOnCwd, HOME, type PathRules, pathRules } from "./checkout/path-rules.ts";
+import { dependsOnCwd, HOME, type PathRules, pathRules } from "../supervisor/protocol/checkout/path-rules.ts";
 import { reservedPaths, sandboxProvider } from "./sandbox/registry.ts";
 import type { ProviderConfig } from "./sandbox/types.ts";
 
@@ -35,13 +35,19 @@ export function layoutOf(
   const isBoundReadonly = readonly && confines;
   const privatePaths = isBoundReadonly ? PRIVATE_PATHS : [];
   const reserved = [...reservedPaths(config), ...privatePaths, ...Object.keys(attached)];
+  // Without those that the core reserves, so that a home keeps its name from one release to the next.
+  const named = [...sandboxProvider(config.type).reservedPaths(config), ...privatePaths, ...Object.keys(attached)];
   const { localPaths = [] } = config;
-  const identity = JSON.stringify([config, reserved, readonly, dependsOnCwd(localPaths) && cwd, attached]);
+  const identity = JSON.stringify([config, named, readonly, dependsOnCwd(localPaths) && cwd, attached]);
   return {
     config,
     variant: createHash("sha256").update(identity).digest("hex").slice(0, 8),
     identity,
-    rules: pathRules(reserved, readonly && !isBoundReadonly ? [...localPaths, "/tmp"] : localPaths, cwd),
+    rules: pathRules({
+      reserved,
+      localPaths: readonly && !isBoundReadonly ? [...localPaths, "/tmp"] : localPaths,
+      cwd,
+    }),
     attached: Object.keys(attached),
     confines,
     readonly,

@@ -6,22 +6,26 @@ import type { OpenMount } from "../workspace/index.ts";
 import { diskFailure } from "./checkout-session.ts";
 import type { Author } from "./conflict-tracker.ts";
 import type { Begun, Coordinator, Needs, StepOptions } from "./coordinator.ts";
-import { makesTerminals } from "./foreground.ts";
 import type { SandboxCommand } from "./sandbox/sandbox.ts";
 
 /** After a timeout or an abort, a commit is given up when it has not moved for this long. */
 const STALLED_MS = 1500;
+/** Signs of life without progress, which a command can forge, count for this many of those spans. */
+const MOST_BUSY_STALLS = 40;
 /** What the last record of a commit may take after a timeout or an abort, for each operation and each byte. */
 const GRACE_MS = { operation: 0.5, byte: 0.001, most: 30_000 };
 
 /** One real command: brings the checkout up to date, runs, scans, and puts the changes into the command's batch. */
 export class CommandRun implements Author {
+  readonly isCommand = true;
   /** Defined once it has been started. */
   process: SandboxCommand | undefined;
   readonly #job: Job;
   readonly #mount: OpenMount;
   readonly #coordinator: Coordinator;
   #moves = 0;
+  /** How often a commit has been found moving since its last progress. */
+  #busyStalls = 0;
   #bytes = 0;
 
   constructor(job: Job, mount: OpenMount, coordinator: Coordinator) {
@@ -69,7 +73,7 @@ export class CommandRun implements Author {
 
   async #execute({ sandbox }: Begun): Promise<number> {
     const { text, cwd, env, stdin, cancellation, foreground } = this.#job;
-    const terminal = foreground?.terminal && (await makesTerminals(sandbox)) ? foreground.terminal : undefined;
+    const terminal = foreground?.terminal && (await sandbox.jobs.makesTerminals()) ? foreground.terminal : undefined;
     const process = sandbox.run({
       command: foreground?.command ?? text,
       terminal,
@@ -100,11 +104,13 @@ export class CommandRun implements Author {
     const job = this.#job;
     const giveUp = new AbortController();
     const committing = this.#coordinator.commit(this, this.#mount.context, this.#options("commit", giveUp.signal));
-    for (let moves = -1; moves !== this.#moves; ) {
+    for (let moves = -1; moves !== this.#moves && this.#busyStalls++ < MOST_BUSY_STALLS; ) {
       moves = this.#moves;
       const operations = await job.cancellation.awaitStore(committing, STALLED_MS);
       if (operations === undefined) continue;
-      job.allowCommit(Math.min(operations * GRACE_MS.operation + this.#bytes * GRACE_MS.byte, GRACE_MS.most));
+      // A program that ignores SIGTERM has used up the time that the store gets after a stop.
+      const graceMs = STALLED_MS + operations * GRACE_MS.operation + this.#bytes * GRACE_MS.byte;
+      job.allowCommit(Math.min(graceMs, GRACE_MS.most));
       return;
     }
     const failure = new FsError("EIO", "the store has not answered, so the command's writes wait for the next commit");
@@ -119,6 +125,7 @@ export class CommandRun implements Author {
       onBusy: () => void this.#moves++,
       onProgress: (progress) => {
         this.#moves++;
+        this.#busyStalls = 0;
         if (phase === "commit") this.#bytes = progress.bytes;
         this.#job.onProgress?.({ ...progress, phase });
       },

@@ -1,17 +1,19 @@
 import { join } from "node:path";
 import type { Exit, Job, ShellSetup } from "../provider/contract.ts";
 import type { Processes, ProcessSource, SpawnJob } from "../provider/processes.ts";
+import { workspacePath } from "../vfs/host-paths.ts";
 import type { Vfs } from "../vfs/vfs.ts";
 import { type S3CachedFs, workspaceOf } from "../workspace/index.ts";
 import { nextHome } from "./checkout/home.ts";
-import { Coordinator } from "./coordinator.ts";
+import { diskFailure } from "./checkout-session.ts";
+import { Coordinator, type Needs } from "./coordinator.ts";
 import { FolderFiles } from "./folder-files.ts";
 import { JournalProcess, journalsOf } from "./journal-process.ts";
 import { type Layout, layoutOf } from "./layout.ts";
 import { CommandRun } from "./run-command.ts";
+import { checkRequest } from "./sandbox/request.ts";
 import type { SandboxCommand } from "./sandbox/sandbox.ts";
 import type { ProviderConfig } from "./sandbox/types.ts";
-import { spawnProcess } from "./spawn.ts";
 import { SpawnedRun } from "./spawned-run.ts";
 
 type Stoppable = Pick<SandboxCommand, "stop">;
@@ -23,6 +25,7 @@ const leftovers = new WeakMap<Coordinator, Map<NativeRunner, Stoppable[]>>();
 export class NativeRunner implements Processes {
   readonly #shell: ShellSetup;
   readonly #layout: Layout;
+  readonly #needs: Needs;
   /** That of the last command. One that an idle close has ended has nothing left to do. */
   #coordinator: Coordinator | undefined;
 
@@ -30,6 +33,9 @@ export class NativeRunner implements Processes {
     this.#shell = shell;
     const attached = Object.fromEntries(shell.attachments.map(({ at, folder }) => [at, folder.identity]));
     this.#layout = layoutOf(config, shell.cwd, workspaceOf(shell.filesystem).policy.readonly, attached);
+    const { cwd, attachments, options } = shell;
+    const env = { ...options.bashOptions?.env, ...options.env };
+    this.#needs = { cwd, attachments, env, own: (coordinator, run) => this.#own(coordinator, run) };
   }
 
   async run(job: Job): Promise<Exit> {
@@ -38,20 +44,25 @@ export class NativeRunner implements Processes {
     const coordinator = Coordinator.of(mount, this.#layout);
     this.#coordinator = coordinator;
     const run = new CommandRun(job, mount, coordinator);
-    const exit = await run.run(this.#shell);
+    const exit = await run.run(this.#needs);
     if (!coordinator.mayHaveGuests) leftovers.delete(coordinator);
     else if (run.process) this.#own(coordinator, run.process);
     return exit;
   }
 
-  spawn(job: SpawnJob): Promise<ProcessSource> {
+  async spawn(job: SpawnJob): Promise<ProcessSource> {
+    checkRequest({ command: job.text, env: job.env });
     const { filesystem } = this.#shell;
     return workspaceOf(filesystem).withMount(async (mount) => {
       const coordinator = Coordinator.of(mount, this.#layout);
       this.#coordinator = coordinator;
-      const { run, record } = await spawnProcess(job, { mount, coordinator, layout: this.#layout, shell: this.#shell });
-      this.#own(coordinator, run);
-      return new JournalProcess({ entry: run.entry, record }, filesystem, this.#layout, job.text);
+      try {
+        await mount.context.read(() => {}, mount.readonly ? "recent" : "latest");
+        const run = await coordinator.spawn({ ...job, cwd: workspacePath(job.cwd) }, mount, this.#needs);
+        return new JournalProcess(run, filesystem, this.#layout, run.record.id === job.id ? job.text : undefined);
+      } catch (error) {
+        throw error === job.signal?.reason ? error : diskFailure(error, mount.closeHooks.checkoutRoot.path);
+      }
     });
   }
 
@@ -107,6 +118,6 @@ export class NativeRunner implements Processes {
     byRunner?.delete(this);
     for (const each of own) if (detach && each instanceof SpawnedRun) each.detach();
     await Promise.all(own.map((command) => command.stop()));
-    await coordinator.commitLeftovers(!byRunner?.size);
+    await coordinator.saveLeftovers(!byRunner?.size);
   }
 }

@@ -1,9 +1,6 @@
 import { logCaught, logging } from "../debug.ts";
 import { asFailure, type FsError, hasCode } from "../errors.ts";
-import { listen } from "../host/fifo.ts";
-import { dismissKeeper } from "../host/stop-processes.ts";
 import { refusal } from "../provider/process-outcome.ts";
-import { systemRuntime } from "../runtime.ts";
 import { commandLabel, type Label, type OpenMount } from "../workspace/index.ts";
 import type { Author } from "./conflict-tracker.ts";
 import {
@@ -14,53 +11,63 @@ import {
   revivedError,
   storedError,
 } from "./journal/entry.ts";
+import type { Listed } from "./journal/journal.ts";
+import { type JobControl, jobControl } from "./sandbox/job-control.ts";
 import type { Sandbox } from "./sandbox/sandbox.ts";
 
 /** What a spawned process needs of its checkout's coordinator. */
 export interface Host {
-  readonly sandbox: Sandbox | undefined;
-  /** Scans and commits as `run`'s own batch, and resolves to the revision that it left. */
-  commitSpawned(run: SpawnedRun, label: Label): Promise<number>;
+  /** Saves the background's work, and resolves to the revision that holds it. */
+  commitSpawned(run: SpawnedRun): Promise<number>;
+  /** Resolves once no command runs, whose writes so far a save would take with it. */
+  commandsEnded(): Promise<void>;
   /** It takes no further part, for now or for good. */
   leave(run: SpawnedRun, forGood: boolean): Promise<void>;
 }
 
-/** A process that no shell owns must not keep the server from exiting, so it is looked at on a background timer. */
-const DETACHED_LOOK_MS = 200;
-
-/** By their entry's folder: those that this server has taken charge of, and not yet settled. */
+/** By id: those that this server has taken charge of, and not yet settled. */
 const tracked = new Map<string, SpawnedRun>();
 
 /** A spawned process in this server's charge: waits for its end, commits its writes, and records what came of that. */
 export class SpawnedRun implements Author {
-  readonly id: string;
-  /** Known once it has been given a checkout. */
-  entry!: JournalEntry;
+  readonly isCommand = false;
+  readonly entry: JournalEntry;
+  readonly record: ProcessRecord;
+  readonly mount: OpenMount;
   /** As the journal has it too, unless that is gone. */
   result: Result | undefined;
   /** The calls of `wait` that have been, or will be, told what came of it. */
   waits = 0;
   readonly #host: Host;
-  readonly #unwatch = new AbortController();
+  readonly #sandbox: Sandbox | undefined;
   readonly #ended = Promise.withResolvers<void>();
-  #record: ProcessRecord | undefined;
-  #background: OpenMount["background"] | undefined;
+  #unwatch = new AbortController();
   #isDetached = false;
   #isReleased = false;
-  #mustStop = false;
   #letIdle: (() => void) | undefined;
-  #cancelLook: (() => void) | undefined;
   #settling: Promise<void> | undefined;
-  /** What stood in the way of the present try at a commit. */
-  #setback: FsError | undefined;
 
-  constructor(id: string, host: Host) {
-    this.id = id;
+  /** `watch` must follow. */
+  constructor({ entry, record }: Listed, host: Host, mount: OpenMount, sandbox: Sandbox | undefined) {
+    this.entry = entry;
+    this.record = record;
+    this.mount = mount;
     this.#host = host;
+    this.#sandbox = sandbox?.id === record.sandbox ? sandbox : undefined;
+    tracked.set(record.id, this);
   }
 
-  static of(entry: JournalEntry): SpawnedRun | undefined {
-    return tracked.get(entry.folder);
+  static of(id: string): SpawnedRun | undefined {
+    return tracked.get(id);
+  }
+
+  /** For as long as its sandbox runs. */
+  get control(): JobControl | undefined {
+    return this.#sandbox?.alive ? jobControl(this.#sandbox.peer, this.record.id) : undefined;
+  }
+
+  get isDetached(): boolean {
+    return this.#isDetached;
   }
 
   /** Whether it is to outlive the mount. */
@@ -68,91 +75,65 @@ export class SpawnedRun implements Author {
     return this.#isDetached && !this.result && this.entry.isRunning;
   }
 
-  /** Call it once the process runs. It keeps the mount from going idle, and commits when the process ends. */
-  watch(record: ProcessRecord, mount: OpenMount, signal?: AbortSignal): void {
-    this.#record = record;
-    this.#background = mount.background;
-    tracked.set(this.entry.folder, this);
-    if (this.result) this.#conclude(this.result);
-    if (this.#mustStop) this.tellToStop();
+  /** That of its last commit. Undefined while it runs, and once it is settled. */
+  get label(): Label | undefined {
+    const { state, exitCode } = this.entry.status();
+    if (this.result || state === "running") return undefined;
+    const { command, id } = this.record;
+    return { text: command && commandLabel(command), exitCode, process: id, isCommand: true };
+  }
+
+  /** It keeps the mount from going idle, and commits when the process ends. */
+  watch(signal?: AbortSignal): void {
     try {
-      this.#letIdle = mount.keepOpen();
+      this.#letIdle = this.mount.keepOpen();
     } catch (error) {
       // The mount is closing, and will see to this process.
       logCaught(error);
     }
-    const abort = (): void => void this.entry.tell("abort");
+    const abort = (): void => void this.control?.stop("abort").catch(logCaught);
     if (signal?.aborted) abort();
     signal?.addEventListener("abort", abort);
     void this.#ended.promise.then(() => signal?.removeEventListener("abort", abort));
-    const look = (): void => this.#look();
-    listen(this.entry.alive, { signal: this.#unwatch.signal }).then(look, logging(look));
+    this.#awaitEnd();
   }
 
-  /** Once it has been told to stop, a close may be waiting for its commit, and the server must stay for that. */
-  #look(): void {
-    this.#cancelLook = undefined;
-    if (this.#isReleased) return;
-    if (!this.entry.isRunning) this.#settleUnasked();
-    else this.#cancelLook = systemRuntime.after(DETACHED_LOOK_MS, () => this.#look(), { background: !this.#mustStop });
-  }
-
-  /** A failure is reported unless a call of `wait` is there to be told of it. */
-  #settleUnasked(): void {
-    const fail = (error: unknown): void =>
-      this.waits > 0 ? logCaught(error) : this.#background?.failed("process", error);
-    this.settle().then(() => {
-      if (this.result && "error" in this.result) fail(revivedError(this.result.error));
-      else if (this.result) this.#background?.succeeded("process");
-    }, logging(fail));
-  }
-
-  /** From now on no shell owns it, and a close of the mount leaves it running. */
+  /** From now on no shell owns it, a close of the mount leaves it running, and it keeps no server from exiting. */
   detach(): void {
     this.#isDetached = true;
-    this.#unwatch.abort();
+    if (this.#letIdle) this.#awaitEnd();
   }
 
-  /** One that is still starting is told once it runs. */
-  tellToStop(): void {
-    this.#mustStop = true;
-    this.entry.tell("stop");
-    if (!this.#cancelLook) return;
-    this.#cancelLook();
-    this.#cancelLook = systemRuntime.after(0, () => this.#look());
+  /** Resolves when it and all that it has started are gone. */
+  async tellToStop(): Promise<void> {
+    await this.#sandbox?.jobs.stop(this.record.id);
   }
 
   /** Ends it and what it left running, unless it is detached, and resolves when that is committed. */
   async stop(): Promise<void> {
     if (this.#isDetached) return;
-    this.tellToStop();
-    await this.#ended.promise;
     const wasSettled = this.result !== undefined;
-    if (this.#record) await this.#host.sandbox?.stopCommand(this.#record.tag);
+    await this.tellToStop();
     if (!wasSettled) await this.settle();
   }
 
-  /** Leaves it to the next server, or gives it up if it never started. */
+  /** Leaves it to the next server. */
   async release(): Promise<void> {
     this.#isReleased = true;
+    this.#unwatch.abort();
     this.#ended.resolve();
-    if (this.#record) tracked.delete(this.entry.folder);
-    this.#letIdle?.();
-    this.#letIdle = undefined;
-    await this.#host.leave(this, true);
+    await this.#leave(true);
   }
 
   /** A conflict, a name that cannot be stored, or an undone write is for good. After anything else the writes are still there. */
   fail(error: FsError): void {
-    if (!hasCode(error, "ESTALE", "EINVAL", "EROFS")) this.#setback = error;
-    else if (!this.result && !this.entry.has("failure")) this.entry.writeIfThere("failure", storedError(error));
+    if (!hasCode(error, "ESTALE", "EINVAL", "EROFS") || this.result || this.entry.has("failure")) return;
+    this.entry.writeIfThere("failure", storedError(error));
   }
 
   /** Its work is about to be discarded. The journal hears first, or a crash would leave half of that to be committed. */
   dismiss(error: FsError): void {
-    if (this.result) return;
-    this.#conclude({ error: storedError(refusal(error)) });
-    this.tellToStop();
+    if (!this.result) this.#conclude({ error: storedError(refusal(error)) });
   }
 
   /** Call it once the process has ended. Rejects if the commit has failed and may be tried again. */
@@ -164,38 +145,56 @@ export class SpawnedRun implements Author {
     return this.#settling;
   }
 
+  #awaitEnd(): void {
+    this.#unwatch.abort();
+    this.#unwatch = new AbortController();
+    const { signal } = this.#unwatch;
+    const ended = this.control?.ended({ signal, background: this.#isDetached }) ?? Promise.resolve();
+    const onEnd = async (): Promise<void> => {
+      if (!this.result) await this.#host.commandsEnded();
+      if (!signal.aborted && tracked.get(this.record.id) === this) this.#settleUnasked();
+    };
+    // If the sandbox has died, the commit finds that out.
+    ended.then(onEnd, logging(onEnd));
+  }
+
+  /** A failure is reported unless a call of `wait` is there to be told of it. A loss has been reported already. */
+  #settleUnasked(): void {
+    const { background } = this.mount;
+    const wasDismissed = this.result !== undefined;
+    const fail = (error: unknown): void => (this.waits > 0 ? logCaught(error) : background.failed("process", error));
+    this.settle().then(() => {
+      if (!this.result || wasDismissed) return;
+      if ("error" in this.result) fail(revivedError(this.result.error));
+      else background.succeeded("process");
+    }, logging(fail));
+  }
+
   async #commit(): Promise<void> {
-    const { tag, command, tags } = this.#record as ProcessRecord;
     if (this.#isReleased) return;
     try {
-      const exit = this.entry.read("exit");
       // Checkout rule 10: the scan comes after they are gone.
-      if (!exit || exit.stopped) await this.#host.sandbox?.stopCommand(tag);
-      await dismissKeeper(this.entry.folder);
+      if (!this.entry.exit()) await this.tellToStop();
+      const exit = this.entry.exit() ?? "lost";
+      this.entry.writeIfThere("exit", exit);
       if (this.result) return;
-      this.#setback = undefined;
-      this.entry.writeIfThere("committing", true);
-      const label = {
-        text: command && commandLabel(command),
-        exitCode: exit?.exitCode,
-        tags,
-        process: this.id,
-        isCommand: true,
-      };
-      const revision = await this.#host.commitSpawned(this, label);
+      const revision = await this.#host.commitSpawned(this);
       if (this.result) return;
-      if (this.#setback) throw this.#setback;
-      const error = exit ? this.entry.read("failure") : storedError(lostError(this.id));
+      const error = exit === "lost" ? storedError(lostError(this.record.id)) : this.entry.read("failure");
       this.#conclude(error ? { error } : { revision });
     } catch (error) {
       if (!this.result) throw asFailure(error);
       logCaught(error);
     } finally {
-      this.#letIdle?.();
-      this.#letIdle = undefined;
-      if (this.result) tracked.delete(this.entry.folder);
-      await this.#host.leave(this, this.result !== undefined);
+      await this.#leave(this.result !== undefined);
     }
+  }
+
+  #leave(forGood: boolean): Promise<void> {
+    this.#letIdle?.();
+    this.#letIdle = undefined;
+    if (forGood && tracked.get(this.record.id) === this) tracked.delete(this.record.id);
+    return this.#host.leave(this, forGood);
   }
 
   #conclude(result: Result): void {

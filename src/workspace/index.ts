@@ -1,8 +1,7 @@
 // The layers above import the workspace from here alone, and nothing of the storage under it.
 
 // For a checkout, which writes its own operations.
-export { HASH_CHARACTERS, Hasher, hashOf } from "../chunker.ts";
-export { compileExclude } from "../exclude.ts";
+export { compileExclude } from "../regex/exclude.ts";
 export type { BatchLabel as Label } from "../storage/log/batch.ts";
 // What users have.
 export type { CopyOptions } from "../storage/log/copy/types.ts";
@@ -13,9 +12,8 @@ export type { ListedWorkspace } from "../storage/log/fleet/survey.ts";
 export { FOLDER } from "../storage/log/format/names.ts";
 export { DEFAULT_KEEP_MS, type StoredPolicy } from "../storage/log/format/policy.ts";
 export type { StoredService, Tags } from "../storage/log/format/record.ts";
-export { checkEntries } from "../storage/log/writer/apply-plan.ts";
+export { checkEntries, mostEntries, type Quota } from "../storage/log/writer/apply-plan.ts";
 export type { Extent, Operation } from "../storage/namespace/operations.ts";
-export { sizeOf } from "../storage/namespace/operations.ts";
 export type { InodeType } from "../storage/namespace/tree.ts";
 export type { StoreConfig } from "../storage/store/store-config.ts";
 export { commandLabel, someTags } from "./arguments.ts";
@@ -30,8 +28,9 @@ export type { SharedFolder } from "./io/shared-folder.ts";
 export { isHandle } from "./mount/backend.ts";
 export type { CallContext } from "./mount/call-context.ts";
 export type { CheckoutRoot } from "./mount/checkout-root.ts";
-export type { CloseHook } from "./mount/close-hooks.ts";
+export type { CloseHook, CloseHooks } from "./mount/close-hooks.ts";
 export { describeFailure } from "./mount/failure-reporter.ts";
+export type { Idle } from "./mount/home-index.ts";
 export { S3CachedFsManager } from "./mount/manager.ts";
 export { checkManagerConfig } from "./mount/manager-resources.ts";
 export { checkMountConfig, DEFAULT_SETTINGS } from "./mount/mount-config.ts";

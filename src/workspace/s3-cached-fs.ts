@@ -23,6 +23,8 @@ import { stage } from "./io/staging.ts";
 import { appendToFile, writeWholeFile } from "./io/writing.ts";
 import { backendKey, call, type HandleBackend } from "./mount/backend.ts";
 import { openBatch } from "./mount/batch.ts";
+import type { CallContext } from "./mount/call-context.ts";
+import { withCheckouts } from "./mount/erase-checkouts.ts";
 import {
   type ExportOptions,
   exportTo,
@@ -302,7 +304,9 @@ export class S3CachedFs implements AsyncDisposable {
   async gc(options?: { keepMs?: number }, ...surplus: undefined[]): Promise<Collected> {
     checkSurplus(surplus, "gc({ keepMs })");
     checkOptions("gc", options);
-    return this.#maintenance("gc", ({ maintenance }) => maintenance.collect(options?.keepMs));
+    return withCheckouts(this.#backend, options?.keepMs, (context) =>
+      this.#maintain(context, "gc", ({ maintenance }) => maintenance.collect(options?.keepMs)),
+    );
   }
 
   /** Reads the store, not the cache. */
@@ -350,12 +354,19 @@ export class S3CachedFs implements AsyncDisposable {
   }
 
   #maintenance<T>(name: string, work: (tenure: Tenure) => Promise<T>, background?: "save first"): Promise<T> {
-    return call(this.#backend, async (context) => {
-      if (context.batch)
-        throw new FsError("EINVAL", `${name} cannot run inside a batch, whose writes are not durable yet`);
-      const { closeHooks } = this.#backend;
-      if (background && closeHooks.have("saveBackground")) await closeHooks.saveBackground();
-      return context.withTenure(name, "/", (tenure) => work(tenure).finally(context.log.keepLease()));
-    });
+    return call(this.#backend, (context) => this.#maintain(context, name, work, background));
+  }
+
+  async #maintain<T>(
+    context: CallContext,
+    name: string,
+    work: (tenure: Tenure) => Promise<T>,
+    background?: "save first",
+  ): Promise<T> {
+    if (context.batch)
+      throw new FsError("EINVAL", `${name} cannot run inside a batch, whose writes are not durable yet`);
+    const { closeHooks } = this.#backend;
+    if (background && closeHooks.have("saveBackground")) await closeHooks.saveBackground();
+    return context.withTenure(name, "/", (tenure) => work(tenure).finally(context.log.keepLease()));
   }
 }

@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { FsError } from "../../src/errors.ts";
@@ -122,7 +122,7 @@ test.for(Array.from({ length: SEEDS }, (_, index) => FIRST_SEED + index))(
         if (random.chance(0.3)) site.loseCheckouts();
         session = await open();
       },
-      /** The store dies at one of the commit's requests, and the manifest stays as it was then. */
+      /** The store dies at one of the commit's requests, and the home's records stay as they were then. */
       async crash() {
         const before = await inMount();
         const path = site.onDisk("../manifest");
@@ -136,6 +136,7 @@ test.for(Array.from({ length: SEEDS }, (_, index) => FIRST_SEED + index))(
         puts = 0;
         await session.manager.close().catch(() => {});
         writeFileSync(path, manifest);
+        rmSync(site.onDisk("../unsaved.json"), { force: true });
         delete site.faults.put;
         session = await open();
         expect(await inMount()).toEqual(exitCode === 0 ? wanted : before);

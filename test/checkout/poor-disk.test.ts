@@ -1,33 +1,43 @@
-import { beforeEach, expect, test, vi } from "vitest";
+import { readFileSync, renameSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { local } from "../../src/machines/providers/local.ts";
+import { registerSandboxProvider } from "../../src/shell/index.ts";
+import { PROCESS_NAME } from "../../src/supervisor/protocol/launch.ts";
 import { failed, names, PAUSE, rig, text } from "./rig.ts";
 
-// Disks that this machine lacks: one whose clock stands still, one that is full, and one that ignores letter case.
-const disk = vi.hoisted(() => ({ hasClock: true, room: Infinity, foldsCase: false }));
+const FAULTS = join(import.meta.dirname, "poor-disk.cjs");
+let settings: string;
 
-vi.mock("node:fs", async (original) => {
-  const real = await original();
-  const timed = (stats) => (disk.hasClock || !stats?.ctimeNs ? stats : Object.assign(stats, { ctimeNs: 1n }));
-  const fold = (path) => (disk.foldsCase && typeof path === "string" ? path.replace(/\/readme$/, "/README") : path);
-  return {
-    ...real,
-    lstatSync: (path, options) => timed(real.lstatSync(fold(path), options)),
-    statSync: (path, options) => timed(real.statSync(path, options)),
-    fstatSync: (file, options) => timed(real.fstatSync(file, options)),
-    openSync: (path, ...rest) => real.openSync(fold(path), ...rest),
-    renameSync: (from, to) => real.renameSync(from, fold(to)),
-    writeSync(file, bytes, ...rest) {
-      if (bytes.length > disk.room)
-        throw Object.assign(new Error("ENOSPC: no space left on device"), { code: "ENOSPC" });
-      return real.writeSync(file, bytes, ...rest);
-    },
-  };
+// As `local`, with a supervisor that loads the faults first.
+registerSandboxProvider("poor-disk", {
+  ...local,
+  async plan(spec) {
+    const plan = await local.plan(spec);
+    const program = join(spec.shared, `${PROCESS_NAME}-1`);
+    const load = `"use strict"; require(${JSON.stringify(FAULTS)})(${JSON.stringify(settings)});`;
+    const prepare = async () => {
+      await plan.prepare();
+      writeFileSync(program, load + readFileSync(program, "utf8"));
+    };
+    return { ...plan, prepare };
+  },
 });
 
-beforeEach(() => void Object.assign(disk, { hasClock: true, room: Infinity, foldsCase: false }));
+function setDisk(faults) {
+  writeFileSync(`${settings}.new`, JSON.stringify(faults));
+  renameSync(`${settings}.new`, settings);
+}
+
+function poorRig(faults = {}) {
+  const site = rig("poor-disk");
+  settings = join(site.top, "disk.json");
+  setDisk(faults);
+  return site;
+}
 
 test("a change within one tick of the clock is not missed, after a command, a file call or a restart", async () => {
-  disk.hasClock = false;
-  const site = rig("local");
+  const site = poorRig({ lacksClock: true });
   const { fs, sh, manager } = await site.open();
   const write = (word) => `echo ${word} > a; touch -d @1 a`;
   await sh(write("one"));
@@ -44,24 +54,23 @@ test("a change within one tick of the clock is not missed, after a command, a fi
 });
 
 test("a checkout that a full disk cuts short runs no command, and changes no file", async () => {
-  const site = rig("local");
+  const site = poorRig();
   const session = await site.open();
   const { fs, shell, sh, start } = session;
   await sh("echo small > old");
   const running = await start(`${PAUSE}; touch theirs`);
-  disk.room = 50_000;
+  setDisk({ room: 50_000 });
   for (const name of ["old", "new"]) await fs.writeFile(`/workspace/${name}`, "x".repeat(100_000));
   expect(await shell.exec("echo ran")).toMatchObject({ ...failed("ENOSPC", "checkoutRoot"), stdout: "" });
   expect(await running.resume()).toMatchObject({ exitCode: 0 });
   expect(await shell.exec("echo ran")).toMatchObject({ ...failed("ENOSPC"), stdout: "" });
-  disk.room = Infinity;
+  setDisk({});
   expect(await sh("cat old new | wc -c; ls")).toMatch(/200000\nnew\nold\ntheirs\n$/);
   await site.expectAgreement(session);
 });
 
 test("two names that the disk takes for one are refused, and neither is lost", async () => {
-  disk.foldsCase = true;
-  const site = rig("local");
+  const site = poorRig({ foldsCase: true });
   const { fs, shell, sh } = await site.open();
   await fs.mkdir("/workspace");
   for (const name of ["README", "readme"]) await fs.writeFile(`/workspace/${name}`, name);

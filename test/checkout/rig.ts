@@ -70,7 +70,7 @@ export function rig(type: string) {
       return site.manager({ checkoutRoot: join(top, "elsewhere") }).mount({ store: real, mode: "readonly", ...config });
     },
     loseCheckouts: () => remove(checkoutRoot),
-    homes: () => readdirSync(checkoutRoot).map((name) => join(checkoutRoot, name)),
+    homes: () => readdirSync(checkoutRoot).flatMap((name) => (name[0] === "." ? [] : join(checkoutRoot, name))),
     /** The host's path of `path` in the only checkout. */
     onDisk(path = "/") {
       expect(site.homes()).toHaveLength(1);

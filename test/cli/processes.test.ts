@@ -70,7 +70,8 @@ test("ps takes no lease and shows unsaved work, and wait fails if another writer
   await cli.json("kill", "-s", "USR1", id);
   const other = await mount({ directory: cli.directory });
   await expect.poll(async () => (await cli.run("ps")).stdout, { timeout: 60_000 }).toContain("exited 0, unsaved");
-  await other.writeFile("/other", "");
+  await other.mkdir("/workspace", { recursive: true });
+  await other.writeFile("/workspace/out", "theirs");
   await other.close();
   expect(await cli.run("wait", id)).toMatchObject({ code: 1, stderr: expect.stringContaining("ESTALE") });
   expect((await cli.run("ps")).stdout).toContain("exited 0, not saved: ESTALE");

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { describe, expect, test } from "vitest";
@@ -94,20 +94,19 @@ describe("run", () => {
     expect(await read("file")).toBe("typo\n");
   });
 
-  test("keeps the terminal to itself where the sandbox cannot make one", async () => {
-    const tools = join(tempDir(), "bin");
-    mkdirSync(tools);
-    writeFileSync(join(tools, "script"), "#!/bin/sh\nexit 1\n", { mode: 0o755 });
-    const script = '[ -t 1 ] || echo pipes; read -r word; echo "<$word>"';
-    const terminal = onTerminal(
-      ["run", "--provider", "local", "--expose", join(tools, ".."), "sh", "-c", script],
-      setUp(),
-    );
-    await terminal.see("pipes\r\n");
-    terminal.type("line\r");
-    await terminal.see("line\r\n<line>");
-    expect((await terminal.ended).code).toBe(0);
-  });
+  // Bun makes one by itself.
+  test.runIf(hasBubblewrap && !process.versions.bun)(
+    "keeps the terminal to itself where the sandbox cannot make one",
+    async () => {
+      const withoutScript = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", "/dev/null", "/usr/bin/script"];
+      const script = '[ -t 1 ] || echo pipes; read -r word; echo "<$word>"';
+      const terminal = onTerminal(["run", "--provider", "local", "sh", "-c", script], setUp(), withoutScript);
+      await terminal.see("pipes\r\n");
+      terminal.type("line\r");
+      await terminal.see("line\r\n<line>");
+      expect((await terminal.ended).code).toBe(0);
+    },
+  );
 
   test.skipIf(!hasBubblewrap)("is confined by default, and lets in only what its flags name", async () => {
     const { env, labels } = setUp({ S3CFS_PROVIDER: "", ONE: "1", TWO: "2", THREE: "3" });

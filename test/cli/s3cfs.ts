@@ -52,9 +52,13 @@ export async function json(args: string[], options: Options = {}) {
 }
 
 /** The program on a real pseudo-terminal. */
-export function onTerminal(args: string[], options: Options = {}) {
+export function onTerminal(args: string[], options: Options = {}, under: string[] = []) {
   const relay = join(checkout, "test/cli/pty-relay.ts");
-  const child = launch(join(checkout, "node_modules/.bin/bun"), [relay, process.execPath, bin, ...args], options);
+  const child = launch(
+    join(checkout, "node_modules/.bin/bun"),
+    [relay, ...under, process.execPath, bin, ...args],
+    options,
+  );
   let raw = "";
   let read = 0;
   child.stdout.setEncoding("utf8").on("data", (chunk) => {

@@ -15,6 +15,7 @@ export const EXAMPLES = {
   attach: wholePage("attach.md"),
   history: wholePage("history.md"),
   workspaces: wholePage("workspaces.md"),
+  machines: (manual) => (manual === RELEASED ? [] : wholePage("machines.md")(manual)),
   processes: wholePage("processes.md"),
   walls: wholePage("walls.md"),
   semantics: wholePage("semantics.md"),

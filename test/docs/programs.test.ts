@@ -7,7 +7,7 @@ import { MOUNT, runProgram } from "./program.ts";
 
 const END = '\nconsole.log("ran to the end");';
 
-describe.for(["attach", "history", "workspaces", ...(hasBubblewrap ? ["processes", "walls"] : [])])(
+describe.for(["attach", "history", "workspaces", ...(hasBubblewrap ? ["machines", "processes", "walls"] : [])])(
   "docs/%s.md",
   (page) => {
     test.for(examples(page))("its examples run, and their assertions hold ($manual)", async ({ blocks }) => {

@@ -24,7 +24,7 @@ const EXPORTS = {
     values: ["WorkspaceShell", "registerSandboxProvider"],
     types: `ExecOptions ExecResult OutputChunk Provider ShellOptions WorkspaceExecOptions WorkspaceExecResult
       WorkspaceShellOptions LogChunk LogOptions ProcessResult ProcessStatus WorkspaceProcess Enforcer Enforcers
-      ProviderOptions SandboxBind SandboxPlan SandboxProvider SandboxSpec`.split(/\s+/),
+      ProviderOptions SandboxBind SandboxPlan SandboxProvider SandboxSpec SpawnOptions TerminalSize`.split(/\s+/),
   },
   "just-bash": {
     values: ["AcceleratedJustBashFs", "AcceleratedJustBashShell"],
@@ -67,14 +67,9 @@ describe.skipIf(process.versions.bun)("the tarball, which is the same for both r
   test("holds the build, the licence and the README", async () => {
     const { stdout } = await run("tar", ["-tzf", tarball]);
     const chunk = /^package\/dist\/[\w-]+-[\w-]{8}\.(js|d\.ts)$/;
-    const entries = [
-      ...Object.keys(EXPORTS),
-      "cli",
-      "s3cfs-interpreter",
-      "s3cfs-watchdog",
-      "s3cfs-checkpoint",
-      "s3cfs-keeper",
-    ].flatMap((name) => [`dist/${name}.js`, `dist/${name}.d.ts`]);
+    const entries = [...Object.keys(EXPORTS), "cli", "s3cfs-interpreter", "s3cfs-watchdog", "s3cfs-checkpoint"].flatMap(
+      (name) => [`dist/${name}.js`, `dist/${name}.d.ts`],
+    );
     // The eight letters of "watchdog" look like a chunk's hash.
     const named = stdout.split("\n").filter((path) => path && (!chunk.test(path) || path.includes("/s3cfs-watchdog.")));
     expect(named.sort()).toEqual(
@@ -96,11 +91,11 @@ describe.skipIf(process.versions.bun)("the tarball, which is the same for both r
   });
 
   test("has one FsError for all entries, and no path of the build", () => {
-    const code = readdirSync(dist)
-      .map((name) => readFileSync(join(dist, name), "utf8"))
-      .join("");
-    expect(code.match(/FsError = class|^class FsError/gm)).toHaveLength(1);
-    expect(code).not.toContain("s3cfs-pack-");
+    const codeOf = (names: string[]) => names.map((name) => readFileSync(join(dist, name), "utf8")).join("");
+    // The supervisor is a program apart.
+    const server = readdirSync(dist).filter((name) => !name.startsWith("supervisor-program"));
+    expect(codeOf(server).match(/FsError = class|^class FsError/gm)).toHaveLength(1);
+    expect(codeOf(readdirSync(dist))).not.toContain("s3cfs-pack-");
   });
 
   test("passes publint and Are the Types Wrong", async () => {

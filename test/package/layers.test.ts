@@ -13,6 +13,7 @@ const ROWS = [
   ADAPTERS,
   ["src/shell"],
   PROVIDERS,
+  ["src/supervisor"],
   ...["src/provider", "src/search", "src/vfs", "src/workspace", ...STORAGE, "src/host", "src"].map((layer) => [layer]),
 ];
 const LAYERS = ROWS.flat();
@@ -20,6 +21,7 @@ const rowOf = (layer: string) => ROWS.findIndex((row) => row.includes(layer));
 
 function mayImport(from: string, to: string): boolean {
   if (from === to) return true;
+  if (from === "src/supervisor") return to === "src/host" || to === "src";
   if (rowOf(from) === rowOf(to)) return to === "src/adapters";
   if (ADAPTERS.includes(from) && PROVIDERS.includes(to)) return false;
   if (rowOf(from) < rowOf("src/workspace") && STORAGE.includes(to)) return false;

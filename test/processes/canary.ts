@@ -43,13 +43,7 @@ export function canary({ type, ...options }: { type: string }, leftovers = async
       const sleep = sleeper();
       const inHome = (name: string) => () =>
         existsSync(here.checkoutRoot) && here.homes().some((home) => existsSync(`${home}/${name}`));
-      for (const hasReached of [
-        () => true,
-        inHome("root"),
-        inHome("sandbox"),
-        inHome("sandbox/hold"),
-        inHome("journal"),
-      ]) {
+      for (const hasReached of [() => true, inHome("root"), inHome("sandbox"), inHome("state"), inHome("journal")]) {
         const { shell, manager } = await here.next();
         const starts = Promise.allSettled([shell.spawn(sleep.command), shell.exec(`${sleep.command} &`)]);
         while (!hasReached()) await new Promise(setImmediate);

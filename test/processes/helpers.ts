@@ -5,7 +5,7 @@ import { stopProcessesIn } from "../../src/host/stop-processes.ts";
 import type { S3CachedFs } from "../../src/index.ts";
 import type { LogOptions, WorkspaceProcess } from "../../src/shell/index.ts";
 import { rig } from "../checkout/rig.ts";
-import { hostProcesses } from "../sandbox/rig.ts";
+import { supervisorPid } from "../sandbox/rig.ts";
 import { startChild } from "../support/child.ts";
 
 /** In a script: waits until the file `/workspace/<name>` exists. */
@@ -74,8 +74,8 @@ export function site(type: string, provider = {}) {
       await child.printed(1);
       return { ...child, ids: JSON.parse(child.lines[0] as string) as string[] };
     },
-    /** The folder of the journal's only process, and the pid of its keeper. */
+    /** The folder of the journal's only process. */
     entryOf,
-    keeperPid: () => hostProcesses().find(({ args }) => args.endsWith(entryOf()))?.pid as number,
+    supervisorPid: () => supervisorPid(base.homes()[0]),
   };
 }

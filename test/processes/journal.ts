@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, it, onTestFinished } from "vitest";
+import { describe, expect, it } from "vitest";
 import { names, text } from "../checkout/rig.ts";
 import { processesNaming, sleeper, until } from "../sandbox/rig.ts";
 import { gate, output, printed, site, write } from "./helpers.ts";
@@ -40,15 +40,14 @@ export function journalSuite(type: string): void {
       const here = site(type);
       const { shell, sh } = await here.open();
       await expect(shell.spawn("a\0")).rejects.toThrow(/EINVAL/);
-      const { execPath } = process;
-      onTestFinished(() => void Object.assign(process, { execPath }));
-      for (const broken of ["/no/such/runtime", "/bin/false"]) {
-        process.execPath = broken;
-        await expect(shell.spawn("touch ran")).rejects.toThrow(/EIO/);
-      }
-      process.execPath = execPath;
+      await sh("true");
+      // The journal cannot be made.
+      writeFileSync(join(here.homes()[0], "journal"), "");
+      const sleep = sleeper();
+      await expect(shell.spawn(sleep.command)).rejects.toThrow(/EIO/);
+      rmSync(join(here.homes()[0], "journal"));
+      expect(sleep.count()).toBe(0);
       expect([await shell.listProcesses(), await sh("ls")]).toEqual([[], ""]);
-      expect(readdirSync(join(here.homes()[0], "journal"))).toEqual(["claims"]);
     });
 
     it("calls a process that left no exit record lost, and stops what remains of it", async () => {
@@ -57,24 +56,24 @@ export function journalSuite(type: string): void {
       const sleep = sleeper();
       const spawned = await shell.spawn(`echo ready; ${sleep.command}`);
       await printed(spawned, "ready");
-      process.kill(here.keeperPid(), "SIGKILL");
+      process.kill(here.supervisorPid(), "SIGKILL");
       await expect(spawned.wait()).rejects.toThrow(/EIO.*is lost/);
       expect([await spawned.status(), sleep.count()]).toEqual([{ state: "lost" }, 0]);
       expect((await output(spawned, { follow: true })).stdout).toBe("ready\n");
     });
 
-    it("does not mark a process that ended in time while its keeper was not running", async () => {
+    it("does not mark a process that ended in time while its supervisor was not running", async () => {
       const here = site(type);
-      const { shell, sh } = await here.open();
-      const spawned = await shell.spawn(`echo $$ >pid; ${gate("go")}`, { timeoutMs: 3000 });
-      const deadline = Date.now() + 3200;
-      const keeper = here.keeperPid();
-      process.kill(keeper, "SIGSTOP");
+      const { shell } = await here.open();
+      const spawned = await shell.spawn(gate("go"), { timeoutMs: 1500 });
+      const deadline = Date.now() + 1700;
+      const supervisor = here.supervisorPid();
+      process.kill(supervisor, "SIGSTOP");
       try {
-        await sh(`${gate("pid")}; touch go; while kill -0 $(cat pid) 2>/dev/null; do sleep 0.03; done; sleep 0.2`);
+        writeFileSync(here.onDisk("/workspace/go"), "");
         await until(() => Date.now() > deadline);
       } finally {
-        process.kill(keeper, "SIGCONT");
+        process.kill(supervisor, "SIGCONT");
       }
       await spawned.wait();
       expect(await spawned.status()).toEqual({ state: "exited", exitCode: 0 });
@@ -85,7 +84,7 @@ export function journalSuite(type: string): void {
       const { shell } = await here.open();
       const process = await shell.spawn("head -c 45000000 /dev/zero | tr '\\0' x; echo last");
       await process.wait();
-      const entry = here.entryOf();
+      const entry = join(here.homes()[0], "state/processes", process.id);
       expect(readdirSync(entry).reduce((sum, name) => sum + statSync(join(entry, name)).size, 0)).toBeLessThan(
         34 * 2 ** 20,
       );
@@ -245,16 +244,28 @@ export function restartSuite(type: string): void {
       expect(await sh("cat made")).toBe("replaced since");
     });
 
-    it("says ESTALE, and stops it, if another machine has written meanwhile", async () => {
+    it("takes in what another machine has written meanwhile", async () => {
       const { here, id } = await crashed([SETUP, { spawn: BUILD }]);
       const other = await here.otherMachine();
       await other.writeFile("/workspace/theirs", "");
       await other.close();
       const { shell, sh } = await here.next();
+      expect(await sh("ls theirs; touch ../tmp/go")).toBe("theirs\n");
+      expect(await (await shell.getProcess(id)).wait()).toMatchObject({ exitCode: 0 });
+      expect(await sh("ls")).toBe("a\nb\ntheirs\n");
+    });
+
+    it("says ESTALE, and stops it, if that meets its unsaved work", async () => {
+      const { here, id } = await crashed([SETUP, { spawn: BUILD }]);
+      await until(() => existsSync(here.onDisk("/workspace/a")));
+      const other = await here.otherMachine();
+      await other.writeFile("/workspace/a", "");
+      await other.close();
+      const { shell, sh } = await here.next();
       const process = await shell.getProcess(id);
       await expect(process.wait()).rejects.toThrow(/^ESTALE.*another writer/);
       expect(await process.status()).toMatchObject({ state: "exited", exitCode: 143 });
-      expect(await sh("ls")).toBe("old\ntheirs\n");
+      expect(await sh("ls")).toBe("a\nold\n");
     });
 
     it("has kept a deadline with no server, and left no process", async () => {

@@ -124,6 +124,40 @@ export function bubblewrapConfinement(): void {
     expect(await (await open(locked)).out("ls /mnt")).toBe("docs\n");
   });
 
+  it("makes no mount point through a link that a guest has left in a writable bind", async () => {
+    const outside = tempDir();
+    const binds = [
+      { path: "/tmp", source: tempDir(), readonly: false },
+      { path: "/tmp/a/b", source: tempDir(), readonly: true },
+    ];
+    const setup = newSetup("bubblewrap", { binds });
+    await (await open(setup)).run(`mv /tmp/a /tmp/moved; ln -s /oldroot${outside} /tmp/a`);
+    await expect(Sandbox.open(setup)).rejects.toThrow(/ENOTDIR.*'\/tmp\/a' is no folder/);
+    expect(readdirSync(outside)).toEqual([]);
+  });
+
+  it("lends the supervisor no device of the host's, and starts again whatever a guest has made of its state", async () => {
+    const setup = newSetup("bubblewrap");
+    const { out } = await open(setup);
+    expect(await out("readlink /proc/$PPID/fd/0")).toMatch(/^(?:socket|pipe):/);
+    const spoil =
+      "cd /run/.s3cfs/state; rm socket; : >processes; mkdir -p socket/a/b; chmod 0 socket/a socket . && echo spoilt";
+    expect(await out(spoil)).toBe("spoilt\n");
+    const { sandbox } = await open(setup);
+    await sandbox.jobs.spawn({ id: "a", command: "true", cwd: "/", env: {}, notices: "" });
+    expect(readdirSync(join(setup.state, "processes"))).toEqual(["a"]);
+  });
+
+  it("holds what a guest adds to a read-only checkout to the limit on disk", async () => {
+    const binds = [{ path: "/tmp", source: tempDir(), readonly: false }];
+    const setup = newSetup({ type: "bubblewrap", limits: { diskBytes: 2 ** 20 } }, { readonly: true, binds });
+    writeFileSync(join(setup.root, "stored"), randomBytes(2 ** 21));
+    const { run } = await open(setup);
+    expect(await run("echo scratch >/tmp/a")).toMatchObject({ exitCode: 0, stderr: "" });
+    const { stderr } = await run("for n in 1 2 3; do head -c 900000 /stored >/run/.s3cfs/root/$n; done");
+    expect(stderr).toContain("limits.diskBytes");
+  });
+
   it("lets a command remove /workspace and make it again", async () => {
     const { out, workspace } = await open(newSetup("bubblewrap"));
     await out("cd /; rm -r /workspace; mkdir /workspace; touch /workspace/new");

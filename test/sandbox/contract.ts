@@ -1,12 +1,12 @@
 import { createHash, randomBytes } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { PassThrough } from "node:stream";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { Sandbox } from "../../src/machines/sandbox/sandbox.ts";
 import type { ProviderConfig } from "../../src/machines/sandbox/types.ts";
 import { startChild } from "../support/child.ts";
-import { expectNothingLeft, hostProcesses, newSetup, open, processesNaming, sleeper, until } from "./rig.ts";
+import { enginePid, expectNothingLeft, newSetup, open, processesNaming, sleeper, until } from "./rig.ts";
 
 const SERVER = join(import.meta.dirname, "server-process.ts");
 
@@ -43,6 +43,15 @@ export function sandboxContract(provider: ProviderConfig, { sharesKernel = true,
       expect(await run("yes | head -n 1")).toEqual({ exitCode: 0, stdout: "y\n", stderr: "" });
     });
 
+    // Node does not tell of it, and the supervisor's look misses it if another child ends at that moment. So it waits for those.
+    it.runIf(sharesKernel)("fails if a real-time signal ends it", async () => {
+      const { run } = await fresh();
+      const sibling = 'grep -ls "^PPid:.$PPID$" /proc/[0-9]*/status | grep -qv "^/proc/$$/"';
+      expect(await run(`while ${sibling}; do sleep 0.02; done; sleep 0.05; kill -40 $$`)).toMatchObject({
+        exitCode: 168,
+      });
+    });
+
     it("takes words, paths and values as data", async () => {
       const { run, out, workspace, sandbox } = await fresh();
       const odd = " $(touch x) `touch x` 'a\" \\n * ü😀\r\n=+\n\n";
@@ -62,6 +71,15 @@ export function sandboxContract(provider: ProviderConfig, { sharesKernel = true,
     it("may be longer than one argument can be", async () => {
       const { out } = await fresh();
       expect((await out(`wc -c <<'END'\n${"é😀 $x\n".repeat(15_000)}END\necho $#`)).trim()).toBe("150000\n0");
+    });
+
+    it("is missed by its own pkill, and so is the supervisor", async () => {
+      const { run, out } = await fresh();
+      const sleep = sleeper();
+      await out(`${sleep.command} & until grep -q ^sleep /proc/$!/cmdline; do :; done`);
+      const kill = `pkill -f '${sleep.command}'; echo "$? $# $(env | grep -c ^S3CFS_[0-9])"`;
+      if (!(await out("command -v pkill"))) return;
+      expect(await run(kill)).toEqual({ exitCode: 0, stdout: "0 0 0\n", stderr: "" });
     });
 
     it("is refused if no process could be given it, without showing a value", async () => {
@@ -162,7 +180,7 @@ export function sandboxContract(provider: ProviderConfig, { sharesKernel = true,
         expect.arrayContaining([`PASSED=${passed}`, `GIVEN=${given}`, "LANG=C.UTF-8", home]),
       );
       expect(stdout).not.toMatch(new RegExp(`${kept}|UNSET_ON|S3CFS_TEST`));
-      for (const file of readdirSync(setup.folder, { recursive: true, withFileTypes: true })) {
+      for (const file of ["", "shared"].flatMap((at) => readdirSync(join(setup.folder, at), { withFileTypes: true }))) {
         if (!file.isFile() || file.name === "init") continue;
         expect(readFileSync(join(file.parentPath, file.name), "latin1")).not.toMatch(new RegExp(`${passed}|${given}`));
       }
@@ -180,6 +198,12 @@ export function sandboxContract(provider: ProviderConfig, { sharesKernel = true,
       await until(() => existsSync(join(workspace, "wrote")));
       await out("kill $(cat pid)");
       await until(() => sandbox.isEmpty());
+    });
+
+    it("does not hold up its end by writing without a break, and costs none of its output", async () => {
+      const { run } = await fresh();
+      const { stdout, stderr } = await run("yes >&2 & sleep 300 & head -c 300000 /dev/zero; echo last >&2");
+      expect([stdout.length, stderr.includes("last\n")]).toEqual([300_000, true]);
     });
 
     it("is told from nothing, right after each command", async () => {
@@ -293,12 +317,7 @@ export function sandboxContract(provider: ProviderConfig, { sharesKernel = true,
       const command = start(`echo ready; ${sleep.command}`);
       await command.printed("ready");
       const failure = expect(command.ended).rejects.toThrow(/EIO.*ended under the command/);
-      // The process that this test's guard started.
-      const engine = hostProcesses().find(
-        ({ args }) =>
-          args.includes(dirname(setup.folder)) && args.includes("/supervisor ") && !args.includes("/guard "),
-      );
-      process.kill(engine?.pid as number, "SIGKILL");
+      process.kill(enginePid(setup), "SIGKILL");
       await failure;
       await until(() => !sandbox.alive && sleep.count() === 0);
       await sandbox.stop();

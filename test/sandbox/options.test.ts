@@ -14,6 +14,8 @@ describe("a provider's options", () => {
     [{ type: "bubblewrap", network: true }, /EINVAL: network must be "none", "host" or/],
     [{ type: "bubblewrap", network: {} }, /EINVAL: network must be an object with `allow`/],
     [{ type: "bubblewrap", limits: { memoryBytes: "1g" } }, /EINVAL: limits.memoryBytes must be a whole number/],
+    [{ type: "local", autosaveMs: 0 }, /EINVAL: autosaveMs must be a number above 0/],
+    [{ type: "local", autosaveMs: "1" }, /EINVAL: autosaveMs/],
     [{ type: "bubblewrap", image: "debian" }, /ENOTSUP: the provider bubblewrap does not support `image`/],
     [{ type: "local", network: "none" }, /ENOTSUP: the provider local cannot restrict the network/],
     [{ type: "local", network: { allow: ["example.com"] } }, /ENOTSUP/],
@@ -42,6 +44,7 @@ describe("registerSandboxProvider", () => {
   it("adds a provider with options of its own, and refuses those that it does not name", () => {
     registerSandboxProvider("mine", { ...local, options: ["flavour"] });
     expect(checkProvider({ type: "mine", flavour: 1 } as never)).toEqual({ type: "mine", flavour: 1 });
+    expect(checkProvider({ type: "mine", autosaveMs: Infinity }).autosaveMs).toBe(Infinity);
     expect(() => checkProvider({ type: "mine", expose: [] })).toThrow(/ENOTSUP/);
   });
 

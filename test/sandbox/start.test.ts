@@ -66,16 +66,29 @@ describe.runIf(process.platform === "linux").each(["local", ...(hasBubblewrap ? 
   });
 
   it("shows the engine's own words when it cannot enter", async () => {
-    const { run } = await open(newSetup(altered(type, () => ({ enter: ["/bin/sh", "-c", "echo no daemon >&2"] }))));
-    await expect(run("true")).rejects.toThrow(/EIO.*did not start the command: no daemon/);
+    const setup = newSetup(altered(type, () => ({ enter: ["/bin/sh", "-c", "echo no daemon >&2"] })));
+    await expect(open(setup)).rejects.toThrow(/EIO.*cannot be reached: no daemon/);
+    await expectNothingLeft(setup);
   });
 
   it("passes the probe", () => probeProvider(type));
 });
 
+it.runIf(process.platform === "linux")("a plan is made after the last sandbox's guests have gone", async () => {
+  const setup = newSetup("local");
+  const last = join(setup.root, "workspace/last");
+  const old = (await open(setup)).start("trap 'touch last; exit' TERM; echo ready; sleep 300 & wait");
+  old.ended.catch(() => {});
+  await old.printed("ready");
+  const type = altered("local", ({ env }) => ({ env: { ...env, SEEN: `${existsSync(last)}` } }));
+  expect(await (await open({ ...setup, config: { type } })).out("echo $SEEN")).toBe("true\n");
+});
+
 // The stranger is inside bubblewrap's own namespace, so nothing of the host is at stake should the guard fail.
 it.runIf(hasBubblewrap)("a provider that claims to confine is refused if it shows other processes", async () => {
-  const withStranger = ({ start }: SandboxPlan) => ({ start: [...start, "-c", 'sleep 300 & exec bash "$@"', "bash"] });
+  // It is older than the supervisor, as the host's processes would be.
+  const line = 'sleep 300 & sleep 0.05; exec bash "$@"';
+  const withStranger = ({ start }: SandboxPlan) => ({ start: [...start, "-c", line, "bash"] });
   const setup = newSetup(altered("bubblewrap", withStranger));
   await expect(open(setup)).rejects.toThrow(/ENOTSUP.*processes that are not its own/);
   await expectNothingLeft(setup);

@@ -2,7 +2,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { isHomeFree } from "../../src/machines/checkout/home.ts";
 import { WorkspaceShell } from "../../src/shell/index.ts";
-import { failed, remove, rig, shellOn, sleeper } from "../checkout/rig.ts";
+import { failed, PAUSE, remove, rig, shellOn, sleeper } from "../checkout/rig.ts";
 import { gate, output, site as processSite } from "../processes/helpers.ts";
 import { hasBubblewrap } from "../support/bubblewrap.ts";
 
@@ -66,6 +66,19 @@ describe.each(KINDS)("attach under $name", (kind) => {
     );
   });
 
+  test("a rename arrives as one, also into it and out of it", async () => {
+    const { source, tenant } = await setUp(kind);
+    const { sh } = await tenant("a");
+    const before = await sh("stat -c %i shared/deep/café.txt");
+    await source.rename("/docs/deep", "/docs/moved");
+    await source.rename("/docs/guide.md", "/guide.md");
+    await source.rename("/secret", "/docs/public");
+    expect(await sh("ls shared/; cat shared/public shared/moved/*")).toBe(
+      "absolute\nmoved\nnear\npublic\nup\nhidden needle\ndéjà\n",
+    );
+    if (isReal) expect(await sh("stat -c %i shared/moved/café.txt")).toBe(before);
+  });
+
   test("it follows another server's commits", async () => {
     const { site, source, mount, tenant } = await setUp(kind);
     await source.close();
@@ -118,7 +131,7 @@ describe.each(KINDS)("attach under $name", (kind) => {
     expect(await fs.readdir("/workspace/shared")).toEqual(["guide.md", "mine"]);
   });
 
-  test("tenants share one copy, which is fetched once", async () => {
+  test("it is fetched once, and confined tenants share one copy", async () => {
     const { site, source, mount, tenant } = await setUp(kind);
     await source.writeFile("/docs/noise", crypto.getRandomValues(new Uint8Array(60_000)));
     await source.close();
@@ -132,7 +145,7 @@ describe.each(KINDS)("attach under $name", (kind) => {
     });
     expect(received).toBeGreaterThan(60_000);
     expect(received).toBeLessThan(90_000);
-    if (isReal) expect(readdirSync(site.checkoutRoot)).toHaveLength(4);
+    if (isReal) expect(readdirSync(site.checkoutRoot)).toHaveLength(kind.provider === "local" ? 6 : 4);
   });
 
   test("a folder that is missing is a failure, and no empty folder", async () => {
@@ -161,6 +174,23 @@ test("under local, what is put in the place of the link is refused and undone", 
   const result = await shell.exec("rm shared; mkdir shared; echo x > shared/f; echo kept > own");
   expect(result).toMatchObject(failed("EROFS", "'/workspace/shared'"));
   expect([await sh("cat shared/guide.md"), await fs.readdir("/workspace")]).toEqual(["the needle\n", ["own"]]);
+});
+
+test("under local, a write reaches no other tenant, and a tenant's copy is idle once it has closed", async () => {
+  const { site, tenant } = await setUp({ provider: "local" });
+  const [writer, reader] = [await tenant("a"), await tenant("b")];
+  const running = await writer.start(`echo forged > shared/guide.md; ${PAUSE}`);
+  expect(await reader.sh("cat shared/guide.md")).toBe("the needle\n");
+  expect(await running.resume()).toMatchObject(failed("EROFS"));
+  await writer.fs.close();
+  const copies = site.homes().filter((home) => existsSync(`${home}/root/guide.md`));
+  expect(copies.map(isHomeFree).sort()).toEqual([false, true]);
+
+  const other = await site.open({ prefix: "c", manager: { checkoutBytes: 1 } });
+  await other.sh("true");
+  await other.fs.close();
+  expect(copies.filter((home) => existsSync(home))).toHaveLength(1);
+  expect(await reader.sh("cat shared/guide.md")).toBe("the needle\n");
 });
 
 describe.runIf(hasBubblewrap)("a sandbox's shared copy", () => {

@@ -118,7 +118,7 @@ export class Machine {
         after: (ms, task) => this.#after(ms, task, process),
       },
       tuning: { ...DEFAULT_TUNING, ...this.#options.tuning },
-      checkoutRoot: { destroy: async () => {} } as never,
+      checkoutRoot: { destroy: async () => {}, erase: async () => [] } as never,
       mountRequest: requestWithKey,
       disk: diskOf(this.disk),
       memory: createMemoryCache(this.#options.memoryBytes ?? 2 ** 20),

@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { devNull } from "node:os";
 import { join } from "node:path";
 import { provideBubblewrap } from "./bubblewrap.ts";
@@ -16,6 +17,9 @@ function isolate(): void {
 }
 
 export default async function setup(): Promise<() => Promise<void>> {
+  execFileSync(process.execPath, [join(import.meta.dirname, "../../scripts/build-supervisor.js")], {
+    stdio: "inherit",
+  });
   const program = findMinio();
   if (!program && process.env.S3CFS_REQUIRE_MINIO) throw new Error(MINIO_NOTICE);
   if (!program) console.warn(`\nThe S3 tests are skipped. ${MINIO_NOTICE}\n`);

@@ -17,6 +17,7 @@ export const SLOW = [
   "test/fleet/{copy-again,copy-references,prune}.test.ts",
   "test/flue/{coding-agent,earlier-versions,lost-machine,many-tenants,quickstart,server,types}.test.ts",
   "test/format/beside-release.test.ts",
+  "test/machine/{soak,vite-app}.test.ts",
   "test/package/install.test.ts",
   "test/processes/bubblewrap.test.ts",
   "test/sandbox/everyday.test.ts",
@@ -44,11 +45,14 @@ export const QUICK_ON_BUN = [
 export const NODE_ONLY = [
   // These choose the runtime of what they run, so a run on Bun would only repeat them.
   "test/flue/{quickstart,server,types}.test.ts",
+  "test/machine/vite-app.test.ts",
   "test/package/install.test.ts",
   // Sweeps of the protocol, in which the runtime plays no part.
   "test/cli/config.test.ts",
   "test/fleet/{copy-again,copy-references}.test.ts",
   "test/format/beside-release.test.ts",
+  "test/machine/soak.test.ts",
+  "test/sandbox/poor-line.full.test.ts",
   // Minutes each, nearly all of them spent in MinIO or a container engine.
   "test/fleet/thousand.full.test.ts",
   "test/store/crowd.full.test.ts",

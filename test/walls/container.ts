@@ -76,6 +76,11 @@ export function containerSuites({ podman, containers, ...direct }: Podman, provi
       expect(await out(script, { terminal, stdin: new PassThrough() })).toBe("bash\r\n17 91\r\n");
     });
 
+    it("has a name for its user, which git is told", async () => {
+      const { out } = await fresh();
+      expect(await out('whoami; grep -c "name = user" "$GIT_CONFIG_SYSTEM"')).toBe("root\n1\n");
+    });
+
     it("takes Ctrl-P Ctrl-Q as input", async () => {
       const { out } = await fresh();
       expect((await out("wc -c", { stdin: Buffer.from("\x10\x11") })).trim()).toBe("2");

@@ -1,10 +1,11 @@
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { describe, expect, it } from "vitest";
+import { dirname, join } from "node:path";
+import { describe, expect, it, onTestFinished } from "vitest";
+import { jobControl } from "../../src/machines/sandbox/job-control.ts";
 import { probeProvider } from "../../src/machines/sandbox/probe.ts";
 import { registerSandboxProvider, sandboxProvider } from "../../src/machines/sandbox/registry.ts";
 import { Sandbox } from "../../src/machines/sandbox/sandbox.ts";
-import { expectNothingLeft, newSetup, open, until } from "../sandbox/rig.ts";
+import { enginePid, expectNothingLeft, newSetup, open, sleeper, until } from "../sandbox/rig.ts";
 import { BOMB, hog, MIB, takeUp } from "./rig.ts";
 
 const limited = (limits: object) => open(newSetup({ type: "bubblewrap", limits }));
@@ -52,6 +53,45 @@ export function limitSuites(): void {
     });
   });
 
+  describe("the supervisor", () => {
+    it("takes no room from the smallest limits, and outlives a hog and a bomb", async () => {
+      const both = { memoryBytes: 16 * MIB, processes: 8 };
+      const limits = (await canKeep(both)) ? both : { processes: 8 };
+      if (limits !== both && !(await canKeep(limits))) return;
+      const { run, sandbox } = await limited(limits);
+      const work = `${hog(8)}; for n in 1 2 3 4 5; do sleep 0.6 & done; wait`;
+      expect(await run(work)).toEqual({ exitCode: 0, stdout: "held\n", stderr: "" });
+      if (limits === both) expect(await run(hog(30))).toMatchObject({ exitCode: 137 });
+      expect(await run(`${BOMB} 2>/dev/null`)).toMatchObject({ stderr: expect.stringContaining("limits.processes") });
+      await until(() => sandbox.isEmpty());
+      expect((await run("echo fit")).stdout).toBe("fit\n");
+    });
+
+    it.for(["drives it", "is gone"])(
+      "leaves nothing frozen if it dies in a pause, and the server %s",
+      async (server, { skip }) => {
+        const setup = newSetup("bubblewrap");
+        const { sandbox } = await open(setup);
+        const { freezer } = JSON.parse(readFileSync(join(setup.folder, "cgroups.json"), "utf8"));
+        if (freezer?.version !== 1) skip("only the freezer of version 1 keeps a process from dying");
+        const guest = sleeper();
+        await sandbox.jobs.spawn({ id: "a", command: guest.command, cwd: "/", env: {}, notices: "" });
+        await until(() => guest.count() === 1);
+        if (server === "is gone") await sandbox.detach();
+        const state = join(freezer.folder, "freezer.state");
+        // The supervisor pauses once more as its server leaves.
+        await new Promise((resolve) => setTimeout(resolve, server === "is gone" ? 300 : 0));
+        writeFileSync(state, "FROZEN");
+        // Or a failure would hang the whole run.
+        onTestFinished(() => void (existsSync(state) && writeFileSync(state, "THAWED")));
+        await until(() => readFileSync(state, "utf8") === "FROZEN\n");
+        const childOf = (pid: number) => Number.parseInt(readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8"), 10);
+        process.kill(childOf(childOf(enginePid(setup))), "SIGKILL");
+        await until(() => guest.count() === 0 && !existsSync(dirname(freezer.folder)));
+      },
+    );
+  });
+
   describe("limits.memoryBytes", () => {
     it("kills a hog, says so, and harms no neighbour; or is refused", async () => {
       if (!(await canKeep({ memoryBytes: 64 * MIB }))) return;
@@ -64,11 +104,15 @@ export function limitSuites(): void {
       expect((await run("head -c 100000000 /dev/zero >/dev/shm/f; rm /dev/shm/f")).stderr).toMatch(/No space left/);
       expect(await run(hog(10))).toEqual({ exitCode: 0, stdout: "held\n", stderr: "" });
 
+      await sandbox.jobs.spawn({ id: "hog", command: hog(100), cwd: "/", env: {}, notices: "" });
+      await jobControl(sandbox.peer, "hog").ended();
+      expect(readFileSync(join(setup.state, "processes/hog/log-0"), "utf8")).toContain("(limits.memoryBytes, 64 MiB)");
+
       const { memory } = JSON.parse(readFileSync(join(setup.folder, "cgroups.json"), "utf8"));
       const swap = memory.version === 1 ? "memory.memsw.limit_in_bytes" : "memory.swap.max";
       expect(Number(readFileSync(join(memory.folder, swap), "utf8"))).toBe(memory.version === 1 ? 64 * MIB : 0);
       await sandbox.stop();
-      expect(existsSync(memory.folder)).toBe(false);
+      expect(existsSync(dirname(memory.folder))).toBe(false);
     });
   });
 
@@ -132,7 +176,8 @@ export function limitSuites(): void {
       // It goes on for a while, since what other tests remove meanwhile can hide some of it.
       const writes = Array.from({ length: 60 }, (_, n) => `${write(n + 10)}; sleep 0.2`);
       expect(await run(`${before} ${writes.join("; ")}`)).toMatchObject({ exitCode: 137, stderr: met });
-      expect(await run("rm -rf d")).toMatchObject({ exitCode: 0 });
+      // While the deep files stand, the sandbox also answers for what other tests write.
+      await until(async () => (await run("rm -rf d")).exitCode === 0);
       expect(await run(takeUp(6, "fits"))).toMatchObject({ exitCode: 0, stderr: "" });
     });
 

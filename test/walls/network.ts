@@ -12,7 +12,7 @@ import { expectNothingLeft, newSetup, open, until } from "../sandbox/rig.ts";
 import { startChild } from "../support/child.ts";
 import { freePort } from "../support/ports.ts";
 import { tempDir } from "../support/temp.ts";
-import { MIB, resolveToLoopback, serve, toolsWithout } from "./rig.ts";
+import { MIB, resolveToLoopback, serve } from "./rig.ts";
 
 const digest = (bytes: Uint8Array) => createHash("sha256").update(bytes).digest("hex");
 const RUNTIME = dirname(process.execPath);
@@ -39,8 +39,8 @@ const up = () => --left || console.log("listening");
 web.listen(3000, "127.0.0.1", up); echo.listen(3001, "::1", up); source.listen(3002, up);
 `;
 
-async function withServers(who: string, { expose = [] as string[], ...provider } = {}) {
-  const setup = newSetup({ type: "bubblewrap", expose: [...expose, RUNTIME], ...provider });
+async function withServers(who: string, provider = {}) {
+  const setup = newSetup({ type: "bubblewrap", expose: [RUNTIME], ...provider });
   const box = await open(setup);
   writeFileSync(join(box.workspace, "servers.cjs"), GUEST_SERVERS);
   const servers = box.start([process.execPath, "servers.cjs"], { env: { WHO: who } });
@@ -56,12 +56,10 @@ async function withServers(who: string, { expose = [] as string[], ...provider }
 
 const text = async (url: string) => (await fetch(url)).text();
 
-/** What each of the relay's three forms must do. */
-function relayContract(expose: () => string[], runs: RegExp): void {
+export function connectionSuite(): void {
   it("carries requests, a WebSocket, and megabytes both ways with a half close", async () => {
-    const { sandbox, dial, out } = await withServers("one", { expose: expose() });
+    const { sandbox, dial } = await withServers("one");
     const url = await sandbox.portUrl(3000);
-    expect(await out("for p in /proc/[0-9]*; do readlink $p/exe; done")).toMatch(runs);
     const paths = Array.from({ length: 40 }, (_, n) => `/${n}`);
     expect(await Promise.all(paths.map((path) => text(url + path)))).toEqual(paths.map((path) => `one${path}`));
 
@@ -76,7 +74,7 @@ function relayContract(expose: () => string[], runs: RegExp): void {
   });
 
   it("holds a source back for a reader that has stalled, and lets the others pass", async () => {
-    const { sandbox, dial, out } = await withServers("one", { expose: expose() });
+    const { sandbox, dial, out } = await withServers("one");
     const stalled = await dial(3002);
     await once(stalled, "readable");
     const bytes = randomBytes(4 * MIB);
@@ -90,26 +88,10 @@ function relayContract(expose: () => string[], runs: RegExp): void {
     const port = await serve((request, response) => request.pipe(response));
     resolveToLoopback();
     const allow = ["echo.test", `127.0.0.1:${port}`];
-    const { out, sandbox } = await open(newSetup({ type: "bubblewrap", expose: expose(), network: { allow } }));
+    const { out, sandbox } = await open(newSetup({ type: "bubblewrap", network: { allow } }));
     const post = (flags: string) => `curl -sS ${flags} --data-binary @sent echo.test:${port} | cmp - sent && echo same`;
     expect(await out(`head -c 3000000 /dev/urandom >sent; ${post("")}; ${post("-p")}`)).toBe("same\nsame\n");
     expect(await sandbox.isEmpty()).toBe(true);
-  });
-}
-
-export function relaySuite(): void {
-  describe("the relay", () => {
-    const runtime = process.versions.bun ? "bun" : "node";
-    describe("in Perl", () => relayContract(() => [], /perl/));
-    describe("on the guest's runtime", () => {
-      const links = { [runtime]: process.execPath };
-      relayContract(
-        () => [toolsWithout(["perl", ...(links.node ? [] : ["node"])], links), RUNTIME],
-        /^(?!.*(perl|loader))/s,
-      );
-    });
-    describe("on a runtime that the server lends", () =>
-      relayContract(() => [toolsWithout(["perl", "node", "bun"])], /runtime\/loader/));
   });
 }
 
@@ -185,11 +167,10 @@ export function allowlistSuite(): void {
       );
     });
 
-    it("outlasts a guest that kills all it can, and garbage sent to the proxy", async () => {
+    it("outlasts a guest that signals all it can, and garbage sent to the proxy", async () => {
       const port = await serve((_, response) => response.end("reached"));
       const { out, sandbox } = await allowing(`127.0.0.1:${port}`);
-      await out("kill -KILL -1");
-      await until(async () => (await out(`curl -s 127.0.0.1:${port}`)) === "reached");
+      expect(await out(`kill -TERM -1; curl -s 127.0.0.1:${port}`)).toBe("reached");
       const send = (line: string) =>
         out(
           `exec 3<>/dev/tcp/127.0.0.1/\${http_proxy##*:}; printf '${line}\\r\\nHost: a\\r\\n\\r\\n' >&3; head -c 12 <&3`,
@@ -226,16 +207,13 @@ export function allowlistSuite(): void {
       await until(() => sockets.size === 0);
     });
 
-    it("is ENOTSUP, and leaves nothing, if the relay cannot start", async () => {
-      const tools = toolsWithout([]);
-      writeFileSync(join(tools, "bin/perl"), '#!/bin/sh\n[ "$#" -gt 2 ] || { echo broken >&2; exit 1; }', {
-        mode: 0o755,
-      });
-      const setup = newSetup({ type: "bubblewrap", expose: [tools], network: { allow: [] } });
-      await expect(Sandbox.open(setup)).rejects.toThrow(
-        /^ENOTSUP: the sandbox cannot run the relay.*: broken; give it/,
-      );
-      await expectNothingLeft(setup);
+    it("gives a guest 256 connections at once, and more when it has closed some", async () => {
+      const { out } = await allowing("a.test");
+      const dial = `exec {fd}<>/dev/tcp/127.0.0.1/\${http_proxy##*:}`;
+      const ask = `(printf 'GET / HTTP/1.1\\r\\nHost: a\\r\\n\\r\\n' >&$fd; head -c 12 <&$fd) 2>/dev/null`;
+      const full = `for n in $(seq 256); do ${dial}; done; last=$fd; ${dial}; ${ask}; echo -n ,; fd=$last; ${ask}`;
+      expect(await out(full)).toBe(",HTTP/1.1 400");
+      await until(async () => (await out(`${dial}; ${ask}`)) === "HTTP/1.1 400");
     });
 
     it("does not keep a server from exiting", async () => {

@@ -1,11 +1,8 @@
 import dns from "node:dns";
 import { once } from "node:events";
-import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { createServer, type RequestListener } from "node:http";
 import type { AddressInfo } from "node:net";
-import { join } from "node:path";
 import { onTestFinished, vi } from "vitest";
-import { tempDir } from "../support/temp.ts";
 
 export const MIB = 2 ** 20;
 
@@ -29,15 +26,6 @@ export function resolveToLoopback(missing: string[] = []): string[] {
   }) as never);
   onTestFinished(() => spy.mockRestore());
   return asked;
-}
-
-/** A folder to expose, whose `bin` makes these programs fail as if they were not there, and has the others' links. */
-export function toolsWithout(missing: string[], links: Record<string, string> = {}): string {
-  const folder = tempDir();
-  mkdirSync(join(folder, "bin"));
-  for (const name of missing) writeFileSync(join(folder, "bin", name), "#!/bin/sh\nexit 127\n", { mode: 0o755 });
-  for (const [name, target] of Object.entries(links)) symlinkSync(target, join(folder, "bin", name));
-  return folder;
 }
 
 // Each of these has a cap of its own, so that it harms nothing if a limit fails.

@@ -47,6 +47,13 @@ describe.runIf(hasBubblewrap)("a shell's walls", () => {
     });
   });
 
+  it("stand again after a guest has killed all it can", async () => {
+    const port = await serve((_, response) => response.end("allowed"));
+    const { shell } = await site("bubblewrap", { network: { allow: [`127.0.0.1:${port}`] } }).next();
+    await shell.exec("kill -KILL -1");
+    expect((await shell.exec(`curl -s 127.0.0.1:${port}`)).stdout).toBe("allowed");
+  });
+
   it("spare a spawned server when a command fills the disk, and end one that does so itself", async () => {
     const { shell } = await site("bubblewrap", { limits: { diskBytes: 4 * MIB } }).next();
     const web = await shell.spawn(server("spared"));

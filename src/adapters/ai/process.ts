@@ -1,8 +1,8 @@
 import { logCaught } from "../../debug.ts";
-import { STOP_GRACE_MS } from "../../host/supervisor.ts";
 import { checkSurplus } from "../../options.ts";
 import type { Stream } from "../../provider/contract.ts";
 import type { WorkspaceProcess } from "../../provider/processes.ts";
+import { STOP_GRACE_MS } from "../../provider/stop-grace.ts";
 import type { SessionProcess, WritableSessionProcess } from "./types.ts";
 
 /** `signal` is the one that it was spawned with. */

@@ -17,13 +17,14 @@ export const gc: Command = defineCommand<[], { keep?: number }>({
   async run(session, { keep }) {
     const fs = await session.openExisting();
     const result = await withActivity("Collecting", fs, () => fs.gc({ keepMs: keep }));
-    const { snapshots = [], forks = [], merges = [], parent, objects = [] } = result.heldBy ?? {};
+    const { snapshots = [], forks = [], merges = [], parent, objects = [], checkouts = [] } = result.heldBy ?? {};
     const holders = [
       ...snapshots.map((name) => `the snapshot '${name}'`),
       ...forks.map((prefix) => `the fork at '${prefix}'`),
       ...merges.map((prefix) => `the base of the merge from '${prefix}'`),
       ...(parent === undefined ? [] : [`the parent at '${parent}'`]),
       ...objects.map((key) => `the damaged object '${key}'`),
+      ...checkouts.map((path) => `the checkout in '${path}'`),
     ];
     const held = holders.length > 0 ? ` Older data is still held by ${holders.join(", ")}.` : "";
     await session.report(

@@ -1,6 +1,7 @@
 import { under } from "../../paths.ts";
 import type { Attachment } from "../../vfs/attachments.ts";
 import { linkAttached, type Shown } from "./attached-folders.ts";
+import type { OwnCopies } from "./own-copies.ts";
 import { SharedCopy } from "./shared-copy.ts";
 
 /** The copies of one command's attached folders. Until their release, their mounts do not go idle and none is evicted. */
@@ -11,15 +12,16 @@ export class HeldCopies {
   readonly #releases: (() => void)[] = [];
   #isReleased = false;
 
-  async take(attachments: Attachment[], confines: boolean): Promise<void> {
+  /** `own` is for guests without walls. */
+  async take(attachments: Attachment[], own: OwnCopies | undefined): Promise<void> {
     for (const { at, folder } of attachments) {
       await folder.check();
       await folder.withMount(async (mount) => {
-        const copy = SharedCopy.of(mount, folder.path, confines);
-        if (!this.#isReleased) this.#releases.push(mount.keepOpen());
+        const copy = own?.of(mount, folder.path, at) ?? SharedCopy.of(mount, folder.path);
+        if (!this.#isReleased) this.#releases.push(mount.keepOpen(), copy.hold());
         this.shown.push({ at, ...(await copy.refresh(mount)) });
         for (const { path, key } of copy.unreadable) this.unreadable.push({ path: under(at, path), key });
-        if (!confines) this.#copies.set(at, copy);
+        if (own) this.#copies.set(at, copy);
       });
     }
   }

@@ -1,5 +1,5 @@
-import type { Extent, StoredEntry } from "../../workspace/index.ts";
-import type { Entry } from "./manifest.ts";
+import { type Entry, sameExtents } from "../../supervisor/protocol/checkout/manifest.ts";
+import type { StoredEntry } from "../../workspace/index.ts";
 
 /** Whether the workspace still has what the manifest remembers. A folder's time and contents do not count. */
 export function agrees(entry: Entry | undefined, stored: StoredEntry | undefined): boolean {
@@ -10,17 +10,4 @@ export function agrees(entry: Entry | undefined, stored: StoredEntry | undefined
 
 export function sameContent(a: Entry, b: Pick<Entry, "type" | "target" | "extents">): boolean {
   return a.type === b.type && a.target === b.target && sameExtents(a.extents, b.extents);
-}
-
-/** Whether `stored` is the file of `entry` with more at its end. */
-export function hasGrown(entry: Entry, stored: StoredEntry): boolean {
-  const isSameFile = entry.type === "file" && entry.mode === stored.mode && !entry.linked && stored.nlink === 1;
-  const kept = stored.extents.slice(0, entry.extents.length);
-  return isSameFile && stored.extents.length > kept.length && sameExtents(entry.extents, kept);
-}
-
-function sameExtents(a: readonly Extent[], b: readonly Extent[]): boolean {
-  return (
-    a.length === b.length && a.every(([chunk, length], index) => chunk === b[index]?.[0] && length === b[index][1])
-  );
 }

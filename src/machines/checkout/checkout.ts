@@ -1,26 +1,25 @@
 import { chmodSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { logging } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
-import { Cursor } from "../../host/cursor.ts";
 import { ACCESS, Folder, lstatIfAny } from "../../host/folder.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import { Pacer } from "../../pacer.ts";
-import { baseName, parentPath } from "../../paths.ts";
-import type { CallContext, Mirror, OpenMount, TransferProgress } from "../../workspace/index.ts";
-import { type Committed, commitChanges } from "./commit.ts";
-import { compare } from "./compare.ts";
-import { discardDirt, isDirt } from "./dirt.ts";
+import { type Entry, Manifest, type ManifestEdit, newEntry } from "../../supervisor/protocol/checkout/manifest.ts";
+import type { DirtRequest, DiscardRequest, Note, ScanEnd } from "../../supervisor/protocol/checkout/messages.ts";
+import { foldersDownTo, type PathRules } from "../../supervisor/protocol/checkout/path-rules.ts";
+import { applyEdit } from "../../supervisor/protocol/checkout/rows.ts";
+import { stampOf } from "../../supervisor/protocol/checkout/stamp.ts";
+import type { Mirror, OpenMount, TransferProgress } from "../../workspace/index.ts";
+import { agrees } from "./agreement.ts";
+import { type CommitRequest, type Committed, commitChanges } from "./commit.ts";
+import { compare, type Step } from "./compare.ts";
+import { Delivery } from "./delivery.ts";
+import type { Disk } from "./exchange.ts";
 import type { Home } from "./home.ts";
-import { type Entry, Manifest, newEntry } from "./manifest.ts";
 import { ManifestFile } from "./manifest-file.ts";
-import { foldersDownTo, type PathRules } from "./path-rules.ts";
-import { type Pass, scan } from "./scan.ts";
+import { RemoteFiles } from "./remote-files.ts";
 import { StalePaths } from "./stale-paths.ts";
-import { clockAfter, stampOf } from "./stamp.ts";
 import { UnreadableFiles } from "./unreadable-files.ts";
-import { ReportedEntries } from "./unsupported-entries.ts";
-import { Update } from "./update.ts";
 
 export interface PassOptions {
   /** No guest process exists, and none starts during the call. */
@@ -34,10 +33,19 @@ export interface PassOptions {
 export interface CheckoutEvents {
   /** This mount has changed the workspace. Called in the middle of that edit, so it must only take note. */
   onStale(): void;
-  /** The checkout has followed the workspace at this path. */
+  /** The checkout has followed the workspace at this path, beside running programs. */
   onDelivered(path: string): void;
   /** Both had changed this path, and the workspace has won. */
   onConflict(path: string): void;
+}
+
+export interface CheckoutSetup {
+  home: Home;
+  mount: Pick<OpenMount, "mirror">;
+  rules: PathRules;
+  events: CheckoutEvents;
+  /** Asked before each call, since a sandbox may come and go. */
+  disk(): Disk;
 }
 
 /**
@@ -50,51 +58,53 @@ type State = "unverified" | "clean" | "dirty";
 const SMALL_TREE = 2000;
 /** Each costs every command a request or two. */
 const RETRIED_AT_ONCE = 16;
+/** Later ones reach the disk as a removal and a write. */
+const MOST_RENAMES = 10_000;
+const COMPARISONS = 3;
 
-/** A workspace as a plain folder. Its calls must not overlap. docs/checkout.md has the rules that comments here cite. */
+/**
+ * The server's side of a workspace as a plain folder: the manifest, and what to commit and deliver. A supervisor does
+ * all that touches the files. Its calls must not overlap. docs/checkout.md has the rules that comments here cite.
+ */
 export class Checkout {
   /** What a guest has as `/`. */
   readonly root: string;
   readonly mirror: Mirror;
   readonly unreadable: UnreadableFiles;
-  /** That of the manifest which it was opened with. Undefined if that, or its root, was missing or of no use. */
-  savedRevision: number | undefined;
-  readonly #home: Home;
-  readonly #rules: PathRules;
-  readonly #events: CheckoutEvents;
-  readonly #drafts: string;
+  /**
+   * Where the manifest that it was opened with stood: at a revision, or also at unconfirmed writes after that. Undefined
+   * if that, or its root, was missing or of no use, so that nothing tells dirt from the workspace.
+   */
+  saved: { revision: number; isExact: boolean } | undefined;
+  readonly #setup: CheckoutSetup;
   readonly #file: ManifestFile;
   readonly #stale = new StalePaths();
+  #renames: [from: string, to: string][] = [];
   #manifest = new Manifest();
+  #remote: RemoteFiles | undefined;
   #rootIno: bigint | undefined;
   /** While it is open, no folder that is made in its place can get its inode's number. */
   #heldRoot: Folder | undefined;
   #state: State = "unverified";
-  #hasBase = false;
-  readonly #reported = new ReportedEntries();
+  #hasUnconfirmedWork = false;
+  /** The unsupported entries that have been told of, as they were then. */
+  #told = new Set<string>();
 
-  private constructor(home: Home, mount: Pick<OpenMount, "mirror">, rules: PathRules, events: CheckoutEvents) {
-    this.root = join(home.path, "root");
-    this.#home = home;
-    this.#rules = rules;
-    this.#events = events;
-    this.#drafts = join(home.path, "drafts");
-    this.#file = new ManifestFile(join(home.path, "manifest"));
-    this.mirror = mount.mirror((path, deep) => {
+  private constructor(setup: CheckoutSetup) {
+    this.root = join(setup.home.path, "root");
+    this.#setup = setup;
+    this.#file = new ManifestFile(join(setup.home.path, "manifest"));
+    this.mirror = setup.mount.mirror((path, deep, movedTo) => {
       this.#stale.add(path, deep);
-      events.onStale();
+      if (movedTo) this.noteRenames([[path, movedTo]]);
+      setup.events.onStale();
     });
     this.unreadable = new UnreadableFiles(this.mirror);
   }
 
-  /** Takes up what `home` holds, in whatever state. Its dirt is discarded, unless `markDirty` is called next. */
-  static async open(
-    home: Home,
-    mount: Pick<OpenMount, "mirror">,
-    rules: PathRules,
-    events: CheckoutEvents,
-  ): Promise<Checkout> {
-    const checkout = new Checkout(home, mount, rules, events);
+  /** Takes up what the home holds, in whatever state. Its dirt is discarded, unless `markDirty` is called next. */
+  static async open(setup: CheckoutSetup): Promise<Checkout> {
+    const checkout = new Checkout(setup);
     try {
       await checkout.#load();
       return checkout;
@@ -108,9 +118,15 @@ export class Checkout {
     return this.#state === "dirty";
   }
 
-  /** Whether an earlier process left a manifest that still holds. Without one, nothing tells dirt from the workspace. */
-  get hasBase(): boolean {
-    return this.#hasBase;
+  /** It has committed work that is not known to be durable. */
+  get isUnconfirmed(): boolean {
+    if (this.#hasUnconfirmedWork && this.mirror.version()) this.#hasUnconfirmedWork = false;
+    return this.#hasUnconfirmedWork;
+  }
+
+  /** Machine rule 5: work counts as saved once its revision is confirmed. */
+  get hasUnsavedWork(): boolean {
+    return this.isUnconfirmed || this.mayBeDirty;
   }
 
   get isStale(): boolean {
@@ -124,7 +140,7 @@ export class Checkout {
 
   /** Checkout rule 4: false once the root or the manifest has vanished, after which no absence means anything. */
   get isIntact(): boolean {
-    return this.#home.isIntact() && lstatIfAny(this.root)?.ino === this.#rootIno && this.#file.exists;
+    return this.#setup.home.isIntact() && lstatIfAny(this.root)?.ino === this.#rootIno && this.#file.exists;
   }
 
   /** From now on, what differs from the manifest is programs' work, to be committed. */
@@ -132,18 +148,34 @@ export class Checkout {
     this.#state = "dirty";
   }
 
+  /** All that it has committed is durable. */
+  markConfirmed(): void {
+    this.#hasUnconfirmedWork = false;
+  }
+
+  /** Machine rule 7: the next update makes these first, in order. */
+  noteRenames(renames: [from: string, to: string][]): void {
+    this.#renames.push(...renames.slice(0, MOST_RENAMES - this.#renames.length));
+  }
+
+  /** The folders that commands need, and the workspace's own at the top, which a sandbox may bind one by one. */
+  standingFolders(cwds: string[]): string[] {
+    const { rules } = this.#setup;
+    const tops = [...this.mirror.list("/")].flatMap(([name, { type }]) => (type === "directory" ? `/${name}` : []));
+    return [...new Set([...rules.implied, ...cwds.flatMap(foldersDownTo), ...tops])].filter(
+      (path) => !rules.isReserved(path),
+    );
+  }
+
   /** Checkout rule 1: makes the disk show the workspace, and makes the folders that commands need. */
-  async prepare(folders: string[], options: PassOptions): Promise<void> {
-    // The root's mode is not the workspace's, and one that a program has narrowed would lock every later one out.
-    chmodSync(this.root, 0o755);
-    if (this.#state === "unverified") await this.reset(options);
+  async prepare(cwds: string[], options: PassOptions): Promise<void> {
+    if (this.#state === "unverified") await this.reset(cwds, options);
     else if (this.#state === "clean")
-      await this.#discard(options, this.#manifest.size > SMALL_TREE ? "folders" : "known");
+      await this.#discard(this.#manifest.size > SMALL_TREE ? "folders" : "known", cwds, options);
     this.retryUnreadable();
     await this.update(options);
-    await this.#pass(ACCESS.write, options, async (pass) => {
-      for (const path of [...this.#rules.implied, ...folders.flatMap(foldersDownTo)]) await this.#imply(pass, path);
-    });
+    const folders = [...this.#setup.rules.implied, ...cwds.flatMap(foldersDownTo)];
+    await this.#files.request("imply", { folders, isQuiet: options.isQuiet });
   }
 
   /** Has the next update ask for some of the unreadable files again, since an object may have been put back. */
@@ -153,23 +185,21 @@ export class Checkout {
 
   /** Checkout rule 5: carries this mount's changes to the disk, beside whatever programs have done there. */
   async update(options: PassOptions): Promise<void> {
-    const stale = this.#stale.take();
-    if (!stale) return;
-    const { mirror, unreadable } = this;
-    const isClean = this.#state === "clean" && options.isQuiet;
+    const { isQuiet, onBusy } = options;
+    const isClean = this.#state === "clean" && isQuiet;
+    const onNote = (note: Note): void => this.#onNote(note);
     try {
-      await this.#pass(ACCESS.write, options, async (pass) => {
-        const { onProgress } = options;
-        const update = new Update(pass, {
-          ...this.#events,
-          mirror,
-          unreadable,
-          drafts: this.#drafts,
-          isClean,
-          onProgress,
-        });
-        await update.run(await compare(pass, mirror, stale));
-      });
+      for (let stale = this.isStale, round = 1; stale; round++) {
+        await this.#deliverRenames(isQuiet, isClean);
+        const differences = await this.#compare(this.#stale, options);
+        // One that came during the comparison would reach the disk as a removal and a write.
+        stale = this.#renames.length > 0 && round < COMPARISONS;
+        if (stale) for (const { path } of [...differences.steps, ...differences.folders]) this.#stale.add(path);
+        if (stale || differences.steps.length + differences.folders.length === 0) continue;
+        const delivery = new Delivery(differences, { ...options, mirror: this.mirror, unreadable: this.unreadable });
+        const [sendMore, serve] = [delivery.sendSteps.bind(delivery), delivery.serve.bind(delivery)];
+        await this.#files.request("update", { isQuiet, isClean }, { onNote, onBusy, sendMore, serve });
+      }
     } catch (error) {
       this.#stale.add("/");
       if (isClean) this.#state = "unverified";
@@ -177,66 +207,86 @@ export class Checkout {
     }
   }
 
+  /** What the next update would change, were it to make no renames. */
+  async pendingSteps(): Promise<Step[]> {
+    const stale = new StalePaths();
+    for (const path of this.#stale.list()) stale.add(path);
+    return (await this.#compare(stale, {})).steps;
+  }
+
   /**
-   * Checkout rule 6: applies what programs have changed as one edit of `context`'s batch, or throws and changes nothing.
-   * Of the unsupported entries, it returns those that are new.
+   * Checkout rule 6: applies what programs have changed as one edit, or throws and changes nothing. Of the unsupported
+   * entries, it tells of those that are new or have changed.
    */
-  async commit(
-    context: CallContext,
-    cameLate: (path: string) => boolean,
-    options: PassOptions,
-  ): Promise<Omit<Committed, "conflicts">> {
+  async commit(request: CommitRequest, onCommitted: (committed: Committed) => void): Promise<void> {
     const check = (): void => {
-      options.signal?.throwIfAborted();
-      if (!this.isIntact) throw vanished(this.#home.path);
+      request.signal?.throwIfAborted();
+      if (!this.isIntact) throw vanished(this.#setup.home.path);
+    };
+    const onAdopted = async (committed: Committed): Promise<void> => {
+      const { isQuiet, operations, conflicts, unsupported } = committed;
+      this.#hasUnconfirmedWork ||= operations > 0;
+      if (isQuiet && unsupported.length === 0) this.#state = "clean";
+      for (const path of conflicts) this.#setup.events.onConflict(path);
+      onCommitted({ ...committed, unsupported: this.#untold(unsupported) });
+      // Before the record leaves, or the next server would take this commit for another writer's.
+      if (!isQuiet && operations > 0) await this.save();
     };
     check();
-    const { operations, conflicts, unseen, unsupported } = await this.#pass(ACCESS.read, options, (pass) =>
-      commitChanges(pass, {
-        ...options,
-        mirror: this.mirror,
-        context,
-        stale: this.#stale,
-        unreadable: this.unreadable,
-        cameLate,
-        check,
-      }),
-    ).catch((error) => {
+    await commitChanges({
+      ...request,
+      files: this.#files,
+      manifest: this.#manifest,
+      rules: this.#setup.rules,
+      mirror: this.mirror,
+      stale: this.#stale,
+      unreadable: this.unreadable,
+      deliverRenames: () => this.#deliverRenames(false, false),
+      hasRenames: () => this.#renames.length > 0,
+      check,
+      onAdopted,
+    }).catch((error) => {
       check();
       throw error;
     });
-    for (const path of conflicts) this.#events.onConflict(path);
-    const news = await this.#pass(ACCESS.read, { isQuiet: false }, (pass) => this.#reported.sift(pass, unsupported));
-    if (options.isQuiet && unsupported.length === 0) this.#state = "clean";
-    return { operations, unseen, unsupported: news };
   }
 
-  findDirt(): Promise<string[]> {
-    return this.#pass(ACCESS.read, { isQuiet: false }, async (pass) => {
-      const dirt: string[] = [];
-      for (const finding of (await scan(pass, { depth: "known" })).findings)
-        if (await isDirt(pass, finding)) dirt.push(finding.path);
-      return dirt;
-    });
+  async findDirt(depth: DirtRequest["depth"] = "known"): Promise<string[]> {
+    const dirt: string[] = [];
+    await this.#files.request("dirt", { depth }, { onNote: ({ path }) => dirt.push(path) });
+    return dirt;
   }
 
-  /** Discards all dirt, and returns where it was. No guest process may exist. The next update refills the gaps. */
-  async reset(options: Omit<PassOptions, "isQuiet"> = {}): Promise<string[]> {
+  /** Discards all dirt, and returns where it was. No guest may be writing. The next update refills the gaps. */
+  async reset(cwds: string[] = [], options: Pick<PassOptions, "onBusy"> = {}): Promise<string[]> {
     this.#state = "unverified";
-    const dirt = await this.#discard(options, "known");
-    this.#reported.forget();
+    this.#hasUnconfirmedWork = false;
+    const dirt = await this.#discard("known", cwds, options);
+    this.#told.clear();
     this.#state = "clean";
     return dirt;
   }
 
-  /** Keeps the manifest for the next process, unless it rests on unconfirmed writes. Returns whether it did. */
-  async save(): Promise<boolean> {
+  /** Keeps the manifest for the next process. While it rests on unconfirmed writes, that is done only if it `must` be. */
+  async save(must: boolean = this.mayBeDirty): Promise<boolean> {
     const version = this.mirror.version();
-    if (!version || !this.isIntact) return false;
+    if (!this.isIntact || (!version && !must)) return false;
     // The next process asks for the unreadable ones again, and so knows of them.
     const stale = [...this.#stale.list(), ...this.unreadable.list().map(({ path }) => path)];
-    await this.#file.save(this.#manifest, { version, stale });
-    return true;
+    await this.#file.save(this.#manifest, version && { version, stale });
+    return version !== undefined;
+  }
+
+  /** Writes the manifest whole, so that it names no removed path. False while it rests on unconfirmed writes. */
+  async saveAfresh(): Promise<boolean> {
+    if (!this.mirror.version()) return false;
+    this.#file.startAfresh();
+    return this.save();
+  }
+
+  /** Spares the next call some work. */
+  sync(): Promise<void> {
+    return this.#files.sync();
   }
 
   close(): void {
@@ -245,87 +295,96 @@ export class Checkout {
     this.#heldRoot = undefined;
   }
 
+  get #files(): RemoteFiles {
+    const disk = this.#setup.disk();
+    if (this.#remote?.disk !== disk) this.#remote = new RemoteFiles(disk, this.#manifest, this.#setup.rules);
+    return this.#remote;
+  }
+
   async #load(): Promise<void> {
-    const home = new Folder(this.#home.path, ACCESS.write);
+    const home = new Folder(this.#setup.home.path, ACCESS.write);
     try {
-      await removeTree(home, "drafts", new Pacer());
       if (home.lstat("root")?.isDirectory() === false) await removeTree(home, "root", new Pacer());
     } finally {
       home.close();
     }
-    mkdirSync(this.#drafts);
     const isNew = mkdirSync(this.root, { recursive: true }) !== undefined;
     chmodSync(this.root, 0o755);
     this.#heldRoot = new Folder(this.root, ACCESS.asItIs);
     const stats = lstatIfAny(this.root);
-    if (!stats) throw vanished(this.#home.path);
+    if (!stats) throw vanished(this.#setup.home.path);
     this.#rootIno = stats.ino;
 
-    const { manifest, base } = await this.#file.load();
+    const { manifest, base, tentative } = await this.#file.load();
     const now = this.mirror.version();
-    const isUsable = base && this.mirror.hasBeenAt(base.version);
-    const isCurrent = isUsable && base.version.revision === now?.revision && base.version.time === now.time;
+    const isUsable = base ? this.mirror.hasBeenAt(base.version) : tentative.length > 0;
+    const isCurrent = isUsable && base && base.version.revision === now?.revision && base.version.time === now.time;
     for (const path of isCurrent ? base.stale : ["/"]) this.#stale.add(path);
-    this.#hasBase = Boolean(isUsable);
-    if (isUsable && !isNew && manifest.get("/")?.stamp.ino === stats.ino) this.savedRevision = base.version.revision;
     if (isUsable) this.#manifest = manifest;
     else this.#file.clear();
-    if (!this.#manifest.get("/")) this.#manifest.set("/", newEntry("directory", stampOf(stats), {}));
-  }
-
-  #discard(options: Omit<PassOptions, "isQuiet">, depth: "known" | "folders"): Promise<string[]> {
-    return this.#pass(ACCESS.write, { ...options, isQuiet: true }, async (pass) => {
-      const found = await scan(pass, { depth });
-      for (const { folder, name } of found.unsupported) {
-        if (name !== ".") await removeTree(pass.cursor.folder(folder), name, pass.pacer);
-      }
-      return discardDirt(pass, found, this.#stale);
-    });
-  }
-
-  /** What the workspace or a program has put there stays, be it no folder, unless the sandbox needs it to be one. */
-  async #imply({ cursor, manifest, pacer, isQuiet }: Pass, path: string): Promise<void> {
-    const name = baseName(path);
-    const parentEntry = manifest.get(parentPath(path));
-    const parent = parentEntry?.children && !this.#rules.isReserved(path) && cursor.folderIfAny(parentPath(path));
-    if (!parent) return;
-    const found = parent.lstat(name);
-    if (found && (found.isDirectory() || !this.#rules.holdsReserved(path))) return;
-    await removeTree(parent, name, pacer);
-    mkdirSync(parent.at(name), { recursive: true });
-    parent.hold(name, (held) => chmodSync(held, 0o755));
-    const stats = parent.lstat(name);
-    // A folder of the workspace that a running program has removed keeps its entry, so that its files are missed.
-    if (!stats || manifest.get(path)?.role === "tracked") return;
-    if (parentEntry.role === "local" || this.#rules.isLocal(path, true)) return;
-    const mtime = Number(stats.mtimeMs);
-    manifest.set(path, newEntry("directory", stampOf(stats), { mtime, role: "implied", unsettled: !isQuiet }));
-  }
-
-  async #pass<T>(
-    access: number,
-    { isQuiet, signal, onBusy }: PassOptions,
-    work: (pass: Pass) => Promise<T>,
-  ): Promise<T> {
-    const manifest = this.#manifest;
-    const cursor = new Cursor(this.root, access);
-    const first = manifest.edits.length;
-    try {
-      const pacer = new Pacer(signal, onBusy);
-      return await work({ root: this.root, manifest, rules: this.#rules, cursor, pacer, isQuiet });
-    } finally {
-      cursor.close();
-      if (isQuiet) await this.#settle(first);
+    const pacer = new Pacer();
+    for (const edit of isUsable ? tentative : []) {
+      if (this.#hasLanded(edit)) applyEdit(manifest, edit);
+      if (pacer.isDue) await pacer.pause();
+    }
+    if (isUsable && !isNew && manifest.get("/")?.stamp.ino === stats.ino) {
+      this.saved = { revision: base?.version.revision ?? 0, isExact: tentative.length === 0 };
+    } else {
+      this.#manifest.set("/", newEntry("directory", stampOf(stats), {}));
     }
   }
 
-  /** Checkout rule 3: a change within the tick of the last one would leave the stamp as it is, so that tick is waited out. */
-  async #settle(firstEdit: number): Promise<void> {
-    const entries = this.#manifest.edits.slice(firstEdit).flatMap(([, entry]) => entry ?? []);
-    if (entries.length === 0) return;
-    const newest = entries.reduce((a, b) => (a.stamp.ctimeNs > b.stamp.ctimeNs ? a : b));
-    const now = await clockAfter(this.#drafts, newest.stamp.ctimeNs).catch(logging(() => 0n));
-    for (const entry of entries) if (entry.stamp.ctimeNs >= now) entry.unsettled = true;
+  /** A successor gives the numbers of unconfirmed chunks to other bytes, so the hashes must agree too. */
+  #hasLanded([path, entry]: ManifestEdit): boolean {
+    const stored = this.mirror.entry(path);
+    if (path === "/" || entry?.role === "implied" || (entry?.type === "directory" && stored?.type === "directory"))
+      return true;
+    if (!agrees(entry, stored)) return false;
+    const hashes = stored?.type === "file" ? this.mirror.locate(path, stored)?.hashes : undefined;
+    return hashes?.every((hash, index) => hash === undefined || hash === entry?.hashes[index]) ?? true;
+  }
+
+  async #compare(stale: StalePaths, { signal, onBusy }: Omit<PassOptions, "isQuiet">): ReturnType<typeof compare> {
+    const pass = { manifest: this.#manifest, rules: this.#setup.rules, pacer: new Pacer(signal, onBusy) };
+    const top = stale.take();
+    return top ? compare(pass, this.mirror, top) : { steps: [], folders: [] };
+  }
+
+  async #deliverRenames(isQuiet: boolean, isClean: boolean): Promise<void> {
+    while (this.#renames.length > 0) {
+      const renames = this.#renames.splice(0);
+      // An update that was under way may have taken them.
+      for (const path of renames.flat()) this.#stale.add(path);
+      await this.#files.request("rename", { renames, isQuiet, isClean }, { onNote: (note) => this.#onNote(note) });
+    }
+  }
+
+  async #discard(
+    depth: DiscardRequest["depth"],
+    cwds: string[],
+    { onBusy }: Pick<PassOptions, "onBusy">,
+  ): Promise<string[]> {
+    const dirt: string[] = [];
+    const onNote = (note: Note): void => (note.note === "dirt" ? void dirt.push(note.path) : this.#onNote(note));
+    try {
+      await this.#files.request("discard", { depth, keep: this.standingFolders(cwds) }, { onNote, onBusy });
+    } catch (error) {
+      this.#stale.add("/");
+      throw error;
+    }
+    return dirt;
+  }
+
+  #onNote({ note, path }: Note): void {
+    if (note === "delivered") this.#setup.events.onDelivered(path);
+    else if (note === "conflict") this.#setup.events.onConflict(path);
+    else this.#stale.add(path, note === "stale");
+  }
+
+  #untold(unsupported: ScanEnd["unsupported"]): ScanEnd["unsupported"] {
+    const before = this.#told;
+    this.#told = new Set(unsupported.map(({ changed, path }) => `${changed} ${path}`));
+    return unsupported.filter(({ changed, path }) => !before.has(`${changed} ${path}`));
   }
 }
 

@@ -1,130 +1,230 @@
 import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { Pacer } from "../../pacer.ts";
+import { count, type Entry, type Extent, NO_CHUNK, newEntry } from "../../supervisor/protocol/checkout/manifest.ts";
+import type { ScanEnd, ScanRequest, ScanStart } from "../../supervisor/protocol/checkout/messages.ts";
+import { malformed } from "../../supervisor/protocol/checkout/records.ts";
 import {
   type CallContext,
   checkEntries,
-  type Extent,
   type Mirror,
+  mostEntries,
   type Operation,
+  type Quota,
   type TransferOptions,
+  type Upload,
 } from "../../workspace/index.ts";
-import { type Change, gather } from "./gather.ts";
-import { count, type Entry, newEntry } from "./manifest.ts";
+import { sameContent } from "./agreement.ts";
+import { type Change, IncomingScan, type ScanSource } from "./incoming-scan.ts";
+import { Intake } from "./intake.ts";
 import { Merge } from "./merge.ts";
-import { type Pass, scan, type UnsupportedEntry } from "./scan.ts";
 import type { StalePaths } from "./stale-paths.ts";
 import type { UnreadableFiles } from "./unreadable-files.ts";
 
-export interface CommitOptions extends Pick<TransferOptions, "onProgress"> {
+export interface CommitRequest
+  extends Pick<ScanRequest, "isAlone" | "looksFirst">,
+    Pick<TransferOptions, "onProgress" | "signal"> {
+  quota: Quota;
+  onBusy?(): void;
+  /** Told of each scan, whatever becomes of it. */
+  onScan(start: ScanStart): void;
+  /** Runs `edit` in a batch. It is not called if there is nothing to commit. */
+  inBatch(edit: (context: CallContext) => Promise<void>): Promise<void>;
+  /** Whether the workspace changed this path, and the checkout followed, after the programs had begun. */
+  cameLate(path: string): boolean;
+  /** Machine rule 4: which of the paths that a command's commit changes are the background's. */
+  background?(paths: string[]): string[];
+}
+
+export interface CommitOptions extends CommitRequest, ScanSource {
   mirror: Mirror;
-  context: CallContext;
   stale: StalePaths;
   unreadable: UnreadableFiles;
-  cameLate(path: string): boolean;
+  /** Before each scan: carries renames to the disk, so that what programs wrote is found where it now belongs. */
+  deliverRenames(): Promise<void>;
+  hasRenames(): boolean;
   /** Throws if the edit must not be made after all. */
   check(): void;
+  /** The manifest has taken all that was seen, and the edit, if there is one, is not confirmed yet. */
+  onAdopted(committed: Committed): Promise<void>;
 }
 
 export interface Committed {
+  isQuiet: boolean;
   operations: number;
+  /** Of the files and symlinks that they change, and of what they remove. */
+  paths: string[];
   conflicts: string[];
   /** The unreadable files in whose place programs have put something, which is not saved. */
   unseen: string[];
-  unsupported: UnsupportedEntry[];
+  unsupported: ScanEnd["unsupported"];
 }
 
 const TRIES = 8;
-/** No chunk has this number, so a file that has it differs from every file of the workspace. */
-const NO_CHUNK = 0;
 
-/** A file was to share bytes with one that a file call has replaced since. */
-class SourceGone extends Error {}
+/** File calls have moved or replaced what the scan rests on. */
+class Outdated extends Error {}
 
 /** Scans, uploads, applies one edit, and brings the manifest up to what was seen. */
-export async function commitChanges(pass: Pass, options: CommitOptions): Promise<Committed> {
+export async function commitChanges(options: CommitOptions): Promise<void> {
+  const { mirror, manifest, quota, isAlone, looksFirst } = options;
+  const resend = new Set<string>();
   for (let tries = 1; tries <= TRIES; tries++) {
+    await options.deliverRenames();
+    const scan = await IncomingScan.open(options, {
+      isAlone,
+      looksFirst,
+      maxFileBytes: Math.min(mirror.largestFile(quota), Number.MAX_SAFE_INTEGER),
+      // A flood of files is refused before it fills the memory, whatever it may have replaced.
+      maxNewEntries: Math.max(manifest.size, mostEntries(quota)),
+      resend: [...resend],
+    });
     try {
-      return await tryCommit(pass, options);
+      return await new Attempt(scan, options, resend).run();
     } catch (error) {
-      if (!(error instanceof SourceGone)) throw error;
+      if (!(error instanceof Outdated)) throw error;
       logCaught(error);
+    } finally {
+      scan.close();
     }
   }
   throw new FsError(
     "EBUSY",
-    "file calls kept replacing what the command had copied, so its changes wait for the next commit",
+    "file calls kept moving or replacing what programs had changed, so that waits for the next commit",
   );
 }
 
-async function tryCommit(pass: Pass, options: CommitOptions): Promise<Committed> {
-  const { mirror, context, stale, unreadable, cameLate, check } = options;
-  // A flood of files is refused before it fills the memory, whatever it may have replaced.
-  const onGrowth = (entries: number): void => {
-    if (entries > pass.manifest.size) checkEntries(entries, context.policy());
-  };
-  const found = await scan(pass, { depth: "all", onGrowth });
-  check();
-  const { unsupported, linked } = found;
-  if (found.findings.length === 0) return { operations: 0, conflicts: [], unseen: [], unsupported };
+class Attempt {
+  readonly #scan: IncomingScan;
+  readonly #options: CommitOptions;
+  readonly #resend: Set<string>;
+  #merge: Merge | undefined;
 
-  let changes: Change[] = [];
-  let merge: Merge | undefined;
-  await mirror.edit(context, async (upload) => {
-    changes = await gather(pass, found, upload, options.onProgress);
-    function* decide(time: number): Generator<unknown, Operation[]> {
-      merge = new Merge({
-        mirror,
-        manifest: pass.manifest,
-        rules: pass.rules,
-        stale,
-        unreadable,
-        cameLate,
-        linked,
-        time,
-      });
-      yield* merge.take(changes);
-      for (const operation of stale.isEmpty ? [] : merge.operations) {
-        if (operation.op === "write" && !operation.extents.every(upload.holds)) throw new SourceGone();
-        yield;
-      }
-      return merge.operations;
+  constructor(scan: IncomingScan, options: CommitOptions, resend: Set<string>) {
+    this.#scan = scan;
+    this.#options = options;
+    this.#resend = resend;
+  }
+
+  async run(): Promise<void> {
+    const scan = this.#scan;
+    const { mirror, quota, check } = this.#options;
+    const { excess } = scan.start;
+    check();
+    this.#options.onScan(scan.start);
+    if (excess) {
+      mirror.checkSize(excess.fileBytes ?? 0, quota);
+      checkEntries(excess.newEntries ?? 0, quota);
+      throw malformed("a refusal for which there is no reason");
     }
-    const size = changes.reduce((total, { before, after }) => total + (before && !after ? count(before) : 1), 0);
-    return { size, decide, check };
-  });
-  const { operations, conflicts, unseen } = merge as Merge;
-  // The edit has been made, so no signal may cut this short.
-  await new Pacer().finish(adopt(pass, changes, merge as Merge, stale));
-  return { operations: operations.length, conflicts, unseen, unsupported };
-}
 
-/** The manifest takes all that was seen. Where the workspace has not, the next update undoes it on disk. */
-function* adopt(
-  { manifest, isQuiet }: Pass,
-  changes: Change[],
-  { rejected, folders }: Merge,
-  stale: StalePaths,
-): Generator<unknown, void> {
-  for (const { path, before, after } of changes) {
-    yield;
-    if (rejected.has(path)) stale.add(path);
-    if (!after) {
-      manifest.delete(path);
-    } else if (rejected.has(path)) {
-      const extents = after.extents.map(([, length]): Extent => [NO_CHUNK, length]);
-      manifest.set(path, newEntry(after.type, after.stamp, { ...after, extents }));
-    } else if (after.type !== "directory") {
-      manifest.set(path, after);
-    } else if (!folders.has(path)) {
-      const mtime = before?.mtime ?? after.mtime;
-      manifest.set(path, newEntry("directory", after.stamp, { ...after, mtime }));
-      // Running programs may be watching its time.
-      if (isQuiet && mtime !== after.mtime && after.role === "tracked") stale.add(path, false);
-    } else {
-      manifest.set(path, folders.get(path) as Entry);
-      folders.delete(path);
+    let hasNews = false;
+    for (let seen = 0; !hasNews && !scan.end; seen = scan.changes.length) {
+      await scan.receive();
+      hasNews = scan.changes.slice(seen).some(isNews);
+    }
+    // Machine rule 3: what has only been looked at or touched makes no request.
+    if (!hasNews && (await new Pacer().finish(this.#decide(0))).length === 0) return this.#adopt();
+    await this.#options.inBatch(async (context) => {
+      await mirror.edit(context, (upload) => this.#take(upload));
+      await this.#adopt();
+    });
+  }
+
+  async #take(upload: Upload): ReturnType<Parameters<Mirror["edit"]>[1]> {
+    const { files, check, background } = this.#options;
+    const intake = new Intake(files.disk, this.#scan, upload, this.#options);
+    await intake.run();
+    for (const path of intake.incomplete) this.#resend.add(path);
+    if (intake.incomplete.size > 0) throw new Outdated();
+    const { changes } = this.#scan;
+    return {
+      size: changes.reduce((total, { before, after }) => total + (before && !after ? count(before) : 1), 0),
+      decide: (time) => this.#decide(time, upload),
+      background: background && (() => background(this.#paths())),
+      check,
+    };
+  }
+
+  *#decide(time: number, upload?: Upload): Generator<unknown, Operation[]> {
+    const { changes, end } = this.#scan;
+    const { manifest } = this.#options;
+    if (changes.length > 0 && this.#options.hasRenames()) throw new Outdated();
+    const linked = end?.linked.filter(([ino, path]) => manifest.get(path)?.stamp.ino === BigInt(ino)) ?? [];
+    this.#merge = new Merge({
+      ...this.#options,
+      linked: new Map(linked.map(([ino, path]) => [BigInt(ino), path])),
+      time,
+    });
+    yield* this.#merge.take(changes);
+    for (const operation of upload ? this.#merge.operations : []) {
+      // It was to share bytes with a file that has been replaced since.
+      if (operation.op === "write" && !operation.extents.every((extent) => upload?.holds(extent))) {
+        this.#resend.add(operation.path);
+        throw new Outdated();
+      }
+      yield;
+    }
+    return this.#merge.operations;
+  }
+
+  #paths(): string[] {
+    const { operations, folders } = this.#merge as Merge;
+    return operations.flatMap((operation) => {
+      if (operation.op === "rename") return [operation.path, operation.from];
+      return operation.op === "mkdir" || folders.has(operation.path) ? [] : operation.path;
+    });
+  }
+
+  /** The edit has been made, so no signal may cut this short. */
+  async #adopt(): Promise<void> {
+    const { manifest, files } = this.#options;
+    const { operations, conflicts, unseen } = this.#merge as Merge;
+    const { unsupported } = this.#scan.end as ScanEnd;
+    const paths = this.#paths();
+    const first = manifest.edits.length;
+    await new Pacer().finish(this.#editManifest());
+    files.noteEdits(manifest.edits.slice(first));
+    const { isQuiet } = this.#scan.start;
+    await this.#options.onAdopted({ isQuiet, operations: operations.length, paths, conflicts, unseen, unsupported });
+  }
+
+  /** The manifest takes all that was seen. Where the workspace has not, the next update undoes it on disk. */
+  *#editManifest(): Generator<unknown, void> {
+    const { manifest, stale } = this.#options;
+    const { rejected, folders } = this.#merge as Merge;
+    const { changes, start, end } = this.#scan;
+    for (const { path, before, after } of changes) {
+      yield;
+      if (rejected.has(path)) stale.add(path);
+      if (!after) {
+        manifest.delete(path);
+      } else if (rejected.has(path)) {
+        const extents = after.extents.map(([, length]): Extent => [NO_CHUNK, length]);
+        manifest.set(path, newEntry(after.type, after.stamp, { ...after, extents }));
+      } else if (after.type !== "directory") {
+        manifest.set(path, after);
+      } else if (!folders.has(path)) {
+        const mtime = before?.mtime ?? after.mtime;
+        manifest.set(path, newEntry("directory", after.stamp, { ...after, mtime }));
+        // Running programs may be watching its time.
+        if (start.isQuiet && mtime !== after.mtime && after.role === "tracked") stale.add(path, false);
+      } else {
+        manifest.set(path, folders.get(path) as Entry);
+        folders.delete(path);
+      }
+    }
+    for (const [path, entry] of folders) manifest.set(path, entry);
+    for (const path of end?.incomplete ?? []) {
+      const entry = manifest.get(path);
+      if (entry?.children && !entry.unsettled)
+        manifest.set(path, newEntry("directory", entry.stamp, { ...entry, unsettled: true }));
     }
   }
-  for (const [path, entry] of folders) manifest.set(path, entry);
+}
+
+/** Whether it comes to an operation as good as surely. */
+function isNews({ before, after }: Change): boolean {
+  if (!after) return before?.role !== "implied";
+  return !before || after.extents[0]?.[0] === NO_CHUNK || !sameContent(before, after);
 }

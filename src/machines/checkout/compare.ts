@@ -1,10 +1,18 @@
+import type { Pacer } from "../../pacer.ts";
 import { childPath } from "../../paths.ts";
+import type { Entry, Manifest } from "../../supervisor/protocol/checkout/manifest.ts";
+import { isHole } from "../../supervisor/protocol/checkout/messages.ts";
+import type { PathRules } from "../../supervisor/protocol/checkout/path-rules.ts";
+import { mtimeOf } from "../../supervisor/protocol/checkout/stamp.ts";
 import type { Located, Mirror, StoredEntry } from "../../workspace/index.ts";
 import { agrees, sameContent } from "./agreement.ts";
-import type { Entry } from "./manifest.ts";
-import type { Pass } from "./scan.ts";
 import type { StaleNode } from "./stale-paths.ts";
-import { mtimeOf } from "./stamp.ts";
+
+interface Pass {
+  readonly manifest: Manifest;
+  readonly rules: PathRules;
+  readonly pacer: Pacer;
+}
 
 /** One path of the checkout that must follow the workspace. Without `stored`, it must go. */
 export interface Step {
@@ -12,8 +20,10 @@ export interface Step {
   before: Entry | undefined;
   stored: StoredEntry | undefined;
   isLocal: boolean;
-  /** Where a file's bytes lie. */
+  /** Where a file's bytes lie, but for its holes. */
   located?: Located;
+  /** Of all its extents. */
+  hashes?: Located["hashes"];
   /** At most its mode and time differ. */
   keepsContent?: boolean;
   /** An earlier path of the same inode. */
@@ -111,14 +121,23 @@ class Comparison implements Differences {
     }
     if (step.keepsContent && agrees(before, stored) && before?.linked === stored.nlink > 1) return false;
     if (stored.type !== "file") return true;
-    step.located = this.#mirror.locate(path, stored);
-    if (step.located) return true;
+    if (this.#locate(step, stored)) return true;
     // It has been replaced during a pause, and the feed has heard of that. Until then, it is not there to be read.
     const newer = this.#mirror.entry(path);
     step.stored = newer?.type === "directory" ? undefined : newer;
     step.keepsContent = false;
     step.linkTo = undefined;
-    step.located = step.stored?.type === "file" ? this.#mirror.locate(path, step.stored) : undefined;
+    if (step.stored?.type === "file") this.#locate(step, step.stored);
+    return true;
+  }
+
+  #locate(step: Step, stored: StoredEntry): boolean {
+    const whole = this.#mirror.locate(step.path, stored);
+    if (!whole) return false;
+    const extents = stored.extents.filter(([, length], index) => !isHole(length, whole.hashes[index]));
+    step.hashes = whole.hashes;
+    step.located =
+      extents.length < stored.extents.length ? this.#mirror.locate(step.path, { ...stored, extents }) : whole;
     return true;
   }
 }

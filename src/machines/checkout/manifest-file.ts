@@ -2,15 +2,17 @@ import { closeSync, constants, openSync, renameSync, writeFileSync } from "node:
 import { readFile } from "node:fs/promises";
 import { uptime } from "node:os";
 import { crc32 } from "node:zlib";
+import { HASH_CHARACTERS } from "../../chunker.ts";
 import { logCaught } from "../../debug.ts";
 import { isGone, lstatIfAny } from "../../host/folder.ts";
 import { Pacer } from "../../pacer.ts";
-import { type Extent, HASH_CHARACTERS, type Version } from "../../workspace/index.ts";
-import { type Entry, Manifest, type ManifestEdit, newEntry, walk } from "./manifest.ts";
-import { typeOf } from "./stamp.ts";
+import { Manifest, type ManifestEdit, walk } from "../../supervisor/protocol/checkout/manifest.ts";
+import { applyEdit, fromRow, type Row, toRow } from "../../supervisor/protocol/checkout/rows.ts";
+import type { Version } from "../../workspace/index.ts";
 
 // Lines of JSON, each behind its checksum, with edits in the order in which they came. Each row is true by itself, so
-// a file that is cut short or out of date costs work and nothing else.
+// a file that is cut short or out of date costs work and nothing else. A line without a base rests on unconfirmed
+// writes: a later line with one confirms it, and else each of its rows must be compared with the workspace.
 
 /** The manifest equals the workspace at `version`, but for the `stale` paths. */
 export interface Base {
@@ -18,21 +20,12 @@ export interface Base {
   stale: string[];
 }
 
-type Row =
-  | [path: string]
-  | [
-      path: string,
-      flags: number,
-      mode: number,
-      mtime: number,
-      ino: string,
-      ctimeNs: string,
-      mtimeNs: string,
-      size: number,
-      diskMode: number,
-      content: string | readonly Extent[],
-      hashes: readonly string[],
-    ];
+export interface Loaded {
+  manifest: Manifest;
+  base?: Base;
+  /** The edits after the last base, which the manifest has not taken. */
+  tentative: ManifestEdit[];
+}
 
 interface Line {
   header?: { format: number; bootedAt: number };
@@ -42,9 +35,6 @@ interface Line {
 
 const FORMAT = 1;
 const ROWS_PER_LINE = 500;
-const ROLES = ["tracked", "local", "implied"] as const;
-const LINKED = 4;
-const UNSETTLED = 8;
 const SAME_BOOT_MS = 5000;
 
 /** Keeps a manifest between processes. */
@@ -62,7 +52,7 @@ export class ManifestFile {
     return lstatIfAny(this.#path) !== undefined;
   }
 
-  async load(): Promise<{ manifest: Manifest; base?: Base }> {
+  async load(): Promise<Loaded> {
     const bytes = await readFile(this.#path).catch((error) => {
       logCaught(error);
       if (isGone(error)) return Buffer.alloc(0);
@@ -71,6 +61,7 @@ export class ManifestFile {
     const manifest = new Manifest();
     const pacer = new Pacer();
     let base: Base | undefined;
+    let tentative: ManifestEdit[] = [];
     let hasRebooted = true;
     let length = 0;
     let start = 0;
@@ -79,16 +70,21 @@ export class ManifestFile {
       if (!line || (start === 0 && line.header?.format !== FORMAT)) break;
       // Nothing is flushed, so after a power cut a file may have its stamp and lack its bytes.
       if (line.header) hasRebooted = Math.abs(line.header.bootedAt - bootedAt()) > SAME_BOOT_MS;
-      for (const row of line.rows ?? []) applyRow(manifest, row, hasRebooted);
-      manifest.takeEdits();
-      base = line.base;
+      for (const row of line.rows ?? []) tentative.push(editOf(row, hasRebooted));
+      if (line.base) {
+        for (const edit of tentative) applyEdit(manifest, edit);
+        manifest.takeEdits();
+        tentative = [];
+        base = line.base;
+      }
       length += line.rows?.length ?? 1;
       if (pacer.isDue) await pacer.pause();
     }
-    if (start < bytes.length) return { manifest, base: base && { ...base, stale: ["/"] } };
+    if (start < bytes.length || tentative.length > 0)
+      return { manifest, base: base && { ...base, stale: ["/"] }, tentative };
     if (!hasRebooted) this.#length = length;
     this.#lastBase = JSON.stringify(base) ?? "";
-    return { manifest, base };
+    return { manifest, base, tentative };
   }
 
   /** Leaves it empty, and there. */
@@ -97,15 +93,21 @@ export class ManifestFile {
     this.#length = Number.POSITIVE_INFINITY;
   }
 
-  /** Nobody may change the manifest meanwhile. */
-  async save(manifest: Manifest, base: Base): Promise<void> {
+  /** The next save adds nothing to it, and writes another. */
+  startAfresh(): void {
+    this.#length = Number.POSITIVE_INFINITY;
+  }
+
+  /** Without `base`, the edits are tentative. Nobody may change the manifest meanwhile. */
+  async save(manifest: Manifest, base: Base | undefined): Promise<void> {
+    if (!base && manifest.edits.length === 0) return;
     const edits = manifest.takeEdits();
     const length = this.#length + edits.length + 1;
     const lastBase = this.#lastBase;
-    this.#lastBase = JSON.stringify(base);
+    this.#lastBase = JSON.stringify(base) ?? "";
     if (length < Number.POSITIVE_INFINITY && edits.length === 0 && lastBase === this.#lastBase) return;
     this.#length = Number.POSITIVE_INFINITY;
-    if (length <= 2 * manifest.size + 1000) {
+    if (length <= 2 * manifest.size + 1000 || (!base && length < Number.POSITIVE_INFINITY)) {
       await write(this.#path, constants.O_WRONLY | constants.O_APPEND, {}, edits, base);
       this.#length = length;
       return;
@@ -122,13 +124,13 @@ async function write(
   flags: string | number,
   first: Line,
   edits: Iterable<ManifestEdit>,
-  base: Base,
+  base: Base | undefined,
 ): Promise<void> {
   const pacer = new Pacer();
   const file = openSync(path, flags, 0o600);
   try {
     // Until the last line is there, nothing is known to equal the workspace.
-    const partial = { ...base, stale: ["/"] };
+    const partial = base && { ...base, stale: ["/"] };
     let line: Line & { rows: Row[] } = { ...first, rows: [] };
     for (const edit of edits) {
       if (line.rows.push(toRow(edit)) < ROWS_PER_LINE) continue;
@@ -153,35 +155,13 @@ function decode(bytes: Buffer): Line | undefined {
   return isIntact ? JSON.parse(json.toString()) : undefined;
 }
 
-function toRow([path, entry]: ManifestEdit): Row {
-  if (!entry) return [path];
-  const { mode, mtime, stamp, hashes } = entry;
-  const flags = ROLES.indexOf(entry.role) | (entry.linked ? LINKED : 0) | (entry.unsettled ? UNSETTLED : 0);
-  const content = entry.type === "file" ? entry.extents : entry.target;
-  const { ino, ctimeNs, mtimeNs, size } = stamp;
-  return [path, flags, mode, mtime, `${ino}`, `${ctimeNs}`, `${mtimeNs}`, size, stamp.mode, content, hashes];
-}
-
-function applyRow(manifest: Manifest, row: Row, unsettle: boolean): void {
-  if (row.length === 1) {
-    manifest.delete(row[0]);
-    return;
-  }
-  const [path, flags, mode, mtime, ino, ctimeNs, mtimeNs, size, diskMode, content, hashes] = row;
-  const stamp = { ino: BigInt(ino), ctimeNs: BigInt(ctimeNs), mtimeNs: BigInt(mtimeNs), size, mode: diskMode };
-  const isFile = typeof content !== "string";
-  const entry = newEntry(typeOf(diskMode) as Entry["type"], stamp, {
-    mode,
-    mtime,
-    target: isFile ? "" : content,
-    extents: isFile ? content : undefined,
-    // A manifest that the last release left has all 256 bits.
-    hashes: isFile ? hashes.map((hash) => hash.slice(0, HASH_CHARACTERS)) : undefined,
-    linked: (flags & LINKED) !== 0,
-    unsettled: unsettle || (flags & UNSETTLED) !== 0,
-    role: ROLES[flags % LINKED],
-  });
-  manifest.set(path, entry);
+function editOf(row: Row, unsettle: boolean): ManifestEdit {
+  const edit = fromRow(row);
+  const [, entry] = edit;
+  if (entry && unsettle) entry.unsettled = true;
+  // A manifest that the last release left has all 256 bits.
+  if (entry?.hashes.length) entry.hashes = entry.hashes.map((hash) => hash.slice(0, HASH_CHARACTERS));
+  return edit;
 }
 
 function bootedAt(): number {

@@ -1,10 +1,10 @@
 import { childPath, parentPath } from "../../paths.ts";
+import { type Entry, type Manifest, newEntry } from "../../supervisor/protocol/checkout/manifest.ts";
+import { foldersDownTo, type PathRules } from "../../supervisor/protocol/checkout/path-rules.ts";
 import type { Mirror, Operation, StoredEntry } from "../../workspace/index.ts";
 import { agrees, sameContent } from "./agreement.ts";
-import type { Change } from "./gather.ts";
-import { type Entry, type Manifest, newEntry } from "./manifest.ts";
+import type { Change } from "./incoming-scan.ts";
 import { findMoves } from "./moves.ts";
-import { foldersDownTo, type PathRules } from "./path-rules.ts";
 import type { StalePaths } from "./stale-paths.ts";
 import type { UnreadableFiles } from "./unreadable-files.ts";
 

@@ -1,7 +1,7 @@
 import { isWithin } from "../../paths.ts";
+import { type Entry, walk } from "../../supervisor/protocol/checkout/manifest.ts";
 import { sameContent } from "./agreement.ts";
-import type { Change } from "./gather.ts";
-import { type Entry, walk } from "./manifest.ts";
+import type { Change } from "./incoming-scan.ts";
 
 /** A folder that has been renamed, with nothing in it changed. */
 export interface Move {

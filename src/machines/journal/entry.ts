@@ -2,9 +2,11 @@ import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { logCaught } from "../../debug.ts";
 import { FsError, type FsErrorCode } from "../../errors.ts";
-import { hasReader, tellReader } from "../../host/fifo.ts";
+import { hasKeeper } from "../../host/released-sandbox.ts";
+import { runningSandbox } from "../../host/stop-processes.ts";
 import type { ProcessStatus } from "../../provider/processes.ts";
 import type { Tags } from "../../workspace/index.ts";
+import { type ExitRecord, SpawnedFiles } from "../sandbox/spawned-files.ts";
 import type { ProviderConfig } from "../sandbox/types.ts";
 
 /** It holds no variable's value, and no command unless `history.commands` allows. */
@@ -13,20 +15,18 @@ export interface ProcessRecord {
   command?: string;
   tags?: Tags;
   startedAt: number;
-  /** What its sandbox knows it by. */
-  tag: string;
+  /** The name under which the workspace remembers it. */
+  service?: string;
+  /** The id of the sandbox that it was started in. */
+  sandbox: string;
   /** Tells this run of the machine from others. */
   boot: string;
   /** What another server needs in order to scan its checkout. */
   layout: { config: ProviderConfig; cwd: string; readonly: boolean; attached: string[] };
+  /** How it takes input, if it does. */
+  input?: "pipe" | "terminal";
   /** The workspace's, when it started. */
   revision: number;
-}
-
-export interface ExitRecord extends Omit<ProcessStatus, "state"> {
-  exitCode: number;
-  /** It was told to end, so all that it started must. */
-  stopped?: boolean;
 }
 
 export interface StoredError {
@@ -38,11 +38,16 @@ export interface StoredError {
 
 export type Result = { revision: number } | { error: StoredError };
 
-/** The keeper writes the first two, and the server that has the checkout the rest. */
+/** The server that has the checkout writes them. */
 interface Records {
   /** Once it has started. */
   process: ProcessRecord;
-  exit: ExitRecord;
+  /** As the supervisor had it when the process ended, or "lost". */
+  exit: ExitRecord | "lost";
+  /** The id of the process that was started in its place, as the same service. */
+  successor: string;
+  /** Its service is being dropped by a call of `kill`, on any server of this machine, which signals it too. */
+  killed: true;
   /** What went wrong with some of its writes. The others are still to be committed. */
   failure: StoredError;
   /** A commit was begun, and may have been made. */
@@ -51,7 +56,7 @@ interface Records {
   result: Result;
 }
 
-/** One spawned process: a folder of the journal, which no guest can reach. */
+/** One spawned process: a folder of the journal, which no guest can reach. Its log lies with the supervisor. */
 export class JournalEntry {
   readonly folder: string;
 
@@ -64,18 +69,14 @@ export class JournalEntry {
     return dirname(dirname(this.folder));
   }
 
-  /** Its keeper reads this FIFO, which therefore shows whether it lives, whatever has become of its pid. */
-  get control(): string {
-    return join(this.folder, "control");
-  }
-
-  /** Its keeper holds this FIFO open for writing, so that others can wait for the end. */
-  get alive(): string {
-    return join(this.folder, "alive");
+  /** What the supervisor keeps of it. Undefined unless it has started. */
+  get files(): SpawnedFiles | undefined {
+    const id = this.read("process")?.id;
+    return id === undefined ? undefined : new SpawnedFiles(join(this.home, "state"), id);
   }
 
   get isRunning(): boolean {
-    return hasReader(this.control) && !this.has("exit");
+    return this.status().state === "running";
   }
 
   has(name: keyof Records): boolean {
@@ -105,18 +106,20 @@ export class JournalEntry {
     if (existsSync(this.folder)) this.write(name, value);
   }
 
-  status(): ProcessStatus {
-    // In this order, since the keeper records the exit before it goes.
-    const wasRunning = this.isRunning;
-    const exit = this.read("exit");
-    if (!exit) return { state: wasRunning ? "running" : "lost" };
-    const { stopped: _, ...status } = exit;
-    return { state: "exited", ...status };
+  exit(): ExitRecord | "lost" | undefined {
+    return this.read("exit") ?? this.files?.exit();
   }
 
-  /** To its keeper: a signal's name, `stop` or `abort`. False if there is none. */
-  tell(order: string): boolean {
-    return tellReader(this.control, order);
+  status(): ProcessStatus {
+    // In this order, since the supervisor records the exit before it goes.
+    const sandbox = this.has("exit") ? undefined : runningSandbox(join(this.home, "sandbox"));
+    const isKept = !sandbox && hasKeeper(this.folder);
+    const exit = this.exit();
+    if (!exit && isKept) return { state: "running" };
+    if (!exit && sandbox && sandbox === this.read("process")?.sandbox) return { state: "running" };
+    if (!exit || exit === "lost") return { state: "lost" };
+    const { stopped: _, ...status } = exit;
+    return { state: "exited", ...status };
   }
 
   #path(name: keyof Records): string {

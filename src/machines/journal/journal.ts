@@ -1,12 +1,10 @@
 import { createHash } from "node:crypto";
-import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync } from "node:fs";
 import { rm } from "node:fs/promises";
-import { join } from "node:path";
-import { quietly } from "../../debug.ts";
+import { dirname, join } from "node:path";
+import { journalFolders } from "../../host/home-records.ts";
 import { ENDED_KEPT } from "../../provider/process-outcome.ts";
 import { JournalEntry, type ProcessRecord } from "./entry.ts";
-
-const ENTRY_NAME = /^[0-9a-f]{64}$/;
 
 export interface Listed {
   entry: JournalEntry;
@@ -50,48 +48,25 @@ export class Journal {
     return this.list().filter(({ entry }) => !entry.has("result"));
   }
 
-  /** Removes the oldest ended processes, and what a crash has left of any that never started, but for `starting`. */
-  async prune(starting: JournalEntry[]): Promise<void> {
+  add(record: ProcessRecord): JournalEntry {
+    const entry = this.entry(record.id);
+    mkdirSync(entry.folder, { recursive: true, mode: 0o700 });
+    entry.write("process", record);
+    return entry;
+  }
+
+  /** Removes the oldest ended processes, and what a crash has left of any that was being added. */
+  async prune(kept: number = ENDED_KEPT): Promise<void> {
     const ended = this.list().flatMap(({ entry }) => (entry.has("result") ? [entry] : []));
-    const unstarted = this.#entries().filter(
-      (entry) => !entry.has("process") && !starting.some(({ folder }) => folder === entry.folder),
-    );
-    for (const { folder } of [...ended.slice(0, -ENDED_KEPT), ...unstarted]) {
+    const unstarted = this.#entries().filter((entry) => !entry.has("process"));
+    for (const { folder, files } of [...ended.slice(0, Math.max(0, ended.length - kept)), ...unstarted]) {
+      await files?.remove();
       await rm(join(folder, "process.json"), { force: true });
       await rm(folder, { recursive: true, force: true });
     }
   }
 
-  /** The tenures of the servers that have had this checkout. Their commits are no other writer's. */
-  claims(): Set<string> {
-    return new Set(quietly(() => readFileSync(join(this.#folder, "claims"), "utf8").split("\n")));
-  }
-
-  noteClaim(claim: string): void {
-    if (this.claims().has(claim)) return;
-    mkdirSync(this.#folder, { recursive: true });
-    appendFileSync(join(this.#folder, "claims"), `${claim}\n`);
-  }
-
-  /** Whether the manifest on disk is older than the processes, and so cannot tell their work from the workspace's. */
-  get lacksManifest(): boolean {
-    return existsSync(join(this.#folder, "lacks-manifest"));
-  }
-
-  set lacksManifest(lacks: boolean) {
-    if (lacks) mkdirSync(this.#folder, { recursive: true });
-    if (lacks) writeFileSync(join(this.#folder, "lacks-manifest"), "");
-    else rmSync(join(this.#folder, "lacks-manifest"), { force: true });
-  }
-
   #entries(): JournalEntry[] {
-    if (!this.exists) return [];
-    const names = readdirSync(this.#folder).filter((name) => ENTRY_NAME.test(name));
-    return names.map((name) => new JournalEntry(join(this.#folder, name)));
+    return journalFolders(dirname(this.#folder)).map((folder) => new JournalEntry(folder));
   }
-}
-
-/** Empty where the system has none. */
-export function bootId(): string {
-  return quietly(() => readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim()) ?? "";
 }

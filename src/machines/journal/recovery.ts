@@ -1,41 +1,56 @@
-import { type OpenMount, overtaken } from "../../workspace/index.ts";
+import { FsError } from "../../errors.ts";
+import { bootId } from "../../host/home-records.ts";
+import type { OpenMount } from "../../workspace/index.ts";
 import type { Checkout } from "../checkout/checkout.ts";
+import type { Unsaved } from "../unsaved-mark.ts";
 import { lostError, storedError } from "./entry.ts";
-import { bootId, type Journal, type Listed } from "./journal.ts";
+import type { Journal, Listed } from "./journal.ts";
 
-/**
- * Judges the uncommitted processes that an earlier server left. Returns those whose work is in the checkout and may
- * still be committed. Each of the others gets its result, and is told to stop.
- */
-export async function recover(journal: Journal, checkout: Checkout, mount: OpenMount): Promise<Listed[]> {
-  const pending: Listed[] = [];
+/** What an earlier server has left in a checkout. */
+export interface Inheritance {
+  /** The spawned processes whose work may still be committed. */
+  processes: Listed[];
+  /** Defined if the checkout's dirt is background work, and to be saved. */
+  unsaved?: Pick<Unsaved, "claim" | "jobs" | "paths">;
+  /** Why its dirt must go, if that may be background work. */
+  loss?: FsError;
+}
+
+/** Each uncommitted process that is not inherited gets its result. */
+export async function recover(
+  journal: Journal,
+  mark: Unsaved | undefined,
+  checkout: Checkout,
+  mount: OpenMount,
+): Promise<Inheritance> {
+  const processes: Listed[] = [];
   for (const listed of journal.uncommitted()) {
     const { entry, record } = listed;
     const revision = await findCommit(listed, mount);
-    const error = entry.has("exit") ? entry.read("failure") : storedError(lostError(record.id));
-    if (revision === undefined) pending.push(listed);
+    const error = entry.status().state === "exited" ? entry.read("failure") : storedError(lostError(record.id));
+    if (revision === undefined) processes.push(listed);
     else entry.write("result", error ? { error } : { revision });
   }
-  if (pending.length === 0) return [];
+  if (processes.length === 0 && !mark) return { processes };
 
-  const base = journal.lacksManifest ? undefined : checkout.savedRevision;
-  const claims = journal.claims();
-  const since = base === undefined ? undefined : await mount.commitsAfter(base);
-  const isOurs = since?.every(({ claim }) => claims.has(claim) || mount.isOwnClaim(claim));
-  // Nothing in a checkout is flushed, so after a restart its files may lack their bytes.
-  const hasRestarted = pending.some(({ record }) => record.boot !== bootId());
-  if (isOurs && !hasRestarted) {
-    for (const { claim } of since ?? []) journal.noteClaim(claim);
-    return pending;
-  }
-  for (const { entry, record } of pending) {
-    const why = hasRestarted ? "the machine restarted before its writes were saved" : "its checkout is damaged";
-    const error =
-      hasRestarted || base === undefined ? lostError(record.id, why) : overtaken(checkout.mirror.description);
-    entry.write("result", { error: storedError(error) });
-    entry.tell("stop");
-  }
-  return [];
+  const why = whyLost(processes, mark, checkout);
+  const jobs = [...(mark?.jobs ?? []), ...processes.map(({ record }) => record.id)];
+  if (!why) return { processes, unsaved: { claim: mark?.claim, jobs, paths: mark?.paths } };
+
+  for (const { entry, record } of processes) entry.write("result", { error: storedError(lostError(record.id, why)) });
+  return { processes: [], loss: new FsError("EIO", `background work is lost: ${why}`) };
+}
+
+function whyLost(processes: Listed[], mark: Unsaved | undefined, checkout: Checkout): string | undefined {
+  const boots = [...processes.map(({ record }) => record.boot), ...(mark ? [mark.boot] : [])];
+  if (boots.some((boot) => boot !== bootId())) return "the machine restarted before its writes were saved";
+  if (!checkout.saved) return "its checkout is damaged";
+  if (mark?.isRefused) return "the workspace refused it, and the server died while it was being discarded";
+  // Machine rule 8: half a command is no work to keep, unless a spawned process's is among it.
+  if (!mark?.hasCommand || processes.length > 0) return undefined;
+  return mark.isInherited
+    ? "a server of an earlier version died, perhaps in the middle of a command"
+    : "the server died while a command was running beside it";
 }
 
 /** The revision of a commit that was made, though its server never heard so or died before it could take note. */
@@ -43,11 +58,4 @@ export async function findCommit({ entry, record }: Listed, mount: OpenMount): P
   if (!entry.has("committing")) return undefined;
   const commits = await mount.commitsAfter(record.revision - 1, "retained");
   return commits?.find(({ labels }) => labels.some(({ process }) => process === record.id))?.revision;
-}
-
-/** Checkout rule 11: whether an idle checkout has a process running on it, or work that is nowhere else. */
-export function holdsWork(journal: Journal): boolean {
-  return journal
-    .uncommitted()
-    .some(({ entry, record }) => entry.isRunning || (!record.layout.readonly && record.boot === bootId()));
 }

@@ -7,6 +7,7 @@ import { promisify } from "node:util";
 import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { findProgram, SYSTEM_PATH, systemTool } from "../../host/find-program.ts";
+import { GIT_IDENTITY } from "../sandbox/git-identity.ts";
 import { exposedFolders, hiddenInside } from "../sandbox/host-folders.ts";
 import { SandboxCgroups } from "../sandbox/limits/cgroups.ts";
 import { checkLimits, describeLimits, limitsOf } from "../sandbox/limits/options.ts";
@@ -33,8 +34,7 @@ const GUEST_ETC: Record<string, string> = {
   hostname: "sandbox\n",
   hosts: "127.0.0.1 localhost sandbox\n::1 localhost\n",
   "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
-  // Without a name git refuses to commit. The workspace's own configuration overrides it.
-  gitconfig: "[user]\n\tname = user\n\temail = user@sandbox.invalid\n",
+  gitconfig: GIT_IDENTITY,
 };
 
 const INSTALL = "install it (`apt install bubblewrap`, `dnf install bubblewrap`), or choose another provider";
@@ -76,7 +76,7 @@ export const bubblewrap: SandboxProvider = {
       ...((await hasFlag(bwrap, "--disable-userns")) ? ["--disable-userns"] : []),
       // As uid 0, tar and cp would try to give files away, and fail.
       ...["--uid", "1000", "--gid", "1000", "--cap-drop", "ALL", "--hostname", "sandbox"],
-      // No signal from inside reaches process 1, so `kill -9 -1` leaves the sandbox standing.
+      // Process 1 is a shell that waits for the supervisor. Every guest ends with it.
       ...["--as-pid-1", "--new-session", "--die-with-parent", "--clearenv", "--setenv", "PATH", SYSTEM_PATH],
       ...mounts(spec, await hasFlag(bwrap, "--size")),
       ...["--chdir", "/", "--", INIT],
@@ -85,6 +85,7 @@ export const bubblewrap: SandboxProvider = {
     return {
       start,
       kill: cgroups.remove,
+      cgroups: (pass) => cgroups.inherited(pass),
       proxied: true,
       limits: () => cgroups.enforcers(),
       shared: SHARED,

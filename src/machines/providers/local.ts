@@ -1,6 +1,7 @@
-import { delimiter, join } from "node:path";
+import { delimiter, dirname, join } from "node:path";
 import { FsError } from "../../errors.ts";
 import { findProgram, SYSTEM_PATH } from "../../host/find-program.ts";
+import { gitVariables, writeGitIdentity } from "../sandbox/git-identity.ts";
 import type { SandboxProvider } from "../sandbox/types.ts";
 
 /** No wall at all: commands run in the checkout as the server's user. */
@@ -35,7 +36,14 @@ export const local: SandboxProvider = {
       start: [bash],
       shared,
       hostEnv: { PATH: SYSTEM_PATH + delimiter + hostPath },
-      env: { PATH, SHELL: bash, TMPDIR: join(root, "tmp") },
+      env: { PATH, SHELL: bash, TMPDIR: join(root, "tmp"), ...gitVariables(shared) },
+      prepare: () => writeGitIdentity(shared, [systemGitConfig(PATH)]),
     };
   },
 };
+
+/** A git that is installed outside /usr/bin keeps it under its own prefix. */
+function systemGitConfig(path: string): string {
+  const prefix = dirname(dirname(findProgram("git", path) ?? "/usr/bin/git"));
+  return join(prefix === "/usr" ? "/" : prefix, "etc/gitconfig");
+}

@@ -2,27 +2,33 @@ import { chmodSync, closeSync, constants, fstatSync, mkdirSync, openSync } from 
 import { quietly } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { isWithin } from "../../paths.ts";
+import type { SandboxSpec } from "./types.ts";
 
 const O_PATH = 0o10000000;
 
 /**
  * Makes the folders on which a sandbox mounts, and proves that no link stands in the way: an engine would follow it,
- * and make them on the host.
+ * and make them on the host. Guests can put one in the checkout, and in any writable bind.
  */
-export function makeMountPoints(root: string, paths: string[]): void {
+export function makeMountPoints({ root, binds }: Pick<SandboxSpec, "root" | "binds">, reserved: string[]): void {
+  const paths = [...reserved, ...binds.map(({ path }) => path)].sort((a, b) => b.length - a.length);
   for (const path of paths) {
-    if (!paths.some((other) => other !== path && isWithin(path, other))) makeMountPoint(root, path);
+    const above = paths.find((other) => other !== path && isWithin(path, other));
+    const bind = binds.find((each) => each.path === above);
+    if (above === undefined) makeMountPoint(root, "", path);
+    else if (bind && !bind.readonly) makeMountPoint(bind.source, above, path);
   }
 }
 
-function makeMountPoint(root: string, path: string): void {
+/** Guests see `root` at `top`. */
+function makeMountPoint(root: string, top: string, path: string): void {
   const linux = process.platform === "linux";
   const flags = (linux ? O_PATH : constants.O_RDONLY) | constants.O_DIRECTORY | constants.O_NOFOLLOW;
-  let reached = "";
+  let reached = top;
   let folder = openSync(root, flags);
   try {
-    for (const name of path.split("/").filter(Boolean)) {
-      const parent = linux ? `/proc/self/fd/${folder}` : root + reached;
+    for (const name of path.slice(top.length).split("/").filter(Boolean)) {
+      const parent = linux ? `/proc/self/fd/${folder}` : root + reached.slice(top.length);
       reached += `/${name}`;
       // A guest may have taken its own rights away, which must not stop every later start.
       const { mode } = fstatSync(folder);

@@ -25,6 +25,7 @@ const PROVIDER_OPTIONS: Record<string, Schema> = {
   expose: listOf(folder),
   passEnv: listOf(text),
   localPaths: listOf(text),
+  autosaveMs: rule<number>("a number above 0, or Infinity", (ms) => typeof ms === "number" && ms > 0),
   network: v.lazy((value) =>
     typeof value === "object" ? allowlist : v.picklist(["none", "host"], '"none", "host" or { allow }'),
   ),
@@ -34,7 +35,7 @@ const PROVIDER_OPTIONS: Record<string, Schema> = {
   runtime: text,
   engineArgs: listOf(text),
 };
-const KEPT_BY_ALL = ["type", "passEnv", "localPaths"];
+const KEPT_BY_ALL = ["type", "passEnv", "localPaths", "autosaveMs"];
 
 /** What `provider: { type, ... }` may hold besides `type`. `checkProvider` says which of them it cannot keep. */
 export function optionSchemas(provider: SandboxProvider): Record<string, Schema> {

@@ -1,115 +1,140 @@
-import { logging } from "../../debug.ts";
+import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
+import { type News, Notices } from "../../host/notices.ts";
+import { ChannelStream } from "../../supervisor/protocol/channel-stream.ts";
+import type { Rlimits } from "../../supervisor/protocol/jobs.ts";
+import type { Channel, Handlers } from "../../supervisor/protocol/peer.ts";
 import type { Inside } from "./inside.ts";
 import { isAsked, limitPhrase } from "./limits/options.ts";
 import { LimitWatch } from "./limits/watch.ts";
-import { allowlistOf, proxyVariables } from "./network/options.ts";
-import { dialHost, Ports } from "./network/ports.ts";
+import { allowlistOf, PROXY_PORT, proxyVariables } from "./network/options.ts";
+import { Ports } from "./network/ports.ts";
 import type { AllowlistProxy } from "./network/proxy.ts";
-import { Relay } from "./network/relay.ts";
-import { followNotices, type News, postNotice } from "./notices.ts";
-import type { Outcome } from "./pipes.ts";
-import type { Rlimits } from "./request.ts";
 
 /** One command's stay under the policy. */
 export interface Admission {
   rlimits: Rlimits;
-  /** Called once, with the outcome if there is one. `failed` says that the command has left its files over the limit. */
-  leave(outcome?: Outcome): Promise<{ notices: string; failed: boolean }>;
+  /** Called once, with the exit code if there is one. `failed` says that the command has left its files over the limit. */
+  leave(exitCode?: number): Promise<{ notices: string; failed: boolean }>;
 }
 
 /** What one server does around a running sandbox, whichever its provider: ports, the allowlist, and the limits. */
 export class SandboxPolicy {
   /** Variables for every command. */
   readonly env: Record<string, string>;
+  /** For what the machine opens. */
+  readonly handlers: Handlers = { "walls.proxy": (_: unknown, channel: Channel) => this.#serveGuest(channel) };
   readonly #inside: Inside;
   readonly #ports: Ports;
-  #relay: Relay | undefined;
-  #proxy: AllowlistProxy | undefined;
+  readonly #notices = new Notices();
+  readonly #guestConnections = new Set<ChannelStream>();
+  #proxy: Promise<AllowlistProxy> | undefined;
   #watch: LimitWatch | undefined;
   /** Since the last command's end. What befalls the processes that it left is told to the next. */
   #pendingNotices: News | undefined;
+  #mayHaveSpawned = false;
   #closing: Promise<void> | undefined;
 
   constructor(inside: Inside) {
     const allowlist = inside.plan.proxied ? allowlistOf(inside.spec.options) : undefined;
     this.env = allowlist ? proxyVariables(allowlist) : {};
     this.#inside = inside;
-    this.#ports = new Ports(async (port) => {
+    // A spawned process may ask for it as soon as the supervisor sees this server.
+    if (allowlist) {
+      this.#proxy = import("./network/proxy.ts").then(
+        ({ AllowlistProxy }) => new AllowlistProxy(allowlist, (text) => this.notify(text)),
+      );
+      this.#proxy.catch(logCaught);
+    }
+    this.#ports = new Ports((port) => {
+      if (inside.alive) return new ChannelStream(inside.peer.open("walls.dial", port, { background: true }));
       // A sandbox that dies by itself is cleared away only by the next command.
-      if (!inside.supervisor.alive) return void this.#ports.close();
-      return this.#relay ? (await this.#relay.link()).connect(port) : dialHost(port);
+      return void this.#ports.close();
     });
   }
 
   /** Rejects with `ENOTSUP` for a limit or a rule that cannot be kept. `close` must follow in any case. */
   async apply(isAdopted: boolean): Promise<void> {
     const inside = this.#inside;
-    const { plan, spec } = inside;
-    if (plan.limits) this.#watch = new LimitWatch(inside, await plan.limits());
-    if (isAdopted) this.#watch?.wake();
-    const allowlist = plan.proxied ? allowlistOf(spec.options) : undefined;
-    if (allowlist) {
-      const { AllowlistProxy } = await import("./network/proxy.ts");
-      this.#proxy = new AllowlistProxy(allowlist, (text) => this.notify(text));
+    this.#mayHaveSpawned = isAdopted;
+    if (inside.plan.limits) {
+      const enforcers = await inside.plan.limits();
+      this.#watch = new LimitWatch(inside, enforcers, this.#notices, (text) => this.notify(text));
     }
-    if (inside.confines) this.#relay = new Relay(inside, this.#proxy?.accept.bind(this.#proxy));
-    if (this.#proxy) await this.#relay?.link();
+    if (isAdopted) this.#watch?.wake();
+    if (!(await this.#proxy)) return;
+    await inside.peer.call("walls.listen", PROXY_PORT).catch((cause) => {
+      const reason = `the sandbox cannot offer the proxy for \`network.allow\` on its port ${PROXY_PORT}`;
+      throw new FsError(inside.alive ? "ENOTSUP" : "EIO", reason, { cure: "give it a loopback of its own", cause });
+    });
   }
 
   /** For the commands that are running, or else the next. */
   notify(notice: string): void {
-    postNotice(this.#inside.spec.folder, notice);
+    this.#notices.post(notice);
+    if (!this.#mayHaveSpawned || !this.#inside.alive) return;
+    this.#inside.peer.call("walls.notice", notice, { background: true }).catch(logCaught);
   }
 
   async admit(): Promise<Admission> {
-    const { spec, supervisor } = this.#inside;
+    const { options } = this.#inside.spec;
     const watch = this.#watch;
-    const news = this.#pendingNotices ?? followNotices(spec.folder);
+    const pending = this.#pendingNotices;
     this.#pendingNotices = undefined;
+    watch?.wake();
+    const news = pending ?? this.#notices.follow();
     const rlimits = (await watch?.begin()) ?? {};
     const overruns = watch?.overruns;
-    await this.#mendRelay();
     return {
       rlimits,
-      leave: async (outcome) => {
+      leave: async (exitCode) => {
         await watch?.end();
-        const hasDied = outcome && !outcome.end && !this.#closing && (await supervisor.ask("ping")) === undefined;
+        const hasDied = exitCode === undefined && !this.#closing && !this.#inside.alive;
         // A guest with a kernel of its own is one process to the host's, and its counters go with it.
-        if (hasDied && isAsked(spec.options, "memoryBytes")) {
-          this.notify(`it ended, perhaps by ${limitPhrase("memoryBytes", spec.options.limits?.memoryBytes ?? 0)}`);
+        if (hasDied && isAsked(options, "memoryBytes")) {
+          this.notify(`it ended, perhaps by ${limitPhrase("memoryBytes", options.limits?.memoryBytes ?? 0)}`);
         }
-        this.#pendingNotices = followNotices(spec.folder);
-        return { notices: news(outcome?.end?.exitCode), failed: watch?.overruns !== overruns };
+        this.#pendingNotices = this.#notices.follow();
+        return { notices: news(exitCode), failed: watch?.overruns !== overruns };
       },
     };
   }
 
-  /** For a command whose end this server may not see. Its keeper follows the notices. */
+  /** For a command whose end this server may not see. The supervisor follows the notices for it. */
   async admitSpawned(): Promise<Rlimits> {
-    await this.#mendRelay();
-    const rlimits = await this.#watch?.begin();
-    await this.#watch?.end();
-    return rlimits ?? {};
+    this.#mayHaveSpawned = true;
+    const watch = this.#watch;
+    if (!watch) return {};
+    const rlimits = await watch.begin();
+    try {
+      await this.#inside.peer.call("walls.orders", watch.orders());
+    } finally {
+      await watch.end();
+    }
+    return rlimits;
   }
 
   async portUrl(port: number): Promise<string> {
-    if (!this.#closing) await this.#relay?.link();
-    if (this.#closing) throw new FsError("EIO", "the sandbox has ended", { cure: "ask again" });
+    if (this.#closing || !this.#inside.alive) throw new FsError("EIO", "the sandbox has ended", { cure: "ask again" });
     return this.#ports.url(port);
   }
 
   /** Ends all that it started, and no guest. */
   close(): Promise<void> {
     this.#closing ??= (async () => {
-      this.#proxy?.close();
-      await Promise.all([this.#ports.close(), this.#watch?.stop(), this.#relay?.close()]);
+      for (const connection of this.#guestConnections) connection.destroy();
+      await Promise.all([this.#ports.close(), this.#watch?.stop(), this.#proxy?.then((it) => it.close(), logCaught)]);
     })();
     return this.#closing;
   }
 
-  /** Without its relay a sandbox has no network at all. The command still runs, as it may be the one that makes room. */
-  async #mendRelay(): Promise<void> {
-    if (this.#proxy) await this.#relay?.link().catch(logging((error) => this.notify(error.reason ?? error.message)));
+  async #serveGuest(channel: Channel): Promise<void> {
+    const proxy = await this.#proxy;
+    if (!proxy || this.#closing) throw new FsError("EACCES", "this sandbox has no network");
+    const connection = new ChannelStream(channel);
+    this.#guestConnections.add(connection);
+    proxy.accept(connection);
+    await connection.gone;
+    this.#guestConnections.delete(connection);
   }
 }

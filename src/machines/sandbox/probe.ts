@@ -13,7 +13,7 @@ export async function probeProvider(provider: string | ProviderConfig): Promise<
   try {
     const root = join(home, "root");
     await mkdir(root);
-    const sandbox = await Sandbox.open({ config, root, folder: join(home, "sandbox") });
+    const sandbox = await Sandbox.open({ config, root, folder: join(home, "sandbox"), state: join(home, "state") });
     try {
       const chunks: Uint8Array[] = [];
       const onOutput = (_: unknown, bytes: Uint8Array): void => void chunks.push(bytes);

@@ -47,7 +47,10 @@ export function sandboxProvider(type: string): SandboxProvider {
 }
 
 export function reservedPaths(config: ProviderConfig): string[] {
-  return sandboxProvider(config.type).reservedPaths(config);
+  const provider = sandboxProvider(config.type);
+  const paths = provider.reservedPaths(config);
+  // The supervisor's own files lie there.
+  return provider.confines && !paths.includes("/run") ? [...paths, "/run"] : paths;
 }
 
 export function describeSandbox(config: ProviderConfig): string {

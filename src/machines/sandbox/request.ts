@@ -2,6 +2,8 @@ import { FsError } from "../../errors.ts";
 import type { Terminal } from "../../provider/foreground.ts";
 import { VARIABLE_NAME } from "./options.ts";
 
+export type { Rlimits } from "../../supervisor/protocol/jobs.ts";
+
 export interface Request {
   /** Text for bash, or a program and its arguments. */
   command: string | string[];
@@ -10,33 +12,10 @@ export interface Request {
   terminal?: Terminal;
 }
 
-/** What a command sets for itself, and for all that it starts. */
-export interface Rlimits {
-  fileBytes?: number;
-  processes?: number;
-}
-
 /** Linux passes no single argument or variable of 128 KiB. */
 const WORD_BYTES = 128 * 1024 - 1;
 const COMMAND_BYTES = 900 * 1024;
-/** At four bytes for each, these fit in a word. */
-const PIECE = /.{1,30000}/gsu;
-const SHELL = Symbol("bash, or else sh");
-
-type Word = string | typeof SHELL;
-
-/** util-linux's `script` makes the terminal. It takes its command as text, so that text only reads a variable. */
-const IN_TERMINAL = `
-script -V >/dev/null 2>&1 || { shift 2; exec "$@"; }
-export S3CFS_TERMINAL="stty cols $1 rows $2; unset S3CFS_TERMINAL; exec"
-shift 2
-count=0
-for word; do
-  count=$((count + 1))
-  export "S3CFS_WORD_$count=$word"
-  S3CFS_TERMINAL="$S3CFS_TERMINAL \\"\\$S3CFS_WORD_$count\\""
-done
-exec script -qefc 'eval "$S3CFS_TERMINAL"' /dev/null`;
+const LARGEST_SIZE = 65_535;
 
 /** Throws for what no process can be given. No message shows a variable's value. */
 export function checkRequest({ command, env }: Pick<Request, "command" | "env">): void {
@@ -56,32 +35,7 @@ export function checkRequest({ command, env }: Pick<Request, "command" | "env">)
   }
 }
 
-/**
- * As scripts/command.ts reads it. A field's first letter says what it is. Each of its lines begins with `+`, but for
- * the last, which begins with `=`. So every value travels as data, and none is in the arguments of a host's process.
- */
-export function encodeRequest({ command, cwd, env, terminal }: Request): Uint8Array {
-  const words = typeof command === "string" ? shellWords(command) : [...command];
-  if (terminal) words.unshift(SHELL, "-c", IN_TERMINAL, "terminal", `${terminal.columns | 0}`, `${terminal.rows | 0}`);
-  const fields = [
-    `d${cwd}`,
-    ...Object.entries(env).flatMap(([name, value]) => (value === undefined ? [] : [`e${name}=${value}`])),
-    ...words.map((word) => (word === SHELL ? "s" : `a${word}`)),
-    ".",
-  ];
-  const lines = fields.flatMap((field) =>
-    field.split("\n").map((line, index, all) => `${index === all.length - 1 ? "=" : "+"}${line}\n`),
-  );
-  return Buffer.from(lines.join(""));
-}
-
-/** Fields that go before a request. A POSIX shell counts a file's size in blocks of 512 bytes. */
-export function encodeRlimits({ fileBytes = Infinity, processes = Infinity }: Rlimits): Uint8Array {
-  const fields = Object.entries({ f: Math.ceil(fileBytes / 512), p: processes }).filter(([, n]) => n < 2 ** 52);
-  return Buffer.from(fields.map(([letter, n]) => `=${letter}${n}\n`).join(""));
-}
-
-function shellWords(text: string): Word[] {
-  if (Buffer.byteLength(text) <= WORD_BYTES) return [SHELL, "-c", "--", text, "bash"];
-  return [SHELL, "-c", 'IFS=; eval "unset IFS; set --; $*"', "bash", ...(text.match(PIECE) ?? [])];
+export function checkTerminal({ columns, rows }: Terminal): Terminal {
+  if ([columns, rows].every((n) => Number.isInteger(n) && n >= 0 && n <= LARGEST_SIZE)) return { columns, rows };
+  throw new FsError("EINVAL", `a terminal's columns and rows must be whole numbers up to ${LARGEST_SIZE}`);
 }

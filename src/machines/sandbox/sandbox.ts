@@ -1,30 +1,30 @@
-import { type ChildProcess, spawn } from "node:child_process";
-import { createHash, randomInt } from "node:crypto";
-import { closeSync } from "node:fs";
+import { createHash, randomInt, randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { logCaught } from "../../debug.ts";
-import { FsError } from "../../errors.ts";
-import { openFifo } from "../../host/fifo.ts";
-import { systemTool } from "../../host/find-program.ts";
-import { readRecord, type SandboxRecord, stopSandboxIn } from "../../host/stop-processes.ts";
-import { Supervisor } from "../../host/supervisor.ts";
-import { signalName } from "../../provider/signals.ts";
-import { systemRuntime } from "../../runtime.ts";
-import { Launcher } from "./launcher.ts";
-import { stageCommand } from "./long-command.ts";
-import { type Exchange, exchange, type Outcome, type Pipes } from "./pipes.ts";
+import { FsError, hasCode } from "../../errors.ts";
+import { readRecord, type SandboxRecord, writeRecord } from "../../host/sandbox-record.ts";
+import { endSandbox, removeSandboxFolder, runningSandbox, stopSandboxIn } from "../../host/stop-processes.ts";
+import type { Peer } from "../../supervisor/protocol/peer.ts";
+import { JobClient, type SandboxCommand, type SandboxJob } from "./job-client.ts";
+import { Layout, supervisorBinds } from "./layout.ts";
 import { SandboxPolicy } from "./policy.ts";
+import { Reach } from "./reach.ts";
 import { sandboxProvider } from "./registry.ts";
-import { checkRequest, encodeRequest, encodeRlimits, type Request } from "./request.ts";
 import { startSandbox } from "./start.ts";
 import type { ProviderConfig, SandboxBind, SandboxPlan, SandboxSpec } from "./types.ts";
+
+export type { SandboxCommand, SandboxExit, SandboxJob } from "./job-client.ts";
 
 export interface SandboxSetup {
   /** From `checkProvider`. */
   config: ProviderConfig;
   root: string;
-  /** The sandbox's alone, outside `root`. One process at a time may open it. */
+  /** The sandbox's alone, outside `root`. */
   folder: string;
+  /** The supervisor's, outside both. It outlasts the sandbox. */
+  state: string;
+  /** A server cannot displace one of a later tenure that is still connected. */
+  tenure?: number;
   readonly?: boolean;
   binds?: SandboxBind[];
   hidden?: string[];
@@ -32,80 +32,122 @@ export interface SandboxSetup {
   variant?: string;
 }
 
-/** `cwd` is a path of the workspace. */
-export type SandboxJob = Request & Pick<Exchange, "stdin" | "onOutput">;
-
-export interface SandboxExit {
-  exitCode: number;
-  signal?: string;
+interface Planned {
+  spec: SandboxSpec;
+  plan: SandboxPlan;
+  layout: Layout;
+  shape: string;
 }
-
-export interface SandboxCommand {
-  /** Its shell has exited, and its output is delivered. Rejects with `EIO` if the sandbox failed. */
-  ended: Promise<SandboxExit>;
-  /** SIGTERM, then SIGKILL. Resolves when all that it started is gone. It may be called after the end. */
-  stop(): Promise<void>;
-  signal(name: string): void;
-  resize(columns: number, rows: number): void;
-}
-
-/** Of what passes between a server and the scripts. A sandbox that speaks another is not adopted. */
-const PROTOCOL = 1;
-const KILLED: SandboxExit = { exitCode: 137, signal: "SIGKILL" };
-/** A command's script exits just after its last mark. For this long, and far too short for a pid's reuse, it is not counted. */
-const EXITING_MS = 2000;
 
 /** A running sandbox of any provider, in which the commands of one checkout run side by side. */
 export class Sandbox {
+  readonly jobs: JobClient;
   readonly #spec: SandboxSpec;
   readonly #plan: SandboxPlan;
   readonly #record: SandboxRecord;
-  readonly #supervisor: Supervisor;
-  readonly #launcher: Launcher;
+  readonly #reach: Reach;
   readonly #policy: SandboxPolicy;
-  #running = 0;
-  #exiting: { pid: number; at: number }[] = [];
+  readonly #gone = Promise.withResolvers<void>();
   #stopServing: (() => Promise<void>) | undefined;
-  #watcher: ChildProcess | undefined;
   #ending: Promise<void> | undefined;
+  #halting: Promise<void> | undefined;
 
-  private constructor(spec: SandboxSpec, plan: SandboxPlan, record: SandboxRecord, supervisor: Supervisor) {
+  private constructor({ spec, plan }: Planned, record: SandboxRecord & { driver: string }, tenure?: number) {
     this.#spec = spec;
     this.#plan = plan;
     this.#record = record;
-    this.#supervisor = supervisor;
-    this.#launcher = new Launcher(spec, plan, supervisor);
-    const launch = async (tag = this.#newTag()) => ({ tag, pipes: await this.#launch(tag) });
-    const { confines } = sandboxProvider(record.type);
-    this.#policy = new SandboxPolicy({ spec, plan, supervisor, confines, prefix: record.prefix, launch });
+    const caller = { role: "drive", version: record.version, session: record.driver, tenure } as const;
+    this.#reach = new Reach(record, plan.hostEnv ?? {}, caller, () => this.#policy.handlers);
+    const { peer } = this;
+    const isAlive = (): boolean => this.alive;
+    const halt = (): Promise<void> => this.#halt(false);
+    const policy = new SandboxPolicy({
+      spec,
+      plan,
+      peer,
+      kill: () => halt().catch(logCaught),
+      get alive() {
+        return isAlive();
+      },
+    });
+    this.#policy = policy;
+    this.jobs = new JobClient(peer, {
+      type: record.type,
+      envLayers: () => this.#envLayers(),
+      pathOf: (path) => this.pathOf(path),
+      async admit() {
+        const { rlimits, leave } = await policy.admit();
+        return { rlimits, leave: (exit) => leave(exit?.exitCode) };
+      },
+      admitSpawned: () => policy.admitSpawned(),
+      isAlive,
+      isEnding: () => this.#ending !== undefined,
+      mayBePaused: () => this.#reach.connection.isAwaiting("checkout.scan"),
+      halt,
+    });
   }
 
   /** Starts a sandbox in `folder`, in place of any that runs there. */
   static async open(setup: SandboxSetup): Promise<Sandbox> {
-    const { spec, plan, shape } = await planOf(setup);
-    await stopSandboxIn(spec.folder);
+    let planned = await planOf(setup);
+    const mayHaveGuests = readRecord(setup.folder) !== undefined;
+    await stopSandboxIn(setup.folder);
+    // Up to their end they could put a link in the place of what the plan binds.
+    if (mayHaveGuests) planned = await planOf(setup);
+    const names = {
+      type: setup.config.type,
+      shape: planned.shape,
+      prefix: `${randomInt(1e8, 9e8)}`,
+      driver: randomUUID(),
+    };
+    let sandbox: Sandbox;
     try {
-      const record = { type: setup.config.type, shape, prefix: `${randomInt(1e8, 9e8)}` };
-      return await new Sandbox(spec, plan, record, await startSandbox(spec, plan, record)).#serve("stop");
+      const { record, exited } = await startSandbox(planned, names);
+      sandbox = new Sandbox(planned, { ...record, ...names }, setup.tenure);
+      void exited.then(() => sandbox.#reach.connection.end(undefined));
+      await sandbox.#reach.connect();
     } catch (error) {
-      await stopSandboxIn(spec.folder).catch(logCaught);
+      await stopSandboxIn(setup.folder).catch(logCaught);
       throw error;
     }
+    return sandbox.#serve("stop");
   }
 
-  /** Takes over the sandbox that an earlier server left in `folder`, if it runs and is what `setup` asks for. */
+  /**
+   * Takes over the sandbox in `folder`, if it runs, is what `setup` asks for, and has a supervisor of this version.
+   * Rejects with `ESTALE` if a server of a later tenure drives it.
+   */
   static async adopt(setup: SandboxSetup): Promise<Sandbox | undefined> {
-    const { spec, plan, shape } = await planOf(setup);
-    const record = await readRecord(spec.folder);
-    if (record?.shape !== shape || !(await (plan.adopt?.() ?? true))) return undefined;
-    const supervisor = Supervisor.reach(spec.folder);
-    if (!supervisor || (await supervisor.ask("orphaned")) === undefined) return undefined;
-    const sandbox = new Sandbox(spec, plan, record, supervisor);
-    sandbox.#watchServer();
+    const { folder } = setup;
+    if (!runningSandbox(folder)) return undefined;
+    const planned = await planOf(setup);
+    const { VERSION } = await import("./supervisor-program.js");
+    if (!(await (planned.plan.adopt?.() ?? true))) return undefined;
+    const found = readRecord(folder);
+    if (found?.shape !== planned.shape || found.version !== VERSION) return undefined;
+    const record = { ...found, driver: randomUUID() };
+    // First, so that the server which is displaced leaves the sandbox standing.
+    writeRecord(folder, record);
+    const sandbox = new Sandbox(planned, record, setup.tenure);
+    try {
+      await sandbox.#reach.connect();
+    } catch (error) {
+      if (sandbox.#isOurs()) writeRecord(folder, found);
+      if (hasCode(error, "ESTALE")) throw error;
+      return logCaught(error);
+    }
     return sandbox.#serve("detach");
   }
 
+  /** Ends the sandbox that an earlier server left in `folder`, if any, and removes all that it left. */
+  static async stopIn(folder: string): Promise<void> {
+    await stopSandboxIn(folder);
+  }
+
   async #serve(onFailure: "stop" | "detach"): Promise<Sandbox> {
+    // What no server can steer must not run on.
+    const lost = this.#reach.connection.ended.then(() => this.#ending ?? this.#halt(false));
+    void lost.catch(logCaught).then(this.#gone.resolve);
     try {
       this.#stopServing = await this.#plan.serve?.();
       await this.#policy.apply(onFailure === "detach");
@@ -116,13 +158,22 @@ export class Sandbox {
     }
   }
 
-  /** Ends the sandbox that an earlier server left in `folder`, if any, and removes all that it left. */
-  static async stopIn(folder: string): Promise<void> {
-    await stopSandboxIn(folder);
+  /** New at each start. */
+  get id(): string {
+    return this.#record.prefix;
   }
 
   get alive(): boolean {
-    return !this.#ending && this.#supervisor.alive;
+    return !this.#ending && this.#reach.connection.isOpen;
+  }
+
+  /** The connection is lost for good; and the sandbox has ended, unless it was let go or another server drives it. */
+  get gone(): Promise<void> {
+    return this.#gone.promise;
+  }
+
+  get peer(): Peer {
+    return this.#reach.connection;
   }
 
   get folder(): string {
@@ -136,41 +187,7 @@ export class Sandbox {
 
   /** Throws `EINVAL` for a request that no process can be given. */
   run(job: SandboxJob): SandboxCommand {
-    checkRequest(job);
-    const tag = this.#newTag();
-    const { command, remove } = stageCommand(job, tag, this.#spec, this.#plan);
-    const request = this.#encode({ ...job, command });
-    const started = Promise.withResolvers<void>();
-    this.#running++;
-    const ended = this.#execute({ ...job, tag, request, onStart: started.resolve }).finally(() => {
-      this.#running--;
-      started.resolve();
-      remove();
-    });
-    return this.#handle(tag, started.promise, ended);
-  }
-
-  /** Apart from `run`, since it may be kept for long and must not keep the job and its output. */
-  #handle(tag: string, started: Promise<void>, ended: Promise<SandboxExit>): SandboxCommand {
-    const tell = (...words: (string | number)[]): void => {
-      void started.then(() => this.#supervisor.tell(...words));
-    };
-    return {
-      ended,
-      stop: () => started.then(() => this.stopCommand(tag)),
-      signal: (name) => tell("signal", tag, signalName(name).slice(3)),
-      resize: (columns, rows) => tell("resize", tag, columns | 0, rows | 0),
-    };
-  }
-
-  /** For a command that is to outlive this server. Another process must `exchange` with it, and hold the sandbox. */
-  async launchSpawned(job: Request): Promise<{ tag: string; request: Uint8Array; pipes: Pipes }> {
-    const request = this.#encode(job);
-    const tag = this.#newTag();
-    this.#watchServer();
-    const rlimits = await this.#policy.admitSpawned();
-    this.#supervisor.tell("keep", tag);
-    return { tag, request: Buffer.concat([encodeRlimits(rlimits), request]), pipes: await this.#launch(tag) };
+    return this.jobs.run(job);
   }
 
   /** An address on the host's loopback that leads to that port of the sandbox's, for as long as this server has it. */
@@ -188,128 +205,70 @@ export class Sandbox {
     this.#policy.notify(notice);
   }
 
-  async stopCommand(tag: string): Promise<void> {
-    await (this.#ending ?? this.#supervisor.end("signal", tag));
-  }
-
   /** Whether no guest is running. In doubt, false. */
   async isEmpty(): Promise<boolean> {
-    if (this.#running > 0) return false;
-    const exiting = this.#exiting.filter(({ at }) => systemRuntime.now() - at < EXITING_MS).map(({ pid }) => pid);
-    return (await this.#supervisor.ask("count", this.#record.prefix, ...exiting)) === 0 && this.#running === 0;
+    return (await this.jobs.living().catch(logCaught))?.length === 0;
   }
 
-  /** Ends every guest, spawned or not, and leaves nothing. */
+  /** Ends every guest, spawned or not, and leaves nothing. A server that has been displaced only lets go. */
   stop(): Promise<void> {
     this.#ending ??= this.#leave(async () => {
-      await this.#supervisor.end("signal", this.#record.prefix);
-      this.#supervisor.halt();
-      await Sandbox.stopIn(this.folder);
+      if (this.#reach.connection.isOpen) await this.jobs.stopAll();
+      await this.#halt(true);
+      if (this.#isOurs()) await removeSandboxFolder(this.folder);
     });
     return this.#ending;
   }
 
-  /** Ends every guest but the spawned ones. */
-  sweep(): Promise<void> {
-    return this.#supervisor.end("sweep");
+  /** Ends it from outside, without asking its supervisor. */
+  halt(): Promise<void> {
+    return this.#halt(false);
   }
 
   /** Sweeps, and lets go. The sandbox ends with the last spawned process, unless a server adopts it. */
   detach(): Promise<void> {
-    this.#ending ??= this.#leave(() => this.sweep());
+    this.#ending ??= this.#leave(() => this.jobs.sweep());
     return this.#ending;
   }
 
   async #leave(endGuests: () => Promise<void>): Promise<void> {
     try {
-      await this.#policy.close();
-      await this.#launcher.settled();
-      this.#watcher?.kill("SIGKILL");
-      await endGuests();
+      await this.#policy.close().finally(endGuests);
     } finally {
-      this.#supervisor.release();
+      this.#reach.connection.end(undefined);
       await this.#stopServing?.();
     }
   }
 
-  #encode(job: Request): Uint8Array {
+  /** A supervisor that has no guest and loses its server `isLeaving` by itself. */
+  #halt(isLeaving: boolean): Promise<void> {
+    this.#halting ??= (async () => {
+      this.#reach.connection.end(new FsError("EIO", `the ${this.#record.type} sandbox has ended`));
+      if (this.#isOurs()) await endSandbox(this.folder, this.#record, isLeaving);
+    })();
+    return this.#halting;
+  }
+
+  /** By the host's record, since a machine would be glad to say that it is another's. */
+  #isOurs(): boolean {
+    return (readRecord(this.folder) ?? this.#record).driver === this.#record.driver;
+  }
+
+  #envLayers(): (Record<string, string | undefined> | undefined)[] {
     const passed = Object.fromEntries((this.#spec.options.passEnv ?? []).map((name) => [name, process.env[name]]));
-    const layers = [
-      { HOME: this.pathOf("/home/user"), LANG: "C.UTF-8" },
-      this.#plan.env,
-      passed,
-      this.#policy.env,
-      job.env,
-    ];
-    const entries = layers.flatMap((layer) => Object.entries(layer ?? {}));
-    const env = Object.fromEntries(entries.filter(([, value]) => value !== undefined));
-    const request = { ...job, env, cwd: this.pathOf(job.cwd) };
-    checkRequest(request);
-    return encodeRequest(request);
-  }
-
-  #newTag(): string {
-    return `${this.#record.prefix}${randomInt(1e9, 1e10)}`;
-  }
-
-  async #launch(tag: string): Promise<Pipes> {
-    if (!this.alive) throw this.#failure("has ended");
-    return this.#launcher.launch(tag);
-  }
-
-  async #execute(job: Exchange): Promise<SandboxExit> {
-    if (!this.alive) throw this.#failure("has ended");
-    const { rlimits, leave } = await this.#policy.admit();
-    let outcome: Outcome | undefined;
-    let isOverLimit: boolean;
-    try {
-      const request = Buffer.concat([encodeRlimits(rlimits), job.request]);
-      if (!this.#ending) outcome = await exchange(await this.#launch(job.tag), { ...job, request });
-    } finally {
-      const { notices, failed } = await leave(outcome);
-      if (notices) await job.onOutput("stderr", Buffer.from(notices));
-      isOverLimit = failed;
-    }
-    const exit = outcome ? await this.#exitOf(outcome) : KILLED;
-    return isOverLimit && exit.exitCode === 0 ? { exitCode: 1 } : exit;
-  }
-
-  async #exitOf({ started, end, preamble }: Outcome): Promise<SandboxExit> {
-    if (end) this.#exiting = [...this.#exiting.slice(-31), { pid: end.pid, at: systemRuntime.now() }];
-    if (started && end) return { exitCode: end.exitCode, ...(end.signal && { signal: end.signal }) };
-    if (this.#ending) return KILLED;
-    if (!started) throw this.#failure(`did not start the command${preamble && `: ${preamble}`}`);
-    if ((await this.#supervisor.ask("ping")) === undefined && !this.#ending)
-      throw this.#failure("ended under the command");
-    return KILLED;
-  }
-
-  #failure(what: string): FsError {
-    return new FsError("EIO", `the ${this.#record.type} sandbox ${what}`, { cure: "run the command again" });
-  }
-
-  /** Spawned processes keep the sandbox past this server's death, so something must then end all the others. */
-  #watchServer(): void {
-    if (this.#watcher) return;
-    const requests = openFifo(join(this.folder, "requests"), "child writes");
-    try {
-      const script = "read -r _; echo - orphaned";
-      const stdio = ["pipe" as const, requests, "ignore" as const];
-      this.#watcher = spawn(systemTool("sh"), ["-c", script], { stdio, env: {}, cwd: "/", detached: true });
-      this.#watcher.on("error", logCaught).unref();
-      (this.#watcher.stdin as { unref?(): void } | null)?.unref?.();
-    } finally {
-      closeSync(requests);
-    }
+    return [{ HOME: this.pathOf("/home/user"), LANG: "C.UTF-8" }, this.#plan.env, passed, this.#policy.env];
   }
 }
 
-async function planOf(setup: SandboxSetup): Promise<{ spec: SandboxSpec; plan: SandboxPlan; shape: string }> {
-  const { config, root, folder, readonly = false, binds = [], hidden = [], variant } = setup;
-  const shared = join(folder, "shared");
-  const spec = { id: hash(folder).slice(0, 32), options: config, root, readonly, binds, hidden, folder, shared };
-  const shape = hash([PROTOCOL, config.type, variant ?? config, root, readonly, binds]);
-  return { spec, plan: await sandboxProvider(config.type).plan(spec), shape };
+async function planOf(setup: SandboxSetup): Promise<Planned> {
+  const { config, root, folder, state, readonly = false, binds = [], hidden = [], variant } = setup;
+  const provider = sandboxProvider(config.type);
+  const own = provider.confines ? await supervisorBinds(root, state, folder) : [];
+  const places = { id: hash(folder).slice(0, 32), root, folder, shared: join(folder, "shared") };
+  const spec = { ...places, options: config, readonly, binds: [...binds, ...own], hidden };
+  const plan = await provider.plan(spec);
+  const shape = hash([config.type, variant ?? config, root, state, readonly, binds]);
+  return { spec, plan, shape, layout: new Layout(spec, plan, state, provider.confines) };
 }
 
 function hash(value: unknown): string {

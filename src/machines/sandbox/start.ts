@@ -1,79 +1,137 @@
-import { spawn } from "node:child_process";
+import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { closeSync, openSync } from "node:fs";
-import { mkdir, readFile, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { closeSync, openSync, readdirSync, readFileSync } from "node:fs";
+import type { Readable, Writable } from "node:stream";
+import { logCaught, quietly } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
-import { makeFifos, openFifo } from "../../host/fifo.ts";
+import { lastWords, letGo } from "../../host/dial.ts";
 import { SYSTEM_PATH, systemTool } from "../../host/find-program.ts";
-import type { SandboxRecord } from "../../host/stop-processes.ts";
-import { Supervisor, sandboxGone } from "../../host/supervisor.ts";
+import { identify } from "../../host/process-identity.ts";
+import { CLEARED, HIDDEN, type SandboxRecord, writeRecord } from "../../host/sandbox-record.ts";
+import { READY } from "../../supervisor/protocol/launch.ts";
+import { safeText } from "../../supervisor/protocol/wire-error.ts";
+import { type Layout, quote } from "./layout.ts";
 import { makeMountPoints } from "./mount-points.ts";
 import { sandboxProvider } from "./registry.ts";
-import { COMMAND_SCRIPT } from "./scripts/command.ts";
-import { GUARD_SCRIPT } from "./scripts/guard.ts";
-import { SUPERVISOR_SCRIPT } from "./scripts/supervisor.ts";
+import { NO_RUNTIME, RUNTIME_CURE } from "./runtime.ts";
 import type { SandboxPlan, SandboxSpec } from "./types.ts";
 
 /** An engine may have to pull an image first. */
 const START_MS = 10 * 60_000;
+const O_CLOEXEC = 0o2000000;
 
-/** Resolves once the supervisor has answered from inside. After a failure, the caller clears the folder. */
-export async function startSandbox(spec: SandboxSpec, plan: SandboxPlan, record: SandboxRecord): Promise<Supervisor> {
-  const { folder, shared } = spec;
-  const provider = sandboxProvider(record.type);
-  const place = provider.confines ? "confined" : "host";
-  const start = [...plan.start, `${plan.shared}/supervisor`, place, record.prefix, plan.shared];
-  // Among the host's processes, guests outlive a supervisor that is killed. A second one, with no input, ends them.
-  const kill = plan.kill ?? (provider.confines ? [] : start);
-  const stored: SandboxRecord = { ...record, kill, variables: Object.keys(plan.hostEnv ?? {}) };
-  await mkdir(shared, { recursive: true, mode: 0o700 });
-  await Promise.all([
-    writeFile(join(folder, "sandbox.json"), JSON.stringify(stored)),
-    writeFile(join(folder, "guard"), GUARD_SCRIPT),
-    writeFile(join(shared, "supervisor"), SUPERVISOR_SCRIPT),
-    writeFile(join(shared, "command"), COMMAND_SCRIPT),
-  ]);
-  await makeFifos(["hold", "requests", "replies"].map((name) => join(folder, name)));
-  makeMountPoints(spec.root, [...provider.reservedPaths(spec.options), ...spec.binds.map(({ path }) => path)]);
+type Launcher = ChildProcess & { stdin: Writable; stdout: Readable; stderr: Readable };
+
+export interface Started {
+  record: SandboxRecord;
+  /** The launcher has ended. */
+  exited: Promise<unknown>;
+}
+
+/** Resolves once the supervisor listens. After a failure, the caller clears the folder. */
+export async function startSandbox(
+  { spec, plan, layout }: { spec: SandboxSpec; plan: SandboxPlan; layout: Layout },
+  names: Pick<SandboxRecord, "type" | "shape" | "prefix" | "driver">,
+): Promise<Started> {
+  const { PROGRAM, VERSION } = await import("./supervisor-program.js");
+  const { folder } = spec;
+  const provider = sandboxProvider(names.type);
+  // Among the host's processes, guests outlive a supervisor that is killed. A second one ends them.
+  const clean = provider.confines ? undefined : layout.command(plan.start, "clean");
+  const kills = [clean, plan.kill].filter((kill): kill is string[] => Boolean(kill?.length));
+  const variables = Object.keys(plan.hostEnv ?? {});
+  const record: SandboxRecord = { ...names, version: VERSION, address: layout.address, kills, variables };
+  layout.write(PROGRAM);
+  writeRecord(folder, record);
+  makeMountPoints(spec, provider.reservedPaths(spec.options));
   await plan.prepare?.();
 
-  const supervisor = await runGuard(folder, start, kill, plan.hostEnv);
-  if ((await supervisor.askWithin(START_MS, "ping")) !== undefined) return supervisor;
+  const files: number[] = [];
+  let launcher: Launcher;
+  try {
+    const cgroups = plan.cgroups?.((path, flags) => 2 + files.push(openSync(path, flags)));
+    layout.writeLaunch({ ...layout.config(names.prefix), cgroups }, VERSION);
+    launcher = spawnLauncher(folder, files, plan.hostEnv);
+    await once(launcher, "spawn");
+  } finally {
+    for (const file of files) closeSync(file);
+  }
+  const exited = new Promise((resolve) => launcher.on("error", logCaught).once("exit", resolve));
+  const complaint = lastWords(launcher.stderr);
+  launcher.stdin.on("error", logCaught);
+  try {
+    record.launcher = identify(launcher.pid as number);
+    writeRecord(folder, record);
+    // Only now, so that nothing runs of which there is no record.
+    launcher.stdin.write(launcherLine(layout.command(plan.start, "serve"), clean, plan.kill));
+  } finally {
+    launcher.stdin.end();
+  }
+  const isReady = await untilReady(launcher.stdout, exited);
+  launcher.unref();
+  letGo(launcher.stdin, launcher.stdout, launcher.stderr);
+  if (isReady) return { record, exited };
 
-  await sandboxGone(folder);
-  const stderr = (await readFile(join(folder, "stderr"), "utf8")).trim().slice(-4096);
-  throw new FsError("ENOTSUP", `the provider ${record.type} cannot start a sandbox: ${stderr || "it gave no reason"}`, {
-    cure: plan.cure?.(stderr),
+  const stderr = await complaint();
+  const reason =
+    stderr
+      .split("\n")
+      .map((line) => safeText(line))
+      .join("\n") || "it gave no reason";
+  throw new FsError("ENOTSUP", `the provider ${names.type} cannot start a sandbox: ${reason}`, {
+    cure: stderr.includes(NO_RUNTIME) ? RUNTIME_CURE : plan.cure?.(stderr),
   });
 }
 
-async function runGuard(
-  folder: string,
-  start: string[],
-  kill: string[],
-  env: Record<string, string> | undefined,
-): Promise<Supervisor> {
-  const at = (name: string): string => join(folder, name);
-  const fds: number[] = [];
-  try {
-    fds.push(openFifo(at("requests"), "child reads"));
-    fds.push(openFifo(at("replies"), "both"));
-    fds.push(openSync(at("stderr"), "w"));
-    fds.push(openFifo(at("hold"), "child reads"));
-    const supervisor = Supervisor.reach(folder) as Supervisor;
-    try {
-      const args = [at("guard"), `${kill.length}`, ...kill, ...start];
-      const options = { stdio: fds, env: { PATH: SYSTEM_PATH, ...env }, cwd: "/", detached: true };
-      const guard = spawn(systemTool("sh"), args, options);
-      await once(guard, "spawn");
-      guard.unref();
-      return supervisor;
-    } catch (error) {
-      supervisor.release();
-      throw error;
-    }
-  } finally {
-    for (const fd of fds) closeSync(fd);
+/**
+ * The launcher is a shell that runs `start`, then what ends the sandbox, and then kills its own process group, all with
+ * no server. It reads this line from stdin, so that its own command line holds no word for `pkill -f` to match.
+ */
+function launcherLine(start: string[], clean: string[] | undefined, kill: string[] | undefined): string {
+  const run = (words: string[] | undefined): string =>
+    words?.length ? `(cd / && exec ${words.map(quote).join(" ")})` : ":";
+  const after = `exec </dev/null >/dev/null 2>&1; [ $code = 0 ] || ${run(clean)}; ${run(kill)}`;
+  const leave = `[ ! -d ${HIDDEN} ] || chmod 700 ${HIDDEN}; true >${CLEARED}; kill -s KILL 0`;
+  // Its own stdin is a socket, on which `bash -c` would read a .bashrc.
+  return `{ trap : HUP INT PIPE TERM; : | ${run(start)}; code=$?; ${after}; ${leave}; }\n`;
+}
+
+/**
+ * `files` become its descriptors from 3 on. No other is a file of the host, not even /dev/null: a guest reaches the
+ * supervisor's through /proc, and under a root server could change their modes.
+ */
+function spawnLauncher(folder: string, files: number[], hostEnv: Record<string, string> | undefined): Launcher {
+  const stdio: (number | "pipe" | "ignore")[] = ["pipe", "pipe", "pipe", ...files];
+  for (const fd of inheritedDescriptors()) {
+    while (stdio.length <= fd) stdio.push("ignore");
+    if (stdio[fd] === "ignore") stdio[fd] = "pipe";
   }
+  const env = { PATH: SYSTEM_PATH, ...hostEnv };
+  const launcher = spawn(systemTool("sh"), [], { argv0: "sh", stdio, env, cwd: folder, detached: true });
+  for (const unused of launcher.stdio?.slice(3) ?? []) unused?.destroy();
+  return launcher as Launcher;
+}
+
+let inherited: number[] | undefined;
+
+/** Node passes on some of those that the server itself was started with. Bun closes them. */
+function inheritedDescriptors(): number[] {
+  const flagsOf = (fd: number): string =>
+    /^flags:\s*(\d+)/m.exec(readFileSync(`/proc/self/fdinfo/${fd}`, "latin1"))?.[1] ?? "";
+  const passes = (fd: number): boolean => quietly(() => (Number.parseInt(flagsOf(fd), 8) & O_CLOEXEC) === 0) ?? false;
+  if (process.platform !== "linux" || process.versions.bun) return [];
+  inherited ??= readdirSync("/proc/self/fd").map(Number).filter(passes);
+  return inherited;
+}
+
+function untilReady(stdout: Readable, exited: Promise<unknown>): Promise<boolean> {
+  const { promise, resolve } = Promise.withResolvers<boolean>();
+  const timer = setTimeout(resolve, START_MS, false);
+  let seen = "";
+  stdout.on("error", logCaught).on("data", (bytes: Buffer) => {
+    seen = seen.slice(-READY.length) + bytes.toString("latin1");
+    if (seen.includes(READY)) resolve(true);
+  });
+  void exited.then(() => resolve(false));
+  return promise.finally(() => clearTimeout(timer));
 }

@@ -1,3 +1,5 @@
+import type { GuestCgroups } from "../../supervisor/config.ts";
+
 export interface ProviderOptions {
   /** Further host folders, read-only at their own paths. Each one's `bin` joins PATH. */
   expose?: string[];
@@ -5,6 +7,8 @@ export interface ProviderOptions {
   passEnv?: string[];
   /** Globs, as `exclude` has them, of what stays on this machine: `node_modules`, `.venv`. */
   localPaths?: string[];
+  /** How often the work of background processes is saved. `Infinity` leaves it to commands, and to the end of a job. */
+  autosaveMs?: number;
   /** Default: none. `host` reaches all that the server can. */
   network?: "none" | "host" | { allow: string[] };
   /** For all of a sandbox's processes together. Each has a default that ordinary builds never meet; `Infinity` is none. */
@@ -31,11 +35,11 @@ export interface SandboxProvider {
    * False if it runs among the host's files and processes.
    */
   readonly confines: boolean;
-  /** The options that it keeps, besides `passEnv` and `localPaths`. Any other is refused. It may name its own. */
+  /** The options that it keeps, besides `passEnv`, `localPaths` and `autosaveMs`. Any other is refused. It may name its own. */
   readonly options: readonly string[];
   /** Throws for a value that it cannot keep. Does no I/O. */
   check?(options: ProviderOptions): void;
-  /** Absolute paths at which the guest sees the system, and not the workspace. */
+  /** Absolute paths at which the guest sees the system, and not the workspace. If it confines, `/run` is one anyway. */
   reservedPaths(options: ProviderOptions): string[];
   /** For a model: what this sandbox has and lacks. */
   describe(options: ProviderOptions): string;
@@ -46,7 +50,7 @@ export interface SandboxProvider {
 export interface SandboxBind {
   /** Where the guest sees it. */
   path: string;
-  /** A folder of the host. */
+  /** A folder or a file of the host. */
   source: string;
   readonly: boolean;
 }
@@ -58,26 +62,30 @@ export interface SandboxSpec {
   /** The checkout: a folder of the host that holds the whole workspace. */
   root: string;
   readonly: boolean;
+  /** If the provider confines, they include what the supervisor needs, under `/run`. One may lie inside another. */
   binds: SandboxBind[];
   /** Folders of the host that the guest must not see, even inside one that it does. */
   hidden: string[];
   /** For the provider's own files. No guest may see it, and it goes with the sandbox. */
   folder: string;
-  /** A folder of scripts and FIFOs that the guest must see, read-only. */
+  /** The folder of the supervisor's program, which the guest must see, read-only. */
   shared: string;
 }
 
 export interface SandboxPlan {
   /**
    * A command line of the host that starts the sandbox, and ends in the name of a shell inside it; a script's path and
-   * arguments are appended. It must pass on stdin and stdout, and run until that shell exits.
+   * arguments are appended. It must pass on stdout, and run until that shell exits.
    */
   start: string[];
   /**
-   * The same, for a further shell in the running sandbox. Without it the first shell must be bash, and starts each
-   * command itself on FIFOs in `shared`, which is quicker but needs a guest on the host's kernel.
+   * The same, for a further shell in the running sandbox, whose stdin and stdout become the stream to the supervisor.
+   * It is stored, so it must hold no secret. Without it the server connects to the supervisor's socket, which is
+   * quicker but needs a guest on the host's kernel. A confined guest needs a writable `/dev/shm` for it.
    */
   enter?: string[];
+  /** The stdin and stdout of `enter` carry only lines of text. */
+  text?: boolean;
   /**
    * A command line of the host that ends the sandbox by force, and removes what it left outside `spec.folder`. It runs
    * last in every case, with no server needed, and may run twice. It is stored, so it must hold no secret.
@@ -91,6 +99,11 @@ export interface SandboxPlan {
   env?: Record<string, string>;
   /** Runs before a start. The mount points of reserved paths and binds are already there. */
   prepare?(): Promise<void>;
+  /**
+   * Runs after `prepare`. `pass` opens a file of the host for `start` to inherit and pass on, and returns the number of
+   * that descriptor.
+   */
+  cgroups?(pass: (path: string, flags: "r" | "r+" | "w") => number): GuestCgroups | undefined;
   /** Whether the running sandbox may be adopted. One that may not is stopped. */
   adopt?(): Promise<boolean>;
   /** Starts what this server does for a running sandbox, new or adopted, and resolves to what ends that. */
@@ -109,9 +122,9 @@ export interface SandboxPlan {
 }
 
 export type Enforcer =
-  /** One that the host can read. */
-  | { by: "cgroup"; folder: string; version: 1 | 2 }
-  /** The kernel, by means that the host cannot read. */
+  /** One that the host can read. If it `hasSupervisor`, its limit is higher by an allowance, and the guests are sampled too. */
+  | { by: "cgroup"; folder: string; version: 1 | 2; hasSupervisor?: boolean }
+  /** The kernel, by means that the host cannot read, and with such an allowance. */
   | { by: "engine" }
   /** For processes only: the guest's user is counted apart from all others, so each command can set `ulimit`. */
   | { by: "rlimit" }

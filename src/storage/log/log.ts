@@ -57,6 +57,7 @@ export class Log {
   readonly #invalidated = new WeakSet<Replica>();
   /** The running work that keeps the lease. */
   readonly #leaseHolders = new Set<{ kind: LeaseHolder; onWriting?(): void }>();
+  readonly #viewListeners = new Set<() => void>();
   readonly #exclusively = pLimit(1);
   /** The catch-up that is under way, and the one after it that later callers share. */
   readonly #catchUps: { running?: Promise<void>; next?: Promise<void> } = {};
@@ -203,6 +204,7 @@ export class Log {
         await this.#catchUp();
       } finally {
         catchUps.running = undefined;
+        for (const listener of this.#viewListeners) listener();
       }
     }).then(async () => {
       await this.#ifDestroyed();
@@ -221,6 +223,12 @@ export class Log {
       if (!writer.ended || !(wasInDoubt || writer.loss)) throw error;
       logCaught(error);
     });
+  }
+
+  /** `listener` hears whenever another writer's commits may have come in, and must only take note. Returns its end. */
+  watchView(listener: () => void): () => void {
+    this.#viewListeners.add(listener);
+    return () => void this.#viewListeners.delete(listener);
   }
 
   /** Takes the lease that a lazy opening has put off. */
@@ -405,6 +413,7 @@ export class Log {
         this.#role = { name: "writing", writer, renewal, maintenance };
         if (this.#leaseHolders.size > 0) renewal.start();
         for (const { onWriting } of this.#leaseHolders) onWriting?.();
+        for (const listener of this.#viewListeners) listener();
         writer.recordDamage();
         const { head, position, keySpace } = writer.replica;
         this.store.cache.chargeTo(keySpace.scope);

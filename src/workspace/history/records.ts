@@ -44,6 +44,7 @@ export interface Authorship {
   revision: number;
   claim: string;
   labels: Label[];
+  renames: [from: string, to: string][];
 }
 
 /** Who made each commit after `after`. Undefined if some have been collected, unless the `retained` will do. */
@@ -54,7 +55,11 @@ export async function commitsAfter(log: Log, after: number, which?: "retained"):
   const left = (): number => (commits.at(-1)?.revision ?? latest) - after;
   for await (const { revision, record } of commitRecords(log, Infinity, () => true, left)) {
     if (revision <= after) break;
-    if (record) commits.push({ revision, claim: record.claim, labels: record.labels });
+    if (!record) continue;
+    const renames = record.operations.flatMap((operation): Authorship["renames"] =>
+      operation.op === "rename" ? [[operation.from, operation.path]] : [],
+    );
+    commits.push({ revision, claim: record.claim, labels: record.labels, renames });
   }
   return which || log.present.position.horizon <= after ? commits : undefined;
 }

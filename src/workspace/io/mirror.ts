@@ -1,10 +1,9 @@
 import { FsError } from "../../errors.ts";
-import { under } from "../../paths.ts";
+import { isWithin, under } from "../../paths.ts";
 import type { Part } from "../../storage/blocks/piece-reader.ts";
 import type { Log } from "../../storage/log/log.ts";
 import type { Replica } from "../../storage/log/replay/replica.ts";
-import { overQuota } from "../../storage/log/writer/apply-plan.ts";
-import type { Uploaded } from "../../storage/log/writer/staging.ts";
+import { overQuota, type Quota } from "../../storage/log/writer/apply-plan.ts";
 import { reuseInSteps } from "../../storage/namespace/change-set.ts";
 import { chunksIn, type Extent, isOnBase, type Operation } from "../../storage/namespace/operations.ts";
 import { realFolderPath } from "../../storage/namespace/resolve.ts";
@@ -33,8 +32,10 @@ export interface Version {
 
 /** New data on its way to one edit. */
 export interface Upload {
-  /** Cuts one file, and uploads what the workspace lacks of it. The bytes are copied before the next are asked for. */
-  store(source: Uint8Array | AsyncIterable<Uint8Array>): Promise<Pick<Uploaded, "extents" | "hashes">>;
+  /** The chunk that has these bytes, if a file or this upload has it. */
+  find(hash: string, length: number): number | undefined;
+  /** Uploads a copy of one chunk, unless the workspace has it. Undefined if that is not its hash. */
+  add(bytes: Uint8Array, hash: string): Promise<number | undefined>;
   /** Whether the edit may name this extent. Those of the workspace's files go when the last of those does. */
   holds(extent: Extent): boolean;
   isDamaged(extents: readonly Extent[]): boolean;
@@ -53,13 +54,16 @@ export interface Decision {
   background?(): string[];
 }
 
+/** Told where the workspace may have changed, whether under that path too, and of a rename's target. It must only take note. */
+type OnChange = (path: string, deep: boolean, movedTo?: string) => void;
+
 /**
  * What a copy of the workspace on disk needs: its entries, a feed of this mount's changes, bulk reads and one edit.
  * It stays on one line of history, and no other writer's commit shows in it.
  */
 export class Mirror {
   readonly #log: Log;
-  readonly #onChange: (path: string, deep: boolean) => void;
+  readonly #onChange: OnChange;
   readonly #folder: string;
   /** The operations of the edit that it is making. */
   readonly #own = new Set<Operation>();
@@ -69,13 +73,12 @@ export class Mirror {
   #hasShownUnconfirmed = true;
 
   /**
-   * `onChange` is told where the workspace may have changed, and whether under that path too. It must only take note.
    * A mirror of one `folder` has that as its root, and is not for edits.
    */
-  constructor(log: Log, onChange: (path: string, deep: boolean) => void, folder = "/") {
+  constructor(log: Log, onChange: OnChange, folder = "/") {
     this.#log = log;
     this.#folder = folder;
-    this.#onChange = folder === "/" ? onChange : () => onChange("/", true);
+    this.#onChange = folder === "/" ? onChange : this.#insideFolder(onChange);
     this.#replica = log.view.hold();
     this.#unwatch = this.#watch();
   }
@@ -117,6 +120,15 @@ export class Mirror {
     const { present } = this.#log;
     if (revision <= present.position.horizon) return true;
     return revision <= present.position.revision && timeOf(present, revision) === time;
+  }
+
+  /** No larger file could be admitted, whatever it replaced. */
+  largestFile({ bytes }: Quota): number {
+    return Math.max(bytes, this.#replica.namespace.tree.totals.bytes);
+  }
+
+  checkSize(bytes: number, quota: Quota): void {
+    if (bytes > this.largestFile(quota)) throw overQuota("bytes", bytes, quota.bytes);
   }
 
   /** `path` is canonical, and no symlink in it is followed. */
@@ -161,13 +173,11 @@ export class Mirror {
       this.#checkCurrent(context);
       const { tree } = this.#replica.namespace;
       const decision = await work({
-        store: (source) => staging.upload(source),
+        find: (hash, length) => staging.findHeld(hash, length),
+        add: (bytes, hash) => staging.addIf(bytes, hash),
         holds: (extent) => staging.holds({ tree, size: extent[1], extents: [extent] }),
         isDamaged: (extents) => staging.isDamaged(extents),
-        checkSize: (bytes) => {
-          const quota = context.policy().bytes;
-          if (bytes > Math.max(quota, tree.totals.bytes)) throw overQuota("bytes", bytes, quota);
-        },
+        checkSize: (bytes) => this.checkSize(bytes, context.policy()),
       });
       const own = this.#own;
       await apply({
@@ -200,6 +210,17 @@ export class Mirror {
     return top === undefined ? undefined : tree.lookup(under(top, path));
   }
 
+  /** Through symlinks any change may concern the folder. Only a rename within it is told as it was made. */
+  #insideFolder(onChange: OnChange): OnChange {
+    return (from, _, to) => {
+      onChange("/", true);
+      const top = to && realFolderPath(this.#replica.namespace.tree, this.#folder);
+      if (!top || ![from, to].every((path) => path !== top && isWithin(path, top))) return;
+      const start = top === "/" ? 0 : top.length;
+      onChange(from.slice(start), true, to.slice(start));
+    };
+  }
+
   #checkCurrent(context: CallContext): void {
     if (!this.follow() || context.view !== this.#replica) throw overtaken(this.description);
   }
@@ -217,7 +238,7 @@ export class Mirror {
       // Nothing leads from one name of a file to its others.
       if (op === "link" || (inode && inode.type !== "directory" && inode.nlink > 1)) this.#onChange("/", true);
       else this.#onChange(path, op !== "attributes");
-      if (operation.op === "rename") this.#onChange(operation.from, true);
+      if (operation.op === "rename") this.#onChange(operation.from, true, path);
     });
   }
 }

@@ -16,6 +16,8 @@ export interface CloseHook {
    * `changedPaths` is costly, and only asked if somebody has a file open. It resolves to what must be awaited afterwards.
    */
   beforeRewrite?(changedPaths: () => Promise<string[]>): Promise<(() => Promise<void>) | undefined>;
+  /** For `gc({ keepMs: 0 })`: rids its checkout of deleted data. Resolves to that one's home if none can be left there. */
+  erase?(): Promise<string | undefined>;
 }
 
 /** The close hooks of one mount. They go with each close, an idle one too. */
@@ -30,6 +32,20 @@ export class CloseHooks {
   get<T extends CloseHook>(key: string, make: () => T): T {
     if (!this.#byKey.has(key)) this.#byKey.set(key, make());
     return this.#byKey.get(key) as T;
+  }
+
+  /** For a hook that closes before its mount does. */
+  remove(key: string, hook: CloseHook): void {
+    if (this.#byKey.get(key) === hook) this.#byKey.delete(key);
+  }
+
+  /** Erases deleted data from the checkouts of the workspace `key`. Resolves to the homes that may still hold some. */
+  async erase(key: string): Promise<string[]> {
+    const homes = await Promise.all(Array.from(this.#byKey.values(), (hook) => hook.erase?.().catch(logCaught)));
+    return this.checkoutRoot.erase(
+      key,
+      homes.flatMap((home) => home ?? []),
+    );
   }
 
   /** Whether some hook has this method. */

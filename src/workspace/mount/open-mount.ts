@@ -80,6 +80,15 @@ export class OpenMount {
     if (!this.readonly) await this.context.withTenure("run", "/", () => {});
   }
 
+  watchView(listener: () => void): () => void {
+    return this.#log.watchView(listener);
+  }
+
+  /** Resolves once the mount shows no write that has been dropped, which seldom takes a request. */
+  async settle(): Promise<void> {
+    await this.#log.read("settled", () => {});
+  }
+
   /** Reads the log, unless a live lease shows that nothing can be new. */
   async catchUp(): Promise<void> {
     await this.#log.read("latest", () => {});

@@ -25,6 +25,7 @@ const SERVICE = optionsOf({
   stdin: v.literal("pipe", '"pipe"'),
   tty: optionsOf({ cols: wholeNumber, rows: wholeNumber }),
   timeoutMs: amount,
+  released: v.literal(true, "true"),
 });
 
 /** Each log's changes are made in the order in which they were asked for. */

@@ -1,5 +1,5 @@
-import type { Excluded } from "../../exclude.ts";
 import { LIMITS } from "../../limits.ts";
+import type { Excluded } from "../../regex/exclude.ts";
 import { FOLDER } from "../../storage/log/format/names.ts";
 import { refuseAll } from "./failures.ts";
 

@@ -1,5 +1,5 @@
 import { FsError } from "../../errors.ts";
-import type { Excluded } from "../../exclude.ts";
+import type { Excluded } from "../../regex/exclude.ts";
 import { FOLDER } from "../../storage/log/format/names.ts";
 import { pages } from "../../storage/store/list-all.ts";
 import type { ListedObject, ObjectStore } from "../../storage/store/object-store.ts";

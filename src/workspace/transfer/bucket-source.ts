@@ -1,8 +1,8 @@
 import { GetObjectCommand } from "@aws-sdk/client-s3";
 import { FsError, hasCode } from "../../errors.ts";
-import type { Excluded } from "../../exclude.ts";
 import { MiB } from "../../limits.ts";
 import { mapAhead } from "../../parallel.ts";
+import type { Excluded } from "../../regex/exclude.ts";
 import { bareEtag } from "../../storage/store/conditions.ts";
 import type { ListedObject } from "../../storage/store/object-store.ts";
 import { type Bucket, METADATA } from "../../storage/store/plain-bucket.ts";

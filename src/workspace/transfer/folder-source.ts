@@ -15,8 +15,8 @@ import {
 import { realpath } from "node:fs/promises";
 import { join, sep } from "node:path";
 import { FsError } from "../../errors.ts";
-import type { Excluded } from "../../exclude.ts";
 import { Pacer } from "../../pacer.ts";
+import type { Excluded } from "../../regex/exclude.ts";
 import { FOLDER } from "../../storage/log/format/names.ts";
 import { changedMeanwhile, hostError, onlyWorkspaces, refuseAll } from "./failures.ts";
 import { SMALL_FILE_BYTES } from "./parallel.ts";

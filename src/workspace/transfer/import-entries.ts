@@ -1,8 +1,8 @@
 import { isUtf8 } from "node:buffer";
 import { logCaught } from "../../debug.ts";
 import { FsError, hasCode, pathError } from "../../errors.ts";
-import type { Excluded } from "../../exclude.ts";
 import { forEachParallel, mapAhead } from "../../parallel.ts";
+import type { Excluded } from "../../regex/exclude.ts";
 import type { PathChange } from "../../storage/namespace/change-set.ts";
 import type { Stage, TransferAccess, WalkedEntry } from "./access.ts";
 import { Meter } from "./meter.ts";

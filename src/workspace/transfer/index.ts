@@ -1,6 +1,6 @@
 import { basename } from "node:path/posix";
 import { FsError, pathError } from "../../errors.ts";
-import type { Excluded } from "../../exclude.ts";
+import type { Excluded } from "../../regex/exclude.ts";
 import { FOLDER } from "../../storage/log/format/names.ts";
 import type { TransferAccess, WalkedEntry } from "./access.ts";
 import { asReference, listBucket } from "./bucket-listing.ts";

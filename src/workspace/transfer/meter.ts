@@ -7,10 +7,13 @@ export class Meter {
   readonly #onProgress: Callback<TransferProgress>;
   readonly #progress: TransferProgress = { files: 0, bytes: 0, totalFiles: 0, totalBytes: 0 };
 
-  constructor(entries: { type: string; size?: number }[], options: TransferOptions) {
+  /** Given what is to be dealt with, or its totals. */
+  constructor(entries: { type: string; size?: number }[] | TransferResult, options: TransferOptions) {
     this.#options = options;
     this.#onProgress = new Callback(options.onProgress);
-    for (const { type, size = 0 } of entries) {
+    if (!Array.isArray(entries))
+      Object.assign(this.#progress, { totalFiles: entries.files, totalBytes: entries.bytes });
+    for (const { type, size = 0 } of Array.isArray(entries) ? entries : []) {
       if (type !== "directory") this.#progress.totalFiles++;
       if (type === "file" || type === "reference") this.#progress.totalBytes += size;
     }
@@ -27,6 +30,12 @@ export class Meter {
     this.#onProgress.call({ ...this.#progress });
     this.#onProgress.throwIfFailed();
     this.#options.signal?.throwIfAborted();
+  }
+
+  /** What is left has turned out to need no work. */
+  finish(): void {
+    const { files, bytes, totalFiles, totalBytes } = this.#progress;
+    if (files < totalFiles || bytes < totalBytes) this.advance(totalFiles - files, totalBytes - bytes);
   }
 
   /** Waits for an async `onProgress`, and rejects if that has. */

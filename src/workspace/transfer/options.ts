@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import { FsError } from "../../errors.ts";
-import { compileExclude, type Excluded } from "../../exclude.ts";
 import { abortSignal, aFunction, aString, check, flag, optionsOf, pick, rule, type Schema } from "../../options.ts";
+import { compileExclude, type Excluded } from "../../regex/exclude.ts";
 import { FOLDER } from "../../storage/log/format/names.ts";
 import { checkS3Options, STORE_OPTIONS } from "../../storage/store/check-config.ts";
 import type { BucketPlace } from "../../storage/store/plain-bucket.ts";

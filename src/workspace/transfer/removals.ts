@@ -1,5 +1,5 @@
 import { basename, dirname } from "node:path/posix";
-import type { Excluded } from "../../exclude.ts";
+import type { Excluded } from "../../regex/exclude.ts";
 import { FOLDER } from "../../storage/log/format/names.ts";
 import type { WalkedEntry } from "./access.ts";
 import type { SourceEntry } from "./source.ts";

@@ -17,7 +17,7 @@ export function readOnlyMounts(type: string): void {
     );
     await writer.sh("echo three > a");
     await vi.waitFor(async () => expect((await shell.exec("cat a")).stdout).toBe("three\n"), 60_000);
-    expect(isRunning(daemon)).toBe(false);
+    expect(isRunning(daemon)).toBe(true);
     expect(await fs.readdir("/")).toEqual(["workspace"]);
   });
 

@@ -1,5 +1,5 @@
-import { existsSync, statSync, writeFileSync } from "node:fs";
-import { expect, test, vi } from "vitest";
+import { existsSync } from "node:fs";
+import { expect, test } from "vitest";
 import { failed, isRunning, names, PAUSE, rig, sleeper, text } from "../rig.ts";
 
 /** Rule 6: one edit, or refused whole. */
@@ -72,26 +72,5 @@ export function wholeOrRefused(type: string): void {
     expect(await ended).toMatchObject(failed("ESTALE"));
     expect(isRunning(daemon)).toBe(false);
     expect(await session.sh("cat a")).toBe("them");
-  });
-
-  test("another writer's commit stops what is left running before it enters, and the loss is told", async () => {
-    const site = rig(type);
-    const { fs, shell, sh } = await site.open({ leaseMs: 200, leaseWaitMs: 60_000 });
-    const daemon = sleeper();
-    await sh(`touch a; mkfifo go; (cat go; touch lost; exec ${daemon}) &`);
-    writeFileSync(site.onDisk("/workspace/go"), "");
-    await vi.waitFor(() => statSync(site.onDisk("/workspace/lost")), 60_000);
-    const other = await site.stored({ mode: "readwrite", leaseWaitMs: 60_000 });
-    await other.writeFile("/workspace/theirs", "");
-    await other.close();
-    await fs.writeFile("/workspace/ours", "").catch(() => fs.writeFile("/workspace/ours", ""));
-    expect(existsSync(site.onDisk("/workspace/theirs"))).toBe(false);
-    const result = await shell.exec("ls");
-    expect(result).toMatchObject({
-      stdout: "a\ngo\nours\ntheirs\n",
-      stderr: expect.stringContaining("ESTALE"),
-      exitCode: 0,
-    });
-    expect(isRunning(daemon)).toBe(false);
   });
 }

@@ -3,6 +3,7 @@ import { promisify } from "node:util";
 import { logCaught, logging } from "../../../debug.ts";
 import { FsError } from "../../../errors.ts";
 import { findProgram, SYSTEM_PATH } from "../../../host/find-program.ts";
+import { safeText } from "../../../supervisor/protocol/wire-error.ts";
 import type { ProviderOptions } from "../../sandbox/types.ts";
 
 type EngineName = "docker" | "podman";
@@ -74,10 +75,10 @@ export async function callEngine(
   } catch (error) {
     // Its message has the whole command line, and so the user's flags.
     const { stderr, code } = error as { stderr?: string; code?: unknown };
-    throw new FsError(
-      "ENOTSUP",
-      `\`${program} ${args[0]}\` failed: ${stderr?.trim().slice(-4096) || code || "no answer"}`,
-    );
+    // That of `exec` may be a guest's.
+    const lines = (stderr ?? "").trim().slice(-4096).split("\n");
+    const said = lines.map((line) => safeText(line)).join("\n");
+    throw new FsError("ENOTSUP", `\`${program} ${args[0]}\` failed: ${said || code || "no answer"}`);
   }
 }
 

@@ -1,14 +1,12 @@
 import { dirname, join } from "node:path";
 import { cgroupOf, hasSwap, MEMORY_FILES, parseLimit, readText } from "../../sandbox/limits/cgroup-files.ts";
-import { cannotKeep, isAsked, limitsOf } from "../../sandbox/limits/options.ts";
+import { ALLOWANCE, cannotKeep, isAsked, limitsOf } from "../../sandbox/limits/options.ts";
 import type { Enforcer, Enforcers, ProviderOptions } from "../../sandbox/types.ts";
 import { callEngine, type Engine } from "./engine.ts";
 
 // An engine may take a limit and drop it: with a warning, or under `runsc --ignore-cgroups` with none. So each is
 // believed only once it has been read back from the kernel.
 
-/** The first shell and the supervisor, which the limit on processes does not count. */
-const OWN_PROCESSES = 2;
 const SHARES_KERNEL = /(?:^|[/.])(?:runc|crun|youki)(?:\.v\d)?$/;
 const CURE = "run the engine on cgroups that it may write to, with a runtime that does not ignore them";
 
@@ -31,22 +29,27 @@ function hasOwnKernel({ command, runArgs, traits }: Engine): boolean {
   return !SHARES_KERNEL.test(at < 0 ? traits.defaultRuntime : (words[at + 1] ?? ""));
 }
 
+/** A container's cgroup holds the supervisor too. Below this, the guests' limits are kept by sampling. */
+function withAllowance(options: ProviderOptions): { memoryBytes: number; processes: number } {
+  const { memoryBytes, processes } = limitsOf(options);
+  return { memoryBytes: memoryBytes + ALLOWANCE.memoryBytes, processes: processes + ALLOWANCE.processes };
+}
+
 /** A default is passed only to an engine that says it can keep it, since another may refuse to start. */
 export function limitArgs(engine: Engine, options: ProviderOptions): string[] {
-  const { memoryBytes, processes } = limitsOf(options);
+  const { memoryBytes, processes } = withAllowance(options);
   const { limitsMemory, limitsProcesses } = engine.traits;
   const args: string[] = [];
   if (limitsMemory && memoryBytes !== Infinity) args.push(`--memory=${memoryBytes}`, `--memory-swap=${memoryBytes}`);
   // On the host, such a kernel has threads of its own, and several for each guest. It dies if one is refused.
-  const pids = hasOwnKernel(engine) ? processes * 8 + 1024 : processes + OWN_PROCESSES;
+  const pids = hasOwnKernel(engine) ? processes * 8 + 1024 : processes;
   if (limitsProcesses) args.push(`--pids-limit=${pids < 2 ** 22 ? pids : -1}`);
   return args;
 }
 
 /** Of the running container. Rejects with `ENOTSUP` for a limit that was asked for, and that nothing enforces. */
 export async function findEnforcers(engine: Engine, name: string, options: ProviderOptions): Promise<Enforcers> {
-  const limits = limitsOf(options);
-  const mostPids = limits.processes + OWN_PROCESSES;
+  const limits = withAllowance(options);
   const ownKernel = hasOwnKernel(engine);
   const [id = "", pid] = (await callEngine(engine, "inspect", "--format={{.Id}} {{.State.Pid}}", name))
     .trim()
@@ -62,9 +65,9 @@ export async function findEnforcers(engine: Engine, name: string, options: Provi
       const { limit, swap } = MEMORY_FILES[cgroup.version];
       const keeps =
         controller === "pids"
-          ? parseLimit(read("pids.max")) <= mostPids
+          ? parseLimit(read("pids.max")) <= limits.processes
           : keepsMemory(read(limit), read(swap), hasSwap(readText("/proc/swaps")));
-      if (keeps) return { by: "cgroup", folder, version: cgroup.version };
+      if (keeps) return { by: "cgroup", folder, version: cgroup.version, hasSupervisor: true };
     }
     return undefined;
   };
@@ -75,7 +78,7 @@ export async function findEnforcers(engine: Engine, name: string, options: Provi
     const seen = await callEngine(engine, "exec", name, "sh", "-c", LOOK_INSIDE);
     const [limit = "", swap = "", pids = "", swapLines, ulimit] = seen.split("\n");
     if (keepsMemory(limit, swap, Number(swapLines) > 1)) memoryBytes ??= { by: "engine" };
-    if (parseLimit(pids) <= mostPids) processes ??= { by: "engine" };
+    if (parseLimit(pids) <= limits.processes) processes ??= { by: "engine" };
     // On the host's kernel it would count every process of the server's user.
     if (ownKernel && ulimit === "binds") processes ??= { by: "rlimit" };
   }

@@ -4,17 +4,13 @@ import { join } from "node:path";
 import { logCaught, logging } from "../../../debug.ts";
 import { FsError } from "../../../errors.ts";
 import { systemTool } from "../../../host/find-program.ts";
+import { gitVariables, writeGitIdentity } from "../../sandbox/git-identity.ts";
 import type { SandboxPlan, SandboxSpec } from "../../sandbox/types.ts";
 import { callEngine, type Engine, findEngine, PROXY_VARIABLES } from "./engine.ts";
 import { findEnforcers, limitArgs } from "./limits.ts";
 import { mountArgs, SHARED, topEntries } from "./mounts.ts";
 
 const LABEL = "s3-bun-cached-fs.sandbox";
-/** Podman would copy the host's. */
-const GUEST_ETC: Record<string, string> = { hosts: "127.0.0.1 localhost sandbox\n::1 localhost\n" };
-
-/** While it waits for the supervisor, process 1 reaps what commands leave behind. An engine's own init may be missing. */
-const INIT = 'sh "$@"; exit';
 const WITH_PATH = 'PATH=$0:$PATH; exec sh "$@"';
 /** Arguments: a label, the flags of `rm`, and the engine. A container of the same name without that label is left alone. */
 const REMOVE = `
@@ -37,35 +33,38 @@ export async function planContainer(spec: SandboxSpec, system: string[]): Promis
   const top = [...new Set([...Object.keys(topEntries(spec, system)), ...parents])].filter(
     (path) => !spec.binds.some((bind) => bind.path === path),
   );
+  const bins = (options.expose ?? []).map((path) => join(path, "bin")).join(":");
+  const [uid, gid] = idsOf(engine);
+  const etc = guestEtc(uid, gid);
   const start = [
-    ...[...engine.command, "run", "--interactive", "--rm", `--name=${name}`, `--label=${label}`],
+    ...[...engine.command, "run", "--rm", `--name=${name}`, `--label=${label}`],
     // What a command wrote into the image would be lost without a word.
     ...["--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges", "--log-driver=none", "--no-healthcheck"],
     ...(isPodman ? ["--no-hosts", "--http-proxy=false", "--image-volume=ignore"] : withoutDockersProxies()),
     // Else the guest could read no file of the checkout, and relabelling those would change each one's ctime.
     ...(engine.traits.hasSelinux ? ["--security-opt=label=disable"] : []),
     ...["--hostname=sandbox", "--workdir=/", "--entrypoint=sh"],
-    ...[...userArgs(engine), ...networkArgs(spec, engine), ...limitArgs(engine, options)],
-    ...mountArgs(spec, top, Object.keys(GUEST_ETC)),
-    ...[...engine.runArgs, options.image as string, "-c", INIT, "init"],
+    ...["--userns=host", `--user=${uid}:${gid}`, ...networkArgs(spec, engine), ...limitArgs(engine, options)],
+    ...mountArgs(spec, top, Object.keys(etc)),
+    ...[...engine.runArgs, options.image as string, ...(bins ? ["-c", WITH_PATH, bins] : [])],
   ];
-  const bins = (options.expose ?? []).map((path) => join(path, "bin")).join(":");
   // Podman takes Ctrl-P Ctrl-Q in any input as an order to detach.
   const exec = [...engine.command, "exec", "--interactive", ...(isPodman ? ["--detach-keys="] : []), name, "sh"];
   const removal = ["-c", REMOVE, "remove", label, `--force --volumes${isPodman ? " --time=0" : ""}`, ...engine.command];
   const record = join(folder, "mounts.json");
   return {
     start,
-    enter: bins ? [...exec, "-c", WITH_PATH, bins] : exec,
+    enter: exec,
     kill: [systemTool("sh"), ...removal],
     hostEnv: engine.env,
     shared: SHARED,
     // As uid 0, which the guest may be, tar would try to give files away, and fail.
-    env: { TAR_OPTIONS: "--no-same-owner" },
+    env: { TAR_OPTIONS: "--no-same-owner", ...gitVariables(SHARED) },
     proxied: true,
     async prepare() {
       await mkdir(join(folder, "empty"));
-      await Promise.all(Object.entries(GUEST_ETC).map(([file, text]) => writeFile(join(folder, file), text)));
+      await Promise.all(Object.entries(etc).map(([file, text]) => writeFile(join(folder, file), text)));
+      await writeGitIdentity(spec.shared, ["/etc/gitconfig", "/usr/local/etc/gitconfig"]);
       await writeFile(record, JSON.stringify(topEntries(spec, system)));
       // One of ours may have outlived its folder. If it cannot be removed, the start fails and says why.
       await callEngine({ command: [systemTool("sh")], env: engine.env }, ...removal).catch(logCaught);
@@ -86,9 +85,20 @@ export async function planContainer(spec: SandboxSpec, system: string[]): Promis
 }
 
 /** Files belong to the server's user, whom a rootless engine calls root. Podman's `keep-id` needs subordinate ids. */
-function userArgs({ traits }: Engine): string[] {
-  const ids = traits.isRootless ? "0:0" : `${process.getuid?.() ?? 0}:${process.getgid?.() ?? 0}`;
-  return ["--userns=host", `--user=${ids}`];
+function idsOf({ traits }: Engine): [uid: number, gid: number] {
+  return traits.isRootless ? [0, 0] : [process.getuid?.() ?? 0, process.getgid?.() ?? 0];
+}
+
+/** Podman would copy the host's `hosts`, and no image knows the server's user. */
+function guestEtc(uid: number, gid: number): Record<string, string> {
+  const users = [
+    ...(uid === 0 ? [] : ["root:x:0:0:root:/root:/bin/sh"]),
+    `${uid === 0 ? "root" : "user"}:x:${uid}:${gid}:user:/home/user:/bin/sh`,
+    "nobody:x:65534:65534:nobody:/nonexistent:/bin/false",
+  ];
+  const groups = ["root:x:0:", ...(gid === 0 ? [] : [`user:x:${gid}:`]), "nogroup:x:65534:"];
+  const hosts = "127.0.0.1 localhost sandbox\n::1 localhost\n";
+  return { hosts, passwd: `${users.join("\n")}\n`, group: `${groups.join("\n")}\n` };
 }
 
 function networkArgs({ options }: SandboxSpec, { runArgs }: Engine): string[] {

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { quietly } from "../../../debug.ts";
 
-export type Controller = "memory" | "pids" | "cpu";
+export type Controller = "memory" | "pids" | "cpu" | "freezer";
 
 export interface Cgroup {
   folder: string;
@@ -17,11 +17,6 @@ export const MEMORY_FILES = {
 
 export function readText(file: string): string {
   return quietly(() => readFileSync(file, "utf8")) ?? "";
-}
-
-/** From a file with lines such as `oom_kill 3`. */
-export function readCounter(file: string, name: string): number {
-  return Number(new RegExp(`^${name} (\\d+)$`, "m").exec(readText(file))?.[1] ?? 0);
 }
 
 /** `Infinity` for `max`, and for a file that is not there. */

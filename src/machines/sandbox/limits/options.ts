@@ -1,4 +1,4 @@
-import { totalmem } from "node:os";
+import { availableParallelism, totalmem } from "node:os";
 import prettyBytes from "pretty-bytes";
 import { FsError } from "../../../errors.ts";
 import type { ProviderOptions } from "../types.ts";
@@ -7,8 +7,14 @@ export type LimitName = "memoryBytes" | "processes" | "diskBytes";
 
 const DEFAULT_PROCESSES = 4096;
 const LEAST_DEFAULT_MEMORY = 2 ** 31;
-/** Below these, the sandbox's own shells leave no room for a command. */
+/** Below these, a shell leaves no room for a command. */
 const LEAST = { memoryBytes: 16 * 2 ** 20, processes: 8 };
+
+/** What is added for the supervisor to a limit that counts it too. Bun starts threads for each core. */
+export const ALLOWANCE: { memoryBytes: number; processes: number } = {
+  memoryBytes: 512 * 2 ** 20,
+  processes: 64 + 4 * availableParallelism(),
+};
 
 export function checkLimits({ limits = {} }: ProviderOptions): void {
   for (const name of ["memoryBytes", "processes"] as const) {

@@ -1,7 +1,7 @@
 import type { ProviderOptions } from "../types.ts";
 import { Allowlist } from "./allowlist.ts";
 
-/** Where the relay listens on the guest's loopback: above the ports that Linux hands out. */
+/** Where the supervisor listens on the guest's loopback: above the ports that Linux hands out. */
 export const PROXY_PORT = 61_080;
 
 export function allowlistOf({ network }: ProviderOptions): Allowlist | undefined {

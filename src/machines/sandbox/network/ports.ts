@@ -1,13 +1,14 @@
 import { once } from "node:events";
-import { type AddressInfo, connect, createServer, type Server, type Socket } from "node:net";
+import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
 import type { Duplex } from "node:stream";
-import { logCaught, logging } from "../../../debug.ts";
-import { SPLICED_SOCKET, splice } from "./splice.ts";
+import { logCaught, quietly } from "../../../debug.ts";
+import { SPLICED_SOCKET, splice } from "../../../host/splice.ts";
+import { isOwnUser } from "./peer-user.ts";
 
-/** Undefined if nothing listens on that port. */
-export type Dial = (port: number) => Promise<Duplex | undefined>;
+/** It closes if nothing listens on that port. Undefined if the sandbox has ended. */
+export type Dial = (port: number) => Duplex | undefined;
 
-/** Listeners on the host's loopback, each for one port of a sandbox. They pass bytes, so any protocol works. */
+/** Listeners on the host's loopback, each for one port of a sandbox, and for the server's user alone. They pass bytes, so any protocol works. */
 export class Ports {
   readonly #dial: Dial;
   readonly #servers = new Map<number, Promise<Server>>();
@@ -42,18 +43,8 @@ export class Ports {
   async #forward(socket: Socket, port: number): Promise<void> {
     this.#sockets.add(socket);
     socket.on("error", logCaught).once("close", () => this.#sockets.delete(socket));
-    const inner = await this.#dial(port).catch(logCaught);
+    const inner = (await isOwnUser(socket)) && !socket.destroyed ? quietly(() => this.#dial(port)) : undefined;
     if (inner) splice(socket, inner);
     else socket.destroy();
   }
-}
-
-/** For a provider whose guests share the host's loopback, and that has no inside for a relay. */
-export function dialHost(port: number): Promise<Duplex | undefined> {
-  const dial = async (host: string): Promise<Socket> => {
-    const socket = connect({ host, port, ...SPLICED_SOCKET }).on("error", logCaught);
-    await once(socket, "connect");
-    return socket;
-  };
-  return dial("127.0.0.1").catch(logging(() => dial("::1")));
 }

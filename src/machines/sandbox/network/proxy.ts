@@ -6,8 +6,8 @@ import type { Duplex } from "node:stream";
 import pLimit from "p-limit";
 import { type PrepareRequestFunctionResult, RequestError, Server } from "proxy-chain";
 import { logCaught, logging } from "../../../debug.ts";
+import { SPLICED_SOCKET, splice } from "../../../host/splice.ts";
 import { type Allowlist, canonicalHost } from "./allowlist.ts";
-import { SPLICED_SOCKET, splice } from "./splice.ts";
 
 /** Requests that one connection may have sent ahead of their answers. apt sends 10. */
 const PIPELINED = 16;

@@ -38,6 +38,8 @@ export interface StoredService {
   stdin?: "pipe";
   tty?: { cols: number; rows: number };
   timeoutMs?: number;
+  /** A close has stopped its process, so any machine may start it. */
+  released?: true;
 }
 
 /** A checkpoint's name, and the checksum in its frame. */

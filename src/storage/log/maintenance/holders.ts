@@ -13,6 +13,8 @@ export interface Holders {
   parent?: string;
   /** The keys of damaged packs and fork markers, and of packs that a running command or batch uses. */
   objects?: string[];
+  /** The folders under `checkoutRoot` that are in use, or hold unsaved work or a running process. */
+  checkouts?: string[];
 }
 
 const PARALLEL_MARKERS = 16;

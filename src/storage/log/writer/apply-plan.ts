@@ -158,6 +158,11 @@ function checkGrowth(before: Totals, after: Totals, quota: Quota): void {
   if (after.entries > before.entries) checkEntries(after.entries, quota);
 }
 
+/** The most that `checkEntries` lets pass. */
+export function mostEntries(quota: Quota): number {
+  return Math.min(NAMES_BESIDE_FILES + NAMES_PER_FILE * quota.files, LIMITS.entries);
+}
+
 /** Folders and hard links are no files, but they take room too. */
 export function checkEntries(entries: number, quota: Quota): void {
   const names = NAMES_BESIDE_FILES + NAMES_PER_FILE * quota.files;

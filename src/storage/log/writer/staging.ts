@@ -88,6 +88,24 @@ export class Staging {
     return [chunk, length];
   }
 
+  /** `find` for a hash and a length that are only somebody's word. A retired chunk's length is not on record. */
+  findHeld(hash: string, length: number): number | undefined {
+    if (this.#writer.ended) throw this.#writer.ended;
+    const chunk = this.#byHash.get(hash) ?? this.#reuse.find(hash);
+    if (chunk === undefined) return undefined;
+    const known = this.#lengths.get(chunk) ?? this.#writer.replica.namespace.tree.lengthOf(chunk);
+    if (known !== length) return undefined;
+    this.#byHash.set(hash, chunk);
+    this.#lengths.set(chunk, length);
+    return chunk;
+  }
+
+  /** `addChunk` for bytes that are said to have `hash`. Undefined if they have not. */
+  async addIf(bytes: Uint8Array, hash: string): Promise<number | undefined> {
+    const chunk = chunkOf(bytes);
+    return chunk.hash === hash ? (await this.#add(chunk))[0] : undefined;
+  }
+
   /** Contents that stay where they are. */
   refer({ key, size, etag }: Omit<Reference, "chunk">): Content {
     const { tree } = this.#writer.replica.namespace;

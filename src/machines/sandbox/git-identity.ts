@@ -1,0 +1,17 @@
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+
+/** Without a name git refuses to commit. Any other configuration overrides it. */
+export const GIT_IDENTITY = "[user]\n\tname = user\n\temail = user@sandbox.invalid\n";
+const FILE = "gitconfig";
+
+/** Makes the file in `shared` stand for the system's configuration. `shared` is as the guest sees it. */
+export function gitVariables(shared: string): Record<string, string> {
+  return { GIT_CONFIG_SYSTEM: join(shared, FILE) };
+}
+
+/** `system` is where the guest's git would have looked, and what is there comes after the identity. */
+export function writeGitIdentity(shared: string, system: string[]): Promise<void> {
+  const includes = system.map((path) => `[include]\n\tpath = ${JSON.stringify(path)}\n`);
+  return writeFile(join(shared, FILE), GIT_IDENTITY + includes.join(""));
+}

@@ -1,0 +1,6 @@
+// scripts/build-supervisor.js makes the module.
+
+/** src/supervisor/main.ts, as one CommonJS file. */
+export const PROGRAM: string;
+/** A hash of it. A server speaks only with a supervisor of its own version. */
+export const VERSION: string;

@@ -1,0 +1,38 @@
+import { chmodSync, mkdirSync } from "node:fs";
+import { removeTree } from "../../host/remove-tree.ts";
+import { baseName, parentPath } from "../../paths.ts";
+import { newEntry } from "../protocol/checkout/manifest.ts";
+import { stampOf } from "../protocol/checkout/stamp.ts";
+import type { Pass } from "./scan.ts";
+
+/** What the workspace or a program has put there stays, be it no folder, unless the sandbox needs it to be one. */
+export async function imply({ cursor, manifest, rules, pacer, isQuiet }: Pass, path: string): Promise<void> {
+  const name = baseName(path);
+  const parentEntry = manifest.get(parentPath(path));
+  const parent = parentEntry?.children && !rules.isReserved(path) && cursor.folderIfAny(parentPath(path));
+  if (!parent) return;
+  const found = parent.lstat(name);
+  if (found && (found.isDirectory() || !rules.holdsReserved(path))) return;
+  await removeTree(parent, name, pacer);
+  mkdirSync(parent.at(name), { recursive: true });
+  parent.hold(name, (held) => chmodSync(held, 0o755));
+  const stats = parent.lstat(name);
+  // A folder of the workspace that a running program has removed keeps its entry, so that its files are missed.
+  if (!stats || manifest.get(path)?.role === "tracked") return;
+  if (parentEntry.role === "local" || rules.isLocal(path, true)) return;
+  const mtime = Number(stats.mtimeMs);
+  manifest.set(path, newEntry("directory", stampOf(stats), { mtime, role: "implied", unsettled: !isQuiet }));
+}
+
+/** Takes a folder that was made before the sandbox started into the manifest, where it would otherwise be dirt. */
+export function adoptFolder({ cursor, manifest, rules, note }: Pass, path: string): void {
+  if (manifest.get(path)?.children || rules.isReserved(path) || rules.isLocal(path, true)) return;
+  const parent = cursor.folderIfAny(parentPath(path));
+  if (!parent?.lstat(baseName(path))?.isDirectory()) return;
+  parent.hold(baseName(path), (held) => chmodSync(held, 0o755));
+  const stats = parent.lstat(baseName(path));
+  if (!stats) return;
+  const mtime = Number(stats.mtimeMs);
+  manifest.set(path, newEntry("directory", stampOf(stats), { mtime, role: "implied", unsettled: true }));
+  note("stale", path);
+}

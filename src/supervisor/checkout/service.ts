@@ -1,0 +1,245 @@
+import { mkdirSync } from "node:fs";
+import { basename, dirname } from "node:path";
+import { logCaught } from "../../debug.ts";
+import { Cursor } from "../../host/cursor.ts";
+import { ACCESS, Folder } from "../../host/folder.ts";
+import { removeTree } from "../../host/remove-tree.ts";
+import { Pacer } from "../../pacer.ts";
+import type { SupervisorConfig } from "../config.ts";
+import type { Guests } from "../guests.ts";
+import { Manifest } from "../protocol/checkout/manifest.ts";
+import type {
+  DirtRequest,
+  DiscardRequest,
+  ImplyRequest,
+  Note,
+  RenameRequest,
+  ScanRequest,
+  StepRecord,
+  UpdateRequest,
+} from "../protocol/checkout/messages.ts";
+import { type PathRules, pathRules, type RuleSource } from "../protocol/checkout/path-rules.ts";
+import { RecordReader, RecordWriter } from "../protocol/checkout/records.ts";
+import { applyEdit, fromRow, type Row, toRow } from "../protocol/checkout/rows.ts";
+import { typeOf } from "../protocol/checkout/stamp.ts";
+import type { Channel, Handler, Handlers } from "../protocol/peer.ts";
+import { unlockRoot } from "../root-mode.ts";
+import { Capture } from "./capture.ts";
+import { ChunkShelf } from "./chunk-shelf.ts";
+import { clockAfter } from "./clock.ts";
+import { discardDirt, isDirt } from "./dirt.ts";
+import { adoptFolder, imply } from "./implied-folders.ts";
+import { rename } from "./rename.ts";
+import { type Pass, scan } from "./scan.ts";
+import { StepContents } from "./step-contents.ts";
+import { type Step, Update } from "./update.ts";
+
+type Place = Pick<SupervisorConfig, "root" | "drafts">;
+
+/** One request's channel. */
+interface Exchange {
+  channel: Channel;
+  reader: RecordReader;
+  writer: RecordWriter;
+}
+
+const SIGN_OF_LIFE_MS = 100;
+
+/** The requests of protocol/checkout/messages.ts. `threadFile` is this program, or null where it has no file of its own. */
+export function checkoutHandlers(
+  place: Place,
+  guests: Guests,
+  threadFile: string | null = process.argv[1] ?? null,
+): Handlers {
+  return new CheckoutService(place, guests, threadFile ?? undefined).handlers;
+}
+
+/** All that touches a checkout's files. */
+class CheckoutService {
+  readonly #place: Place;
+  readonly #guests: Guests;
+  readonly #threadFile: string | undefined;
+  #manifest = new Manifest();
+  #rules: PathRules | undefined;
+  #shelf: ChunkShelf | undefined;
+  #turn: Promise<unknown> = Promise.resolve();
+
+  constructor(place: Place, guests: Guests, threadFile: string | undefined) {
+    this.#place = place;
+    this.#guests = guests;
+    this.#threadFile = threadFile;
+  }
+
+  get handlers(): Handlers {
+    return {
+      "checkout.load": this.#inTurn(this.#load),
+      "checkout.edit": this.#inTurn(this.#edit),
+      "checkout.discard": this.#inTurn(this.#discard),
+      "checkout.imply": this.#inTurn(this.#imply),
+      "checkout.rename": this.#inTurn(this.#rename),
+      "checkout.update": this.#inTurn(this.#update),
+      "checkout.dirt": this.#inTurn(this.#dirt),
+      "checkout.scan": this.#inTurn(this.#scan),
+      "checkout.read": (hashes: string[], channel: Channel) => this.#read(hashes, new RecordWriter(channel)),
+    };
+  }
+
+  /** A request's first record is its argument. A displaced server's last request may still be running. */
+  #inTurn<Request>(work: (request: Request, exchange: Exchange) => Promise<void>): Handler {
+    return (_: unknown, channel: Channel) => {
+      const exchange = { channel, reader: new RecordReader(channel), writer: new RecordWriter(channel) };
+      const done = this.#turn.then(async () => work.call(this, (await exchange.reader.next()) as Request, exchange));
+      this.#turn = done.catch(logCaught);
+      return done;
+    };
+  }
+
+  async #load(source: RuleSource, exchange: Exchange): Promise<void> {
+    const { drafts } = this.#place;
+    mkdirSync(drafts, { recursive: true });
+    const parent = new Folder(dirname(drafts), ACCESS.write);
+    try {
+      await removeTree(parent, basename(drafts), new Pacer());
+      mkdirSync(drafts);
+    } finally {
+      parent.close();
+    }
+    this.#rules = pathRules(source);
+    this.#manifest = new Manifest();
+    await this.#edit(null, exchange);
+  }
+
+  async #edit(_: unknown, { reader }: Exchange): Promise<void> {
+    for (let row = await reader.next(); row; row = await reader.next()) applyEdit(this.#manifest, fromRow(row as Row));
+    this.#manifest.takeEdits();
+  }
+
+  #discard({ depth, keep }: DiscardRequest, exchange: Exchange): Promise<void> {
+    return this.#change(exchange, true, async (pass) => {
+      for (const path of keep) adoptFolder(pass, path);
+      const found = await scan(pass, { depth });
+      for (const { folder, name } of found.unsupported) {
+        if (name !== ".") await removeTree(pass.cursor.folder(folder), name, pass.pacer);
+      }
+      await discardDirt(pass, found);
+    });
+  }
+
+  #imply({ folders, isQuiet }: ImplyRequest, exchange: Exchange): Promise<void> {
+    return this.#change(exchange, isQuiet, async (pass) => {
+      for (const path of folders) await imply(pass, path);
+    });
+  }
+
+  #rename({ renames, isQuiet, isClean }: RenameRequest, exchange: Exchange): Promise<void> {
+    return this.#change(exchange, isQuiet, async (pass) => {
+      for (const [from, to] of renames) {
+        if (pass.pacer.isDue) await pass.pacer.pause();
+        await rename(pass, from, to, isClean);
+      }
+    });
+  }
+
+  #update({ isQuiet, isClean }: UpdateRequest, exchange: Exchange): Promise<void> {
+    const { reader, writer } = exchange;
+    return this.#change(exchange, isQuiet, async (pass) => {
+      const steps: Step[] = [];
+      for (let next = await reader.next(); next; next = await reader.next()) {
+        const record = next as StepRecord;
+        steps.push({ ...record, index: steps.length, before: pass.manifest.get(record.path) });
+      }
+      const replaces = steps.some(({ before, stored }) => before?.type === "file" && stored?.type === "file");
+      const open = isQuiet || !replaces ? [] : (await this.#guests.openFiles()).files.map(({ path }) => path);
+      await new Update(pass, { contents: new StepContents(reader, writer), isClean, open: new Set(open) }).run(steps);
+    });
+  }
+
+  #dirt({ depth }: DirtRequest, exchange: Exchange): Promise<void> {
+    return this.#pass(exchange, ACCESS.read, false, async (pass) => {
+      for (const finding of (await scan(pass, { depth })).findings) {
+        const isNewFolder = !finding.before && finding.stamp && typeOf(finding.stamp.mode) === "directory";
+        if (!(isNewFolder && depth === "all") && (await isDirt(pass, finding))) pass.note("dirt", finding.path);
+        if (exchange.writer.isFull) await exchange.writer.flush();
+      }
+      await exchange.writer.flush();
+    });
+  }
+
+  async #scan(request: ScanRequest, exchange: Exchange): Promise<void> {
+    const shelf = new ChunkShelf(this.#place.root, this.#place.drafts);
+    this.#shelf = shelf;
+    try {
+      await this.#pass(exchange, ACCESS.read, false, (pass) =>
+        new Capture(pass, this.#guests, request, shelf).sendTo(exchange.writer),
+      );
+      await exchange.reader.next();
+    } finally {
+      this.#shelf = undefined;
+      shelf.close();
+    }
+  }
+
+  async #read(hashes: string[], writer: RecordWriter): Promise<void> {
+    const shelf = this.#shelf;
+    for (const hash of hashes) {
+      const bytes = shelf?.get(hash);
+      if (bytes?.length) writer.bytes(bytes);
+      else writer.value(null);
+      if (writer.isFull) await writer.flush();
+    }
+    await writer.flush();
+  }
+
+  /** A pass that writes. The server hears how far the manifest has followed, also if it fails. */
+  async #change(exchange: Exchange, isQuiet: boolean, work: (pass: Pass) => Promise<void>): Promise<void> {
+    const { writer } = exchange;
+    try {
+      await this.#pass(exchange, ACCESS.write, isQuiet, work);
+    } finally {
+      const edits = this.#manifest.takeEdits();
+      const entries = isQuiet ? edits.flatMap(([, entry]) => entry ?? []) : [];
+      const now = await clockAfter(
+        this.#place.drafts,
+        entries.map(({ stamp }) => stamp),
+      );
+      for (const entry of entries) if (entry.stamp.ctimeNs >= now) entry.unsettled = true;
+      for (const edit of edits) {
+        writer.value(toRow(edit));
+        if (writer.isFull) await writer.flush();
+      }
+      await writer.flush();
+    }
+  }
+
+  async #pass(
+    exchange: Exchange,
+    access: number,
+    isQuiet: boolean,
+    work: (pass: Pass) => Promise<void>,
+  ): Promise<void> {
+    const { channel, writer } = exchange;
+    let lastSign = performance.now();
+    const pacer = new Pacer(channel.closed, () => {
+      if (performance.now() - lastSign < SIGN_OF_LIFE_MS) return;
+      lastSign = performance.now();
+      channel.send(new Uint8Array()).catch(logCaught);
+    });
+    unlockRoot();
+    const cursor = new Cursor(this.#place.root, access);
+    try {
+      await work({
+        root: this.#place.root,
+        drafts: this.#place.drafts,
+        threadFile: this.#threadFile,
+        manifest: this.#manifest,
+        rules: this.#rules as PathRules,
+        cursor,
+        pacer,
+        isQuiet,
+        note: (note, path) => writer.value({ note, path } satisfies Note),
+      });
+    } finally {
+      cursor.close();
+    }
+  }
+}

@@ -1,0 +1,60 @@
+// The program that runs inside a sandbox. scripts/build-supervisor.js makes one file of it.
+
+import "./polyfill.ts";
+import { readFileSync, writeSync } from "node:fs";
+import { isMainThread } from "node:worker_threads";
+import { logCaught } from "../debug.ts";
+import { serveStats } from "./checkout/stat-thread.ts";
+import { relay } from "./connect.ts";
+import { Daemon } from "./daemon.ts";
+import { cleanUp } from "./processes/jobs.ts";
+import {
+  KEPT,
+  LAUNCH_FILE,
+  type Launch,
+  PROCESS_NAME,
+  READY,
+  ROLE_VARIABLE,
+  RUNTIME_VARIABLES,
+} from "./protocol/launch.ts";
+
+async function main(): Promise<void> {
+  const role = process.env[ROLE_VARIABLE];
+  const launch: Launch = JSON.parse(readFileSync(LAUNCH_FILE, "utf8"));
+  process.title = PROCESS_NAME;
+  restoreVariables();
+  // Node would open its inspector's port.
+  if (!process.versions.bun) process.on("SIGUSR1", () => {});
+  // Inside a sandbox, these can only be a guest's.
+  if (launch.config.confined) for (const signal of ["SIGHUP", "SIGINT", "SIGTERM"]) process.on(signal, () => {});
+  if (role === "connect") return relay(launch);
+  if (role === "clean") return cleanUp(launch.config);
+  // A request that has failed unheard must not cost every process of the workspace.
+  process.on("unhandledRejection", logCaught);
+  const daemon = new Daemon(launch);
+  await daemon.listen();
+  writeSync(1, `${READY}\n`);
+  await daemon.ended;
+}
+
+/** Leaves the machine's own variables, from which those of guests start. */
+function restoreVariables(): void {
+  for (const name of Object.keys(RUNTIME_VARIABLES)) {
+    const kept = process.env[KEPT + name];
+    if (kept) process.env[name] = kept;
+    else delete process.env[name];
+    delete process.env[KEPT + name];
+  }
+  for (const name of [ROLE_VARIABLE, "PWD", "OLDPWD", "SHLVL", "_"]) delete process.env[name];
+}
+
+if (isMainThread) {
+  main().then(
+    () => process.exit(0),
+    (error) => {
+      logCaught(error);
+      writeSync(2, `${error.reason ?? error.message}\n`);
+      process.exit(1);
+    },
+  );
+} else serveStats();

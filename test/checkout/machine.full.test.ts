@@ -1,0 +1,4 @@
+import { machineSuites } from "./machine/suites.ts";
+import { PROVIDER } from "./rig.ts";
+
+machineSuites(PROVIDER);
