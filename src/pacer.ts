@@ -41,6 +41,23 @@ export class Pacer {
   }
 }
 
+/** The same by a count of work and not by the clock, for the log and its blocks, whose simulation must repeat exactly. */
+export class CountingPacer {
+  readonly #perSlice: number;
+  #done = 0;
+
+  constructor(perSlice: number) {
+    this.#perSlice = perSlice;
+  }
+
+  /** Counts work that is about to be done. Undefined unless a pause is due before it. */
+  before(work: number): Promise<void> | undefined {
+    const isDue = this.#done >= this.#perSlice;
+    this.#done = (isDue ? 0 : this.#done) + work;
+    return isDue ? nextTurn() : undefined;
+  }
+}
+
 /** Runs the same without a pause. */
 export function finishNow<T>(steps: Generator<unknown, T>): T {
   for (let step = steps.next(); ; step = steps.next()) if (step.done) return step.value;

@@ -43,6 +43,11 @@ export class Cursor {
     }
   }
 
+  /** Closes, if that gives a folder its mode back. */
+  restoreModes(): void {
+    if (this.#open.some(({ folder }) => folder.isWidened)) this.close();
+  }
+
   /** It may be used again afterwards. */
   close(): void {
     while (this.#open.length > 0) this.#open.pop()?.folder.close();

@@ -87,6 +87,11 @@ export class Folder {
     }
   }
 
+  /** Its mode is not its own until it is closed. */
+  get isWidened(): boolean {
+    return this.#narrowMode !== undefined;
+  }
+
   /** It has been removed since it was opened, so nothing can be made in it. */
   get isRemoved(): boolean {
     return HAS_PROC ? this.#held.stat().nlink === 0n : !lstatIfAny(this.#held.path);

@@ -39,8 +39,13 @@ export class Losses {
   }
 
   tell(mount: OpenMount, error: FsError, witnesses: Witness[] = []): void {
-    this.#pending = [...this.#pending.slice(1 - MOST_PENDING), { error, witnesses }];
+    this.keep(error, witnesses);
     mount.background.failed("process", error);
+  }
+
+  /** For the next command's stderr. */
+  keep(error: FsError, witnesses: Witness[]): void {
+    this.#pending = [...this.#pending.slice(1 - MOST_PENDING), { error, witnesses }];
   }
 
   /** Those that no call has been told of. */

@@ -1,5 +1,6 @@
 import { logCaught, logging } from "../debug.ts";
 import { FsError, hasCode } from "../errors.ts";
+import { refusal } from "../provider/process-outcome.ts";
 import { sleep, systemRuntime } from "../runtime.ts";
 import { type CallContext, type OpenMount, overtaken } from "../workspace/index.ts";
 import { BackgroundWork, UNSPAWNED } from "./background-work.ts";
@@ -191,12 +192,15 @@ export class Saver {
     const runs = [...spawned].filter(({ result }) => !result);
     const hasCommand = conflicts.hasCommand();
     const hasBackground = runs.length > 0 || this.background.jobs.some((job) => job !== UNSPAWNED);
+    // A process that has ended alone answers for its own writes: to its `wait`, or else to `onError`.
+    const alone = runs.length === 1 && runs.find(({ record, label }) => label && record.id === this.background.soleJob);
     services.restartLater(runs);
     for (const run of runs) run.dismiss(failure);
     conflicts.dismiss(failure);
     return (loss) => {
-      if (!hasCommand) losses.tell(mount, loss, runs);
-      else if (hasBackground) mount.background.failed("process", loss);
+      if (!hasCommand) losses.keep(loss, runs);
+      if (alone && alone.waits > 0) return;
+      if (!hasCommand || hasBackground) mount.background.failed("process", alone ? refusal(loss) : loss);
     };
   }
 

@@ -44,6 +44,7 @@ export class SpawnedRun implements Author {
   #unwatch = new AbortController();
   #isDetached = false;
   #isReleased = false;
+  #isDismissed = false;
   #letIdle: (() => void) | undefined;
   #settling: Promise<void> | undefined;
 
@@ -133,7 +134,9 @@ export class SpawnedRun implements Author {
 
   /** Its work is about to be discarded. The journal hears first, or a crash would leave half of that to be committed. */
   dismiss(error: FsError): void {
-    if (!this.result) this.#conclude({ error: storedError(refusal(error)) });
+    if (this.result) return;
+    this.#isDismissed = true;
+    this.#conclude({ error: storedError(refusal(error)) });
   }
 
   /** Call it once the process has ended. Rejects if the commit has failed and may be tried again. */
@@ -161,10 +164,9 @@ export class SpawnedRun implements Author {
   /** A failure is reported unless a call of `wait` is there to be told of it. A loss has been reported already. */
   #settleUnasked(): void {
     const { background } = this.mount;
-    const wasDismissed = this.result !== undefined;
     const fail = (error: unknown): void => (this.waits > 0 ? logCaught(error) : background.failed("process", error));
     this.settle().then(() => {
-      if (!this.result || wasDismissed) return;
+      if (!this.result || this.#isDismissed) return;
       if ("error" in this.result) fail(revivedError(this.result.error));
       else background.succeeded("process");
     }, logging(fail));

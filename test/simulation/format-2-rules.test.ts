@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
+import { hashOf } from "../../src/chunker.ts";
 import type { S3CachedFs } from "../../src/index.ts";
-import { type CallContext, hashOf, workspaceOf } from "../../src/workspace/index.ts";
+import { type CallContext, workspaceOf } from "../../src/workspace/index.ts";
 import { backendKey } from "../../src/workspace/mount/backend.ts";
 import type { Machine } from "./machine.ts";
 import { importByReference } from "./reference-actions.ts";

@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
+import { hashOf } from "../../src/chunker.ts";
 import type { S3CachedFs } from "../../src/index.ts";
 import { decodeFrame } from "../../src/storage/log/format/frame.ts";
 import { decodeRecord } from "../../src/storage/log/format/record.ts";
-import { hashOf, workspaceOf } from "../../src/workspace/index.ts";
+import { workspaceOf } from "../../src/workspace/index.ts";
 import { orphanIn, staleIn } from "./actions.ts";
 import { assertOneOf, readAll } from "./calls.ts";
 import type { Timeline } from "./ledger.ts";

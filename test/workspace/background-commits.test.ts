@@ -1,10 +1,14 @@
 import { describe, expect, test } from "vitest";
+import { hashOf } from "../../src/chunker.ts";
 import { sqliteUnit } from "../../src/sqlite-files.ts";
 import { failure, mount, reader } from "./helpers.ts";
 import { hooked, openMount, put } from "./hooked.ts";
 
 const tags = { turn: "1" };
 const paths = ({ changes }) => changes.map(({ path }) => path);
+
+const stored = async (upload, bytes) =>
+  bytes.length > 0 ? [[await upload.add(bytes, hashOf(bytes)), bytes.length]] : [];
 
 /** A tagged command's commit, as a checkout makes it. A name that ends in a slash is a folder, and null removes. */
 async function command({ open }, files: Record<string, string | null>, background: string[] = []) {
@@ -14,8 +18,7 @@ async function command({ open }, files: Record<string, string | null>, backgroun
     for (const [path, text] of Object.entries(files)) {
       if (text === null) operations.push({ op: "remove", path });
       else if (path.endsWith("/")) operations.push({ op: "mkdir", path: path.slice(0, -1), mode: 0o755 });
-      else
-        operations.push({ op: "write", path, mode: 0o644, extents: (await upload.store(Buffer.from(text))).extents });
+      else operations.push({ op: "write", path, mode: 0o644, extents: await stored(upload, Buffer.from(text)) });
     }
     return {
       size: operations.length,

@@ -53,7 +53,11 @@ export class Delivery {
 
   async serve({ want, from }: Want, exchange: Exchange): Promise<void> {
     const { mirror, unreadable, onProgress } = this.#options;
-    const files = want.map((index) => this.#file(index));
+    const files: File[] = [];
+    for (const index of want) {
+      files.push(this.#file(index));
+      if (this.#pacer.isDue) await this.#pacer.pause();
+    }
     const meter = new Meter(from === 0 ? files.map(({ stored }) => stored) : [], {
       onProgress: from === 0 ? onProgress : undefined,
     });
@@ -85,7 +89,7 @@ export class Delivery {
     const times = (this.#served.get(index) ?? 0) + 1;
     if (!step?.located || times > TIMES_SERVED) throw malformed("a request for a file that was not offered");
     this.#served.set(index, times);
-    return { ...step, index } as File;
+    return Object.assign(step, { index }) as File;
   }
 
   async #send(file: File, from: number, pieces: Pieces, exchange: Exchange, meter: Meter): Promise<void> {

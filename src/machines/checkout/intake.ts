@@ -12,7 +12,13 @@ interface IntakeOptions extends Pick<TransferOptions, "signal" | "onProgress"> {
 /** The places at which one chunk is still to be named. */
 type Lacking = Map<string, { path: string; extent: Extent }[]>;
 
+interface Request {
+  lacking: Lacking;
+  exchange: Exchange;
+}
+
 const HASHES_PER_REQUEST = 4000;
+const REQUESTS_AHEAD = 2;
 
 /**
  * Gives each file of a scan extents that an edit may name, and uploads what the workspace lacks. Machine rule 1: a hash
@@ -28,6 +34,8 @@ export class Intake {
   readonly #meter: Meter;
   readonly #pacer: Pacer;
   #lacking: Lacking = new Map();
+  /** The supervisor reads these while the chunks before them are taken in. */
+  readonly #asked: Request[] = [];
 
   constructor(disk: Disk, scan: IncomingScan, upload: Upload, options: IntakeOptions) {
     this.#disk = disk;
@@ -40,10 +48,14 @@ export class Intake {
 
   async run(): Promise<void> {
     const scan = this.#scan;
-    for (let done = 0; ; await scan.receive()) {
-      for (; done < scan.changes.length; done++) await this.#take(scan.changes[done] as Change);
-      await this.#fetch();
-      if (scan.end) return this.#meter.finish();
+    try {
+      for (let done = 0; ; await scan.receive()) {
+        for (; done < scan.changes.length; done++) await this.#take(scan.changes[done] as Change);
+        await this.#ask(scan.end ? 0 : REQUESTS_AHEAD);
+        if (scan.end) return this.#meter.finish();
+      }
+    } finally {
+      for (const { exchange } of this.#asked) exchange.close();
     }
   }
 
@@ -61,22 +73,30 @@ export class Intake {
     upload.checkSize(sizeOf(extents));
     for (const [index, extent] of extents.entries()) {
       const hash = hashes[index] as string;
-      const others = this.#lacking.get(hash);
+      const others = this.#lacking.get(hash) ?? this.#asked.find(({ lacking }) => lacking.has(hash))?.lacking.get(hash);
       const found = others ? undefined : upload.find(hash, extent[1]);
       if (found !== undefined) this.#name(extent, found);
       else if (others) others.push({ path, extent });
       else this.#lacking.set(hash, [{ path, extent }]);
-      if (this.#lacking.size >= HASHES_PER_REQUEST) await this.#fetch();
+      if (this.#lacking.size >= HASHES_PER_REQUEST) await this.#ask(REQUESTS_AHEAD);
       if (this.#pacer.isDue) await this.#pacer.pause();
     }
     this.#meter.advance(1, 0);
   }
 
-  async #fetch(): Promise<void> {
+  /** Asks for what is lacking, and takes in the answers to all but the last `ahead` requests. */
+  async #ask(ahead: number): Promise<void> {
     const lacking = this.#lacking;
-    if (lacking.size === 0) return;
     this.#lacking = new Map();
-    const exchange = new Exchange(this.#disk, "read", [...lacking.keys()], this.#options.onBusy);
+    if (lacking.size > 0)
+      this.#asked.push({
+        lacking,
+        exchange: new Exchange(this.#disk, "read", [...lacking.keys()], this.#options.onBusy),
+      });
+    while (this.#asked.length > ahead) await this.#takeIn(this.#asked.shift() as Request);
+  }
+
+  async #takeIn({ lacking, exchange }: Request): Promise<void> {
     try {
       for (const [hash, places] of lacking) {
         const bytes = await exchange.reader.next();

@@ -2,10 +2,11 @@ import pLimit from "p-limit";
 import { logging } from "../../debug.ts";
 import { damaged, StaleReference } from "../../errors.ts";
 import { KiB, MiB } from "../../limits.ts";
+import { CountingPacer } from "../../pacer.ts";
 import type { Runtime } from "../../runtime.ts";
 import { bareEtag } from "../store/conditions.ts";
 import type { ObjectStore } from "../store/object-store.ts";
-import { type Block, decodeBlock, isIntact } from "./block.ts";
+import { type Block, decodeBlock, isIntact, SLICE_BYTES } from "./block.ts";
 import type { Cache, Keep } from "./cache.ts";
 import { type Hint, ReadAhead } from "./read-ahead.ts";
 
@@ -72,14 +73,16 @@ export class BlockReader {
     this.#cache.noteReads("store", missing.length);
     const ahead = unasked.length > 0 && hint ? this.#readAhead.choose(unasked, hint) : [];
     for (const run of runs([...unasked, ...ahead])) this.#fetch(run, keep);
-    await Promise.all(
-      missing.map(async (block) => {
-        const stored = await (this.#fetching.get(block.id) as Promise<Fetched>);
-        if (!(stored instanceof Uint8Array)) return void found.set(block.id, stored);
-        const known = this.#cache.inMemory(block);
-        found.set(block.id, known?.decoded ? known.bytes : this.#decode(block, stored, keep));
-      }),
-    );
+    const fetched = await Promise.all(missing.map(({ id }) => this.#fetching.get(id) as Promise<Fetched>));
+    const pacer = new CountingPacer(SLICE_BYTES);
+    for (const [index, block] of missing.entries()) {
+      const pause = pacer.before(block.codec === "raw" ? 0 : block.raw);
+      if (pause) await pause;
+      const stored = fetched[index] as Fetched;
+      const known = this.#cache.inMemory(block);
+      if (!(stored instanceof Uint8Array)) found.set(block.id, stored);
+      else found.set(block.id, known?.decoded ? known.bytes : this.#decode(block, stored, keep));
+    }
     return found;
   }
 

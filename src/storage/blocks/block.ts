@@ -71,6 +71,9 @@ export interface Piece {
 /** The format's bound on a block, which keeps a decoder from allocating what a damaged object asks for. */
 export const MAX_BLOCK_BYTES: number = 4 * MiB;
 
+/** So many are encoded or decoded between two turns of the event loop. */
+export const SLICE_BYTES: number = 512 * KiB;
+
 /** Below this, handing work to another thread costs more than doing it. */
 const QUICK_BYTES = 64 * KiB;
 const SAMPLE_BYTES = 2 * KiB;
@@ -138,5 +141,9 @@ export function decodeBlock(block: Block, stored: Uint8Array): Uint8Array {
 function looksRandom(raw: Uint8Array): boolean {
   const starts = [0, raw.length >> 1, raw.length - SAMPLE_BYTES];
   const sample = Buffer.concat(starts.map((start) => raw.subarray(start, start + SAMPLE_BYTES)));
+  // Text is told by its few values, for less than it costs to set up a compressor.
+  const seen = new Uint8Array(256);
+  for (const byte of sample) seen[byte] = 1;
+  if (seen.reduce((count, one) => count + one) < 200) return false;
   return zstdCompressSync(sample).length >= sample.length;
 }

@@ -1,5 +1,7 @@
 import { crc32 } from "node:zlib";
-import { codecOf, encodeBlock, type PlacedBlock } from "./block.ts";
+import { logCaught } from "../../debug.ts";
+import { CountingPacer } from "../../pacer.ts";
+import { codecOf, encodeBlock, type PlacedBlock, SLICE_BYTES } from "./block.ts";
 
 export type Chunks = Map<number, Uint8Array>;
 
@@ -29,12 +31,18 @@ export async function encodeBlocks(
     group.size += bytes.length;
   }
 
-  const encoded = await Promise.all(
-    groups.map(async ({ chunks, parts }) => {
-      const raw = parts.length === 1 ? (parts[0] as Uint8Array) : Buffer.concat(parts);
-      return { chunks, raw, stored: await encodeBlock(raw) };
-    }),
-  );
+  const pacer = new CountingPacer(SLICE_BYTES);
+  const encoding: Promise<Omit<EncodedBlock, "placed"> & Pick<PlacedBlock, "chunks">>[] = [];
+  for (const { chunks, parts, size } of groups) {
+    const pause = pacer.before(size);
+    if (pause) await pause;
+    const raw = parts.length === 1 ? (parts[0] as Uint8Array) : Buffer.concat(parts);
+    const block = encodeBlock(raw).then((stored) => ({ chunks, raw, stored }));
+    // A failure is met below.
+    block.catch(logCaught);
+    encoding.push(block);
+  }
+  const encoded = await Promise.all(encoding);
   let end = 0;
   return encoded.map(({ chunks, raw, stored }) => {
     const sizes = { stored: stored.length, raw: raw.length };

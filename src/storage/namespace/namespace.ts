@@ -10,6 +10,7 @@ import { References } from "./references.ts";
 import { copySubtree, removeSubtree } from "./subtree.ts";
 import { type Inode, type InodeType, Tree } from "./tree.ts";
 
+const BLOCKS_PER_STEP = 8;
 const REFERENCES_PER_STEP = 500;
 
 /** The tree of a workspace and where its data lies. It knows nothing of the network. */
@@ -113,7 +114,13 @@ export class Namespace {
 
   /** Says where chunks are that had no place. Their objects count as needed until `floor` reaches `seq`. */
   *place({ placements, references }: Places, seq: number): Generator<unknown, void> {
-    for (const placement of placements) yield this.locations.place(placement, seq);
+    for (const placement of placements) {
+      for (let start = 0; start === 0 || start < placement.blocks.length; start += BLOCKS_PER_STEP)
+        yield this.locations.place(
+          { ...placement, blocks: placement.blocks.slice(start, start + BLOCKS_PER_STEP) },
+          seq,
+        );
+    }
     for (let start = 0; start < references.length; start += REFERENCES_PER_STEP)
       yield this.references.place(references.slice(start, start + REFERENCES_PER_STEP), seq);
   }

@@ -51,6 +51,7 @@ export class ChunkShelf {
 
   close(): void {
     this.#places.clear();
+    this.#cursor.close();
     this.#closeFile();
     if (this.#spool) closeSync(this.#spool.file);
     this.#spool = undefined;
@@ -75,7 +76,7 @@ export class ChunkShelf {
       this.#open = { path, file: this.#cursor.folder(parentPath(path)).openFile(baseName(path)) };
     } finally {
       // A folder whose mode it has widened must not be seen so by the scan that may still be going on.
-      this.#cursor.close();
+      this.#cursor.restoreModes();
     }
     return this.#open.file;
   }

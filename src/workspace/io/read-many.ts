@@ -1,7 +1,8 @@
 import { logCaught } from "../../debug.ts";
 import { hasCode, StaleReference } from "../../errors.ts";
+import { Pacer, type Work } from "../../pacer.ts";
 import type { Fetched } from "../../storage/blocks/block-reader.ts";
-import { fetchParts } from "../../storage/blocks/piece-reader.ts";
+import { fetchParts, type Part } from "../../storage/blocks/piece-reader.ts";
 import { closedError } from "../../storage/log/log.ts";
 import type { Pieces } from "../transfer/access.ts";
 import type { Contents } from "./reading.ts";
@@ -13,11 +14,8 @@ export async function* readMany<File>(
 ): AsyncGenerator<[File, Pieces]> {
   if (files.length === 0) return;
   const { log } = contentsOf(files[0] as File);
-  const byBlock = Map.groupBy(files, (file) => contentsOf(file).parts[0]?.block?.row ?? 0);
-  const ordered = [...byBlock.keys()].sort((a, b) => a - b).flatMap((row) => byBlock.get(row) as File[]);
-  const parts = ordered.flatMap((file) => contentsOf(file).parts);
+  const { ordered, parts, bytes } = await new Pacer().finish(inStoredOrder(files, contentsOf));
   const { reader, cache } = log.store;
-  const bytes = parts.reduce((total, { length }) => total + length, 0);
   let bulk: AsyncIterator<Fetched> | undefined = fetchParts(reader, parts, cache.keepFor(bytes));
 
   for (const file of ordered) {
@@ -45,4 +43,23 @@ export async function* readMany<File>(
     };
     yield [file, { next }];
   }
+}
+
+function* inStoredOrder<File>(
+  files: File[],
+  contentsOf: (file: File) => Contents,
+): Work<{ ordered: File[]; parts: Part[]; bytes: number }> {
+  const byBlock = Map.groupBy(files, (file) => contentsOf(file).parts[0]?.block?.row ?? 0);
+  const all = { ordered: [] as File[], parts: [] as Part[], bytes: 0 };
+  for (const row of [...byBlock.keys()].sort((a, b) => a - b)) {
+    yield;
+    for (const file of byBlock.get(row) as File[]) {
+      all.ordered.push(file);
+      for (const part of contentsOf(file).parts) {
+        all.parts.push(part);
+        all.bytes += part.length;
+      }
+    }
+  }
+  return all;
 }

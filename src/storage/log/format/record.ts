@@ -1,4 +1,6 @@
+import { constants } from "node:buffer";
 import { damaged, FsError } from "../../../errors.ts";
+import { CountingPacer } from "../../../pacer.ts";
 import { codecOf, type PlacedBlock, type Placement, type Reference } from "../../blocks/block.ts";
 import type { Receipt } from "../../namespace/import-receipts.ts";
 import type { Operation } from "../../namespace/operations.ts";
@@ -103,14 +105,31 @@ export interface StoredRecord {
   frameBytes: number;
 }
 
+/** So many operations or chunks are encoded between two turns of the event loop. */
+const SLICE = 4000;
+
 export async function encodeRecord(record: LogRecord): Promise<Uint8Array> {
-  let json: string;
-  try {
-    json = JSON.stringify(record.kind === "commit" ? recode(record, toSteps) : record);
-  } catch (error) {
-    throw new FsError("EFBIG", "the commit has more metadata than one record holds", { cause: error });
+  if (record.kind !== "commit") return encodeFrame("record", Buffer.from(JSON.stringify(record)));
+  const { operations, placements, ...rest } = record;
+  const pacer = new CountingPacer(SLICE);
+  const head = JSON.stringify({ ...rest, inline: recodeBlocks(rest.inline, toSteps) });
+  const parts = [Buffer.from(`${head.slice(0, -1)},"operations":[`)];
+  for (let start = 0; start < operations.length; start += SLICE) {
+    const slice = operations.slice(start, start + SLICE);
+    await pacer.before(slice.length);
+    parts.push(Buffer.from((start > 0 ? "," : "") + JSON.stringify(slice).slice(1, -1)));
   }
-  return encodeFrame("record", Buffer.from(json));
+  parts.push(Buffer.from('],"placements":['));
+  for (const [index, placement] of placements.entries()) {
+    await pacer.before(placement.blocks.reduce((count, { chunks }) => count + chunks.length, 0));
+    const json = JSON.stringify({ ...placement, blocks: recodeBlocks(placement.blocks, toSteps) });
+    parts.push(Buffer.from((index > 0 ? "," : "") + json));
+  }
+  const json = Buffer.concat([...parts, Buffer.from("]}")]);
+  // A reader takes it as one string.
+  if (json.length > constants.MAX_STRING_LENGTH)
+    throw new FsError("EFBIG", "the commit has more metadata than one record holds");
+  return encodeFrame("record", json);
 }
 
 /** `bytes` holds at least the record's frame. */
@@ -120,7 +139,7 @@ export function decodeRecord(key: string, seq: number, bytes: Uint8Array): Store
     const record: LogRecord = JSON.parse(new TextDecoder().decode(json));
     if (record.seq !== seq) throw new Error(`it is record ${record.seq}`);
     if (![record.tenure, record.time, record.leaseMs].every(Number.isFinite)) throw new Error("a number is missing");
-    return { record: record.kind === "commit" ? recode(record, fromSteps) : record, frameBytes: frameLength(bytes) };
+    return { record: record.kind === "commit" ? decodeChunks(record) : record, frameBytes: frameLength(bytes) };
   } catch (error) {
     throw damaged(key, "is not the record that belongs there", error);
   }
@@ -129,14 +148,13 @@ export function decodeRecord(key: string, seq: number, bytes: Uint8Array): Store
 type Chunks = PlacedBlock["chunks"];
 
 /** A block's chunks are stored as the step from each pair to the next, which compresses far better. */
-function recode<T extends CommitBody>(commit: T, convert: (chunks: Chunks) => Chunks): T {
-  const each = (blocks: PlacedBlock[]): PlacedBlock[] =>
-    blocks.map((block) => ({ ...block, codec: block.codec ?? codecOf(block), chunks: convert(block.chunks) }));
-  return {
-    ...commit,
-    placements: commit.placements.map((placement) => ({ ...placement, blocks: each(placement.blocks) })),
-    inline: each(commit.inline),
-  };
+function recodeBlocks(blocks: PlacedBlock[], convert: (chunks: Chunks) => Chunks): PlacedBlock[] {
+  return blocks.map((block) => ({ ...block, codec: block.codec ?? codecOf(block), chunks: convert(block.chunks) }));
+}
+
+function decodeChunks<T extends CommitBody>(commit: T): T {
+  const placements = commit.placements.map((one) => ({ ...one, blocks: recodeBlocks(one.blocks, fromSteps) }));
+  return { ...commit, placements, inline: recodeBlocks(commit.inline, fromSteps) };
 }
 
 function toSteps(chunks: Chunks): Chunks {
