@@ -1,6 +1,5 @@
 import { logCaught, logging } from "../debug.ts";
 import { asFailure, FsError, hasCode, inContext } from "../errors.ts";
-import { InFlightCalls } from "../in-flight-calls.ts";
 import type { ShellSetup } from "../provider/contract.ts";
 import type { SpawnJob } from "../provider/processes.ts";
 import type { CallContext, CloseHook, OpenMount } from "../workspace/index.ts";
@@ -12,7 +11,7 @@ import { vanished } from "./checkout/checkout.ts";
 import { withRoom } from "./checkout/eviction.ts";
 import { claimHomeAt, type Home } from "./checkout/home.ts";
 import { CheckoutSession, diskFailure } from "./checkout-session.ts";
-import { type Author, ConflictTracker, listed, quoted, unreadableError } from "./conflict-tracker.ts";
+import { type Author, ConflictTracker, quoted, unreadableError } from "./conflict-tracker.ts";
 import { eraseFrom } from "./erasure.ts";
 import type { Listed } from "./journal/journal.ts";
 import type { Layout } from "./layout.ts";
@@ -22,6 +21,7 @@ import { REFUSALS, Saver, type Shared, type StepOptions } from "./saver.ts";
 import { Services } from "./services.ts";
 import { startProcess } from "./spawn.ts";
 import { type Host, SpawnedRun } from "./spawned-run.ts";
+import { Stays } from "./stays.ts";
 import { Turns } from "./turns.ts";
 
 export type { StepOptions };
@@ -60,9 +60,7 @@ export class Coordinator implements CloseHook, Host, Shared {
   readonly #turns = new Turns(() => this.#planAutosave());
   readonly #autosave: Autosave;
   readonly #ownCopies: OwnCopies | undefined;
-  readonly #calls = new InFlightCalls();
-  /** Those who have begun and not ended. */
-  readonly #stays = new Map<Author, { leave(): void; copies: HeldCopies }>();
+  readonly #stays = new Stays();
   #commandsEnded: PromiseWithResolvers<void> | undefined;
   #open: Open | undefined;
   #lastShell: Needs | undefined;
@@ -94,7 +92,7 @@ export class Coordinator implements CloseHook, Host, Shared {
       usual && !usual.#open ? usual : mount.closeHooks.get(path, () => new Coordinator(mount, layout));
     coordinator.#isBorrowed = coordinator !== usual;
     await coordinator.#turns.take(async () => {
-      coordinator.#calls.throwIfShut();
+      coordinator.#stays.calls.throwIfShut();
       const home = coordinator.#open ? undefined : claimHomeAt(mount.closeHooks.checkoutRoot, path);
       if (!home) return;
       coordinator.mount = mount;
@@ -137,7 +135,7 @@ export class Coordinator implements CloseHook, Host, Shared {
         return running ?? this.#start(job, sandbox, shell, notices());
       });
     } finally {
-      this.#leave(starter);
+      this.#stays.leave(starter);
     }
   }
 
@@ -150,7 +148,7 @@ export class Coordinator implements CloseHook, Host, Shared {
       const open = this.#open;
       if (!open || !this.conflicts.has(author)) return 0;
       try {
-        await this.#refuseAttachedWrites(open.session, author);
+        await this.#stays.refuseAttachedWrites(author, open.session.checkout.root);
         return await open.saver.commitCommand(author, context, options);
       } catch (error) {
         logCaught(error);
@@ -182,7 +180,7 @@ export class Coordinator implements CloseHook, Host, Shared {
       }
       this.#soon("tidy", () => this.#tidy());
     } finally {
-      this.#leave(author);
+      this.#stays.leave(author);
       if (!this.conflicts.hasCommand()) this.#commandsEnded?.resolve();
     }
   }
@@ -196,12 +194,12 @@ export class Coordinator implements CloseHook, Host, Shared {
   }
 
   async commitSpawned(run: SpawnedRun): Promise<number> {
-    if (!this.#stays.has(run)) this.#stay(run);
+    if (!this.#stays.has(run)) this.#stays.enter(run);
     return this.#turns.take(async () => {
       const open = this.#open;
       try {
         if (!open) throw new FsError("EIO", "the checkout has been closed", { cure: "wait for the process again" });
-        await this.#refuseAttachedWrites(open.session, run);
+        await this.#stays.refuseAttachedWrites(run, open.session.checkout.root);
         await this.#save(open, run);
         return this.mount.revision;
       } finally {
@@ -289,7 +287,7 @@ export class Coordinator implements CloseHook, Host, Shared {
   /** Checkout rule 11: stops, scans and commits. The mount releases the lease afterwards. */
   async close(): Promise<void> {
     const closed = new FsError("EBADF", "the workspace was closed while this command was running, which stopped it");
-    this.#calls.shut(() => new FsError("EBADF", "the workspace has been closed"));
+    this.#stays.calls.shut(() => new FsError("EBADF", "the workspace has been closed"));
     this.#isClosing = true;
     let staying: SpawnedRun[] = [];
     let stopped: SpawnedRun[] = [];
@@ -308,7 +306,7 @@ export class Coordinator implements CloseHook, Host, Shared {
         for (const run of leaving) if (run.isDetached && this.#stays.has(run)) run.settle().catch(logCaught);
       })
       .catch((error) => this.mount.background.failed("close", error));
-    await this.#calls.drain();
+    await this.#stays.calls.drain();
     // What could not be committed stays in the journal, for the next server.
     for (const run of this.spawned) await run.release();
     await this.#turns.take(() => this.#finish(staying)).finally(() => this.#ownCopies?.release());
@@ -341,12 +339,12 @@ export class Coordinator implements CloseHook, Host, Shared {
     options: StepOptions,
     start: (open: Open, begun: { sandbox: Sandbox; notices(): string }) => Promise<T>,
   ): Promise<T> {
-    const copies = this.#stay(author);
+    const copies = this.#stays.enter(author);
     await mount.takeLease();
     await copies.take(shell.attachments, this.#ownCopies);
     return this.#turns.take(async () => {
       options.signal?.throwIfAborted();
-      this.#calls.throwIfShut();
+      this.#stays.calls.throwIfShut();
       this.mount = mount;
       this.#lastShell = shell;
       await this.#discardIfVanished();
@@ -421,24 +419,10 @@ export class Coordinator implements CloseHook, Host, Shared {
 
   #takeCharge(started: Listed, copies = new HeldCopies()): SpawnedRun {
     const run = new SpawnedRun(started, this, this.mount, this.session?.sandbox);
-    // A close that has begun waits for this turn, and then sees to it.
-    this.#stays.set(run, { leave: this.#calls.enterLate(), copies });
+    this.#stays.enterLate(run, copies);
     this.spawned.add(run);
     this.conflicts.add(run);
     return run;
-  }
-
-  #stay(author: Author): HeldCopies {
-    const copies = new HeldCopies();
-    this.#stays.set(author, { leave: this.#calls.enter(), copies });
-    return copies;
-  }
-
-  #leave(author: Author): void {
-    const stay = this.#stays.get(author);
-    this.#stays.delete(author);
-    stay?.leave();
-    stay?.copies.release();
   }
 
   async #openSession(home?: Home): Promise<Open> {
@@ -503,14 +487,6 @@ export class Coordinator implements CloseHook, Host, Shared {
     const { session } = this;
     this.#open = undefined;
     await session?.close(outcome);
-  }
-
-  /** A provider without walls cannot make an attached folder read-only. The author's other writes are kept. */
-  async #refuseAttachedWrites(session: CheckoutSession, author: Author): Promise<void> {
-    const undone = (await this.#stays.get(author)?.copies.undoWrites(session.checkout.root)) ?? [];
-    if (undone.length === 0) return;
-    const reason = `an attached folder is read-only, so the changes to ${listed(undone.map(quoted))} were undone`;
-    author.fail(new FsError("EROFS", reason));
   }
 
   #onConflict(path: string): void {
