@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { FsError } from "../../errors.ts";
 import { ACCESS, Folder, lstatIfAny } from "../../host/folder.ts";
 import { removeTree } from "../../host/remove-tree.ts";
-import { Pacer } from "../../pacer.ts";
+import { finishNow, Pacer } from "../../pacer.ts";
 import { type Entry, Manifest, type ManifestEdit, newEntry } from "../../supervisor/protocol/checkout/manifest.ts";
 import type { DirtRequest, DiscardRequest, Note, ScanEnd } from "../../supervisor/protocol/checkout/messages.ts";
 import { foldersDownTo, type PathRules } from "../../supervisor/protocol/checkout/path-rules.ts";
@@ -340,7 +340,7 @@ export class Checkout {
     if (path === "/" || entry?.role === "implied" || (entry?.type === "directory" && stored?.type === "directory"))
       return true;
     if (!agrees(entry, stored)) return false;
-    const hashes = stored?.type === "file" ? this.mirror.locate(path, stored)?.hashes : undefined;
+    const hashes = stored?.type === "file" ? finishNow(this.mirror.locate(path, stored))?.hashes : undefined;
     return hashes?.every((hash, index) => hash === undefined || hash === entry?.hashes[index]) ?? true;
   }
 

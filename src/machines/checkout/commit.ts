@@ -139,7 +139,7 @@ class Attempt {
     if (intake.incomplete.size > 0) throw new Outdated();
     const { changes } = this.#scan;
     return {
-      size: changes.reduce((total, { before, after }) => total + (before && !after ? count(before) : 1), 0),
+      size: changes.reduce((total, change) => total + workOf(change), 0),
       decide: (time) => this.#decide(time, upload),
       background: background && (() => background(this.#paths())),
       check,
@@ -221,6 +221,11 @@ class Attempt {
         manifest.set(path, newEntry("directory", entry.stamp, { ...entry, unsettled: true }));
     }
   }
+}
+
+/** In operations. Each chunk of a large file costs about as much as one. */
+function workOf({ before, after }: Change): number {
+  return before && !after ? count(before) : Math.max(1, after?.extents.length ?? 0);
 }
 
 /** Whether it comes to an operation as good as surely. */

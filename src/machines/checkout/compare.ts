@@ -1,4 +1,4 @@
-import type { Pacer } from "../../pacer.ts";
+import { finishNow, type Pacer, type Work } from "../../pacer.ts";
 import { childPath } from "../../paths.ts";
 import type { Entry, Manifest } from "../../supervisor/protocol/checkout/manifest.ts";
 import { isHole } from "../../supervisor/protocol/checkout/messages.ts";
@@ -86,6 +86,8 @@ class Comparison implements Differences {
       if (stored ? stored.type === "directory" : this.#staysImplied(path, before)) {
         changes = (await this.#subfolder(step, stored ? below : EVERYTHING)) || changes;
       } else if (!stored || this.#differs(step, stored)) {
+        const locating = stored?.type === "file" && this.#locateLatest(step, stored);
+        while (locating && !locating.next().done) if (pacer.isDue) await pacer.pause();
         this.steps.push(step);
         changes = true;
       }
@@ -119,25 +121,26 @@ class Comparison implements Differences {
       if (step.keepsContent) this.#taken.add(ino as bigint);
       if (!holder) this.#holders.set(stored.ino, { path, ino: step.keepsContent ? ino : undefined });
     }
-    if (step.keepsContent && agrees(before, stored) && before?.linked === stored.nlink > 1) return false;
-    if (stored.type !== "file") return true;
-    if (this.#locate(step, stored)) return true;
+    return !(step.keepsContent && agrees(before, stored) && before?.linked === stored.nlink > 1);
+  }
+
+  *#locateLatest(step: Step, stored: StoredEntry): Work<void> {
+    if (yield* this.#locate(step, stored)) return;
     // It has been replaced during a pause, and the feed has heard of that. Until then, it is not there to be read.
-    const newer = this.#mirror.entry(path);
+    const newer = this.#mirror.entry(step.path);
     step.stored = newer?.type === "directory" ? undefined : newer;
     step.keepsContent = false;
     step.linkTo = undefined;
-    if (step.stored?.type === "file") this.#locate(step, step.stored);
-    return true;
+    if (step.stored?.type === "file") finishNow(this.#locate(step, step.stored));
   }
 
-  #locate(step: Step, stored: StoredEntry): boolean {
-    const whole = this.#mirror.locate(step.path, stored);
+  *#locate(step: Step, stored: StoredEntry): Work<boolean> {
+    const whole = yield* this.#mirror.locate(step.path, stored);
     if (!whole) return false;
     const extents = stored.extents.filter(([, length], index) => !isHole(length, whole.hashes[index]));
     step.hashes = whole.hashes;
     step.located =
-      extents.length < stored.extents.length ? this.#mirror.locate(step.path, { ...stored, extents }) : whole;
+      extents.length < stored.extents.length ? yield* this.#mirror.locate(step.path, { ...stored, extents }) : whole;
     return true;
   }
 }

@@ -1,4 +1,5 @@
 import { FsError } from "../../errors.ts";
+import type { Work } from "../../pacer.ts";
 import { isWithin, under } from "../../paths.ts";
 import type { Part } from "../../storage/blocks/piece-reader.ts";
 import type { Log } from "../../storage/log/log.ts";
@@ -146,16 +147,17 @@ export class Mirror {
   }
 
   /** Undefined if no file has these bytes any longer. */
-  locate(path: string, { size, extents }: StoredEntry): Located | undefined {
-    const { locations } = this.#replica.namespace;
+  *locate(path: string, { size, extents }: StoredEntry): Work<Located | undefined> {
     const parts: Part[] = [];
+    const hashes: Located["hashes"][number][] = [];
     for (const [chunk, length] of extents) {
-      const pieces = locations.piecesOf(chunk, length);
+      const pieces = this.#replica.namespace.locations.piecesOf(chunk, length);
       const bytes = pieces ? undefined : this.#log.unconfirmedIn(this.#replica)?.find(chunk);
       if (!pieces && !bytes) return undefined;
       for (const part of pieces ?? [{ chunk, length, skip: 0, block: undefined, bytes }]) parts.push(part);
+      hashes.push(hashIn(this.#log, this.#replica, chunk));
+      yield;
     }
-    const hashes = extents.map(([chunk]) => hashIn(this.#log, this.#replica, chunk));
     return Object.assign(new Contents(this.#log, this.#replica, path, { size, parts }), { hashes });
   }
 
