@@ -53,6 +53,8 @@ export const NODE_ONLY = [
   "test/format/beside-release.test.ts",
   "test/machine/soak.test.ts",
   "test/sandbox/poor-line.full.test.ts",
+  // Suites that Bun runs as root. The shorter other-user.test.ts run there as another user.
+  "test/**/*other-user.full.test.ts",
   // Minutes each, nearly all of them spent in MinIO or a container engine.
   "test/fleet/thousand.full.test.ts",
   "test/store/crowd.full.test.ts",
