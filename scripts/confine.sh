@@ -23,6 +23,8 @@ make_cgroup() {
   folder=/sys/fs/cgroup/$controller$(sed -n -E "s/^[0-9]+:([^:]*,)?$controller(,[^:]*)?://p" /proc/self/cgroup 2>/dev/null)
   [ -e "$folder/tasks" ] && [ -w "$folder" ] && folder=$(mktemp -d "$folder/s3cfs-tests-XXXXXX") || return 1
   cgroups+=("$folder")
+  # The tests of another user look into it.
+  chmod 755 "$folder"
   [ -z "$file" ] || echo "$limit" >"$folder/$file"
 }
 

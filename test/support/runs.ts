@@ -53,6 +53,18 @@ export const NODE_ONLY = [
   "test/format/beside-release.test.ts",
   "test/machine/soak.test.ts",
   "test/sandbox/poor-line.full.test.ts",
+  "test/simulation/seeds.full.test.ts",
+  "test/blocks/reuse.test.ts",
+  "test/fleet/prune.test.ts",
+  "test/workspace/requests.test.ts",
+  // Bun runs the same suites under bubblewrap, and the store's contract on MinIO.
+  "test/{checkout,processes}/local.full.test.ts",
+  "test/store/seaweedfs.test.ts",
+  // Bun runs these layers' other suites.
+  "test/checkout/mix.test.ts",
+  "test/cli/{git-habits,habits,safety,upkeep}.test.ts",
+  "test/flue/{earlier-versions,many-tenants}.test.ts",
+  "test/shell/gnu.test.ts",
   // Suites that Bun runs as root. The shorter other-user.test.ts run there as another user.
   "test/**/*other-user.full.test.ts",
   // Minutes each, nearly all of them spent in MinIO or a container engine.

@@ -308,7 +308,8 @@ export class Checkout {
     } finally {
       home.close();
     }
-    const isNew = mkdirSync(this.root, { recursive: true }) !== undefined;
+    const isNew = !lstatIfAny(this.root);
+    if (isNew) mkdirSync(this.root);
     chmodSync(this.root, 0o755);
     this.#heldRoot = new Folder(this.root, ACCESS.asItIs);
     const stats = lstatIfAny(this.root);

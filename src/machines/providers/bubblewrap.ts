@@ -7,8 +7,10 @@ import { promisify } from "node:util";
 import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { findProgram, SYSTEM_PATH, systemTool } from "../../host/find-program.ts";
+import { HIDDEN } from "../../host/sandbox-record.ts";
 import { GIT_IDENTITY } from "../sandbox/git-identity.ts";
 import { exposedFolders, hiddenInside } from "../sandbox/host-folders.ts";
+import { INSIDE } from "../sandbox/layout.ts";
 import { SandboxCgroups } from "../sandbox/limits/cgroups.ts";
 import { checkLimits, describeLimits, limitsOf } from "../sandbox/limits/options.ts";
 import { allowlistOf, describeNetwork } from "../sandbox/network/options.ts";
@@ -67,6 +69,8 @@ export const bubblewrap: SandboxProvider = {
     const bash = findProgram("bash", "/usr/bin:/bin");
     if (!bash) throw new FsError("ENOTSUP", "bubblewrap found no bash in /usr/bin or /bin", { cure: "install bash" });
     const cgroups = new SandboxCgroups(spec, countsOwnProcesses());
+    // From 0.5. A folder of the host that cannot be listed would stop its owner's `rm -rf` of the checkouts.
+    const hidesInMemory = await hasFlag(bwrap, "--chmod");
     const start = [
       ...cgroups.join,
       ...(isRoot() ? withReadonlyDevices() : []),
@@ -78,7 +82,7 @@ export const bubblewrap: SandboxProvider = {
       ...["--uid", "1000", "--gid", "1000", "--cap-drop", "ALL", "--hostname", "sandbox"],
       // Process 1 is a shell that waits for the supervisor. Every guest ends with it.
       ...["--as-pid-1", "--new-session", "--die-with-parent", "--clearenv", "--setenv", "PATH", SYSTEM_PATH],
-      ...mounts(spec, await hasFlag(bwrap, "--size")),
+      ...mounts(spec, await hasFlag(bwrap, "--size"), hidesInMemory),
       ...["--chdir", "/", "--", INIT],
     ];
     const PATH = [...(options.expose ?? []).map((path) => join(path, "bin")), SYSTEM_PATH].join(":");
@@ -92,6 +96,7 @@ export const bubblewrap: SandboxProvider = {
       env: { PATH, SHELL: bash, USER: "user", LOGNAME: "user" },
       async prepare() {
         cgroups.create();
+        if (hidesInMemory) await chmod(join(folder, HIDDEN), 0o700);
         await Promise.all(Object.entries(GUEST_ETC).map(([name, text]) => writeFile(join(folder, name), text)));
         // The kernel lets nobody trace, or open the descriptors of, a process whose program they cannot read.
         await copyFile(bash, join(folder, "init"));
@@ -142,7 +147,7 @@ function systemFolders(): string[] {
   return SYSTEM_FOLDERS.filter((path) => existsSync(path));
 }
 
-function mounts(spec: SandboxSpec, canSize: boolean): string[] {
+function mounts(spec: SandboxSpec, canSize: boolean, hidesInMemory: boolean): string[] {
   const { options, root, folder } = spec;
   const shown = [...systemFolders(), ...exposedFolders(spec)];
   const masks = hiddenInside(shown, spec.hidden);
@@ -151,23 +156,26 @@ function mounts(spec: SandboxSpec, canSize: boolean): string[] {
   const mount = (path: string, ...how: string[]): { path: string; args: string[] } => ({ path, args: [...how, path] });
   // Files there take memory that is no process's, so killing one would not bring it back.
   const sharedMemory = Math.floor(limitsOf(options).memoryBytes / 2);
+  const unlisted = hidesInMemory ? [INSIDE] : [];
+  const binds = spec.binds.filter(({ path }) => !unlisted.includes(path));
   const all = [
     mount("/", spec.readonly ? "--ro-bind" : "--bind", root),
     mount("/proc", "--proc"),
     mount("/dev", "--dev"),
     mount("/dev/shm", ...(canSize && sharedMemory < 2 ** 52 ? ["--size", `${sharedMemory}`] : []), "--tmpfs"),
-    ...["/etc", "/run", ...masks].map((path) => mount(path, "--tmpfs")),
+    ...["/etc", "/run", ...unlisted, ...masks].map((path) => mount(path, "--tmpfs")),
     ...shown.map((path) => mount(path, "--ro-bind", path)),
-    ...spec.binds.map((bind) => mount(bind.path, bind.readonly ? "--ro-bind" : "--bind", bind.source)),
+    ...binds.map((bind) => mount(bind.path, bind.readonly ? "--ro-bind" : "--bind", bind.source)),
     ...hostEtc.map((name) => mount(`/etc/${name}`, "--ro-bind-try", `/etc/${name}`)),
     ...Object.keys(GUEST_ETC).map((name) => mount(`/etc/${name}`, "--ro-bind", join(folder, name))),
     mount(SHARED, "--ro-bind", spec.shared),
     mount(INIT, "--ro-bind", join(folder, "init")),
   ];
   // A root server's guest also owns the files of /proc, whose modes the host shares.
-  const sealed = ["/dev", "/etc", "/run", ...masks, ...(isRoot() ? ["/proc"] : [])];
+  const sealed = ["/dev", "/etc", "/run", ...unlisted, ...masks, ...(isRoot() ? ["/proc"] : [])];
   return [
     ...all.sort((a, b) => a.path.length - b.path.length).flatMap(({ args }) => args),
+    ...unlisted.flatMap((path) => ["--chmod", "0111", path]),
     ...sealed.flatMap((path) => ["--remount-ro", path]),
   ];
 }

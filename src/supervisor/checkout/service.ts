@@ -2,7 +2,7 @@ import { mkdirSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { logCaught } from "../../debug.ts";
 import { Cursor } from "../../host/cursor.ts";
-import { ACCESS, Folder } from "../../host/folder.ts";
+import { ACCESS, Folder, lstatIfAny } from "../../host/folder.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import { Pacer } from "../../pacer.ts";
 import type { SupervisorConfig } from "../config.ts";
@@ -95,8 +95,9 @@ class CheckoutService {
   }
 
   async #load(source: RuleSource, exchange: Exchange): Promise<void> {
-    const { drafts } = this.#place;
-    mkdirSync(drafts, { recursive: true });
+    const { root, drafts } = this.#place;
+    // Beside the root, its parent is the home, which must not come back after a destroy.
+    if (!lstatIfAny(drafts)) mkdirSync(drafts, { recursive: drafts.startsWith(`${root}/`) });
     const parent = new Folder(dirname(drafts), ACCESS.write);
     try {
       await removeTree(parent, basename(drafts), new Pacer());

@@ -265,6 +265,15 @@ export function neverInSilence(type: string): void {
     await soon(async () => expect(await text(fs, "late")).toBe("late\n"));
   });
 
+  test.runIf(type !== "local")("`pkill node` and `pkill bun` miss the supervisor", async () => {
+    const { sh, home } = await machine(type);
+    const supervisor = supervisorPid(home);
+    expect(await sh("for name in node bun; do pkill -9 $name; echo $?; pkill -9 -f $name; echo $?; done")).toBe(
+      "1\n".repeat(4),
+    );
+    expect(supervisorPid(home)).toBe(supervisor);
+  });
+
   test.runIf(type !== "local")("after `kill -9 -1` nothing saved is lost, and the next command works", async () => {
     const { shell, sh } = await machine(type);
     await shell.exec("kill -9 -1");
