@@ -1,7 +1,7 @@
 import { chmodSync, mkdirSync } from "node:fs";
 import { removeTree } from "../../host/remove-tree.ts";
 import { baseName, parentPath } from "../../paths.ts";
-import { newEntry } from "../protocol/checkout/manifest.ts";
+import { type Entry, newEntry } from "../protocol/checkout/manifest.ts";
 import { stampOf } from "../protocol/checkout/stamp.ts";
 import type { Pass } from "./scan.ts";
 
@@ -17,11 +17,21 @@ export async function imply({ cursor, manifest, rules, pacer, isQuiet }: Pass, p
   mkdirSync(parent.at(name), { recursive: true });
   parent.hold(name, (held) => chmodSync(held, 0o755));
   const stats = parent.lstat(name);
+  if (parentEntry.role === "implied" && parentPath(path) !== "/")
+    restamp({ cursor, manifest }, parentPath(path), parentEntry);
   // A folder of the workspace that a running program has removed keeps its entry, so that its files are missed.
   if (!stats || manifest.get(path)?.role === "tracked") return;
   if (parentEntry.role === "local" || rules.isLocal(path, true)) return;
   const mtime = Number(stats.mtimeMs);
   manifest.set(path, newEntry("directory", stampOf(stats), { mtime, role: "implied", unsettled: !isQuiet }));
+}
+
+/** Our own change has moved its time. After a listing in the same tick, a scan could not tell that from a `touch`. */
+function restamp({ cursor, manifest }: Pick<Pass, "cursor" | "manifest">, path: string, entry: Entry): void {
+  const stats = cursor.folder(parentPath(path)).lstat(baseName(path));
+  if (!stats?.isDirectory()) return;
+  const stamp = { ...stampOf(stats), mode: entry.stamp.mode };
+  manifest.set(path, newEntry("directory", stamp, { ...entry, mtime: Number(stats.mtimeMs), unsettled: true }));
 }
 
 /** Takes a folder that was made before the sandbox started into the manifest, where it would otherwise be dirt. */
