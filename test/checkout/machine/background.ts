@@ -87,9 +87,9 @@ export function savedByItself(type: string): void {
   });
 
   test("work that is over quota is not uploaded again and again", async () => {
-    const { shell, here, errors } = await machine(type, { quota: { bytes: 3e6 }, provider: { autosaveMs: 20 } });
+    const { shell, here, errors } = await machine(type, { quota: { bytes: 3e7 }, provider: { autosaveMs: 20 } });
     await shell.spawn(
-      "mkdir ~/.cache/d; for f in a b; do head -c 2000000 /dev/urandom > ~/.cache/d/$f; done; mv ~/.cache/d .; sleep 300",
+      "mkdir ~/.cache/d; for f in a b; do head -c 20000000 /dev/urandom > ~/.cache/d/$f; done; mv ~/.cache/d .; sleep 300",
     );
     await soon(() => expect(errors).toContainEqual(expect.stringMatching(/^autosave EDQUOT/)));
     let bytes = 0;
@@ -201,9 +201,10 @@ export function neverInSilence(type: string): void {
     const mark = readFileSync(join(home, "unsaved.json"));
     writeFileSync(onDisk("/home/user/.cache/go"), "");
     expect(await refused).toMatchObject(failed("EDQUOT"));
+    await shell.exec("true");
     await manager.close();
     // As it is once the new file has gone, and before the old one is back.
-    rmSync(onDisk("/workspace/seed"), { force: true });
+    rmSync(onDisk("/workspace/seed"));
     writeFileSync(join(home, "unsaved.json"), JSON.stringify({ ...JSON.parse(mark.toString()), hasCommand: false }));
     const next = await here.open({ provider: NEVER, manager: { onError() {} } });
     expect([(await next.shell.exec("ls")).stdout, await names(next.fs)]).toEqual(["seed\n", ["seed"]]);
