@@ -50,10 +50,13 @@ export function jobsRig(more: Partial<SupervisorConfig> = {}) {
   return { config, jobs, client, spawn, at: (name: string) => join(config.root, name) };
 }
 
-/** "gone" for one that has only to be reaped, too. */
+/**
+ * "gone" for one that has only to be reaped, too. "S" for any that is free to run: a sleeper wakes for a moment when its
+ * child stops or ends.
+ */
 export function stateOf(pid: number | string): string {
   try {
-    return /\) ([^Z])/.exec(readFileSync(`/proc/${pid}/stat`, "utf8"))?.[1] ?? "gone";
+    return /\) ([^ZX])/.exec(readFileSync(`/proc/${pid}/stat`, "utf8"))?.[1]?.replace("R", "S") ?? "gone";
   } catch {
     return "gone";
   }
