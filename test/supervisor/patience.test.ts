@@ -46,6 +46,20 @@ it("a scan that never ends does not put a stop off for good", async () => {
   expect(halt).toHaveBeenCalled();
 });
 
+it.each([
+  [0, 20],
+  [1_000_000, 30],
+])("a spawn with %i bytes of input that is never answered costs the sandbox after %i s", async (bytes, patience) => {
+  const { client, halt } = clientOf({ spawn: never });
+  const job = { id: "job", command: "true", cwd: "/", env: {}, notices: "", stdin: new Uint8Array(bytes) };
+  const spawned = client.spawn(job).catch((error) => error.code);
+  await seconds(patience - 1);
+  expect(halt).not.toHaveBeenCalled();
+  await seconds(1);
+  expect(halt).toHaveBeenCalled();
+  expect(await spawned).toBe("EIO");
+});
+
 it("a stopped command ends though its supervisor never says so, but not for a slow reader", async () => {
   const run = (_, channel) => channel.send(Uint8Array.of(1, 65)).then(never);
   const { client, halt } = clientOf({ run, stop: () => true });

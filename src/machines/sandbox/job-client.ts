@@ -57,9 +57,10 @@ export interface JobContext {
 const KILLED: SandboxExit = { exitCode: 137, signal: "SIGKILL" };
 /**
  * Past this, a supervisor that has not answered, or processes that do not die, cost the whole sandbox. It is counted in
- * steps, so that a server that has itself stood still uses up only one. A pause has steps of its own.
+ * steps, so that a server that has itself stood still uses up only one. A pause has steps of its own, and so
+ * has the input of a spawned process.
  */
-const PATIENCE = { stepMs: 1000, steps: 20, pausedSteps: 600 };
+const PATIENCE = { stepMs: 1000, steps: 20, pausedSteps: 600, bytesPerStep: 100_000 };
 
 /** How far a command has got. */
 interface Progress {
@@ -119,7 +120,9 @@ export class JobClient {
       notices,
       ...(Number.isFinite(timeoutMs) && { timeoutMs }),
     };
-    await deliver(this.#peer.open("spawn", args), stdin instanceof Uint8Array ? stdin : new Uint8Array());
+    const input = stdin instanceof Uint8Array ? stdin : new Uint8Array();
+    let stepsForInput = Math.floor(input.length / PATIENCE.bytesPerStep);
+    await this.#patiently(deliver(this.#peer.open("spawn", args), input), () => stepsForInput-- > 0);
   }
 
   /** The jobs that have a process, and "" for any other guest. It is empty only if there surely is no guest. */
