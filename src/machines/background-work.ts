@@ -9,13 +9,21 @@ const PATHS_HANDED_ON = 200;
 /** Machine rule 3: pauses stay under a twentieth of the time. */
 const REST_PER_PAUSE = 20;
 
+interface Save {
+  paths: Set<string>;
+  /** Those of `paths` that the next server hears of. */
+  handedOn: string[];
+  /** Those that outlived it. */
+  jobs: string[];
+}
+
 /** What is known of the work that no call waits for: who does it, and where (machine rule 4). */
 export class BackgroundWork {
   /** The jobs that may have written since the last scan that was taken. */
   #jobs = new Set<string>();
   #lastScan: ScanStart | undefined;
-  /** The paths of the last saves that found something, each with the jobs that outlived it. */
-  #saves: { paths: Set<string>; jobs: string[] }[] = [];
+  /** The last saves that found something. */
+  #saves: Save[] = [];
   /** Where it had written when its last save failed. */
   #unsaved: Set<string> | undefined;
   #hasFoundChanges = false;
@@ -52,13 +60,13 @@ export class BackgroundWork {
 
   /** Where the last saves found something, for the next server. */
   get recentPaths(): string[] {
-    const newest = this.#saves.toReversed().flatMap(({ paths }) => [...paths].slice(0, PATHS_HANDED_ON));
+    const newest = this.#saves.toReversed().flatMap(({ handedOn }) => handedOn);
     return [...new Set(newest)].slice(0, PATHS_HANDED_ON);
   }
 
   inherit({ jobs, paths = [] }: { jobs: string[]; paths?: string[] }): void {
     for (const job of jobs) this.#jobs.add(job);
-    if (paths.length > 0) this.#saves.push({ paths: new Set(paths), jobs });
+    this.#remember(paths, jobs);
   }
 
   intervalMs(autosaveMs: number): number {
@@ -81,7 +89,7 @@ export class BackgroundWork {
     this.#jobs = new Set(jobs);
     this.#unsaved = undefined;
     if (paths) this.#hasFoundChanges = paths.length > 0;
-    if (paths?.length) this.#saves.push({ paths: new Set(paths), jobs });
+    this.#remember(paths ?? [], jobs);
     this.#saves = this.#saves.filter((save) => save.jobs.some((job) => this.#jobs.has(job))).slice(-SAVES_REMEMBERED);
   }
 
@@ -104,5 +112,9 @@ export class BackgroundWork {
     );
     if (known.length === 0) return [];
     return [...new Set(paths)].filter((path) => sqliteUnit(path).some((each) => known.some((set) => set.has(each))));
+  }
+
+  #remember(paths: string[], jobs: string[]): void {
+    if (paths.length > 0) this.#saves.push({ paths: new Set(paths), handedOn: paths.slice(0, PATHS_HANDED_ON), jobs });
   }
 }

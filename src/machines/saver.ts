@@ -83,11 +83,11 @@ export class Saver {
     await this.clearIfDead();
     if (layout.isBoundReadonly || !this.#session.checkout.hasUnsavedWork) return;
     await this.#judging(ended !== undefined, async () => {
-      if (mount.readonly) return ended ? this.#refuseWrites() : 0;
+      if (mount.readonly) return void (ended && (await this.#refuseWrites()));
       for (let tries = 1; tries <= TRIES; tries++) {
         await this.follow();
         try {
-          if (await this.#trySave(ended, options)) return 0;
+          if (await this.#trySave(ended, options)) return;
         } catch (error) {
           if (!hasCode(error, "ESTALE")) throw error;
           logCaught(error);
@@ -307,7 +307,7 @@ export class Saver {
    * Checkout rule 6: a refusal resets the checkout, and any other failure leaves its dirt for the next commit. But work
    * that is still going on may yet come to fit, so it is refused only where a job's end `isFinal` for it.
    */
-  async #judging(isFinal: boolean, save: () => Promise<number>): Promise<number> {
+  async #judging<T>(isFinal: boolean, save: () => Promise<T>): Promise<T> {
     const session = this.#session;
     const { background } = this;
     for (let tries = 1; ; tries++) {

@@ -1,4 +1,5 @@
 import { chmodSync, mkdirSync } from "node:fs";
+import type { Folder } from "../../host/folder.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import { baseName, parentPath } from "../../paths.ts";
 import { type Entry, newEntry } from "../protocol/checkout/manifest.ts";
@@ -15,15 +16,20 @@ export async function imply({ cursor, manifest, rules, pacer, isQuiet }: Pass, p
   if (found && (found.isDirectory() || !rules.holdsReserved(path))) return;
   await removeTree(parent, name, pacer);
   mkdirSync(parent.at(name), { recursive: true });
-  parent.hold(name, (held) => chmodSync(held, 0o755));
-  const stats = parent.lstat(name);
+  const entry = impliedEntry(parent, name, !isQuiet);
   if (parentEntry.role === "implied" && parentPath(path) !== "/")
     restamp({ cursor, manifest }, parentPath(path), parentEntry);
   // A folder of the workspace that a running program has removed keeps its entry, so that its files are missed.
-  if (!stats || manifest.get(path)?.role === "tracked") return;
+  if (!entry || manifest.get(path)?.role === "tracked") return;
   if (parentEntry.role === "local" || rules.isLocal(path, true)) return;
-  const mtime = Number(stats.mtimeMs);
-  manifest.set(path, newEntry("directory", stampOf(stats), { mtime, role: "implied", unsettled: !isQuiet }));
+  manifest.set(path, entry);
+}
+
+/** Gives the folder the mode of an implied one. Undefined if it has gone. */
+function impliedEntry(parent: Folder, name: string, unsettled: boolean): Entry | undefined {
+  parent.hold(name, (held) => chmodSync(held, 0o755));
+  const stats = parent.lstat(name);
+  return stats && newEntry("directory", stampOf(stats), { mtime: Number(stats.mtimeMs), role: "implied", unsettled });
 }
 
 /** Our own change has moved its time. After a listing in the same tick, a scan could not tell that from a `touch`. */
@@ -39,10 +45,8 @@ export function adoptFolder({ cursor, manifest, rules, note }: Pass, path: strin
   if (manifest.get(path)?.children || rules.isReserved(path) || rules.isLocal(path, true)) return;
   const parent = cursor.folderIfAny(parentPath(path));
   if (!parent?.lstat(baseName(path))?.isDirectory()) return;
-  parent.hold(baseName(path), (held) => chmodSync(held, 0o755));
-  const stats = parent.lstat(baseName(path));
-  if (!stats) return;
-  const mtime = Number(stats.mtimeMs);
-  manifest.set(path, newEntry("directory", stampOf(stats), { mtime, role: "implied", unsettled: true }));
+  const entry = impliedEntry(parent, baseName(path), true);
+  if (!entry) return;
+  manifest.set(path, entry);
   note("stale", path);
 }
