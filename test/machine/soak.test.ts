@@ -188,7 +188,8 @@ async function soak() {
         (name) => running[name].run !== before[name].run && running[name].first < last.noted[name].step,
       );
       if (victim === "server") {
-        for (const name of NAMES) expect(running[name].run, `${name} was stopped by ${when}`).toBe(before[name].run);
+        const stopped = NAMES.filter((name) => running[name].run !== before[name].run);
+        expect(stopped, `stopped by ${when}, which told ${JSON.stringify(told)}`).toEqual([]);
       } else if (victim !== "machine" && setBack.length > 0) {
         // Of a machine that has gone, nobody is left to know what it had done.
         expect(told.onError.join("\n"), `${when} set back ${setBack}`).toMatch(LOSS);

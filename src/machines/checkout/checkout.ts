@@ -229,7 +229,7 @@ export class Checkout {
       if (isQuiet && unsupported.length === 0) this.#state = "clean";
       for (const path of conflicts) this.#setup.events.onConflict(path);
       onCommitted({ ...committed, unsupported: this.#untold(unsupported) });
-      // Before the record leaves, or the next server would take this commit for another writer's.
+      // The record waits for this, or the next server would take this commit for another writer's.
       if (!isQuiet && operations > 0) await this.save();
     };
     check();
@@ -325,6 +325,8 @@ export class Checkout {
     else this.#file.clear();
     const pacer = new Pacer();
     for (const edit of isUsable ? tentative : []) {
+      // Its listing may have had names whose rows did not land, so it must be listed again.
+      if (edit[1]?.type === "directory") edit[1].unsettled = true;
       if (this.#hasLanded(edit)) applyEdit(manifest, edit);
       if (pacer.isDue) await pacer.pause();
     }

@@ -125,10 +125,7 @@ class Attempt {
     }
     // Machine rule 3: what has only been looked at or touched makes no request.
     if (!hasNews && (await new Pacer().finish(this.#decide(0))).length === 0) return this.#adopt();
-    await this.#options.inBatch(async (context) => {
-      await mirror.edit(context, (upload) => this.#take(upload));
-      await this.#adopt();
-    });
+    await this.#options.inBatch((context) => mirror.edit(context, (upload) => this.#take(upload)));
   }
 
   async #take(upload: Upload): ReturnType<Parameters<Mirror["edit"]>[1]> {
@@ -143,6 +140,7 @@ class Attempt {
       decide: (time) => this.#decide(time, upload),
       background: background && (() => background(this.#paths())),
       check,
+      onApplied: () => this.#adopt(),
     };
   }
 

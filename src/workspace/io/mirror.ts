@@ -53,6 +53,8 @@ export interface Decision {
   check(): void;
   /** Called after `decide`: the paths of a command's commit that are the background's, which a revert leaves alone. */
   background?(): string[];
+  /** Called once the edit is made. No other caller sends its record before this has ended. */
+  onApplied?(): Promise<void>;
 }
 
 /** Told where the workspace may have changed, whether under that path too, and of a rename's target. It must only take note. */
@@ -171,7 +173,7 @@ export class Mirror {
    * The feed does not hear of it.
    */
   edit(context: CallContext, work: (upload: Upload) => Promise<Decision>): Promise<void> {
-    return stage(context, { call: "commit", path: "/" }, async (staging, apply) => {
+    return stage(context, { call: "commit", path: "/" }, async (staging, apply, writer) => {
       this.#checkCurrent(context);
       const { tree } = this.#replica.namespace;
       const decision = await work({
@@ -182,11 +184,13 @@ export class Mirror {
         checkSize: (bytes) => this.checkSize(bytes, context.policy()),
       });
       const own = this.#own;
-      await apply({
+      const hold = Promise.withResolvers<void>();
+      const applied = apply({
         operations: decision.size,
         check: () => {
           this.#checkCurrent(context);
           decision.check();
+          writer.draft.holds.push(hold.promise);
         },
         *steps(editor, edit) {
           const operations = yield* decision.decide(editor.time);
@@ -198,6 +202,7 @@ export class Mirror {
           }
         },
       }).finally(() => own.clear());
+      await applied.then(() => decision.onApplied?.()).finally(hold.resolve);
     });
   }
 

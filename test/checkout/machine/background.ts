@@ -1,7 +1,9 @@
 import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { ManifestFile } from "../../../src/machines/checkout/manifest-file.ts";
+import { workspaceOf } from "../../../src/workspace/index.ts";
 import { site } from "../../processes/helpers.ts";
 import { processesNaming, supervisorPid } from "../../sandbox/rig.ts";
 import { failed, isRunning, names, sleeper, text } from "../rig.ts";
@@ -173,6 +175,45 @@ export function neverInSilence(type: string): void {
     const next = await here.open({ provider: NEVER, leaseWaitMs: 60_000 });
     expect(await next.sh("cat late")).toBe("late\n");
     expect(await text(next.fs, "late")).toBe("late\n");
+  });
+
+  test("so is a new file in a folder whose time was put back", async () => {
+    const { sh, here, manager, release, reached } = await machine(type, { storeTimeoutMs: 100, leaseMs: 300 });
+    await sh("mkdir kept; touch -d 2020-01-01 kept");
+    await sh(`(${held("go")}; echo late > kept/late; touch -d 2020-01-01 kept; ${reach("done")}; sleep 300) &`);
+    release("go");
+    await reached("done");
+    here.faults.put = down;
+    await expect(manager.close()).rejects.toMatchObject({ code: "EIO" });
+    delete here.faults.put;
+    const next = await here.open({ provider: NEVER, leaseWaitMs: 60_000 });
+    await next.sh("true");
+    expect(await text(next.fs, "kept/late")).toBe("late\n");
+  });
+
+  test("a file call does not send a save before the manifest has it, or the next server would stop its processes", async () => {
+    const { sh, fs, here, home, release, reached } = await machine(type);
+    await sh(`(${held("go")}; echo late > late; ${reach("done")}; sleep 300) &`);
+    release("go");
+    await reached("done");
+    let call: Promise<void> | undefined;
+    const { save } = ManifestFile.prototype;
+    const slow = vi.spyOn(ManifestFile.prototype, "save").mockImplementation(async function (manifest, base) {
+      if (!call && manifest.get("/workspace/late")) {
+        call = fs.writeFile("/workspace/beside", "");
+        await Promise.race([call, sleep(200)]);
+      }
+      return save.call(this, manifest, base);
+    });
+    onTestFinished(() => slow.mockRestore());
+    const knewAtPuts: boolean[] = [];
+    here.faults.put = () => {
+      if (call) knewAtPuts.push(readFileSync(join(home, "manifest"), "utf8").includes("/workspace/late"));
+    };
+    await workspaceOf(fs).saveBackground();
+    await call;
+    expect(new Set(knewAtPuts)).toEqual(new Set([true]));
+    expect(await names(await here.stored())).toEqual(["beside", "late", "seed"]);
   });
 
   test("a save that another writer has fenced is made again", async () => {

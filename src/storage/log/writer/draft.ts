@@ -35,6 +35,8 @@ export class Draft {
    * not keep the draft alive.
    */
   readonly commitState: { is: "open" | "wanted" | "confirmed" | "unknown" } = { is: "open" };
+  /** It is not sent before these have resolved, whoever asks. They must not wait for the store. */
+  readonly holds: Promise<void>[] = [];
   /** Its place in the writer's queue, while it has one. */
   turn: Promise<void> | undefined;
 

@@ -341,6 +341,7 @@ export class Writer {
       const { buffer, operations, references, background } = content;
       // In this order, since draining may take the loose chunks.
       [, blocks] = await Promise.all([buffer.drain(), encodeBlocks(buffer.loose, tuning.blockBytes, buffer.hashes)]);
+      if (content.holds.length > 0) await Promise.all(content.holds);
       const placements = [...buffer.placements, ...content.placements];
       body = {
         kind: "commit",
