@@ -91,15 +91,22 @@ export class Coordinator implements CloseHook, Host, Shared {
     const coordinator =
       usual && !usual.#open ? usual : mount.closeHooks.get(path, () => new Coordinator(mount, layout));
     coordinator.#isBorrowed = coordinator !== usual;
-    await coordinator.#turns.take(async () => {
-      coordinator.#stays.calls.throwIfShut();
-      const home = coordinator.#open ? undefined : claimHomeAt(mount.closeHooks.checkoutRoot, path);
-      if (!home) return;
-      coordinator.mount = mount;
-      await coordinator.#openSession(home);
+    await coordinator.takeOver(mount, path, async () => {
       // The wait tells of them.
       coordinator.losses.take();
       if (coordinator.#isBorrowed && coordinator.spawned.size === 0) await coordinator.#finish();
+    });
+  }
+
+  /** Opens the home at `path` and then calls `onOpened`, unless it has a home or somebody has that one. */
+  takeOver(mount: OpenMount, path: string, onOpened?: () => Promise<void>): Promise<void> {
+    return this.#turns.take(async () => {
+      this.#stays.calls.throwIfShut();
+      const home = this.#open ? undefined : claimHomeAt(mount.closeHooks.checkoutRoot, path);
+      if (!home) return;
+      this.mount = mount;
+      await this.#openSession(home);
+      await onOpened?.();
     });
   }
 

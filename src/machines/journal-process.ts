@@ -31,12 +31,12 @@ const DYING_MS = 5000;
 /** A service outlasts any other signal, such as one that has it read its configuration again. */
 const ENDING_SIGNALS = ["SIGTERM", "SIGKILL", "SIGINT", "SIGQUIT"];
 
-/** The journals of all of a workspace's checkouts on this machine. Reading them takes no lock and no lease. */
-export function journalsOf(filesystem: S3CachedFs): Promise<Journal[]> {
+/** Those of all of a workspace's checkouts on this machine. Reading their journals takes no lock and no lease. */
+export function homesOf(filesystem: S3CachedFs): Promise<string[]> {
   return workspaceOf(filesystem).withMount(async (mount) => {
     const homes = mount.closeHooks.checkoutRoot.homes(`${mount.key}.`);
     await upgradeFreeHomes(homes);
-    return homes.map((home) => new Journal(home));
+    return homes;
   });
 }
 

@@ -7,6 +7,7 @@ import { listed, quoted } from "./conflict-tracker.ts";
 import type { NativeRunner } from "./runner.ts";
 import { checkProvider, optionSchemas } from "./sandbox/options.ts";
 import { describeSandbox, reservedPaths, sandboxProvider } from "./sandbox/registry.ts";
+import { Takeover } from "./takeover.ts";
 
 /** Runs real programs on a checkout, in a sandbox of the registered `type`. */
 export function nativeProvider(type: string): CommandProvider {
@@ -24,7 +25,14 @@ function open(shell: ShellSetup): Runner {
     loading ??= import("./runner.ts").then(({ NativeRunner }) => new NativeRunner(shell, config));
     return loading;
   };
+  const { closeHooks, policy } = workspaceOf(shell.filesystem);
+  const takeover = new Takeover(shell.filesystem, async (mount, homes) => (await load()).takeOver(mount, homes));
+  // Of shells that are alike, the one that was last used stands for all, so that unclosed ones do not pile up.
+  const kind = JSON.stringify(["takeover", config, shell.cwd, shell.attachments.map(({ at }) => at)]);
+  const offerTakeover = (): void => void (policy.readonly || closeHooks.set(kind, takeover));
+  offerTakeover();
   const files = async (fs: S3CachedFs): Promise<Vfs> => {
+    offerTakeover();
     const tmp = workspaceOf(fs).policy.readonly ? await (await load()).privateTmp(fs) : undefined;
     return toolView(fs, { cwd: shell.cwd, attachments: shell.attachments, tmp, takesHostPaths: !confines });
   };
@@ -43,6 +51,9 @@ function open(shell: ShellSetup): Runner {
       get: async (id) => (await load()).get(id),
       list: async () => (await load()).list(),
     },
-    close: async (options) => (await loading)?.close(options),
+    async close(options) {
+      closeHooks.remove(kind, takeover);
+      await (await loading)?.close(options);
+    },
   };
 }

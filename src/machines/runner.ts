@@ -3,12 +3,13 @@ import type { Exit, Job, ShellSetup } from "../provider/contract.ts";
 import type { Processes, ProcessSource, SpawnJob } from "../provider/processes.ts";
 import { workspacePath } from "../vfs/host-paths.ts";
 import type { Vfs } from "../vfs/vfs.ts";
-import { type S3CachedFs, workspaceOf } from "../workspace/index.ts";
-import { nextHome } from "./checkout/home.ts";
+import { type OpenMount, type S3CachedFs, workspaceOf } from "../workspace/index.ts";
+import { isHomeFree, isHomeOf, nextHome } from "./checkout/home.ts";
 import { diskFailure } from "./checkout-session.ts";
 import { Coordinator, type Needs } from "./coordinator.ts";
 import { FolderFiles } from "./folder-files.ts";
-import { JournalProcess, journalsOf } from "./journal-process.ts";
+import { findProcess, Journal } from "./journal/journal.ts";
+import { homesOf, JournalProcess } from "./journal-process.ts";
 import { type Layout, layoutOf } from "./layout.ts";
 import { CommandRun } from "./run-command.ts";
 import { checkRequest } from "./sandbox/request.ts";
@@ -66,15 +67,30 @@ export class NativeRunner implements Processes {
     });
   }
 
+  /** Saves the work that an earlier server has left in one of `homes`, if that is of this kind and free. */
+  async takeOver(mount: OpenMount, homes: string[]): Promise<void> {
+    const coordinator = Coordinator.of(mount, this.#layout);
+    const name = `${mount.key}.${this.#layout.variant}`;
+    const free = coordinator.session ? undefined : homes.find((path) => isHomeOf(name, path) && isHomeFree(path));
+    if (!free) return;
+    try {
+      await mount.catchUp();
+      await coordinator.takeOver(mount, free);
+    } catch (error) {
+      throw diskFailure(error, mount.closeHooks.checkoutRoot.path);
+    }
+    await coordinator.saveBackground();
+  }
+
   async get(id: string): Promise<ProcessSource | undefined> {
     const { filesystem } = this.#shell;
-    const [found] = (await journalsOf(filesystem)).flatMap((journal) => journal.find(id) ?? []);
+    const [found] = findProcess(await homesOf(filesystem), id);
     return found && new JournalProcess(found, filesystem, this.#layout);
   }
 
   async list(): Promise<ProcessSource[]> {
     const { filesystem } = this.#shell;
-    const all = (await journalsOf(filesystem)).flatMap((journal) => journal.list());
+    const all = (await homesOf(filesystem)).flatMap((home) => new Journal(home).list());
     all.sort((a, b) => a.record.startedAt - b.record.startedAt);
     return all.map((listed) => new JournalProcess(listed, filesystem, this.#layout));
   }

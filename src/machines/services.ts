@@ -2,7 +2,7 @@ import { logCaught } from "../debug.ts";
 import type { SpawnJob } from "../provider/processes.ts";
 import { systemRuntime } from "../runtime.ts";
 import type { OpenMount, StoredService } from "../workspace/index.ts";
-import { Journal, type Listed } from "./journal/journal.ts";
+import { findProcess, type Listed } from "./journal/journal.ts";
 import type { SpawnedRun } from "./spawned-run.ts";
 
 interface Surroundings {
@@ -40,10 +40,8 @@ export class Services {
     const { mount } = this.#around;
     const stored = mount.services().find((service) => service.name === name);
     if (!stored) return undefined;
-    return mount.closeHooks.checkoutRoot
-      .homes(`${mount.key}.`)
-      .flatMap((home) => new Journal(home).find(stored.process) ?? [])
-      .find(({ entry }) => !entry.has("result") && entry.isRunning);
+    const homes = mount.closeHooks.checkoutRoot.homes(`${mount.key}.`);
+    return findProcess(homes, stored.process).find(({ entry }) => !entry.has("result") && entry.isRunning);
   }
 
   /** An adopted sandbox is no new one. */

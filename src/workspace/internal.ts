@@ -20,6 +20,7 @@ import {
 } from "./io/shell-files.ts";
 import { backendKey, call, type HandleBackend, isHandle } from "./mount/backend.ts";
 import { type OpenBatch, openBatch } from "./mount/batch.ts";
+import type { CloseHooks } from "./mount/close-hooks.ts";
 import type { Policy } from "./mount/mount-config.ts";
 import { type OpenMount, storedAt, withMount } from "./mount/open-mount.ts";
 import { type Status, workspaceStatus } from "./mount/status.ts";
@@ -65,6 +66,10 @@ export class Workspace {
   /** Takes the failures that no call can report. */
   get background(): BackgroundFailures {
     return this.#backend.background();
+  }
+
+  get closeHooks(): CloseHooks {
+    return this.#backend.closeHooks;
   }
 
   /** Reads the log, unless a live lease shows that nothing can be new. */

@@ -2,6 +2,8 @@ import { randomBytes } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
+import { AgentFiles } from "../../src/adapters/agent-files.ts";
+import { workspaceOf } from "../../src/workspace/index.ts";
 import { names, text } from "../checkout/rig.ts";
 import { processesNaming, sleeper, until } from "../sandbox/rig.ts";
 import { gate, output, printed, site, write } from "./helpers.ts";
@@ -207,6 +209,37 @@ export function restartSuite(type: string): void {
       expect(await names(fs)).toEqual(["a", "b", "by-a-file-call", "by-the-next"]);
       expect(await commitsOf(fs, process.id)).toMatchObject([{ label: BUILD, exitCode: 0 }]);
       expect(await sh("cat a b")).toBe("1\n2\n");
+    });
+
+    it("shows a file tool what a build has written, before any command and after an idle close", async () => {
+      const { here, id } = await crashed([SETUP, { spawn: BUILD }]);
+      await until(() => !existsSync(here.onDisk("/workspace/old")));
+      const { shell, fs } = await here.next({ idleMs: 20 });
+      const { log } = await workspaceOf(fs).withMount(({ context }) => context);
+      await until(() => log.isClosed);
+      const tree = await new AgentFiles(fs, shell).tree();
+      expect(await tree.readdir("/workspace")).toEqual([{ name: "a", type: "file" }]);
+      const process = await shell.getProcess(id);
+      expect(await process.status()).toEqual({ state: "running" });
+      release(here);
+      expect(await process.wait()).toMatchObject({ exitCode: 0 });
+      expect(await names(fs)).toEqual(["a", "b"]);
+    });
+
+    it("saves a process's work before a restore, which stops it and is no other writer's", async () => {
+      const { here, id } = await crashed([
+        { exec: "echo first >log" },
+        { spawn: "exec >>log; echo second; sleep 300" },
+      ]);
+      await until(() => readFileSync(here.onDisk("/workspace/log"), "utf8").includes("second"));
+      const { shell, fs, sh } = await here.next();
+      const { revision } = fs;
+      await fs.restore(revision);
+      expect(await (await shell.getProcess(id)).wait()).toMatchObject({ exitCode: 143 });
+      expect(await sh("cat log")).toBe("first\n");
+      const save = (await fs.history()).find(({ background }) => background);
+      const saved = await here.manager().mount({ directory: here.directory, at: save.revision });
+      expect(await text(saved, "log")).toBe("first\nsecond\n");
     });
 
     it("commits one that ended with no server, under other provider options too, and is not evicted meanwhile", async () => {

@@ -1,4 +1,4 @@
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { FsError } from "../../errors.ts";
 import { lstatIfAny } from "../../host/folder.ts";
 import { holdsWork } from "../../host/holds-work.ts";
@@ -27,14 +27,22 @@ export function claimHomeAt(root: CheckoutRoot, path: string): Home | undefined 
   return home;
 }
 
+/** Whether `path` is one of the slots of `name`. */
+export function isHomeOf(name: string, path: string): boolean {
+  return basename(path).startsWith(`${name}.`);
+}
+
 /** For a shell's commands. One in which an earlier server has left work comes first. */
 export async function claimHomeFor(mount: OpenMount, variant: string): Promise<Home> {
   const { checkoutRoot } = mount.closeHooks;
   const name = `${mount.key}.${variant}`;
-  const isOurs = (path: string): boolean => path.includes(`/${name}.`);
   const homes = checkoutRoot.homes(`${mount.key}.`);
   const upgraded = await upgradeFreeHomes(homes);
-  const home = claimHome(checkoutRoot, name, homes.filter(isOurs).filter(holdsWork));
+  const home = claimHome(
+    checkoutRoot,
+    name,
+    homes.filter((path) => isHomeOf(name, path) && holdsWork(path)),
+  );
   for (const path of upgraded.filter((path) => path !== home.path && holdsWork(path))) {
     const reason = `the sandbox that an earlier version left in '${path}' has been stopped, and may have unsaved work there`;
     const cure = "wait for its processes, or run a command with the options that it had";

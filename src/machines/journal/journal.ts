@@ -11,6 +11,10 @@ export interface Listed {
   record: ProcessRecord;
 }
 
+export function findProcess(homes: string[], id: string): Listed[] {
+  return homes.flatMap((home) => new Journal(home).find(id) ?? []);
+}
+
 /** The spawned processes of one checkout. Anyone may read it; only the holder of the checkout's lock changes it. */
 export class Journal {
   readonly #folder: string;

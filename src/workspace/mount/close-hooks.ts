@@ -5,6 +5,8 @@ import type { CheckoutRoot } from "./checkout-root.ts";
 
 /** Something that lives as long as a mount is open, and that may have a last word before it closes. */
 export interface CloseHook {
+  /** It is still there when an idle mount is opened again. */
+  readonly outlastsClose?: boolean;
   /** The mount still takes this hook's writes, and keeps its lease, until this settles. */
   close(): Promise<void>;
   /** Machine rule 3: commits what processes have written while no command ran. Rejects if that is not all confirmed. */
@@ -32,6 +34,10 @@ export class CloseHooks {
   get<T extends CloseHook>(key: string, make: () => T): T {
     if (!this.#byKey.has(key)) this.#byKey.set(key, make());
     return this.#byKey.get(key) as T;
+  }
+
+  set(key: string, hook: CloseHook): void {
+    this.#byKey.set(key, hook);
   }
 
   /** For a hook that closes before its mount does. */
@@ -106,6 +112,8 @@ export class CloseHooks {
   close(): Promise<void> | undefined {
     if (this.#byKey.size === 0) return undefined;
     const closings = Array.from(this.#byKey.values(), (hook) => hook.close());
-    return allClosed(closings).finally(() => this.#byKey.clear());
+    return allClosed(closings).finally(() => {
+      for (const [key, hook] of this.#byKey) if (!hook.outlastsClose) this.#byKey.delete(key);
+    });
   }
 }
