@@ -1,4 +1,5 @@
 import { S3CachedFsManager } from "../../src/index.ts";
+import { ManifestFile } from "../../src/machines/checkout/manifest-file.ts";
 import { WorkspaceShell } from "../../src/shell/index.ts";
 import { DirectoryStore } from "../../src/storage/store/directory-store.ts";
 
@@ -15,6 +16,7 @@ for (const step of steps) {
   if (step.begin) void shell.exec(step.begin);
   if (step.write) await filesystem.writeFile(`/workspace/${step.write}`, "written");
   if (step.spawn) ids.push((await shell.spawn(step.spawn, step.options)).id);
+  if (step.keepManifest) ManifestFile.prototype.save = () => new Promise(() => {});
   if (step.dieAfterPut) {
     const { put } = DirectoryStore.prototype;
     DirectoryStore.prototype.put = async function (...args) {

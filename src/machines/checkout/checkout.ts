@@ -13,7 +13,8 @@ import type { Mirror, OpenMount, TransferProgress } from "../../workspace/index.
 import { agrees } from "./agreement.ts";
 import { type CommitRequest, type Committed, commitChanges } from "./commit.ts";
 import { compare, type Step } from "./compare.ts";
-import { Delivery } from "./delivery.ts";
+import { Delivery, toRecord } from "./delivery.ts";
+import { DeliveryLog } from "./delivery-log.ts";
 import type { Disk } from "./exchange.ts";
 import type { Home } from "./home.ts";
 import { ManifestFile } from "./manifest-file.ts";
@@ -61,6 +62,7 @@ const RETRIED_AT_ONCE = 16;
 /** Later ones reach the disk as a removal and a write. */
 const MOST_RENAMES = 10_000;
 const COMPARISONS = 3;
+const STEPS_PER_REQUEST = 2000;
 
 /**
  * The server's side of a workspace as a plain folder: the manifest, and what to commit and deliver. A supervisor does
@@ -78,6 +80,7 @@ export class Checkout {
   saved: { revision: number; isExact: boolean } | undefined;
   readonly #setup: CheckoutSetup;
   readonly #file: ManifestFile;
+  readonly #deliveries: DeliveryLog;
   readonly #stale = new StalePaths();
   #renames: [from: string, to: string][] = [];
   #manifest = new Manifest();
@@ -94,6 +97,7 @@ export class Checkout {
     this.root = join(setup.home.path, "root");
     this.#setup = setup;
     this.#file = new ManifestFile(join(setup.home.path, "manifest"));
+    this.#deliveries = new DeliveryLog(join(setup.home.path, "deliveries"));
     this.mirror = setup.mount.mirror((path, deep, movedTo) => {
       this.#stale.add(path, deep);
       if (movedTo) this.noteRenames([[path, movedTo]]);
@@ -196,6 +200,7 @@ export class Checkout {
         stale = this.#renames.length > 0 && round < COMPARISONS;
         if (stale) for (const { path } of [...differences.steps, ...differences.folders]) this.#stale.add(path);
         if (stale || differences.steps.length + differences.folders.length === 0) continue;
+        if (this.mayBeDirty) await this.#deliveries.add(differences.steps);
         const delivery = new Delivery(differences, { ...options, mirror: this.mirror, unreadable: this.unreadable });
         const [sendMore, serve] = [delivery.sendSteps.bind(delivery), delivery.serve.bind(delivery)];
         await this.#files.request("update", { isQuiet, isClean }, { onNote, onBusy, sendMore, serve });
@@ -207,11 +212,21 @@ export class Checkout {
     }
   }
 
-  /** What the next update would change, were it to make no renames. */
+  /** What the next update would change, were it to make no renames. What is on disk already is noted first, and is no dirt then. */
   async pendingSteps(): Promise<Step[]> {
-    const stale = new StalePaths();
-    for (const path of this.#stale.list()) stale.add(path);
-    return (await this.#compare(stale, {})).steps;
+    const compareStale = async (): Promise<Step[]> => {
+      const stale = new StalePaths();
+      for (const path of this.#stale.list()) stale.add(path);
+      return (await this.#compare(stale, {})).steps;
+    };
+    const pending = await compareStale();
+    const candidates = [...pending.map((step) => toRecord(step)), ...(await this.#deliveries.read())];
+    const { length } = this.#manifest.edits;
+    for (let at = 0; at < candidates.length; at += STEPS_PER_REQUEST) {
+      const steps = candidates.slice(at, at + STEPS_PER_REQUEST);
+      await this.#files.request("arrived", { steps }, { onNote: (note) => this.#onNote(note) });
+    }
+    return this.#manifest.edits.length > length ? compareStale() : pending;
   }
 
   /**
@@ -274,6 +289,7 @@ export class Checkout {
     // The next process asks for the unreadable ones again, and so knows of them.
     const stale = [...this.#stale.list(), ...this.unreadable.list().map(({ path }) => path)];
     await this.#file.save(this.#manifest, version && { version, stale });
+    this.#deliveries.clear();
     return version !== undefined;
   }
 

@@ -120,7 +120,10 @@ function* tails(files: File[], from: number): Generator<[File, Pieces]> {
   }
 }
 
-function toRecord({ path, stored, hashes, isLocal, keepsContent, linkTo }: Step, isFolderFinish: boolean): StepRecord {
+export function toRecord(
+  { path, stored, hashes, isLocal, keepsContent, linkTo }: Step,
+  isFolderFinish = false,
+): StepRecord {
   const wanted = stored && {
     type: stored.type,
     mode: stored.mode,

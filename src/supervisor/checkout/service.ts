@@ -9,6 +9,7 @@ import type { SupervisorConfig } from "../config.ts";
 import type { Guests } from "../guests.ts";
 import { Manifest } from "../protocol/checkout/manifest.ts";
 import type {
+  ArrivedRequest,
   DirtRequest,
   DiscardRequest,
   ImplyRequest,
@@ -24,6 +25,7 @@ import { applyEdit, fromRow, type Row, toRow } from "../protocol/checkout/rows.t
 import { typeOf } from "../protocol/checkout/stamp.ts";
 import type { Channel, Handler, Handlers } from "../protocol/peer.ts";
 import { unlockRoot } from "../root-mode.ts";
+import { noteIfArrived } from "./arrivals.ts";
 import { Capture } from "./capture.ts";
 import { ChunkShelf } from "./chunk-shelf.ts";
 import { clockAfter } from "./clock.ts";
@@ -78,6 +80,7 @@ class CheckoutService {
       "checkout.imply": this.#inTurn(this.#imply),
       "checkout.rename": this.#inTurn(this.#rename),
       "checkout.update": this.#inTurn(this.#update),
+      "checkout.arrived": this.#inTurn(this.#arrived),
       "checkout.dirt": this.#inTurn(this.#dirt),
       "checkout.scan": this.#inTurn(this.#scan),
       "checkout.read": (hashes: string[], channel: Channel) => this.#read(hashes, new RecordWriter(channel)),
@@ -152,6 +155,15 @@ class CheckoutService {
       const replaces = steps.some(({ before, stored }) => before?.type === "file" && stored?.type === "file");
       const open = isQuiet || !replaces ? [] : (await this.#guests.openFiles()).files.map(({ path }) => path);
       await new Update(pass, { contents: new StepContents(reader, writer), isClean, open: new Set(open) }).run(steps);
+    });
+  }
+
+  #arrived({ steps }: ArrivedRequest, exchange: Exchange): Promise<void> {
+    return this.#change(exchange, false, async (pass) => {
+      for (const step of steps) {
+        if (pass.pacer.isDue) await pass.pacer.pause();
+        await noteIfArrived(pass, step);
+      }
     });
   }
 

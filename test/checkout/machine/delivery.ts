@@ -1,7 +1,8 @@
-import { readFileSync, statSync } from "node:fs";
+import { readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { site } from "../../processes/helpers.ts";
 import { isRunning, names, sleeper, text } from "../rig.ts";
-import { held, machine, reach, soon } from "./helpers.ts";
+import { held, machine, NEVER, reach, soon } from "./helpers.ts";
 
 const SHARED = { leaseMs: 200, leaseWaitMs: 60_000 };
 
@@ -28,6 +29,45 @@ export function delivered(type: string): void {
     await elsewhere((other) => other.writeFile("/workspace/theirs", ""));
     await fs.refresh();
     expect(await process.wait()).toMatchObject({ exitCode: 0 });
+  });
+
+  test("nor does it meet what a killed server had delivered, and not noted", async () => {
+    const here = site(type, NEVER);
+    const server = await here.server([
+      { exec: "touch gone; echo old > file" },
+      { spawn: "echo ours > ours; sleep 300" },
+    ]);
+    await soon(() => expect(readFileSync(here.onDisk("/workspace/ours"), "utf8")).toBe("ours\n"));
+    await server.kill();
+    const other = await here.otherMachine();
+    for (const name of ["file", "new"]) {
+      await other.writeFile(`/workspace/${name}`, "theirs\n");
+      writeFileSync(here.onDisk(`/workspace/${name}`), "theirs\n", { mode: 0o644 });
+    }
+    await other.rm("/workspace/gone");
+    rmSync(here.onDisk("/workspace/gone"));
+    await other.close();
+    const { shell } = await here.next();
+    const stdout = "theirs\ntheirs\nours\n";
+    expect(await shell.exec("cat *")).toMatchObject({ stdout, stderr: "", exitCode: 0 });
+    expect(await (await shell.getProcess(server.ids[0])).status()).toEqual({ state: "running" });
+  });
+
+  test("also if it has replaced that since", async () => {
+    const here = site(type, NEVER);
+    const spawn = "echo ours > ours; sleep 300";
+    const server = await here.server([{ exec: "touch file" }, { spawn }, { keepManifest: true }, { write: "file" }]);
+    const onDisk = () => ["ours", "file"].map((name) => readFileSync(here.onDisk(`/workspace/${name}`), "utf8"));
+    await soon(() => expect(onDisk()).toEqual(["ours\n", "written"]));
+    await server.kill();
+    const other = await here.otherMachine();
+    await other.writeFile("/workspace/file", "theirs\n");
+    await other.close();
+    const { shell } = await here.next();
+    expect(await shell.exec("cat *")).toMatchObject({ stdout: "theirs\nours\n", stderr: "", exitCode: 0 });
+    const process = await shell.getProcess(server.ids[0]);
+    await process.kill();
+    expect(await process.wait()).toMatchObject({ exitCode: 143 });
   });
 
   test.for([

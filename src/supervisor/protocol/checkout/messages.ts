@@ -14,6 +14,7 @@ import type { InodeType } from "./stamp.ts";
 //   imply     an `ImplyRequest`                 rows
 //   rename    a `RenameRequest`                 notes and rows
 //   update    an `UpdateRequest`, then steps    wants, each answered with contents; then notes and rows
+//   arrived   an `ArrivedRequest`               notes and rows
 //   dirt      a `DirtRequest`                   notes
 //   scan      a `ScanRequest`                   a `ScanStart`, changes, a `ScanEnd`; it lasts until the server closes it
 //   read      hashes, during a scan             the bytes of each, or null
@@ -52,6 +53,11 @@ export interface RenameRequest extends UpdateRequest {
 /** With `all`, a new folder is given by the files in it. */
 export interface DirtRequest {
   depth: "known" | "all";
+}
+
+/** Steps that an update may have made already, though the manifest does not say so. Each folder comes before its contents. */
+export interface ArrivedRequest {
+  steps: StepRecord[];
 }
 
 /** What the workspace has at one path. */
