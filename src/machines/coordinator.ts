@@ -91,22 +91,20 @@ export class Coordinator implements CloseHook, Host, Shared {
     const coordinator =
       usual && !usual.#open ? usual : mount.closeHooks.get(path, () => new Coordinator(mount, layout));
     coordinator.#isBorrowed = coordinator !== usual;
-    await coordinator.takeOver(mount, path, async () => {
+    await coordinator.#turns.take(async () => {
+      if (!(await coordinator.#openAt(mount, path))) return;
       // The wait tells of them.
       coordinator.losses.take();
       if (coordinator.#isBorrowed && coordinator.spawned.size === 0) await coordinator.#finish();
     });
   }
 
-  /** Opens the home at `path` and then calls `onOpened`, unless it has a home or somebody has that one. */
-  takeOver(mount: OpenMount, path: string, onOpened?: () => Promise<void>): Promise<void> {
+  /** For a call that saves background work first: opens the home at `path`, unless it has one by its turn. */
+  takeOver(mount: OpenMount, path: string | undefined, shell: Needs): Promise<void> {
     return this.#turns.take(async () => {
-      this.#stays.calls.throwIfShut();
-      const home = this.#open ? undefined : claimHomeAt(mount.closeHooks.checkoutRoot, path);
-      if (!home) return;
-      this.mount = mount;
-      await this.#openSession(home);
-      await onOpened?.();
+      if (!path || !(await this.#openAt(mount, path))) return;
+      this.#lastShell ??= shell;
+      if (this.services.hasStopped) await this.#deliver();
     });
   }
 
@@ -430,6 +428,16 @@ export class Coordinator implements CloseHook, Host, Shared {
     this.spawned.add(run);
     this.conflicts.add(run);
     return run;
+  }
+
+  /** False if it has a home, or somebody has that one. */
+  async #openAt(mount: OpenMount, path: string): Promise<boolean> {
+    this.#stays.calls.throwIfShut();
+    const home = this.#open ? undefined : claimHomeAt(mount.closeHooks.checkoutRoot, path);
+    if (!home) return false;
+    this.mount = mount;
+    await this.#openSession(home);
+    return true;
   }
 
   async #openSession(home?: Home): Promise<Open> {

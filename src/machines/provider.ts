@@ -7,7 +7,7 @@ import { listed, quoted } from "./conflict-tracker.ts";
 import type { NativeRunner } from "./runner.ts";
 import { checkProvider, optionSchemas } from "./sandbox/options.ts";
 import { describeSandbox, reservedPaths, sandboxProvider } from "./sandbox/registry.ts";
-import { Takeover } from "./takeover.ts";
+import { type Successor, Takeover } from "./takeover.ts";
 
 /** Runs real programs on a checkout, in a sandbox of the registered `type`. */
 export function nativeProvider(type: string): CommandProvider {
@@ -25,18 +25,13 @@ function open(shell: ShellSetup): Runner {
     loading ??= import("./runner.ts").then(({ NativeRunner }) => new NativeRunner(shell, config));
     return loading;
   };
-  const { closeHooks, policy } = workspaceOf(shell.filesystem);
-  const takeover = new Takeover(shell.filesystem, async (mount, homes) => (await load()).takeOver(mount, homes));
-  // Of shells that are alike, the one that was last used stands for all, so that unclosed ones do not pile up.
-  const kind = JSON.stringify(["takeover", config, shell.cwd, shell.attachments.map(({ at }) => at)]);
-  const offerTakeover = (): void => void (policy.readonly || closeHooks.set(kind, takeover));
-  offerTakeover();
   const files = async (fs: S3CachedFs): Promise<Vfs> => {
-    offerTakeover();
     const tmp = workspaceOf(fs).policy.readonly ? await (await load()).privateTmp(fs) : undefined;
     return toolView(fs, { cwd: shell.cwd, attachments: shell.attachments, tmp, takesHostPaths: !confines });
   };
-  return {
+  const runner: Runner & Successor = {
+    filesystem: shell.filesystem,
+    takeOver: async (mount, homes) => (await load()).takeOver(mount, homes),
     describe() {
       const hidden = workspaceOf(shell.filesystem).storedAt(reservedPaths(config));
       const note = ` The system's own files hide these stored ones from commands: ${listed(hidden.map(quoted))}.`;
@@ -52,8 +47,10 @@ function open(shell: ShellSetup): Runner {
       list: async () => (await load()).list(),
     },
     async close(options) {
-      closeHooks.remove(kind, takeover);
+      withdraw?.();
       await (await loading)?.close(options);
     },
   };
+  const withdraw = workspaceOf(shell.filesystem).policy.readonly ? undefined : Takeover.offer(runner);
+  return runner;
 }

@@ -67,19 +67,20 @@ export class NativeRunner implements Processes {
     });
   }
 
-  /** Saves the work that an earlier server has left in one of `homes`, if that is of this kind and free. */
+  /** Takes over one of `homes`, in which an earlier server has left work, if that is of this kind and free. */
   async takeOver(mount: OpenMount, homes: string[]): Promise<void> {
     const coordinator = Coordinator.of(mount, this.#layout);
     const name = `${mount.key}.${this.#layout.variant}`;
-    const free = coordinator.session ? undefined : homes.find((path) => isHomeOf(name, path) && isHomeFree(path));
-    if (!free) return;
+    const own = homes.filter((path) => isHomeOf(name, path));
+    if (own.length === 0 || coordinator.session) return;
     try {
-      await mount.catchUp();
-      await coordinator.takeOver(mount, free);
+      const free = own.find(isHomeFree);
+      if (free) await mount.catchUp();
+      // Also without one, since a command or a wait may be opening it just now.
+      await coordinator.takeOver(mount, free, this.#needs);
     } catch (error) {
       throw diskFailure(error, mount.closeHooks.checkoutRoot.path);
     }
-    await coordinator.saveBackground();
   }
 
   async get(id: string): Promise<ProcessSource | undefined> {

@@ -121,7 +121,7 @@ export class Saver {
     if (!checkout.mayBeDirty) return;
     const failure = overtaken(checkout.mirror.description);
     if (!checkout.saved) return this.refuse(failure);
-    const steps = await checkout.pendingSteps();
+    const { steps, arrived } = await checkout.pendingSteps();
     if (steps.length > 0) {
       const since = await mount.commitsAfter(checkout.saved.revision);
       // This machine's own file calls are told where they win, like any that are delivered late.
@@ -135,7 +135,10 @@ export class Saver {
         const reason = `${failure.reason}, since it changed ${listed(met.map(quoted))}, which they were using`;
         return this.refuse(new FsError("ESTALE", reason, { path: met[0] }));
       }
-      if (checkout.saved.isExact) checkout.noteRenames(since?.toReversed().flatMap(({ renames }) => renames) ?? []);
+      const renames = since?.toReversed().flatMap((commit) => commit.renames) ?? [];
+      // A rename that has been made already would now move what has taken its source's place.
+      const renamed = renames.flat().map((path) => ({ path }));
+      if (checkout.saved.isExact && meeting(renamed, arrived).length === 0) checkout.noteRenames(renames);
     }
     await checkout.update({ isQuiet: false });
     await checkout.save();

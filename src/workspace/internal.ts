@@ -80,7 +80,7 @@ export class Workspace {
   /** Machine rule 3: commits what processes have written, unless that is over the quota. Without any, it costs nothing. */
   async saveBackground(): Promise<void> {
     const { closeHooks } = this.#backend;
-    if (closeHooks.have("saveBackground")) await call(this.#backend, () => closeHooks.saveBackground("go on"));
+    if (closeHooks.maySave) await call(this.#backend, () => closeHooks.saveBackground("go on"));
   }
 
   // Commands

@@ -366,7 +366,7 @@ export class S3CachedFs implements AsyncDisposable {
     if (context.batch)
       throw new FsError("EINVAL", `${name} cannot run inside a batch, whose writes are not durable yet`);
     const { closeHooks } = this.#backend;
-    if (background && closeHooks.have("saveBackground")) await closeHooks.saveBackground();
+    if (background && closeHooks.maySave) await closeHooks.saveBackground();
     return context.withTenure(name, "/", (tenure) => work(tenure).finally(context.log.keepLease()));
   }
 }

@@ -1,8 +1,11 @@
 import { randomBytes } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, it } from "vitest";
+import { setTimeout as delay } from "node:timers/promises";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { AgentFiles } from "../../src/adapters/agent-files.ts";
+import { CheckoutSession } from "../../src/machines/checkout-session.ts";
+import { WorkspaceShell } from "../../src/shell/index.ts";
 import { workspaceOf } from "../../src/workspace/index.ts";
 import { names, text } from "../checkout/rig.ts";
 import { processesNaming, sleeper, until } from "../sandbox/rig.ts";
@@ -215,6 +218,7 @@ export function restartSuite(type: string): void {
       const { here, id } = await crashed([SETUP, { spawn: BUILD }]);
       await until(() => !existsSync(here.onDisk("/workspace/old")));
       const { shell, fs } = await here.next({ idleMs: 20 });
+      await new WorkspaceShell({ filesystem: fs, provider: type }).close();
       const { log } = await workspaceOf(fs).withMount(({ context }) => context);
       await until(() => log.isClosed);
       const tree = await new AgentFiles(fs, shell).tree();
@@ -240,6 +244,37 @@ export function restartSuite(type: string): void {
       const save = (await fs.history()).find(({ background }) => background);
       const saved = await here.manager().mount({ directory: here.directory, at: save.revision });
       expect(await text(saved, "log")).toBe("first\nsecond\n");
+    });
+
+    it("has a snapshot wait for the takeover that a wait has begun", async () => {
+      const { here, id } = await crashed([SETUP, { spawn: BUILD }]);
+      await until(() => !existsSync(here.onDisk("/workspace/old")));
+      const { shell, fs } = await here.next();
+      let snapshot: Promise<unknown> | undefined;
+      const { open } = CheckoutSession;
+      const slow = vi.spyOn(CheckoutSession, "open").mockImplementation(async (...args) => {
+        snapshot = fs.snapshot("early");
+        await Promise.race([snapshot, delay(1500)]);
+        return open(...args);
+      });
+      onTestFinished(() => slow.mockRestore());
+      const waiting = (await shell.getProcess(id)).wait();
+      await until(() => snapshot !== undefined);
+      await snapshot;
+      expect(await names(await here.manager().mount({ directory: here.directory, at: "early" }))).toEqual(["a"]);
+      release(here);
+      await waiting;
+    });
+
+    it("starts a service again that a restore has stopped before any command", async () => {
+      const spawn = "exec >>log; echo started; sleep 300";
+      const { here, id } = await crashed([{ exec: "touch log" }, { spawn, options: { service: "web" } }]);
+      await until(() => readFileSync(here.onDisk("/workspace/log"), "utf8") !== "");
+      const { shell, fs } = await here.next();
+      await fs.restore(fs.revision);
+      const [first, second] = await shell.listProcesses();
+      expect([first.id, (await first.status()).state]).toEqual([id, "exited"]);
+      expect(await second.status()).toEqual({ state: "running" });
     });
 
     it("commits one that ended with no server, under other provider options too, and is not evicted meanwhile", async () => {

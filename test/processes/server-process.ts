@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { S3CachedFsManager } from "../../src/index.ts";
 import { ManifestFile } from "../../src/machines/checkout/manifest-file.ts";
 import { WorkspaceShell } from "../../src/shell/index.ts";
@@ -17,6 +18,13 @@ for (const step of steps) {
   if (step.write) await filesystem.writeFile(`/workspace/${step.write}`, "written");
   if (step.spawn) ids.push((await shell.spawn(step.spawn, step.options)).id);
   if (step.keepManifest) ManifestFile.prototype.save = () => new Promise(() => {});
+  if (step.putMs) {
+    const { put } = DirectoryStore.prototype;
+    DirectoryStore.prototype.put = async function (...args) {
+      await sleep(step.putMs);
+      return put.apply(this, args);
+    };
+  }
   if (step.dieAfterPut) {
     const { put } = DirectoryStore.prototype;
     DirectoryStore.prototype.put = async function (...args) {

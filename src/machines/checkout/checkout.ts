@@ -212,8 +212,8 @@ export class Checkout {
     }
   }
 
-  /** What the next update would change, were it to make no renames. What is on disk already is noted first, and is no dirt then. */
-  async pendingSteps(): Promise<Step[]> {
+  /** What the next update would change, were it to make no renames. What has `arrived` on disk already is noted first, and is no dirt. */
+  async pendingSteps(): Promise<{ steps: Step[]; arrived: string[] }> {
     const compareStale = async (): Promise<Step[]> => {
       const stale = new StalePaths();
       for (const path of this.#stale.list()) stale.add(path);
@@ -226,7 +226,8 @@ export class Checkout {
       const steps = candidates.slice(at, at + STEPS_PER_REQUEST);
       await this.#files.request("arrived", { steps }, { onNote: (note) => this.#onNote(note) });
     }
-    return this.#manifest.edits.length > length ? compareStale() : pending;
+    const arrived = this.#manifest.edits.slice(length).map(([path]) => path);
+    return { steps: arrived.length > 0 ? await compareStale() : pending, arrived };
   }
 
   /**
@@ -244,6 +245,7 @@ export class Checkout {
       if (isQuiet && unsupported.length === 0) this.#state = "clean";
       for (const path of conflicts) this.#setup.events.onConflict(path);
       onCommitted({ ...committed, unsupported: this.#untold(unsupported) });
+      await this.#deliveries.forget(committed.paths);
       // The record waits for this, or the next server would take this commit for another writer's.
       if (!isQuiet && operations > 0) await this.save();
     };
@@ -289,7 +291,7 @@ export class Checkout {
     // The next process asks for the unreadable ones again, and so knows of them.
     const stale = [...this.#stale.list(), ...this.unreadable.list().map(({ path }) => path)];
     await this.#file.save(this.#manifest, version && { version, stale });
-    this.#deliveries.clear();
+    await this.#deliveries.noteSave(version !== undefined);
     return version !== undefined;
   }
 

@@ -37,9 +37,7 @@ export async function mergeFork(
     }
     const theirHooks = fork[backendKey]().closeHooks;
     await allClosed([hooks.saveBackground("go on"), theirHooks.saveBackground("go on")]);
-    const revision = theirHooks.have("saveBackground")
-      ? await other.read(({ position }) => position.revision)
-      : latest.revision;
+    const revision = theirHooks.maySave ? await other.read(({ position }) => position.revision) : latest.revision;
     const [source, from] = [head.workspace, { prefix, marker: head.fork.marker, revision }];
     return rewriteByMerge(context, hooks, options, {
       call: "merge",

@@ -25,7 +25,7 @@ export async function restore(
 ): Promise<void> {
   check(aRevision, revision, "the revision");
   if (path !== undefined) checkPath(path);
-  if (hooks.have("saveBackground")) await hooks.saveBackground("go on");
+  if (hooks.maySave) await hooks.saveBackground("go on");
   return rewrite(
     context,
     hooks,

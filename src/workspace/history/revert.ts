@@ -30,7 +30,7 @@ export async function revert(
   options: MergeOptions,
 ): Promise<MergeResult> {
   const { log } = context;
-  if (hooks.have("saveBackground")) await hooks.saveBackground("go on");
+  if (hooks.maySave) await hooks.saveBackground("go on");
   return rewriteByMerge(context, hooks, options, {
     call: "revert",
     async run(merge, ours, keep) {

@@ -9,6 +9,8 @@ export interface CloseHook {
   readonly outlastsClose?: boolean;
   /** The mount still takes this hook's writes, and keeps its lease, until this settles. */
   close(): Promise<void>;
+  /** Comes before any `saveBackground`, and may add hooks that have something to save. */
+  findWork?(): Promise<void>;
   /** Machine rule 3: commits what processes have written while no command ran. Rejects if that is not all confirmed. */
   saveBackground?(): Promise<void>;
   /** Machine rule 5: ends and saves all that an idle close would. If it rejects, the mount stays open. */
@@ -36,10 +38,6 @@ export class CloseHooks {
     return this.#byKey.get(key) as T;
   }
 
-  set(key: string, hook: CloseHook): void {
-    this.#byKey.set(key, hook);
-  }
-
   /** For a hook that closes before its mount does. */
   remove(key: string, hook: CloseHook): void {
     if (this.#byKey.get(key) === hook) this.#byKey.delete(key);
@@ -59,11 +57,17 @@ export class CloseHooks {
     return [...this.#byKey.values()].some((hook) => hook[method] !== undefined);
   }
 
+  /** False if `saveBackground` would surely do nothing. */
+  get maySave(): boolean {
+    return this.have("saveBackground") || this.have("findWork");
+  }
+
   /**
    * Hooks commit in this, so it must not be called under a lock or a tenure. `overQuota` says whether work that does not
    * fit fails the caller too. Its hook has reported it.
    */
-  saveBackground(overQuota: "fail" | "go on" = "fail"): Promise<void> {
+  async saveBackground(overQuota: "fail" | "go on" = "fail"): Promise<void> {
+    if (this.have("findWork")) await allClosed(Array.from(this.#byKey.values(), async (hook) => hook.findWork?.()));
     const save = async (hook: CloseHook): Promise<void> => {
       try {
         await hook.saveBackground?.();

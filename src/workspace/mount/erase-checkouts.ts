@@ -15,7 +15,7 @@ export function withCheckouts(
     const { batch, log } = context;
     const erases = (): boolean => (keepMs ?? log.policy.keepMs) === 0;
     // What a process has deleted is to go too. A checkout whose work cannot be saved is named.
-    if (erases() && !batch && closeHooks.have("saveBackground")) await closeHooks.saveBackground().catch(logCaught);
+    if (erases() && !batch && closeHooks.maySave) await closeHooks.saveBackground().catch(logCaught);
     const collected = await collect(context);
     if (!erases()) return collected;
     const checkouts = await closeHooks.erase(log.view.keySpace.scope).catch((cause) => {

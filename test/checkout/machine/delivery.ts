@@ -1,4 +1,4 @@
-import { readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { site } from "../../processes/helpers.ts";
 import { isRunning, names, sleeper, text } from "../rig.ts";
@@ -68,6 +68,40 @@ export function delivered(type: string): void {
     const process = await shell.getProcess(server.ids[0]);
     await process.kill();
     expect(await process.wait()).toMatchObject({ exitCode: 143 });
+  });
+
+  test("a file that was delivered before it was confirmed does not come back once it has been removed", async () => {
+    const here = site(type, NEVER);
+    const server = await here.server([
+      { exec: "touch seed" },
+      { spawn: "sleep 300" },
+      { putMs: 700 },
+      { write: "file" },
+    ]);
+    await soon(() => expect(readFileSync(`${here.homes()[0]}/manifest`, "utf8")).toContain("/workspace/file"));
+    await server.kill();
+    const { shell, fs } = await here.next();
+    await fs.rm("/workspace/file");
+    expect(await shell.exec("ls")).toMatchObject({ stdout: "seed\n", stderr: "", exitCode: 0 });
+    expect(await names(fs)).toEqual(["seed"]);
+  });
+
+  test("a rename that a killed server had made is not made again", async () => {
+    const here = site(type, NEVER);
+    const spawn = `exec 3>> log; ${reach("open")}; ${held("go")}; echo second >&3`;
+    const server = await here.server([{ exec: "mkdir -p ~/.cache; echo first > log" }, { spawn }]);
+    await soon(() => statSync(here.onDisk("/home/user/.cache/open")));
+    await server.kill();
+    const other = await here.otherMachine();
+    await other.rename("/workspace/log", "/workspace/log.1");
+    renameSync(here.onDisk("/workspace/log"), here.onDisk("/workspace/log.1"));
+    for (const name of ["log", "more"]) await other.writeFile(`/workspace/${name}`, "new\n");
+    writeFileSync(here.onDisk("/workspace/log"), "new\n", { mode: 0o644 });
+    await other.close();
+    const { shell, sh } = await here.next();
+    await sh("touch ~/.cache/go");
+    expect(await (await shell.getProcess(server.ids[0])).wait()).toMatchObject({ exitCode: 0 });
+    expect(await sh("cat log.1 log")).toBe("first\nsecond\nnew\n");
   });
 
   test.for([
