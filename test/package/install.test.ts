@@ -107,7 +107,10 @@ describe.skipIf(process.versions.bun).concurrent.each([
     expect(readFileSync(join(project, "out/file.txt"), "utf8")).toBe("hello\n");
   });
 
-  test.sequential("each entry point works with only its own peer", { timeout: INSTALL_MS }, async () => {
+  // Installing each peer in turn takes minutes, and a git URL gives the same files.
+  const fromTarball = test.runIf(origin === "tarball").sequential;
+
+  fromTarball("each entry point works with only its own peer", { timeout: INSTALL_MS }, async () => {
     const mount = `import { S3CachedFsManager } from "s3-bun-cached-fs";
       const filesystem = await new S3CachedFsManager({ cacheRoot: "cache" }).mount({ directory: "own-peer", leaseWaitMs: 60000 });
       const options = { filesystem, provider: "local" };`;

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import manifest from "../../package.json" with { type: "json" };
 import { checkout } from "../support/packed.ts";
-import { filesOf, isAmong, LONGEST, NODE_ONLY, QUICK_ON_BUN, SLOW } from "../support/runs.ts";
+import { BUN_ONLY, filesOf, isAmong, LONGEST, NODE_ONLY, QUICK_ON_BUN, SLOW } from "../support/runs.ts";
 
 /** Whatever is named like a test, also where no run would look for it. */
 const files = globSync("{bench,flue,scripts,src,test}/**/*.{test,spec}.*", { cwd: checkout }).sort();
@@ -25,11 +25,15 @@ test.for(["node", "bun"])("CI runs each test file exactly once on %s", (runtime)
       return files.filter((file) => isAmong(file, include) && !isAmong(file, exclude));
     });
   expect(files).toContain("test/package/runs.test.ts");
-  expect(run.sort()).toEqual(files.filter((file) => runtime === "node" || !isAmong(file, NODE_ONLY)));
+  expect(run.sort()).toEqual(files.filter((file) => !isAmong(file, runtime === "node" ? BUN_ONLY : NODE_ONLY)));
+});
+
+test("no file is left to the other runtime by both", () => {
+  expect(files.filter((file) => isAmong(file, NODE_ONLY) && isAmong(file, BUN_ONLY))).toEqual([]);
 });
 
 test("the lists name no file that is gone", () => {
-  const names = [...SLOW, ...QUICK_ON_BUN, ...NODE_ONLY, ...LONGEST].flatMap((pattern) => {
+  const names = [...SLOW, ...QUICK_ON_BUN, ...NODE_ONLY, ...BUN_ONLY, ...LONGEST].flatMap((pattern) => {
     const [braces, choices] = /\{(.*)\}/.exec(pattern) ?? [];
     return braces ? choices.split(",").map((choice) => pattern.replace(braces, choice)) : pattern;
   });

@@ -73,6 +73,9 @@ export const NODE_ONLY = [
   "test/walls/container{,-rootless}.full.test.ts",
 ];
 
+/** Node runs the same suites with Podman's client, as root and rootless. */
+export const BUN_ONLY = ["test/walls/container-docker.full.test.ts"];
+
 /** These start first, so that no run ends with one of them alone. */
 export const LONGEST = [
   "test/**/*.full.test.ts",
@@ -92,7 +95,7 @@ export function filesOf(runtime: "node" | "bun", mode: string): { include: strin
     return runtime === "node" ? { include: ALL, exclude: SLOW } : { include: QUICK_ON_BUN, exclude: [] };
   if (mode === "rest")
     return runtime === "node"
-      ? { include: SLOW, exclude: [] }
+      ? { include: SLOW, exclude: BUN_ONLY }
       : { include: ALL, exclude: [...QUICK_ON_BUN, ...NODE_ONLY] };
   return { include: ALL, exclude: [] };
 }
