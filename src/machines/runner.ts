@@ -8,7 +8,7 @@ import { isHomeFree, isHomeOf, nextHome } from "./checkout/home.ts";
 import { diskFailure } from "./checkout-session.ts";
 import { Coordinator, type Needs } from "./coordinator.ts";
 import { FolderFiles } from "./folder-files.ts";
-import { findProcess, Journal } from "./journal/journal.ts";
+import { findInJournals, Journal } from "./journal/journal.ts";
 import { homesOf, JournalProcess } from "./journal-process.ts";
 import { type Layout, layoutOf } from "./layout.ts";
 import { CommandRun } from "./run-command.ts";
@@ -85,7 +85,7 @@ export class NativeRunner implements Processes {
 
   async get(id: string): Promise<ProcessSource | undefined> {
     const { filesystem } = this.#shell;
-    const [found] = findProcess(await homesOf(filesystem), id);
+    const [found] = findInJournals(await homesOf(filesystem), id);
     return found && new JournalProcess(found, filesystem, this.#layout);
   }
 

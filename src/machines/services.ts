@@ -2,7 +2,7 @@ import { logCaught } from "../debug.ts";
 import type { SpawnJob } from "../provider/processes.ts";
 import { systemRuntime } from "../runtime.ts";
 import type { OpenMount, StoredService } from "../workspace/index.ts";
-import { findProcess, type Listed } from "./journal/journal.ts";
+import { findInJournals, type Listed } from "./journal/journal.ts";
 import type { SpawnedRun } from "./spawned-run.ts";
 
 interface Surroundings {
@@ -41,7 +41,7 @@ export class Services {
     const stored = mount.services().find((service) => service.name === name);
     if (!stored) return undefined;
     const homes = mount.closeHooks.checkoutRoot.homes(`${mount.key}.`);
-    return findProcess(homes, stored.process).find(({ entry }) => !entry.has("result") && entry.isRunning);
+    return findInJournals(homes, stored.process).find(({ entry }) => !entry.has("result") && entry.isRunning);
   }
 
   /** An adopted sandbox is no new one. */

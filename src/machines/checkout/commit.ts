@@ -1,7 +1,7 @@
 import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { Pacer } from "../../pacer.ts";
-import { count, type Entry, type Extent, NO_CHUNK, newEntry } from "../../supervisor/protocol/checkout/manifest.ts";
+import { count, type Entry, NO_CHUNK, newEntry, unnamed } from "../../supervisor/protocol/checkout/manifest.ts";
 import type { ScanEnd, ScanRequest, ScanStart } from "../../supervisor/protocol/checkout/messages.ts";
 import { malformed } from "../../supervisor/protocol/checkout/records.ts";
 import {
@@ -198,8 +198,7 @@ class Attempt {
       if (!after) {
         manifest.delete(path);
       } else if (rejected.has(path)) {
-        const extents = after.extents.map(([, length]): Extent => [NO_CHUNK, length]);
-        manifest.set(path, newEntry(after.type, after.stamp, { ...after, extents }));
+        manifest.set(path, newEntry(after.type, after.stamp, { ...after, extents: unnamed(after.extents) }));
       } else if (after.type !== "directory") {
         manifest.set(path, after);
       } else if (!folders.has(path)) {

@@ -2,7 +2,7 @@ import { appendFileSync, existsSync, rmSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { quietly } from "../../debug.ts";
 import { Pacer } from "../../pacer.ts";
-import { type Extent, NO_CHUNK } from "../../supervisor/protocol/checkout/manifest.ts";
+import { unnamed } from "../../supervisor/protocol/checkout/manifest.ts";
 import type { StepRecord } from "../../supervisor/protocol/checkout/messages.ts";
 import type { Step } from "./compare.ts";
 import { toRecord } from "./delivery.ts";
@@ -70,6 +70,5 @@ export class DeliveryLog {
 }
 
 function withoutChunks({ stored, ...step }: StepRecord): StepRecord {
-  const extents = stored?.extents.map(([, length]): Extent => [NO_CHUNK, length]) ?? [];
-  return { ...step, stored: stored && { ...stored, extents } };
+  return { ...step, stored: stored && { ...stored, extents: unnamed(stored.extents) } };
 }

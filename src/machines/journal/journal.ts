@@ -11,7 +11,7 @@ export interface Listed {
   record: ProcessRecord;
 }
 
-export function findProcess(homes: string[], id: string): Listed[] {
+export function findInJournals(homes: string[], id: string): Listed[] {
   return homes.flatMap((home) => new Journal(home).find(id) ?? []);
 }
 

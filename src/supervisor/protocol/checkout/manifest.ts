@@ -133,6 +133,11 @@ export function sizeOf(extents: readonly Extent[]): number {
   return extents.reduce((size, [, length]) => size + length, 0);
 }
 
+/** The same cuts, of which none passes for a chunk of the workspace. */
+export function unnamed(extents: readonly Extent[]): Extent[] {
+  return extents.map(([, length]) => [NO_CHUNK, length]);
+}
+
 export function sameExtents(a: readonly Extent[], b: readonly Extent[]): boolean {
   return (
     a.length === b.length && a.every(([chunk, length], index) => chunk === b[index]?.[0] && length === b[index][1])
