@@ -51,7 +51,8 @@ export class CallChain {
       return await current.run(call, fileCall);
     } finally {
       if (!this.#last) {
-        setImmediate(() => {
+        // That runs once the promises have settled, and before any event can bring news of a process.
+        process.nextTick(() => {
           this.#last = undefined;
         });
       }

@@ -121,3 +121,17 @@ test("a loop that waits for a file, and for nothing else, saves again", async ()
     expect(save).toHaveBeenCalledTimes(saves);
   }
 });
+
+test("a file call saves again after any wait, also one that ends within the same turn of the event loop", async () => {
+  const { filesystem, save } = await setUp();
+  const mastra = new S3CachedFilesystem({ filesystem });
+  await mastra.stat("f");
+  // As a process's answer can be, it is due before the call ends.
+  await setImmediate();
+  const answer = setImmediate();
+  await mastra.stat("f");
+  await answer;
+  save.mockClear();
+  await mastra.stat("f");
+  expect(save).toHaveBeenCalledTimes(1);
+});
