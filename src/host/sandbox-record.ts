@@ -21,6 +21,8 @@ export interface SandboxRecord {
   version: string;
   /** Nine digits, with which the tag of each of its commands begins. */
   prefix: string;
+  /** Random, and known to no guest. */
+  seed?: string;
   address: SandboxAddress;
   /** The command lines that end it by force. */
   kills: string[][];

@@ -236,6 +236,7 @@ export class CheckoutSession {
     return {
       config,
       variant,
+      workspace: this.#mount.key,
       root: this.#checkout.root,
       folder: join(this.home.path, "sandbox"),
       state: join(this.home.path, "state"),

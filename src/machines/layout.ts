@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { dependsOnCwd, HOME, type PathRules, pathRules } from "../supervisor/protocol/checkout/path-rules.ts";
+import { withoutSecretValues } from "./sandbox/options.ts";
 import { reservedPaths, sandboxProvider } from "./sandbox/registry.ts";
 import type { ProviderConfig } from "./sandbox/types.ts";
 
@@ -38,7 +39,13 @@ export function layoutOf(
   // Without those that the core reserves, so that a home keeps its name from one release to the next.
   const named = [...sandboxProvider(config.type).reservedPaths(config), ...privatePaths, ...Object.keys(attached)];
   const { localPaths = [] } = config;
-  const identity = JSON.stringify([config, named, readonly, dependsOnCwd(localPaths) && cwd, attached]);
+  const identity = JSON.stringify([
+    withoutSecretValues(config),
+    named,
+    readonly,
+    dependsOnCwd(localPaths) && cwd,
+    attached,
+  ]);
   return {
     config,
     variant: createHash("sha256").update(identity).digest("hex").slice(0, 8),

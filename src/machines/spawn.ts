@@ -6,6 +6,7 @@ import type { CheckoutSession } from "./checkout-session.ts";
 import type { ProcessRecord } from "./journal/entry.ts";
 import type { Listed } from "./journal/journal.ts";
 import type { Layout } from "./layout.ts";
+import { withoutSecretValues } from "./sandbox/options.ts";
 import type { Sandbox } from "./sandbox/sandbox.ts";
 
 interface SpawnContext {
@@ -27,7 +28,7 @@ export async function startProcess(job: SpawnJob, context: SpawnContext): Promis
   const terminal = tty && { columns: tty.cols, rows: tty.rows };
   await sandbox.jobs.spawn({ id, command: text, cwd, env, stdin, terminal, timeoutMs, notices });
   // An engine's arguments may hold a variable's value, and no scan needs them.
-  const { engineArgs: _, ...config } = layout.config;
+  const { engineArgs: _, ...config } = withoutSecretValues(layout.config);
   const record: ProcessRecord = {
     id,
     command: mount.context.policy().keepCommands ? text : undefined,

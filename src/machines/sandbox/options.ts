@@ -3,6 +3,7 @@ import * as v from "valibot";
 import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { anything, check, optionsOf, rule, type Schema } from "../../options.ts";
+import { SECRETS } from "./network/secret-options.ts";
 import { sandboxProvider } from "./registry.ts";
 import type { ProviderConfig, SandboxProvider } from "./types.ts";
 
@@ -12,6 +13,7 @@ const isText = (value: unknown): value is string => typeof value === "string" &&
 const text: Schema = rule("a string that is not empty", isText);
 const listOf = (item: Schema): Schema => v.array(item, "an array");
 const limit: Schema = rule<number>("a whole number above 0", (n) => n === Infinity || (Number.isInteger(n) && n > 0));
+const cpus: Schema = rule<number>("a number of at least 0.01", (n) => typeof n === "number" && n >= 0.01);
 const folder: Schema = rule(
   "the absolute path of a folder other than /",
   (path) => isText(path) && path.startsWith("/") && posix.resolve(path) !== "/",
@@ -29,7 +31,8 @@ const PROVIDER_OPTIONS: Record<string, Schema> = {
   network: v.lazy((value) =>
     typeof value === "object" ? allowlist : v.picklist(["none", "host"], '"none", "host" or { allow }'),
   ),
-  limits: optionsOf({ memoryBytes: limit, processes: limit, diskBytes: limit }),
+  limits: optionsOf({ memoryBytes: limit, processes: limit, diskBytes: limit, cpus }),
+  secrets: SECRETS,
   image: text,
   engine: v.picklist(["docker", "podman"], '"docker" or "podman"'),
   runtime: text,
@@ -66,6 +69,13 @@ export function checkProvider(given: string | ProviderConfig): ProviderConfig {
     );
   }
   return checked;
+}
+
+/** What may be stored of it, or hashed into a name. */
+export function withoutSecretValues(config: ProviderConfig): ProviderConfig {
+  if (!config.secrets) return config;
+  const secrets = Object.entries(config.secrets).map(([name, secret]) => [name, { ...secret, value: "" }]);
+  return { ...config, secrets: Object.fromEntries(secrets) };
 }
 
 function unsupported(type: string, what: string): FsError {

@@ -1,4 +1,4 @@
-import { createHash, randomInt, randomUUID } from "node:crypto";
+import { createHash, randomBytes, randomInt, randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { logCaught } from "../../debug.ts";
 import { FsError, hasCode } from "../../errors.ts";
@@ -7,6 +7,7 @@ import { endSandbox, removeSandboxFolder, runningSandbox, stopSandboxIn } from "
 import type { Peer } from "../../supervisor/protocol/peer.ts";
 import { JobClient, type SandboxCommand, type SandboxJob } from "./job-client.ts";
 import { Layout, supervisorBinds } from "./layout.ts";
+import { withoutSecretValues } from "./options.ts";
 import { SandboxPolicy } from "./policy.ts";
 import { Reach } from "./reach.ts";
 import { sandboxProvider } from "./registry.ts";
@@ -30,6 +31,8 @@ export interface SandboxSetup {
   hidden?: string[];
   /** Stands for `config` when a running sandbox is compared with this setup. */
   variant?: string;
+  /** Tells the workspace from any other, on every server. */
+  workspace?: string;
 }
 
 interface Planned {
@@ -52,7 +55,11 @@ export class Sandbox {
   #ending: Promise<void> | undefined;
   #halting: Promise<void> | undefined;
 
-  private constructor({ spec, plan }: Planned, record: SandboxRecord & { driver: string }, tenure?: number) {
+  private constructor(
+    { spec, plan }: Planned,
+    record: SandboxRecord & { driver: string },
+    { tenure, workspace = spec.id }: SandboxSetup,
+  ) {
     this.#spec = spec;
     this.#plan = plan;
     this.#record = record;
@@ -65,6 +72,7 @@ export class Sandbox {
       spec,
       plan,
       peer,
+      seeds: { workspace, sandbox: record.seed ?? record.driver },
       kill: () => halt().catch(logCaught),
       get alive() {
         return isAlive();
@@ -99,11 +107,12 @@ export class Sandbox {
       shape: planned.shape,
       prefix: `${randomInt(1e8, 9e8)}`,
       driver: randomUUID(),
+      seed: randomBytes(32).toString("hex"),
     };
     let sandbox: Sandbox;
     try {
       const { record, exited } = await startSandbox(planned, names);
-      sandbox = new Sandbox(planned, { ...record, ...names }, setup.tenure);
+      sandbox = new Sandbox(planned, { ...record, ...names }, setup);
       void exited.then(() => sandbox.#reach.connection.end(undefined));
       await sandbox.#reach.connect();
     } catch (error) {
@@ -128,7 +137,7 @@ export class Sandbox {
     const record = { ...found, driver: randomUUID() };
     // First, so that the server which is displaced leaves the sandbox standing.
     writeRecord(folder, record);
-    const sandbox = new Sandbox(planned, record, setup.tenure);
+    const sandbox = new Sandbox(planned, record, setup);
     try {
       await sandbox.#reach.connect();
     } catch (error) {
@@ -267,7 +276,7 @@ async function planOf(setup: SandboxSetup): Promise<Planned> {
   const places = { id: hash(folder).slice(0, 32), root, folder, shared: join(folder, "shared") };
   const spec = { ...places, options: config, readonly, binds: [...binds, ...own], hidden };
   const plan = await provider.plan(spec);
-  const shape = hash([config.type, variant ?? config, root, state, readonly, binds]);
+  const shape = hash([config.type, variant ?? withoutSecretValues(config), root, state, readonly, binds]);
   return { spec, plan, shape, layout: new Layout(spec, plan, state, provider.confines) };
 }
 

@@ -1,5 +1,14 @@
 import type { GuestCgroups } from "../../supervisor/config.ts";
 
+/** Commands see a placeholder, in the variable of the secret's name. */
+export interface Secret {
+  value: string | (() => string | Promise<string>);
+  /** As in `network.allow`, and allowed. Only requests to these get the value. */
+  hosts: string[];
+  /** The one header in which the placeholder is replaced. Default: Authorization. */
+  header?: string;
+}
+
 export interface ProviderOptions {
   /** Further host folders, read-only at their own paths. Each one's `bin` joins PATH. */
   expose?: string[];
@@ -12,7 +21,9 @@ export interface ProviderOptions {
   /** Default: none. `host` reaches all that the server can. */
   network?: "none" | "host" | { allow: string[] };
   /** For all of a sandbox's processes together. Each has a default that ordinary builds never meet; `Infinity` is none. */
-  limits?: { memoryBytes?: number; processes?: number; diskBytes?: number };
+  limits?: { memoryBytes?: number; processes?: number; diskBytes?: number; cpus?: number };
+  /** By the name of a variable. */
+  secrets?: Record<string, Secret>;
   /** For `container`, as are the rest. It needs only `sh`. */
   image?: string;
   /** Default: the first that answers. */

@@ -1,0 +1,8 @@
+import * as v from "valibot";
+import { anything, aString, optionsOf, type Schema } from "../../../options.ts";
+
+export const SECRETS: Schema = v.record(
+  aString,
+  optionsOf({ value: anything, hosts: v.array(aString, "an array"), header: aString }),
+  "an object",
+);
