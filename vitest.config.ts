@@ -18,7 +18,8 @@ export default defineConfig(({ mode }) => ({
     setupFiles: ["test/support/setup.ts"],
     pool: "forks",
     // Many tests wait on servers and leases, so a small machine is kept busy by more workers than it has cores.
-    maxWorkers: 4,
+    // An emulated machine keeps every core busy by itself.
+    maxWorkers: mode === "vm" ? 1 : 4,
     sequence: { sequencer: LongestFirst },
     // Tests start real servers and processes; none may depend on a quick machine.
     testTimeout: 120_000,

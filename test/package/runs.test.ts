@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import manifest from "../../package.json" with { type: "json" };
 import { checkout } from "../support/packed.ts";
-import { BUN_ONLY, filesOf, isAmong, LONGEST, NODE_ONLY, QUICK_ON_BUN, SLOW } from "../support/runs.ts";
+import { BUN_ONLY, filesOf, isAmong, LONGEST, NODE_ONLY, QUICK_ON_BUN, SLOW, VM } from "../support/runs.ts";
 
 /** Whatever is named like a test, also where no run would look for it. */
 const files = globSync("{bench,flue,scripts,src,test}/**/*.{test,spec}.*", { cwd: checkout }).sort();
@@ -25,7 +25,21 @@ test.for(["node", "bun"])("CI runs each test file exactly once on %s", (runtime)
       return files.filter((file) => isAmong(file, include) && !isAmong(file, exclude));
     });
   expect(files).toContain("test/package/runs.test.ts");
-  expect(run.sort()).toEqual(files.filter((file) => !isAmong(file, runtime === "node" ? BUN_ONLY : NODE_ONLY)));
+  expect(run.sort()).toEqual(
+    files.filter((file) => !isAmong(file, [...VM, ...(runtime === "node" ? BUN_ONLY : NODE_ONLY)])),
+  );
+});
+
+test("only `npm run test:vm` takes the files of test/vm, whatever their names", () => {
+  const takes = (runtime, mode) => {
+    const { include, exclude } = filesOf(runtime, mode);
+    return ["test/vm/a.test.ts", "test/vm/a.full.test.ts"].some(
+      (file) => isAmong(file, include) && !isAmong(file, exclude),
+    );
+  };
+  const modes = ["quick", "rest", "test", "vm"];
+  expect(modes.filter((mode) => takes("node", mode) || takes("bun", mode))).toEqual(["vm"]);
+  expect(manifest.scripts["test:vm"]).toMatch(/^scripts\/confine.sh .* --mode vm$/);
 });
 
 test("no file is left to the other runtime by both", () => {

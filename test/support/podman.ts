@@ -1,18 +1,9 @@
-import { execFileSync, spawnSync } from "node:child_process";
-import {
-  copyFileSync,
-  existsSync,
-  mkdirSync,
-  mkdtempSync,
-  readdirSync,
-  renameSync,
-  rmSync,
-  symlinkSync,
-  writeFileSync,
-} from "node:fs";
+import { execFileSync } from "node:child_process";
+import { copyFileSync, existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { findProgram, runServer, TOOLS } from "./minio-server.ts";
+import { fromDebian } from "./debian.ts";
+import { findProgram, runServer } from "./minio-server.ts";
 import { hasPidNamespace } from "./pid-namespace.ts";
 import { tempDir } from "./temp.ts";
 
@@ -23,24 +14,6 @@ export const BARE_IMAGE = "localhost/s3cfs-sh";
 export const BASH_IMAGE = "localhost/s3cfs-bash";
 
 export const canRunPodman: boolean = hasPidNamespace && process.getuid?.() === 0;
-
-/** Unpacks a Debian package into `.tools/<name>`, once, and gives the path of one of its programs. */
-function fromDebian(name: string, program: string): string {
-  const folder = join(TOOLS, name);
-  if (!existsSync(folder)) {
-    mkdirSync(TOOLS, { recursive: true });
-    const cwd = mkdtempSync(join(TOOLS, "install-"));
-    const download = () => spawnSync("apt-get", ["download", name], { cwd, stdio: "ignore" }).status === 0;
-    if (!download() && (spawnSync("apt-get", ["update"], { stdio: "ignore" }).status !== 0 || !download())) {
-      throw new Error(`apt-get could not download ${name}`);
-    }
-    execFileSync("dpkg-deb", ["-x", readdirSync(cwd)[0] as string, "tree"], { cwd });
-    // Another run may have been quicker.
-    if (!existsSync(folder)) renameSync(join(cwd, "tree"), folder);
-    rmSync(cwd, { recursive: true });
-  }
-  return ["bin", "usr/bin", "usr/sbin"].map((bin) => join(folder, bin, program)).find(existsSync) as string;
-}
 
 function onPath(program: string, condaPackage: string): string {
   const found = findProgram(program, condaPackage);

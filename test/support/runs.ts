@@ -4,6 +4,9 @@ import { matchesGlob } from "node:path";
 
 const ALL = ["test/**/*.test.ts"];
 
+/** These boot virtual machines under emulation, for many minutes. Only `npm run test:vm` takes them. */
+export const VM = ["test/vm/**/*.test.ts"];
+
 /** What the quick run on Node has no time for. A file that is not named here is part of it. */
 export const SLOW = [
   "test/**/*.full.test.ts",
@@ -89,13 +92,14 @@ export function isAmong(file: string, patterns: string[]): boolean {
   return patterns.some((pattern) => matchesGlob(file, pattern));
 }
 
-/** By vitest's `--mode`. Any other mode has every file, so that each can be run by its name. */
+/** By vitest's `--mode`. Any other mode has every file but those of `vm`, so that each can be run by its name. */
 export function filesOf(runtime: "node" | "bun", mode: string): { include: string[]; exclude: string[] } {
+  if (mode === "vm") return { include: VM, exclude: [] };
   if (mode === "quick")
-    return runtime === "node" ? { include: ALL, exclude: SLOW } : { include: QUICK_ON_BUN, exclude: [] };
+    return runtime === "node" ? { include: ALL, exclude: [...SLOW, ...VM] } : { include: QUICK_ON_BUN, exclude: VM };
   if (mode === "rest")
     return runtime === "node"
-      ? { include: SLOW, exclude: BUN_ONLY }
-      : { include: ALL, exclude: [...QUICK_ON_BUN, ...NODE_ONLY] };
-  return { include: ALL, exclude: [] };
+      ? { include: SLOW, exclude: [...BUN_ONLY, ...VM] }
+      : { include: ALL, exclude: [...QUICK_ON_BUN, ...NODE_ONLY, ...VM] };
+  return { include: ALL, exclude: VM };
 }
