@@ -8,7 +8,7 @@ import { FsError } from "./errors.ts";
 export type Schema<T = unknown> = v.GenericSchema<unknown, T>;
 
 /** What may be a secret: a message names its type and never shows it. */
-const SECRET = /^(?:env|credentials|endpoint|client|store|bucket|directory)$/;
+const SECRET = /^(?:env|secrets|credentials|endpoint|client|store|bucket|directory)$/;
 const KEYS_SHOWN = 10;
 
 /** Throws `EINVAL` for the first fault. `what` names the value, as in "the label" or "the options of exec". */

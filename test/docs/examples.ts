@@ -17,6 +17,7 @@ export const EXAMPLES = {
   workspaces: wholePage("workspaces.md"),
   machines: (manual) => (manual === RELEASED ? [] : wholePage("machines.md")(manual)),
   processes: wholePage("processes.md"),
+  secrets: (manual) => (manual === RELEASED ? [] : wholePage("secrets.md")(manual)),
   walls: wholePage("walls.md"),
   semantics: wholePage("semantics.md"),
   commands: (manual) =>

@@ -7,16 +7,18 @@ import { MOUNT, runProgram } from "./program.ts";
 
 const END = '\nconsole.log("ran to the end");';
 
-describe.for(["attach", "history", "workspaces", ...(hasBubblewrap ? ["machines", "processes", "walls"] : [])])(
-  "docs/%s.md",
-  (page) => {
-    test.for(examples(page))("its examples run, and their assertions hold ($manual)", async ({ blocks }) => {
-      const program = blocks.join("\n");
-      expect(program).toContain("manager.close()");
-      expect(await runProgram(program + END)).toBe("ran to the end\n");
-    });
-  },
-);
+describe.for([
+  "attach",
+  "history",
+  "workspaces",
+  ...(hasBubblewrap ? ["machines", "processes", "secrets", "walls"] : []),
+])("docs/%s.md", (page) => {
+  test.for(examples(page))("its examples run, and their assertions hold ($manual)", async ({ blocks }) => {
+    const program = blocks.join("\n");
+    expect(program).toContain("manager.close()");
+    expect(await runProgram(program + END)).toBe("ran to the end\n");
+  });
+});
 
 test.for(examples("readmeProgram"))("the README's program runs ($manual)", async ({ blocks: [program] }) => {
   expect(await runProgram(program)).toBe("hello\n\n");

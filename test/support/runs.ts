@@ -24,6 +24,7 @@ export const SLOW = [
   "test/package/install.test.ts",
   "test/processes/bubblewrap.test.ts",
   "test/sandbox/everyday.test.ts",
+  "test/secrets/{agent,programs}.test.ts",
   "test/shell/{gnu,import-peer,isolation,limits,server-functions}.test.ts",
   "test/store/{providers,seaweedfs}.test.ts",
   "test/transfer/{bucket,own-endpoint,references}.test.ts",
@@ -67,6 +68,7 @@ export const NODE_ONLY = [
   "test/checkout/mix.test.ts",
   "test/cli/{git-habits,habits,safety,upkeep}.test.ts",
   "test/flue/{earlier-versions,many-tenants}.test.ts",
+  "test/secrets/{agent,masking,options}.test.ts",
   "test/shell/gnu.test.ts",
   // Suites that Bun runs as root. The shorter other-user.test.ts run there as another user.
   "test/**/*other-user.full.test.ts",

@@ -1,5 +1,6 @@
 import { describe, expect, it, vi } from "vitest";
-import { Allowlist, canonicalHost } from "../../src/machines/sandbox/network/allowlist.ts";
+import { canonicalHost } from "../../src/host/proxy/targets.ts";
+import { Allowlist } from "../../src/machines/sandbox/network/allowlist.ts";
 import { checkProvider } from "../../src/machines/sandbox/options.ts";
 import { describeSandbox } from "../../src/machines/sandbox/registry.ts";
 

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { createServer, type RequestListener } from "node:http";
 import type { AddressInfo } from "node:net";
 import { onTestFinished, vi } from "vitest";
+import { PROXY_VARIABLES } from "../../src/supervisor/protocol/walls.ts";
 
 export const MIB = 2 ** 20;
 
@@ -16,9 +17,17 @@ export async function serve(listener: RequestListener, server = createServer(lis
   return (server.address() as AddressInfo).port;
 }
 
+/** Sets these variables of the server until the test ends, and clears any other that names a proxy. */
+export function useVariables(variables: Record<string, string> = {}): void {
+  for (const name of PROXY_VARIABLES) vi.stubEnv(name, "");
+  for (const [name, value] of Object.entries(variables)) vi.stubEnv(name, value);
+  onTestFinished(() => void vi.unstubAllEnvs());
+}
+
 /** Every name is the host's loopback, so that nothing else can be dialled. Returns the names that were asked for. */
 export function resolveToLoopback(missing: string[] = []): string[] {
   const asked: string[] = [];
+  useVariables();
   const spy = vi.spyOn(dns.promises, "lookup").mockImplementation((async (name: string) => {
     asked.push(name);
     if (missing.includes(name)) throw Object.assign(new Error("not found"), { code: "ENOTFOUND" });

@@ -48,7 +48,7 @@ const ALLOW_NAMESPACES =
 /** Linux namespaces around the host's own programs. */
 export const bubblewrap: SandboxProvider = {
   confines: true,
-  options: ["expose", "network", "limits"],
+  options: ["expose", "network", "limits", "secrets"],
 
   check(options) {
     allowlistOf(options);

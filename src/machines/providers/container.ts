@@ -12,7 +12,7 @@ const SYSTEM_FOLDERS = [
 /** Any image that has `sh`, under Docker or Podman. */
 export const container: SandboxProvider = {
   confines: true,
-  options: ["image", "engine", "runtime", "engineArgs", "expose", "network", "limits"],
+  options: ["image", "engine", "runtime", "engineArgs", "expose", "network", "limits", "secrets"],
 
   check(options) {
     const { image } = options;

@@ -7,9 +7,18 @@ import type { SandboxProvider } from "../sandbox/types.ts";
 /** No wall at all: commands run in the checkout as the server's user. */
 export const local: SandboxProvider = {
   confines: false,
-  options: ["expose", "network"],
+  options: ["expose", "network", "secrets"],
 
-  check({ network = "host" }) {
+  check({ network = "host", secrets = {} }) {
+    if (Object.keys(secrets).length > 0) {
+      throw new FsError(
+        "ENOTSUP",
+        "the provider local cannot keep `secrets`: its commands can read all that the server can",
+        {
+          cure: "use bubblewrap, or hand over the value itself in `env`",
+        },
+      );
+    }
     if (network === "host") return;
     throw new FsError("ENOTSUP", "the provider local cannot restrict the network", {
       cure: "leave `network` out, or use bubblewrap",

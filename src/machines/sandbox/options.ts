@@ -3,7 +3,7 @@ import * as v from "valibot";
 import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { anything, check, optionsOf, rule, type Schema } from "../../options.ts";
-import { SECRETS } from "./network/secret-options.ts";
+import { checkSecrets, SECRETS } from "./network/secret-options.ts";
 import { sandboxProvider } from "./registry.ts";
 import type { ProviderConfig, SandboxProvider } from "./types.ts";
 
@@ -54,6 +54,7 @@ export function checkProvider(given: string | ProviderConfig): ProviderConfig {
   if (misnamed >= 0) {
     throw new FsError("EINVAL", `passEnv.${misnamed} must be the name of a variable`, { cure: "values go in `env`" });
   }
+  checkSecrets(config);
   const expose = config.expose && [...new Set(config.expose.map((path) => posix.resolve(path)))];
   const checked = sortKeys({ ...config, expose }) as ProviderConfig;
   for (const name of Object.keys(checked)) {

@@ -7,9 +7,9 @@ import type { Channel, Handlers } from "../../supervisor/protocol/peer.ts";
 import type { Inside } from "./inside.ts";
 import { isAsked, limitPhrase } from "./limits/options.ts";
 import { LimitWatch } from "./limits/watch.ts";
-import { allowlistOf, PROXY_PORT, proxyVariables } from "./network/options.ts";
 import { Ports } from "./network/ports.ts";
-import type { AllowlistProxy } from "./network/proxy.ts";
+import { SandboxNetwork } from "./network/sandbox-network.ts";
+import type { Secret } from "./types.ts";
 
 /** One command's stay under the policy. */
 export interface Admission {
@@ -18,17 +18,16 @@ export interface Admission {
   leave(exitCode?: number): Promise<{ notices: string; failed: boolean }>;
 }
 
-/** What one server does around a running sandbox, whichever its provider: ports, the allowlist, and the limits. */
+/** What one server does around a running sandbox, whichever its provider: ports, the allowlist, secrets, and the limits. */
 export class SandboxPolicy {
-  /** Variables for every command. */
+  /** Variables for every command. They are complete once `apply` has resolved. */
   readonly env: Record<string, string>;
   /** For what the machine opens. */
-  readonly handlers: Handlers = { "walls.proxy": (_: unknown, channel: Channel) => this.#serveGuest(channel) };
+  readonly handlers: Handlers = { "walls.proxy": (_: unknown, channel: Channel) => this.#network.serve(channel) };
   readonly #inside: Inside;
   readonly #ports: Ports;
   readonly #notices = new Notices();
-  readonly #guestConnections = new Set<ChannelStream>();
-  #proxy: Promise<AllowlistProxy> | undefined;
+  readonly #network: SandboxNetwork;
   #watch: LimitWatch | undefined;
   /** Since the last command's end. What befalls the processes that it left is told to the next. */
   #pendingNotices: News | undefined;
@@ -36,16 +35,9 @@ export class SandboxPolicy {
   #closing: Promise<void> | undefined;
 
   constructor(inside: Inside) {
-    const allowlist = inside.plan.proxied ? allowlistOf(inside.spec.options) : undefined;
-    this.env = allowlist ? proxyVariables(allowlist) : {};
     this.#inside = inside;
-    // A spawned process may ask for it as soon as the supervisor sees this server.
-    if (allowlist) {
-      this.#proxy = import("./network/proxy.ts").then(
-        ({ AllowlistProxy }) => new AllowlistProxy(allowlist, (text) => this.notify(text)),
-      );
-      this.#proxy.catch(logCaught);
-    }
+    this.#network = new SandboxNetwork(inside, (text) => this.notify(text));
+    this.env = this.#network.env;
     this.#ports = new Ports((port) => {
       if (inside.alive) return new ChannelStream(inside.peer.open("walls.dial", port, { background: true }));
       // A sandbox that dies by itself is cleared away only by the next command.
@@ -62,11 +54,12 @@ export class SandboxPolicy {
       this.#watch = new LimitWatch(inside, enforcers, this.#notices, (text) => this.notify(text));
     }
     if (isAdopted) this.#watch?.wake();
-    if (!(await this.#proxy)) return;
-    await inside.peer.call("walls.listen", PROXY_PORT).catch((cause) => {
-      const reason = `the sandbox cannot offer the proxy for \`network.allow\` on its port ${PROXY_PORT}`;
-      throw new FsError(inside.alive ? "ENOTSUP" : "EIO", reason, { cure: "give it a loopback of its own", cause });
-    });
+    await this.#network.apply();
+  }
+
+  /** The same names and hosts as the sandbox has, perhaps with other values. They hold for all of its processes. */
+  useSecrets(secrets: Record<string, Secret> | undefined): void {
+    this.#network.useSecrets(secrets);
   }
 
   /** For the commands that are running, or else the next. */
@@ -122,19 +115,8 @@ export class SandboxPolicy {
   /** Ends all that it started, and no guest. */
   close(): Promise<void> {
     this.#closing ??= (async () => {
-      for (const connection of this.#guestConnections) connection.destroy();
-      await Promise.all([this.#ports.close(), this.#watch?.stop(), this.#proxy?.then((it) => it.close(), logCaught)]);
+      await Promise.all([this.#ports.close(), this.#watch?.stop(), this.#network.close()]);
     })();
     return this.#closing;
-  }
-
-  async #serveGuest(channel: Channel): Promise<void> {
-    const proxy = await this.#proxy;
-    if (!proxy || this.#closing) throw new FsError("EACCES", "this sandbox has no network");
-    const connection = new ChannelStream(channel);
-    this.#guestConnections.add(connection);
-    proxy.accept(connection);
-    await connection.gone;
-    this.#guestConnections.delete(connection);
   }
 }

@@ -4,3 +4,5 @@
 export const PROGRAM: string;
 /** A hash of it. A server speaks only with a supervisor of its own version. */
 export const VERSION: string;
+/** src/supervisor/fetch-preload.ts, as one CommonJS file. */
+export const FETCH_PRELOAD: string;

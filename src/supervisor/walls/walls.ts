@@ -3,7 +3,7 @@ import { Notices } from "../../host/notices.ts";
 import type { SupervisorConfig } from "../config.ts";
 import type { Jobs } from "../processes/jobs.ts";
 import type { Channel, Handlers, Peer } from "../protocol/peer.ts";
-import type { Orders, Purge } from "../protocol/walls.ts";
+import type { Orders, Purge, SecretsOrder, TrustFiles } from "../protocol/walls.ts";
 import { readCounter } from "./counters.ts";
 import { dial, ProxyPort } from "./loopback.ts";
 import { removedBytes, sample } from "./samples.ts";
@@ -28,6 +28,7 @@ export class Walls {
     this.handlers = {
       "walls.dial": (port: number, channel: Channel) => dial(port, channel),
       "walls.listen": (port: number) => this.#proxyPort.listen(port),
+      "walls.secrets": (order: SecretsOrder) => this.#prepareSecrets(order),
       "walls.orders": (orders: Orders) => this.#take(orders),
       "walls.notice": (notice: string) => this.#notices.post(notice),
       "walls.sample": () => this.#ifConfined(() => sample(() => jobs.pids())),
@@ -49,6 +50,16 @@ export class Walls {
       this.#notices.post(notice);
       await this.#jobs.purge("all");
     });
+  }
+
+  async #prepareSecrets(order: SecretsOrder): Promise<TrustFiles & { port: number }> {
+    const { listen } = order;
+    const variables = { ...process.env, ...order.variables };
+    const port = await ("port" in listen
+      ? this.#proxyPort.listen(listen.port)
+      : this.#proxyPort.listenShared(listen.hosts, variables));
+    const { writeTrustFiles } = await import("./trust-files.ts");
+    return { port, ...(await writeTrustFiles(this.#config.state, order, variables)) };
   }
 
   #take({ signs, disk }: Orders): void {

@@ -1,14 +1,7 @@
 import { BlockList, isIP } from "node:net";
 import { inspect } from "node:util";
 import { FsError } from "../../../errors.ts";
-
-interface Entry {
-  /** From `canonicalHost`. */
-  host: string;
-  /** It stands for the names below `host`, and not for `host` itself. */
-  subdomains: boolean;
-  port: number | undefined;
-}
+import { canonicalHost, type HostPattern, matches } from "../../../host/proxy/targets.ts";
 
 export type Resolver = (name: string) => Promise<string[]>;
 /** The only addresses that may be dialled, or why there is none. */
@@ -31,11 +24,13 @@ const globalIpv6 = subnets(["2000::/3", `${NAT64}/96`]);
 
 /** Decides where one sandbox may connect. It does no I/O but through the resolver that it is given. */
 export class Allowlist {
-  readonly #entries: Entry[];
+  readonly #entries: HostPattern[];
+  readonly #secretHosts: HostPattern[];
 
   /** Throws `EINVAL` for a malformed entry. */
-  constructor(allow: string[]) {
-    this.#entries = allow.map(parseEntry);
+  constructor(allow: string[], secretHosts: HostPattern[] = []) {
+    this.#entries = [...allow.map(parseEntry), ...secretHosts];
+    this.#secretHosts = secretHosts;
   }
 
   /** Whether an entry is for just this host, on any port. */
@@ -47,6 +42,7 @@ export class Allowlist {
   async judge(host: string, port: number, resolve: Resolver): Promise<Verdict> {
     if (!this.#has(host, port)) return { refusal: "it is not in network.allow" };
     if (isIP(host)) return { addresses: [host] };
+    if (host === "localhost" && matches(this.#secretHosts, { host, port })) return { addresses: ["127.0.0.1", "::1"] };
     const found = (await resolve(host)).map((address) => canonicalHost(address) ?? address);
     const addresses = found.filter((address) => isIP(address) && (isPublic(address) || this.#has(address, port)));
     if (addresses.length > 0) return { addresses };
@@ -55,29 +51,24 @@ export class Allowlist {
   }
 
   #has(host: string, port: number): boolean {
-    return this.#entries.some(
-      (entry) =>
-        (entry.port ?? port) === port && (entry.subdomains ? host.endsWith(`.${entry.host}`) : host === entry.host),
-    );
+    return matches(this.#entries, { host, port });
   }
 }
 
-/** In lower case and punycode, with no final dot; an address in its shortest form, with no brackets. */
-export function canonicalHost(host: string): string | undefined {
-  const hostname = URL.parse(`http://${isIP(host) === 6 ? `[${host}]` : host}`)?.hostname;
-  const bare = hostname?.replace(/^\[|\]$|\.$/g, "") ?? "";
-  return isIP(bare) || (bare.length <= 253 && /^[\w-]+(?:\.[\w-]+)*$/.test(bare)) ? bare : undefined;
-}
-
-function parseEntry(given: string, index: number): Entry {
+/** Undefined if it is malformed. */
+export function parsePattern(given: string): HostPattern | undefined {
   const text = given.trim();
   const [, scheme = "", star, name = "", digits] = ENTRY.exec(isIP(text) === 6 ? `[${text}]` : text) ?? [];
   const host = canonicalHost(name);
   const port = digits ? Number(digits) : SCHEME_PORTS[scheme.toLowerCase()];
-  if (host && !(star && isIP(host)) && (port === undefined || (port > 0 && port < 65_536))) {
-    return { host, subdomains: star !== undefined, port };
-  }
-  const shown = text.includes("@") ? "an entry with a user's name" : inspect(given, { maxStringLength: 100 });
+  if (!host || (star && isIP(host)) || (port !== undefined && (port < 1 || port > 65_535))) return undefined;
+  return { host, subdomains: star !== undefined, port };
+}
+
+function parseEntry(given: string, index: number): HostPattern {
+  const pattern = parsePattern(given);
+  if (pattern) return pattern;
+  const shown = given.includes("@") ? "an entry with a user's name" : inspect(given, { maxStringLength: 100 });
   throw new FsError("EINVAL", `network.allow.${index} must name one host or its subdomains, not ${shown}`, {
     cure: 'write "example.com", "*.example.com", "example.com:443" or an address; network: "host" allows everything',
   });

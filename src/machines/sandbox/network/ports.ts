@@ -2,8 +2,8 @@ import { once } from "node:events";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { logCaught, quietly } from "../../../debug.ts";
+import { isOwnUser } from "../../../host/peer-user.ts";
 import { SPLICED_SOCKET, splice } from "../../../host/splice.ts";
-import { isOwnUser } from "./peer-user.ts";
 
 /** It closes if nothing listens on that port. Undefined if the sandbox has ended. */
 export type Dial = (port: number) => Duplex | undefined;

@@ -1,8 +1,7 @@
 import { open } from "node:fs/promises";
 import type { Socket } from "node:net";
 import { endianness } from "node:os";
-import pLimit from "p-limit";
-import { logCaught } from "../../../debug.ts";
+import { logCaught } from "../debug.ts";
 
 // TCP carries no credentials, but Linux lists each socket with its owner. The lists are long on a busy host, so they
 // are read on the thread pool, once for all the connections that are waiting, and only until those are found.
@@ -13,7 +12,7 @@ const LINE = /^ *\d+: (\S+ \S+) \S+ \S+ \S+ \S+ +(\d+) +\S+ (\d+)/gm;
 /** In tcp6 it goes before an IPv4 address. */
 const MAPPED = hex([0, 0, 0, 0]).repeat(2) + hex([0, 0, 255, 255]);
 
-const inTurn = pLimit(1);
+let lastReading: Promise<unknown> = Promise.resolve();
 let next: { wanted: Set<string>; owners: Promise<Map<string, number>> } | undefined;
 
 /** Whether this process's user made a connection that was accepted on 127.0.0.1. True where the system cannot tell. */
@@ -27,16 +26,26 @@ export async function isOwnUser(socket: Socket): Promise<boolean> {
   return false;
 }
 
+/** Whether the system lists this process's own listener on 127.0.0.1 with its user. gVisor on a host's network may not. */
+export async function showsOwners(port: number): Promise<boolean> {
+  const ends = `${endpoint("127.0.0.1", port)} ${endpoint("0.0.0.0", 0)}`;
+  for (let reading = 0; reading < READINGS && process.platform === "linux"; reading++) {
+    if ((await ownerOf(ends)) === process.geteuid?.()) return true;
+  }
+  return false;
+}
+
 async function ownerOf(ends: string): Promise<number | undefined> {
   if (!next) {
     const wanted = new Set<string>();
-    const owners = inTurn(async () => {
+    const owners = lastReading.then(async () => {
       next = undefined;
       const found = new Map<string, number>();
       for (const list of ["tcp", "tcp6"])
         if (found.size < wanted.size) await search(list, wanted, found).catch(logCaught);
       return found;
     });
+    lastReading = owners;
     next = { wanted, owners };
   }
   next.wanted.add(ends);
