@@ -73,7 +73,9 @@ describe.skipIf(process.versions.bun)("the tarball, which is the same for both r
     // The eight letters of "watchdog" look like a chunk's hash.
     const named = stdout.split("\n").filter((path) => path && (!chunk.test(path) || path.includes("/s3cfs-watchdog.")));
     expect(named.sort()).toEqual(
-      [...entries, "LICENSE", "README.md", "package.json"].map((path) => `package/${path}`).sort(),
+      [...entries, "deploy/systemd/s3cfs@.service", "LICENSE", "README.md", "package.json"]
+        .map((path) => `package/${path}`)
+        .sort(),
     );
   });
 

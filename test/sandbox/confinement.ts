@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { chmodSync, existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { dirname, join } from "node:path";
 import { expect, it, onTestFinished, vi } from "vitest";
@@ -134,6 +134,27 @@ export function bubblewrapConfinement(): void {
     await (await open(setup)).run(`mv /tmp/a /tmp/moved; ln -s /oldroot${outside} /tmp/a`);
     await expect(Sandbox.open(setup)).rejects.toThrow(/ENOTDIR.*'\/tmp\/a' is no folder/);
     expect(readdirSync(outside)).toEqual([]);
+  });
+
+  it.each(["a read-only bind", "an exposed folder"])("follows no link in %s to make a mount point", async (kind) => {
+    const [outside, source] = [tempDir(), tempDir()];
+    symlinkSync(`/oldroot${outside}`, join(source, "link"));
+    const inner = { path: `${source}/link/made`, source: tempDir(), readonly: true };
+    const setup = kind.includes("bind")
+      ? newSetup("bubblewrap", { binds: [{ path: source, source, readonly: true }, inner] })
+      : newSetup({ type: "bubblewrap", expose: [source] }, { binds: [inner] });
+    const failure = await open(setup).catch(String);
+    expect(readdirSync(outside)).toEqual([]);
+    expect(failure).toMatch(/ENOTDIR.*\/link' is a symlink/);
+  });
+
+  it("starts with a bwrap that has no --clearenv, and gives it no variable", async () => {
+    const old = `#!/bin/sh\ncase "$*" in *--clearenv*) exit 1 ;; esac\ncat /proc/$$/environ >"$0.env"\nexec ${process.env.S3CFS_TEST_BWRAP} "$@"`;
+    const bin = folderWith({ bwrap: old });
+    vi.stubEnv("PATH", bin);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    expect(await (await open(newSetup("bubblewrap"))).out("echo started")).toBe("started\n");
+    expect(readFileSync(join(bin, "bwrap.env"), "utf8")).toBe("");
   });
 
   it("lends the supervisor no device of the host's, and starts again whatever a guest has made of its state", async () => {

@@ -102,6 +102,8 @@ describe.runIf(process.platform === "linux")("the probe", () => {
     await expect(probeProvider("bubblewrap")).rejects.toThrow(/ENOTSUP.*not on PATH; install it/);
     const refusal = "bwrap: setting up uid map: Permission denied";
     writeFileSync(join(folder, "bwrap"), `#!/bin/sh\necho '${refusal}' >&2; exit 1`, { mode: 0o755 });
-    await expect(probeProvider("bubblewrap")).rejects.toThrow(new RegExp(`ENOTSUP.*${refusal}; .*AppArmor`));
+    await expect(probeProvider("bubblewrap")).rejects.toThrow(
+      new RegExp(`ENOTSUP.*${refusal}; .*AppArmor.*apparmor=unconfined`),
+    );
   });
 });

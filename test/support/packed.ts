@@ -13,9 +13,8 @@ const DAY_MS = 86_400_000;
 
 export const checkout = fileURLToPath(new URL("../..", import.meta.url));
 const builds = join(checkout, "node_modules/.cache/s3cfs-packed");
-const INPUTS = "src flue scripts package.json package-lock.json tsconfig.json tsdown.config.js README.md LICENSE".split(
-  " ",
-);
+const INPUTS =
+  "src flue deploy scripts package.json package-lock.json tsconfig.json tsdown.config.js README.md LICENSE".split(" ");
 
 export interface Packed {
   /** What `npm pack` made. */

@@ -113,12 +113,17 @@ export function containerSuites({ podman, containers, ...direct }: Podman, provi
       expect(await run("rm big")).toMatchObject({ exitCode: 0, stderr: "" });
     });
 
-    it("refuse a limit on memory that the engine or the runtime drops", async () => {
-      const setup = newSetup({ ...provider, limits: { memoryBytes: 256 * MIB } });
-      await expect(Sandbox.open(setup)).rejects.toThrow(/^ENOTSUP: limits.memoryBytes cannot be kept: the engine has/);
-      await expectNothingLeft(setup);
-      expect(containers()).toEqual([]);
-    });
+    it.each([{ memoryBytes: 256 * MIB }, { cpus: 0.5 }])(
+      "refuse %o, which the engine or the runtime drops",
+      async (limits) => {
+        const setup = newSetup({ ...provider, limits });
+        await expect(Sandbox.open(setup)).rejects.toThrow(
+          `ENOTSUP: limits.${Object.keys(limits)} cannot be kept: the engine has`,
+        );
+        await expectNothingLeft(setup);
+        expect(containers()).toEqual([]);
+      },
+    );
   });
 }
 

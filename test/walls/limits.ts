@@ -2,6 +2,7 @@ import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "
 import { dirname, join } from "node:path";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { jobControl } from "../../src/machines/sandbox/job-control.ts";
+import { readCpus } from "../../src/machines/sandbox/limits/cgroup-files.ts";
 import { probeProvider } from "../../src/machines/sandbox/probe.ts";
 import { registerSandboxProvider, sandboxProvider } from "../../src/machines/sandbox/registry.ts";
 import { Sandbox } from "../../src/machines/sandbox/sandbox.ts";
@@ -50,6 +51,18 @@ export function limitSuites(): void {
       expect(await run(hog(100, 100))).toMatchObject(killedBy("memoryBytes"));
       expect(await run("for n in $(seq 40); do sleep 100 & done; wait")).toMatchObject(killedBy("processes"));
       expect(await run(hog(10, 1))).toEqual({ exitCode: 0, stdout: "held\n", stderr: "" });
+    });
+
+    it("bound each process where an overshoot would end the server too", async () => {
+      const real = sandboxProvider("bubblewrap");
+      const limits = () =>
+        ({ memoryBytes: { by: "sampling", boundsEach: true }, processes: { by: "sampling" } }) as const;
+      const plan = async (spec) => ({ ...(await real.plan({ ...spec, options: {} })), limits });
+      registerSandboxProvider("bounded", { ...real, plan });
+      const { run } = await open(newSetup({ type: "bounded", limits: { memoryBytes: 64 * MIB } }));
+      const refused = await run(`ulimit -d unlimited 2>/dev/null; ${hog(100)}`);
+      expect(refused).toMatchObject({ stdout: "", stderr: expect.stringContaining("Out of memory") });
+      expect(await run(hog(10))).toEqual({ exitCode: 0, stdout: "held\n", stderr: "" });
     });
   });
 
@@ -141,6 +154,21 @@ export function limitSuites(): void {
       await expect(probeProvider({ type: "bubblewrap", limits: { processes: 2 } })).rejects.toThrow(
         /ENOTSUP.*at least 8/,
       );
+    });
+  });
+
+  describe("limits.cpus", () => {
+    it("has the kernel hold commands back, and is told to the model; or is refused", async () => {
+      const limits = { cpus: 0.25 };
+      expect(sandboxProvider("bubblewrap").describe({ limits })).toContain("may have the time of 0.25 CPU cores.");
+      if (!(await canKeep(limits))) return;
+      const setup = newSetup({ type: "bubblewrap", limits });
+      const { start } = await open(setup);
+      const { cpu } = JSON.parse(readFileSync(join(setup.folder, "cgroups.json"), "utf8"));
+      expect([readCpus(cpu), readCpus({ ...cpu, folder: dirname(cpu.folder) })]).toEqual([0.25, 1.25]);
+      const busy = start("while :; do :; done");
+      await until(() => /^nr_throttled [1-9]/m.test(readFileSync(join(cpu.folder, "cpu.stat"), "utf8")));
+      await busy.stop();
     });
   });
 

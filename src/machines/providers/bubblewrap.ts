@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { chmod, copyFile, writeFile } from "node:fs/promises";
 import { release } from "node:os";
 import { join } from "node:path";
@@ -15,20 +15,14 @@ import { SandboxCgroups } from "../sandbox/limits/cgroups.ts";
 import { checkLimits, describeLimits, limitsOf } from "../sandbox/limits/options.ts";
 import { allowlistOf, describeNetwork } from "../sandbox/network/options.ts";
 import type { SandboxProvider, SandboxSpec } from "../sandbox/types.ts";
+import { hostEtc } from "./bubblewrap/host-etc.ts";
+import { seccompFilter } from "./bubblewrap/seccomp.ts";
 
 const SYSTEM_FOLDERS = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
 const SHARED = "/run/s3cfs";
 const INIT = "/run/init";
-
-/** All that a guest sees of the host's /etc: what programs need to load, and nothing that holds a secret. */
-const HOST_ETC = [
-  ...["alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "os-release", "debian_version"],
-  ...["ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates/extracted", "crypto-policies"],
-  ...["pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf", "pki/ca-trust/extracted"],
-  ...["protocols", "services", "mime.types", "fonts", "terminfo"],
-];
-/** Debian's JDKs link to these from /usr. */
-const JAVA_ETC = /^java-\d+-openjdk$/;
+/** Above those of the cgroups. */
+const SECCOMP_FD = 20;
 
 const GUEST_ETC: Record<string, string> = {
   passwd: "user:x:1000:1000:user:/home/user:/bin/bash\nnobody:x:65534:65534:nobody:/nonexistent:/bin/false\n",
@@ -42,7 +36,8 @@ const GUEST_ETC: Record<string, string> = {
 const INSTALL = "install it (`apt install bubblewrap`, `dnf install bubblewrap`), or choose another provider";
 const ALLOW_NAMESPACES =
   "bubblewrap needs user namespaces. On Ubuntu 24.04 and later, give bwrap an AppArmor profile that allows `userns`; " +
-  "in Docker, use a seccomp profile that allows them and `--security-opt systempaths=unconfined`; " +
+  "in Docker, use a seccomp profile that allows them, `--security-opt apparmor=unconfined` and " +
+  "`--security-opt systempaths=unconfined`; " +
   "or, on a host that is already isolated, choose the provider local";
 
 /** Linux namespaces around the host's own programs. */
@@ -71,31 +66,32 @@ export const bubblewrap: SandboxProvider = {
     const cgroups = new SandboxCgroups(spec, countsOwnProcesses());
     // From 0.5. A folder of the host that cannot be listed would stop its owner's `rm -rf` of the checkouts.
     const hidesInMemory = await hasFlag(bwrap, "--chmod");
+    const filter = seccompFilter(process.arch);
     const start = [
-      ...cgroups.join,
       ...(isRoot() ? withReadonlyDevices() : []),
-      bwrap,
+      // `exec -c` clears the environment, for which bwrap has a flag only from 0.5.
+      ...[bash, "-c", `exec -c "$@"${filter ? ` ${SECCOMP_FD}<"$0"` : ""}`, join(folder, "seccomp"), bwrap],
+      ...(filter ? ["--seccomp", `${SECCOMP_FD}`] : []),
       ...["--unshare-all", "--unshare-user", ...(options.network === "host" ? ["--share-net"] : [])],
-      // From 0.8. Without it, a guest can have every capability in a namespace of its own.
+      // From 0.8. A guest could have every capability in a namespace of its own, which the filter also refuses.
       ...((await hasFlag(bwrap, "--disable-userns")) ? ["--disable-userns"] : []),
       // As uid 0, tar and cp would try to give files away, and fail.
       ...["--uid", "1000", "--gid", "1000", "--cap-drop", "ALL", "--hostname", "sandbox"],
       // Process 1 is a shell that waits for the supervisor. Every guest ends with it.
-      ...["--as-pid-1", "--new-session", "--die-with-parent", "--clearenv", "--setenv", "PATH", SYSTEM_PATH],
+      ...["--as-pid-1", "--new-session", "--die-with-parent", "--setenv", "PATH", SYSTEM_PATH],
       ...mounts(spec, await hasFlag(bwrap, "--size"), hidesInMemory),
       ...["--chdir", "/", "--", INIT],
     ];
     const PATH = [...(options.expose ?? []).map((path) => join(path, "bin")), SYSTEM_PATH].join(":");
     return {
       start,
-      kill: cgroups.remove,
-      cgroups: (pass) => cgroups.inherited(pass),
+      cgroups: (launcher) => cgroups.create(launcher),
       proxied: true,
       limits: () => cgroups.enforcers(),
       shared: SHARED,
       env: { PATH, SHELL: bash, USER: "user", LOGNAME: "user" },
       async prepare() {
-        cgroups.create();
+        if (filter) await writeFile(join(folder, "seccomp"), filter);
         if (hidesInMemory) await chmod(join(folder, HIDDEN), 0o700);
         await Promise.all(Object.entries(GUEST_ETC).map(([name, text]) => writeFile(join(folder, name), text)));
         // The kernel lets nobody trace, or open the descriptors of, a process whose program they cannot read.
@@ -151,8 +147,7 @@ function mounts(spec: SandboxSpec, canSize: boolean, hidesInMemory: boolean): st
   const { options, root, folder } = spec;
   const shown = [...systemFolders(), ...exposedFolders(spec)];
   const masks = hiddenInside(shown, spec.hidden);
-  const hostEtc = [...HOST_ETC, ...readdirSync("/etc").filter((name) => JAVA_ETC.test(name))];
-  if (options.network === "host") hostEtc.push("resolv.conf");
+  const etc = [...hostEtc(), ...(options.network === "host" ? ["resolv.conf"] : [])];
   const mount = (path: string, ...how: string[]): { path: string; args: string[] } => ({ path, args: [...how, path] });
   // Files there take memory that is no process's, so killing one would not bring it back.
   const sharedMemory = Math.floor(limitsOf(options).memoryBytes / 2);
@@ -166,7 +161,7 @@ function mounts(spec: SandboxSpec, canSize: boolean, hidesInMemory: boolean): st
     ...["/etc", "/run", ...unlisted, ...masks].map((path) => mount(path, "--tmpfs")),
     ...shown.map((path) => mount(path, "--ro-bind", path)),
     ...binds.map((bind) => mount(bind.path, bind.readonly ? "--ro-bind" : "--bind", bind.source)),
-    ...hostEtc.map((name) => mount(`/etc/${name}`, "--ro-bind-try", `/etc/${name}`)),
+    ...etc.map((name) => mount(`/etc/${name}`, "--ro-bind-try", `/etc/${name}`)),
     ...Object.keys(GUEST_ETC).map((name) => mount(`/etc/${name}`, "--ro-bind", join(folder, name))),
     mount(SHARED, "--ro-bind", spec.shared),
     mount(INIT, "--ro-bind", join(folder, "init")),

@@ -1,4 +1,4 @@
-import { chmodSync, closeSync, constants, fstatSync, mkdirSync, openSync } from "node:fs";
+import { chmodSync, closeSync, constants, fstatSync, lstatSync, mkdirSync, openSync } from "node:fs";
 import { quietly } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { isWithin } from "../../paths.ts";
@@ -8,15 +8,33 @@ const O_PATH = 0o10000000;
 
 /**
  * Makes the folders on which a sandbox mounts, and proves that no link stands in the way: an engine would follow it,
- * and make them on the host. Guests can put one in the checkout, and in any writable bind.
+ * and make them on the host. Guests can put one in the checkout and in any writable bind, and a read-only one may bring its own.
  */
-export function makeMountPoints({ root, binds }: Pick<SandboxSpec, "root" | "binds">, reserved: string[]): void {
+export function makeMountPoints(
+  { root, binds, options }: Pick<SandboxSpec, "root" | "binds" | "options">,
+  reserved: string[],
+): void {
   const paths = [...reserved, ...binds.map(({ path }) => path)].sort((a, b) => b.length - a.length);
   for (const path of paths) {
     const above = paths.find((other) => other !== path && isWithin(path, other));
     const bind = binds.find((each) => each.path === above);
     if (above === undefined) makeMountPoint(root, "", path);
     else if (bind && !bind.readonly) makeMountPoint(bind.source, above, path);
+    else if (bind) refuseLinks(bind.source, above, path);
+    else if (options.expose?.includes(above) && !reserved.includes(path)) refuseLinks(above, above, path);
+  }
+}
+
+/** For a `root` that is not ours to write to. Guests see it at `top`. */
+function refuseLinks(root: string, top: string, path: string): void {
+  let reached = "";
+  for (const name of path.slice(top.length).split("/").filter(Boolean)) {
+    reached += `/${name}`;
+    if (!lstatSync(root + reached, { throwIfNoEntry: false })?.isSymbolicLink()) continue;
+    throw new FsError("ENOTDIR", `the sandbox cannot show '${path}', since '${top + reached}' is a symlink`, {
+      cure: "show it at another path",
+      path: top + reached,
+    });
   }
 }
 

@@ -3,7 +3,7 @@
 
 import { execFile } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { existsSync, statSync } from "node:fs";
+import { existsSync, readlinkSync, statSync } from "node:fs";
 import { promisify } from "node:util";
 import { logging, quietly } from "../../debug.ts";
 import { findProgram, SYSTEM_PATH, systemTool } from "../../host/find-program.ts";
@@ -12,6 +12,8 @@ import { readText } from "./limits/cgroup-files.ts";
 /** All sandboxes stand in it, so an operator can list, bound or stop them together. */
 const SLICE = "s3cfs.slice";
 const PROBE_MS = 60_000;
+/** Linux gives its first PID namespace this fixed number. */
+const FIRST_PID_NAMESPACE = "pid:[4026531836]";
 
 export interface Scope {
   /** Goes before a command line, which then runs with the same pid and descriptors, in the scope. */
@@ -47,13 +49,20 @@ export async function scopeFor(name: string): Promise<Scope | undefined> {
 
 /** The system's for root, and otherwise the user's own. */
 function findManager(): { socket: string; flags: string[]; env: Record<string, string> } | undefined {
-  // From another PID namespace, systemd-run would name its own pid, which is some other process's to systemd.
-  if (!existsSync("/run/systemd/system") || readText("/proc/1/comm") !== "systemd\n") return undefined;
+  if (!existsSync("/run/systemd/system") || !sharesPidsWithSystemd()) return undefined;
   const uid = process.geteuid?.();
   if (uid === 0) return { socket: "/run/systemd/private", flags: [], env: {} };
-  const socket = `/run/user/${uid}/systemd/private`;
+  const folder = `/run/user/${uid}`;
+  const socket = `${folder}/systemd/private`;
   if (quietly(() => statSync(socket).uid) !== uid) return undefined;
-  return { socket, flags: ["--user"], env: { XDG_RUNTIME_DIR: `/run/user/${uid}` } };
+  const env = { XDG_RUNTIME_DIR: folder, DBUS_SESSION_BUS_ADDRESS: `unix:path=${folder}/bus` };
+  return { socket, flags: ["--user"], env };
+}
+
+/** From another PID namespace, systemd-run would name its own pid, which to systemd is some other process's. */
+function sharesPidsWithSystemd(): boolean {
+  if (quietly(() => readlinkSync("/proc/self/ns/pid")) === FIRST_PID_NAMESPACE) return true;
+  return readText("/proc/1/comm") === "systemd\n" && quietly(() => readlinkSync("/proc/self")) === `${process.pid}`;
 }
 
 function works({ prefix: [program = "", ...args], env }: Scope): Promise<boolean> {

@@ -1,6 +1,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { closeSync, openSync, readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
+import { basename } from "node:path";
 import type { Readable, Writable } from "node:stream";
 import { logCaught, quietly } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
@@ -14,6 +15,7 @@ import { type Layout, quote } from "./layout.ts";
 import { makeMountPoints } from "./mount-points.ts";
 import { sandboxProvider } from "./registry.ts";
 import { NO_RUNTIME, RUNTIME_CURE } from "./runtime.ts";
+import { type Scope, scopeFor } from "./scope.ts";
 import type { SandboxPlan, SandboxSpec } from "./types.ts";
 
 /** An engine may have to pull an image first. */
@@ -38,7 +40,7 @@ export async function startSandbox(
   const provider = sandboxProvider(names.type);
   // Among the host's processes, guests outlive a supervisor that is killed. A second one ends them.
   const clean = provider.confines ? undefined : layout.command(plan.start, "clean");
-  const kills = [clean, plan.kill].filter((kill): kill is string[] => Boolean(kill?.length));
+  const kills = present(clean, plan.kill);
   const variables = Object.keys(plan.hostEnv ?? {});
   const record: SandboxRecord = { ...names, version: VERSION, address: layout.address, kills, variables };
   layout.write(PROGRAM);
@@ -46,24 +48,27 @@ export async function startSandbox(
   makeMountPoints(spec, provider.reservedPaths(spec.options));
   await plan.prepare?.();
 
-  const files: number[] = [];
-  let launcher: Launcher;
-  try {
-    const cgroups = plan.cgroups?.((path, flags) => 2 + files.push(openSync(path, flags)));
-    layout.writeLaunch({ ...layout.config(names.prefix), cgroups }, VERSION);
-    launcher = spawnLauncher(folder, files, plan.hostEnv);
-    await once(launcher, "spawn");
-  } finally {
-    for (const file of files) closeSync(file);
-  }
+  const scope = await scopeFor(spec.id);
+  const launcher = spawnLauncher(folder, scope, plan.hostEnv);
+  await once(launcher, "spawn");
   const exited = new Promise((resolve) => launcher.on("error", logCaught).once("exit", resolve));
   const complaint = lastWords(launcher.stderr);
   launcher.stdin.on("error", logCaught);
   try {
-    record.launcher = identify(launcher.pid as number);
+    const pid = launcher.pid as number;
+    record.launcher = identify(pid);
+    // First, so that nothing runs of which there is no record.
     writeRecord(folder, record);
-    // Only now, so that nothing runs of which there is no record.
-    launcher.stdin.write(launcherLine(layout.command(plan.start, "serve"), clean, plan.kill));
+    if (!scope || (await entersScope(launcher, scope, plan.hostEnv, exited))) {
+      const cgroups = plan.cgroups?.({ pid, hasScope: scope !== undefined });
+      if (cgroups) {
+        kills.push(cgroups.kill);
+        writeRecord(folder, record);
+      }
+      layout.writeLaunch({ ...layout.config(names.prefix), cgroups: cgroups?.guests }, VERSION);
+      const start = layout.command([...(cgroups?.prefix ?? []), ...plan.start], "serve");
+      launcher.stdin.write(launcherLine(start, clean, present(plan.kill, cgroups?.kill)));
+    }
   } finally {
     launcher.stdin.end();
   }
@@ -83,31 +88,55 @@ export async function startSandbox(
   });
 }
 
+function present(...lines: (string[] | undefined)[]): string[][] {
+  return lines.filter((words): words is string[] => Boolean(words?.length));
+}
+
+/** The shell answers once systemd has moved it. It first drops the variables that it has for the scope's sake alone. */
+function entersScope(
+  launcher: Launcher,
+  scope: Scope,
+  hostEnv: Record<string, string> | undefined,
+  exited: Promise<unknown>,
+): Promise<boolean> {
+  const restored = ["INVOCATION_ID", ...Object.keys(scope.env)].map((name) => {
+    const value = hostEnv?.[name];
+    return value === undefined ? `unset ${name}` : `${name}=${quote(value)}`;
+  });
+  launcher.stdin.write(`${restored.join("; ")}; echo ${READY}\n`);
+  return untilReady(launcher.stdout, exited);
+}
+
 /**
  * The launcher is a shell that runs `start`, then what ends the sandbox, and then kills its own process group, all with
  * no server. It reads this line from stdin, so that its own command line holds no word for `pkill -f` to match.
  */
-function launcherLine(start: string[], clean: string[] | undefined, kill: string[] | undefined): string {
+function launcherLine(start: string[], clean: string[] | undefined, kills: string[][]): string {
   const run = (words: string[] | undefined): string =>
     words?.length ? `(cd / && exec ${words.map(quote).join(" ")})` : ":";
-  const after = `exec </dev/null >/dev/null 2>&1; [ $code = 0 ] || ${run(clean)}; ${run(kill)}`;
+  const after = ["exec </dev/null >/dev/null 2>&1", `[ $code = 0 ] || ${run(clean)}`, ...kills.map(run)].join("; ");
   const leave = `[ ! -d ${HIDDEN} ] || chmod 700 ${HIDDEN}; true >${CLEARED}; kill -s KILL 0`;
   // Its own stdin is a socket, on which `bash -c` would read a .bashrc.
   return `{ trap : HUP INT PIPE TERM; : | ${run(start)}; code=$?; ${after}; ${leave}; }\n`;
 }
 
 /**
- * `files` become its descriptors from 3 on. No other is a file of the host, not even /dev/null: a guest reaches the
- * supervisor's through /proc, and under a root server could change their modes.
+ * None of its descriptors is a file of the host, not even /dev/null: a guest reaches the supervisor's through /proc, and
+ * under a root server could change their modes.
  */
-function spawnLauncher(folder: string, files: number[], hostEnv: Record<string, string> | undefined): Launcher {
-  const stdio: (number | "pipe" | "ignore")[] = ["pipe", "pipe", "pipe", ...files];
+function spawnLauncher(
+  folder: string,
+  scope: Scope | undefined,
+  hostEnv: Record<string, string> | undefined,
+): Launcher {
+  const stdio: ("pipe" | "ignore")[] = ["pipe", "pipe", "pipe"];
   for (const fd of inheritedDescriptors()) {
     while (stdio.length <= fd) stdio.push("ignore");
     if (stdio[fd] === "ignore") stdio[fd] = "pipe";
   }
-  const env = { PATH: SYSTEM_PATH, ...hostEnv };
-  const launcher = spawn(systemTool("sh"), [], { argv0: "sh", stdio, env, cwd: folder, detached: true });
+  const env = { PATH: SYSTEM_PATH, ...hostEnv, ...scope?.env };
+  const [program = "", ...args] = [...(scope?.prefix ?? []), systemTool("sh")];
+  const launcher = spawn(program, args, { argv0: basename(program), stdio, env, cwd: folder, detached: true });
   for (const unused of launcher.stdio?.slice(3) ?? []) unused?.destroy();
   return launcher as Launcher;
 }

@@ -110,11 +110,8 @@ export interface SandboxPlan {
   env?: Record<string, string>;
   /** Runs before a start. The mount points of reserved paths and binds are already there. */
   prepare?(): Promise<void>;
-  /**
-   * Runs after `prepare`. `pass` opens a file of the host for `start` to inherit and pass on, and returns the number of
-   * that descriptor.
-   */
-  cgroups?(pass: (path: string, flags: "r" | "r+" | "w") => number): GuestCgroups | undefined;
+  /** Runs after `prepare`, once the process that is to run `start` stands in its own cgroups. Makes the sandbox's below those. */
+  cgroups?(launcher: LauncherPlace): CgroupPlan;
   /** Whether the running sandbox may be adopted. One that may not is stopped. */
   adopt?(): Promise<boolean>;
   /** Starts what this server does for a running sandbox, new or adopted, and resolves to what ends that. */
@@ -132,6 +129,20 @@ export interface SandboxPlan {
   cure?(stderr: string): string;
 }
 
+export interface LauncherPlace {
+  pid: number;
+  /** It is alone in a scope that systemd has delegated. Otherwise it stands where the server does. */
+  hasScope: boolean;
+}
+
+export interface CgroupPlan {
+  /** Goes before `start`. It joins the cgroups, and opens the descriptors of `guests`, which `start` must pass on. */
+  prefix: string[];
+  guests?: GuestCgroups;
+  /** Removes them, as `SandboxPlan.kill` would. */
+  kill: string[];
+}
+
 export type Enforcer =
   /** One that the host can read. If it `hasSupervisor`, its limit is higher by an allowance, and the guests are sampled too. */
   | { by: "cgroup"; folder: string; version: 1 | 2; hasSupervisor?: boolean }
@@ -139,7 +150,7 @@ export type Enforcer =
   | { by: "engine" }
   /** For processes only: the guest's user is counted apart from all others, so each command can set `ulimit`. */
   | { by: "rlimit" }
-  /** Nothing but the library's look from time to time. */
-  | { by: "sampling" };
+  /** The library's look from time to time. For memory, `boundsEach` also has each process set the limit as its own `ulimit`. */
+  | { by: "sampling"; boundsEach?: boolean };
 
 export type Enforcers = Record<"memoryBytes" | "processes", Enforcer>;

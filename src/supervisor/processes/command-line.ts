@@ -30,13 +30,15 @@ export function shellCommand(shell: string, text: string): { words: string[]; en
  * `words`, behind a shell that first sets what a runtime cannot set for a child. It joins as many cgroups as it is
  * given descriptors from 3 on. dash has letters of its own for `ulimit`, and a POSIX shell counts blocks of 512 bytes.
  */
-export function prepared(words: string[], tag: string, { fileBytes, processes }: Rlimits, cgroups: number): string[] {
+export function prepared(words: string[], tag: string, rlimits: Rlimits, cgroups: number): string[] {
+  const { fileBytes, processes, dataBytes } = rlimits;
   const descriptors = Array.from({ length: cgroups }, (_, n) => n + 3);
   const quiet = [
     process.platform === "linux" && `ulimit -S -w ${tag} || ulimit -S -x ${tag}`,
     process.platform === "linux" && `echo ${OOM_SCORE} >/proc/self/oom_score_adj`,
     fileBytes !== undefined && `ulimit -f ${Math.ceil(fileBytes / 512)}`,
     processes !== undefined && `ulimit -u ${Math.floor(processes)} || ulimit -p ${Math.floor(processes)}`,
+    dataBytes !== undefined && `ulimit -d ${Math.ceil(dataBytes / 1024)}`,
     "umask 022",
   ];
   const steps = [

@@ -31,6 +31,8 @@ export interface TerminalSize {
 export interface Rlimits {
   fileBytes?: number;
   processes?: number;
+  /** The private memory of each process. */
+  dataBytes?: number;
 }
 
 export interface StartArgs {

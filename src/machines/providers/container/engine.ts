@@ -25,6 +25,11 @@ export interface Traits {
   hasSelinux: boolean;
   limitsMemory: boolean;
   limitsProcesses: boolean;
+  limitsCpus: boolean;
+  /** Of the engine's machine. */
+  cores: number;
+  /** Under Snap's AppArmor profile, no container starts with `no-new-privileges`. */
+  isSnap: boolean;
   defaultRuntime: string;
 }
 
@@ -113,7 +118,7 @@ function splitArgs(name: EngineName, args: string[]): { flags: string[]; runArgs
 }
 
 function readTraits(json: string): Traits {
-  const { host, ServerErrors, SecurityOptions, MemoryLimit, PidsLimit, DefaultRuntime } = JSON.parse(json);
+  const { host, ServerErrors, SecurityOptions, DefaultRuntime, ...docker } = JSON.parse(json);
   if (ServerErrors?.length) throw new FsError("ENOTSUP", ServerErrors.join("; "));
   const secures = (name: string): boolean => SecurityOptions?.includes(`name=${name}`) ?? false;
   const controls = (name: string): boolean => host?.cgroupControllers?.includes(name) ?? false;
@@ -121,8 +126,11 @@ function readTraits(json: string): Traits {
     isPodman: host !== undefined,
     isRootless: host?.security?.rootless ?? secures("rootless"),
     hasSelinux: host?.security?.selinuxEnabled ?? secures("selinux"),
-    limitsMemory: MemoryLimit ?? controls("memory"),
-    limitsProcesses: PidsLimit ?? controls("pids"),
+    limitsMemory: docker.MemoryLimit ?? controls("memory"),
+    limitsProcesses: docker.PidsLimit ?? controls("pids"),
+    limitsCpus: docker.CpuCfsQuota ?? controls("cpu"),
+    cores: docker.NCPU ?? host?.cpus ?? Infinity,
+    isSnap: /^\/var\/snap\//.test(docker.DockerRootDir ?? "") || /^Ubuntu Core/.test(docker.OperatingSystem ?? ""),
     defaultRuntime: DefaultRuntime ?? host?.ociRuntime?.name ?? "",
   };
 }

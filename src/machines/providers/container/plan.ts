@@ -11,7 +11,8 @@ import { findEnforcers, limitArgs } from "./limits.ts";
 import { mountArgs, SHARED, topEntries } from "./mounts.ts";
 
 const LABEL = "s3-bun-cached-fs.sandbox";
-const WITH_PATH = 'PATH=$0:$PATH; exec sh "$@"';
+/** Where the engine cannot set it, an image that has `setpriv` can. */
+const WITHOUT_NEW_PRIVILEGES = 'setpriv --nnp true 2>/dev/null && exec setpriv --nnp sh "$@"';
 /** Arguments: a label, the flags of `rm`, and the engine. A container of the same name without that label is left alone. */
 const REMOVE = `
 label=$1 flags=$2; shift 2
@@ -21,7 +22,7 @@ ids=$("$@" ps --all --quiet --filter "label=$label") || exit
 export async function planContainer(spec: SandboxSpec, system: string[]): Promise<SandboxPlan> {
   const { options, folder } = spec;
   const engine = await findEngine(options);
-  const { isPodman } = engine.traits;
+  const { isPodman, isSnap } = engine.traits;
   const name = `s3cfs-${spec.id}`;
   const label = `${LABEL}=${spec.id}`;
   // The mount points of binds and exposed folders are made after this, and may add an entry.
@@ -39,14 +40,15 @@ export async function planContainer(spec: SandboxSpec, system: string[]): Promis
   const start = [
     ...[...engine.command, "run", "--rm", `--name=${name}`, `--label=${label}`],
     // What a command wrote into the image would be lost without a word.
-    ...["--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges", "--log-driver=none", "--no-healthcheck"],
+    ...["--read-only", "--cap-drop=ALL", "--log-driver=none", "--no-healthcheck"],
+    ...(isSnap ? [] : ["--security-opt=no-new-privileges"]),
     ...(isPodman ? ["--no-hosts", "--http-proxy=false", "--image-volume=ignore"] : withoutDockersProxies()),
     // Else the guest could read no file of the checkout, and relabelling those would change each one's ctime.
     ...(engine.traits.hasSelinux ? ["--security-opt=label=disable"] : []),
     ...["--hostname=sandbox", "--workdir=/", "--entrypoint=sh"],
     ...["--userns=host", `--user=${uid}:${gid}`, ...networkArgs(spec, engine), ...limitArgs(engine, options)],
     ...mountArgs(spec, top, Object.keys(etc)),
-    ...[...engine.runArgs, options.image as string, ...(bins ? ["-c", WITH_PATH, bins] : [])],
+    ...[...engine.runArgs, options.image as string, ...firstShell(bins, isSnap)],
   ];
   // Podman takes Ctrl-P Ctrl-Q in any input as an order to detach.
   const exec = [...engine.command, "exec", "--interactive", ...(isPodman ? ["--detach-keys="] : []), name, "sh"];
@@ -82,6 +84,12 @@ export async function planContainer(spec: SandboxSpec, system: string[]): Promis
     cure: () =>
       "see that the image has `sh` on its PATH, and that the engine can run it as the server's user and can reach checkoutRoot",
   };
+}
+
+/** The arguments of a shell that does what the engine cannot, and then becomes the one that was asked for. */
+function firstShell(bins: string, isSnap: boolean): string[] {
+  const steps = [...(bins ? ["PATH=$0:$PATH"] : []), ...(isSnap ? [WITHOUT_NEW_PRIVILEGES] : [])];
+  return steps.length > 0 ? ["-c", [...steps, 'exec sh "$@"'].join("; "), bins || "sh"] : [];
 }
 
 /** Files belong to the server's user, whom a rootless engine calls root. Podman's `keep-id` needs subordinate ids. */

@@ -1,5 +1,5 @@
-import { readFileSync } from "node:fs";
-import { join, relative } from "node:path";
+import { existsSync, readFileSync } from "node:fs";
+import { dirname, join, relative } from "node:path";
 import { quietly } from "../../../debug.ts";
 
 export type Controller = "memory" | "pids" | "cpu" | "freezer";
@@ -15,6 +15,9 @@ export const MEMORY_FILES = {
   2: { limit: "memory.max", swap: "memory.swap.max", events: "memory.events" },
 } as const;
 
+/** Read in this order and joined, they give the quota and then the period. */
+export const CPU_FILES = { 1: ["cpu.cfs_quota_us", "cpu.cfs_period_us"], 2: ["cpu.max"] } as const;
+
 export function readText(file: string): string {
   return quietly(() => readFileSync(file, "utf8")) ?? "";
 }
@@ -22,6 +25,23 @@ export function readText(file: string): string {
 /** `Infinity` for `max`, and for a file that is not there. */
 export function parseLimit(text: string): number {
   return /^\d+\s*$/.test(text) ? Number(text) : Infinity;
+}
+
+/** The cores that a quota and its period, as in `50000 100000`, amount to. `Infinity` for no quota. */
+export function parseCpus(text: string): number {
+  const [, quota, period] = /^\s*(\d+)\s+(\d+)\s*$/.exec(text) ?? [];
+  return quota && period ? Number(quota) / Number(period) : Infinity;
+}
+
+/** Those that the cgroup's own quota allows. */
+export function readCpus({ folder, version }: Cgroup): number {
+  return parseCpus(CPU_FILES[version].map((file) => readText(join(folder, file))).join(" "));
+}
+
+/** The cgroup and those above it, as far as they are mounted. */
+export function lineage({ folder, version }: Cgroup): Cgroup[] {
+  if (folder === "/" || !existsSync(join(folder, "cgroup.procs"))) return [];
+  return [{ folder, version }, ...lineage({ folder: dirname(folder), version })];
 }
 
 /** Whether the text of `/proc/swaps` lists any. */

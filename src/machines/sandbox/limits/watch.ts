@@ -75,7 +75,9 @@ export class LimitWatch {
     this.#purges = 0;
     // The kernel counts the supervisor too.
     const processes = this.#enforcers.processes.by === "rlimit" ? this.#limits.processes + this.#ownThreads : undefined;
-    return { fileBytes: this.#disk?.fileBytes, processes: processes === Infinity ? undefined : processes };
+    const memory = this.#enforcers.memoryBytes;
+    const dataBytes = memory.by === "sampling" && memory.boundsEach ? this.#limits.memoryBytes : undefined;
+    return { fileBytes: this.#disk?.fileBytes, processes: processes === Infinity ? undefined : processes, dataBytes };
   }
 
   async end(): Promise<void> {

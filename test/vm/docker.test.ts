@@ -1,0 +1,16 @@
+import { expect, it, onTestFinished } from "vitest";
+import { bootDebian } from "./debian-vm.ts";
+import { addUser, runGuestSuite } from "./guest-suite.ts";
+
+const MINUTES = 40;
+
+it("the provider container works on Docker's own daemon", { timeout: MINUTES * 60_000 }, async () => {
+  const vm = await bootDebian({ minutes: MINUTES });
+  onTestFinished(() => vm.stop());
+  await addUser(vm, "tester");
+  await vm.sh("usermod --append --groups docker tester; /project/test/vm/guest/make-images.sh");
+  const passed = await runGuestSuite(vm, "docker", { user: "tester" });
+  for (const part of ["the contract", "the canary", "a container"]) {
+    expect(passed).toContainEqual(expect.stringContaining(part));
+  }
+});
