@@ -50,7 +50,8 @@ export async function bootDebian({ memoryMib = 3072, minutes = 30, shares = {} }
   const initramfs = makeInitramfs(folder, folders.map(([path], n) => `share${n} ${path}\n`).join(""));
   const log = join(folder, "console.log");
   const args = [
-    ...["-accel", "tcg", "-cpu", "Nehalem", "-smp", "2", "-m", `${memoryMib}`],
+    // With two emulated cores, V8 has crashed as one thread replaced code that another ran.
+    ...["-accel", "tcg", "-cpu", "Nehalem", "-smp", "1", "-m", `${memoryMib}`],
     ...["-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-nic", "none", "-serial", `file:${log}`],
     ...["-kernel", debianKernel().kernel, "-initrd", initramfs],
     ...["-append", "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check init_on_alloc=0"],

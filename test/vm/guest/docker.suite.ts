@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, describe, expect, it, onTestFinished, vi } from "vitest";
+import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
 import { canary } from "../../processes/canary.ts";
 import { sandboxContract } from "../../sandbox/contract.ts";
 import { newSetup, open } from "../../sandbox/rig.ts";
@@ -13,6 +13,11 @@ const fresh = (more: object) => open(newSetup({ ...provider, ...more }));
 const containers = () =>
   execFileSync("docker", ["ps", "--all", "--quiet"], { encoding: "utf8" }).split("\n").filter(Boolean);
 
+// Fills Node's cache. Else each server that a test starts would strip the types of the library, which takes a minute here.
+beforeAll(() => {
+  const entries = ["index.ts", "shell/index.ts", "machines/coordinator.ts", "machines/providers/container/plan.ts"];
+  execFileSync(process.execPath, [...entries.map((entry) => `--import=/project/src/${entry}`), "--eval=0"]);
+});
 afterAll(() => expect(containers()).toEqual([]));
 
 describe("the contract", () => sandboxContract(provider, { terminal: false }));
@@ -37,11 +42,11 @@ describe("a container", () => {
 
   it("keeps a fraction of a core, and all that the machine has of more", async () => {
     const quota = async (cpus: number) => (await fresh({ limits: { cpus } })).out("cat /sys/fs/cgroup/cpu.max");
-    expect([await quota(2 / 3), await quota(64)]).toEqual(["66667 100000\n", "200000 100000\n"]);
+    expect([await quota(2 / 3), await quota(64)]).toEqual(["66667 100000\n", "100000 100000\n"]);
   });
 
   it("is refused if engineArgs lift its limit on cores", async () => {
-    await expect(fresh({ limits: { cpus: 0.5 }, engineArgs: ["--cpus=1.5"] })).rejects.toThrow(
+    await expect(fresh({ limits: { cpus: 0.5 }, engineArgs: ["--cpus=0.9"] })).rejects.toThrow(
       /^ENOTSUP: limits.cpus cannot be kept: the engine has/,
     );
   });
