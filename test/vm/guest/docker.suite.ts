@@ -15,7 +15,7 @@ const containers = () =>
 
 // Fills Node's cache. Else each server that a test starts would strip the types of the library, which takes a minute here.
 beforeAll(() => {
-  const entries = ["index.ts", "shell/index.ts", "machines/coordinator.ts", "machines/providers/container/plan.ts"];
+  const entries = ["index.ts", "shell/index.ts", "machines/runner.ts", "machines/providers/container/plan.ts"];
   execFileSync(process.execPath, [...entries.map((entry) => `--import=/project/src/${entry}`), "--eval=0"]);
 });
 afterAll(() => expect(containers()).toEqual([]));
