@@ -21,7 +21,8 @@ beforeAll(async () => {
   await vm.sh(`
     mkdir -p /opt/s3cfs/node_modules
     cd /opt/s3cfs
-    ln -s /project/${relative(checkout, unpacked)} node_modules/s3-bun-cached-fs
+    cp -r /project/${relative(checkout, unpacked)} node_modules/s3-bun-cached-fs
+    ln -s /project/node_modules node_modules/s3-bun-cached-fs/
     echo '{ "type": "module" }' >package.json
     cp /project/test/vm/guest/server.js .
     cp node_modules/s3-bun-cached-fs/deploy/systemd/s3cfs@.service /etc/systemd/system`);
@@ -36,9 +37,8 @@ const scopes = () => vm.sh("find /sys/fs/cgroup -name 's3cfs-*.scope'");
 function workspace(name: string, options = {}) {
   const ask = async (request: object) => {
     const body = JSON.stringify({ name, provider: { type: "bubblewrap", ...options }, ...request });
-    return JSON.parse(
-      await vm.sh(`curl -sS --retry 300 --retry-delay 1 --retry-connrefused -d ${quote(body)} 127.0.0.1:8080`),
-    );
+    const curl = `curl -sS --retry 120 --retry-delay 1 --retry-connrefused -d ${quote(body)} 127.0.0.1:8080`;
+    return JSON.parse(await vm.sh(`${curl} || { journalctl --lines=40; exit 1; }`));
   };
   onTestFinished(() => ask({ close: true }));
   return {
