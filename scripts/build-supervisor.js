@@ -40,11 +40,20 @@ const code = await bundle("src/supervisor/main.ts", "node20");
 // Every Node in a sandbox loads it, however old.
 const preload = await bundle("src/supervisor/fetch-preload.ts", "node14");
 
-const version = createHash("sha256").update(code).digest("hex").slice(0, 32);
+/** For machines that have only a shell yet. Comments and indents would only be more to send. */
+const script = (name) =>
+  readFileSync(at(`src/supervisor/remote/${name}.sh`), "utf8").replace(/^ *(?:#.*)?\n|^ +/gm, "");
+const scripts = { loader: script("loader"), pod: script("pod"), microvm: script("microvm") };
+
+const version = createHash("sha256")
+  .update(code + scripts.loader)
+  .digest("hex")
+  .slice(0, 32);
 const text = `// Made by scripts/build-supervisor.js.
 export const VERSION = "${version}";
 export const PROGRAM = ${JSON.stringify(code)};
 export const FETCH_PRELOAD = ${JSON.stringify(preload)};
+export const SCRIPTS = ${JSON.stringify(scripts)};
 `;
 if (!existsSync(TARGET) || readFileSync(TARGET, "utf8") !== text) {
   // Test runs may overlap.

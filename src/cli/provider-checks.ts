@@ -14,7 +14,7 @@ export type ProviderFinding = { name: string } & (
 /** Starts each provider and runs a command in it. The flags apply to the one that is named, or that they are for. */
 export function providerChecks(flags: ProviderFlags): (() => Promise<ProviderFinding>)[] {
   const hasOptions = Object.keys(flags).some((flag) => flag !== "provider");
-  const asked = namedProvider(flags) ?? (flags.image ? "container" : hasOptions ? "bubblewrap" : undefined);
+  const asked = namedProvider(flags) ?? (hasOptions ? providerOf(flags) : undefined);
   const config = asked === undefined ? undefined : checkedProvider(asked, flags);
   return providerTypes().map((name) => async () => {
     const start = performance.now();
@@ -28,6 +28,13 @@ export function providerChecks(flags: ProviderFlags): (() => Promise<ProviderFin
       return { name, status: name === asked ? "failed" : "unavailable", problem: reason, advice: cure };
     }
   });
+}
+
+function providerOf({ host, namespace, context, pod, image, kernel, modules, rootfs, accel }: ProviderFlags): string {
+  if (host) return "ssh";
+  if (namespace || context || pod) return "kubernetes";
+  if (kernel || modules || rootfs || accel) return "microvm";
+  return image ? "container" : "bubblewrap";
 }
 
 export function describeProvider(finding: ProviderFinding): string {

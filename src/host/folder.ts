@@ -78,7 +78,8 @@ export class Folder {
       if (!stats.isDirectory()) throw Object.assign(new Error(`'${path}' is no folder`), { code: "ENOTDIR" });
       this.#size = Number(stats.size);
       const mode = permissions(stats);
-      if ((mode & access) === access) return;
+      // A machine's own root may be closed even to its owner, and is not ours to open.
+      if ((mode & access) === access || path === "/") return;
       chmodSync(this.#held.path, mode | access);
       this.#narrowMode = mode;
     } catch (error) {

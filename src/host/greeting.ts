@@ -19,7 +19,13 @@ export interface Hello {
   received?: number;
   /** How long the connection may be without a stream. */
   graceMs?: number;
+  /** A stream that brings nothing for this long counts as broken. */
+  silenceMs?: number;
+  /** All that follows the greetings is compressed. */
+  compresses?: boolean;
   tenure?: number;
+  /** It displaces no driver that is connected. */
+  yields?: boolean;
 }
 
 export type Welcome = { received: number } | { refused: "version" | "tenure" | "session" };

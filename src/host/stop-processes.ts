@@ -9,6 +9,7 @@ import { dial } from "./dial.ts";
 import { greet, readGreeting } from "./greeting.ts";
 import { isLiving, killFamily, type ProcessIdentity } from "./process-identity.ts";
 import { upgradeHome } from "./released-home.ts";
+import { readRemote } from "./remote-home.ts";
 import { CLEARED, HIDDEN, hostEnvOf, readRecord, type SandboxRecord, writeRecord } from "./sandbox-record.ts";
 
 /** For a supervisor to stop its guests, and then for it to exit, and for what was killed to go. */
@@ -20,6 +21,12 @@ const DYING_MS = 20_000;
 export function runningSandbox(folder: string): string | undefined {
   const record = readRecord(folder);
   return record?.launcher && isLiving(record.launcher) ? record.prefix : undefined;
+}
+
+/** The same for the checkout in `home`. Of a remote machine, it is what was last seen. */
+export function sandboxRunningOn(home: string): string | undefined {
+  const remote = readRemote(home);
+  return remote ? remote.running : runningSandbox(join(home, "sandbox"));
 }
 
 /** Ends all that runs on the checkout in `home`, whichever server started it. Nothing writes there afterwards. */

@@ -1,5 +1,6 @@
 import { logCaught, logging } from "../debug.ts";
 import { asFailure, FsError, hasCode, inContext } from "../errors.ts";
+import { holdsWork } from "../host/holds-work.ts";
 import type { ShellSetup } from "../provider/contract.ts";
 import type { SpawnJob } from "../provider/processes.ts";
 import type { CallContext, CloseHook, OpenMount } from "../workspace/index.ts";
@@ -7,18 +8,22 @@ import { HeldCopies } from "./attach/held-copies.ts";
 import { OwnCopies } from "./attach/own-copies.ts";
 import { Autosave } from "./autosave.ts";
 import { UNSPAWNED } from "./background-work.ts";
-import { vanished } from "./checkout/checkout.ts";
+import type { Ahead } from "./checkout/checkout.ts";
 import { withRoom } from "./checkout/eviction.ts";
 import { claimHomeAt, type Home } from "./checkout/home.ts";
+import { vanished } from "./checkout/root.ts";
 import { CheckoutSession, diskFailure } from "./checkout-session.ts";
 import { type Author, ConflictTracker, quoted, unreadableError } from "./conflict-tracker.ts";
 import { eraseFrom } from "./erasure.ts";
 import type { Listed } from "./journal/journal.ts";
 import type { Layout } from "./layout.ts";
 import { Losses, lossAt } from "./losses.ts";
+import type { RemoteRequest } from "./remote/site.ts";
 import type { Sandbox } from "./sandbox/sandbox.ts";
+import type { ProviderConfig } from "./sandbox/types.ts";
 import { REFUSALS, Saver, type Shared, type StepOptions } from "./saver.ts";
 import { Services } from "./services.ts";
+import type { Outcome } from "./site.ts";
 import { startProcess } from "./spawn.ts";
 import { type Host, SpawnedRun } from "./spawned-run.ts";
 import { Stays } from "./stays.ts";
@@ -28,6 +33,8 @@ export type { StepOptions };
 
 /** What a shell brings to a sandbox. */
 export interface Needs extends Pick<ShellSetup, "cwd" | "attachments"> {
+  /** Its own, with the functions and secrets that shells of one layout need not share. */
+  readonly config: ProviderConfig;
   /** For the services that it starts. */
   readonly env: Record<string, string>;
   /** Its close is to stop this process. */
@@ -38,6 +45,9 @@ export interface Begun {
   sandbox: Sandbox;
   /** Lines for stderr: background work that was lost, and files that are missing. */
   notices: string;
+  /** The command must name it. It was sent ahead with the command's scan, which `dropScan` gives up. */
+  gate?: string;
+  dropScan?(): void;
 }
 
 interface Open {
@@ -57,9 +67,12 @@ export class Coordinator implements CloseHook, Host, Shared {
   readonly services: Services = new Services(this);
   /** As the last command had it. */
   mount: OpenMount;
-  readonly #turns = new Turns(() => this.#planAutosave());
+  readonly #turns = new Turns(() => {
+    this.#planAutosave();
+    void this.session?.site.publish?.();
+  });
   readonly #autosave: Autosave;
-  readonly #ownCopies: OwnCopies | undefined;
+  readonly #ownCopies: OwnCopies | "remote" | undefined;
   readonly #stays = new Stays();
   #commandsEnded: PromiseWithResolvers<void> | undefined;
   #open: Open | undefined;
@@ -74,7 +87,8 @@ export class Coordinator implements CloseHook, Host, Shared {
     this.mount = mount;
     this.layout = layout;
     this.losses = Losses.of(mount, layout.identity);
-    this.#ownCopies = layout.confines ? undefined : new OwnCopies(`${mount.key}.${layout.variant}`);
+    if (layout.isRemote) this.#ownCopies = "remote";
+    else if (!layout.confines) this.#ownCopies = new OwnCopies(`${mount.key}.${layout.variant}`);
     this.#autosave = new Autosave(layout.config.autosaveMs, () => this.#saveUnasked());
   }
 
@@ -92,7 +106,7 @@ export class Coordinator implements CloseHook, Host, Shared {
       usual && !usual.#open ? usual : mount.closeHooks.get(path, () => new Coordinator(mount, layout));
     coordinator.#isBorrowed = coordinator !== usual;
     await coordinator.#turns.take(async () => {
-      if (!(await coordinator.#openAt(mount, path))) return;
+      if (!(await coordinator.#openAt(mount, path, layout.config, true))) return;
       // The wait tells of them.
       coordinator.losses.take();
       if (coordinator.#isBorrowed && coordinator.spawned.size === 0) await coordinator.#finish();
@@ -102,7 +116,7 @@ export class Coordinator implements CloseHook, Host, Shared {
   /** For a call that saves background work first: opens the home at `path`, unless it has one by its turn. */
   takeOver(mount: OpenMount, path: string | undefined, shell: Needs): Promise<void> {
     return this.#turns.take(async () => {
-      if (!path || !(await this.#openAt(mount, path))) return;
+      if (!path || !(await this.#openAt(mount, path, shell.config, false))) return;
       this.#lastShell ??= shell;
       if (this.services.hasStopped) await this.#deliver();
     });
@@ -112,6 +126,10 @@ export class Coordinator implements CloseHook, Host, Shared {
     return this.#open?.session;
   }
 
+  get isCutOff(): boolean {
+    return this.layout.isRemote && !this.session?.sandbox;
+  }
+
   /** False if the last scan found no process left, and none has started since. */
   get mayHaveGuests(): boolean {
     return this.session?.sandbox !== undefined && (this.layout.isBoundReadonly || this.session.checkout.mayBeDirty);
@@ -119,15 +137,30 @@ export class Coordinator implements CloseHook, Host, Shared {
 
   /** Takes the lease, saves the background's work, and gives a sandbox that is up to date. `end` must follow in any case. */
   begin(author: Author, mount: OpenMount, shell: Needs, options: StepOptions): Promise<Begun> {
-    return this.#enter(author, mount, shell, options, async ({ session, saver }, begun) => {
-      await this.#startServices(begun.sandbox, shell);
-      options.signal?.throwIfAborted();
-      if (!this.layout.isBoundReadonly) session.checkout.markDirty();
-      this.conflicts.add(author);
-      saver.background.noteJob(UNSPAWNED);
-      saver.updateMark();
-      return { ...begun, notices: begun.notices() };
+    const begun = Promise.withResolvers<Begun>();
+    const turn = this.#enter(author, mount, shell, options, async ({ session, saver }, { sandbox, ahead, notices }) => {
+      const { checkout } = session;
+      const admit = (): void => {
+        if (!this.layout.isBoundReadonly) checkout.markDirty();
+        this.conflicts.add(author);
+        saver.background.noteJob(UNSPAWNED);
+        saver.updateMark();
+      };
+      await this.#startServices(sandbox, shell);
+      if (!ahead) options.signal?.throwIfAborted();
+      // A clean checkout stays so until it is ready. The turn lasts until then, while the command is on its way.
+      const isAdmitted = !ahead || checkout.mayBeDirty;
+      if (isAdmitted) admit();
+      const gated = ahead && { gate: ahead.gate, dropScan: () => checkout.dropScanAhead(ahead.gate) };
+      begun.resolve({ sandbox, notices: notices(), ...gated });
+      await ahead?.ready.catch((error) => {
+        if (error !== options.signal?.reason) author.fail(checkout.fault ?? diskFailure(error, checkout.root));
+        throw error;
+      });
+      if (!isAdmitted) admit();
     });
+    turn.catch(logging(begun.reject));
+    return begun.promise;
   }
 
   /** Resolves once the process runs. If that fails, the journal shows no trace. */
@@ -153,7 +186,7 @@ export class Coordinator implements CloseHook, Host, Shared {
       const open = this.#open;
       if (!open || !this.conflicts.has(author)) return 0;
       try {
-        await this.#stays.refuseAttachedWrites(author, open.session.checkout.root);
+        await this.#stays.refuseAttachedWrites(author, open.session);
         return await open.saver.commitCommand(author, context, options);
       } catch (error) {
         logCaught(error);
@@ -204,7 +237,7 @@ export class Coordinator implements CloseHook, Host, Shared {
       const open = this.#open;
       try {
         if (!open) throw new FsError("EIO", "the checkout has been closed", { cure: "wait for the process again" });
-        await this.#stays.refuseAttachedWrites(run, open.session.checkout.root);
+        await this.#stays.refuseAttachedWrites(run, open.session);
         await this.#save(open, run);
         return this.mount.revision;
       } finally {
@@ -228,6 +261,7 @@ export class Coordinator implements CloseHook, Host, Shared {
   async saveBackground(): Promise<void> {
     if (!this.session?.checkout.hasUnsavedWork || this.conflicts.hasCommand() || this.layout.readonly) return;
     await this.#turns.share("save", async () => {
+      await this.#letGoIfCutOff();
       if (this.#open && !this.conflicts.hasCommand()) await this.#save(this.#open);
     });
   }
@@ -235,12 +269,13 @@ export class Coordinator implements CloseHook, Host, Shared {
   /** For a shell's close. With `stop`, and unless others' commands or processes run, the sandbox ends. */
   saveLeftovers(stop: boolean): Promise<void> {
     return this.#turns.take(async () => {
+      await this.#letGoIfCutOff();
       const open = this.#open;
       if (!open || this.conflicts.hasCommand()) return;
       const ends = stop && this.conflicts.isEmpty;
       if (ends) await open.session.sandbox?.jobs.stopAll();
       if (ends || this.#hasUnspawnedWork) await this.#save(open);
-      if (ends) await open.session.stop();
+      if (ends && open === this.#open) await (this.layout.isRemote ? this.#drop("kept") : open.session.site.stop());
     });
   }
 
@@ -314,7 +349,9 @@ export class Coordinator implements CloseHook, Host, Shared {
     await this.#stays.calls.drain();
     // What could not be committed stays in the journal, for the next server.
     for (const run of this.spawned) await run.release();
-    await this.#turns.take(() => this.#finish(staying)).finally(() => this.#ownCopies?.release());
+    await this.#turns
+      .take(() => this.#finish(staying))
+      .finally(() => this.#ownCopies !== "remote" && this.#ownCopies?.release());
     await this.services.release(stopped);
   }
 
@@ -342,7 +379,7 @@ export class Coordinator implements CloseHook, Host, Shared {
     mount: OpenMount,
     shell: Needs,
     options: StepOptions,
-    start: (open: Open, begun: { sandbox: Sandbox; notices(): string }) => Promise<T>,
+    start: (open: Open, begun: { sandbox: Sandbox; ahead?: Ahead; notices(): string }) => Promise<T>,
   ): Promise<T> {
     const copies = this.#stays.enter(author);
     await mount.takeLease();
@@ -353,7 +390,8 @@ export class Coordinator implements CloseHook, Host, Shared {
       this.mount = mount;
       this.#lastShell = shell;
       await this.#discardIfVanished();
-      const open = this.#open ?? (await this.#openSession());
+      const command = { cwd: shell.cwd, signal: options.signal };
+      const open = this.#open ?? ((await this.#openSession({ config: shell.config, command })) as Open);
       const { session, saver } = open;
       await saver.clearIfDead();
       await saver.follow();
@@ -361,21 +399,28 @@ export class Coordinator implements CloseHook, Host, Shared {
       // If it fails, the command still runs, as it may be the one that makes room. Its commit tells that work apart.
       if (!this.conflicts.hasCommand()) await this.#save(open, undefined, options).catch(logCaught);
       options.signal?.throwIfAborted();
-      if (open !== this.#open) throw vanished(session.home.path);
+      if (open !== this.#open) throw session.checkout.fault ?? vanished(session.home.path);
 
       const mayHaveGuests = this.conflicts.hasCommand() || session.checkout.mayBeDirty || this.layout.isBoundReadonly;
-      const isQuiet = !mayHaveGuests || (!this.conflicts.hasCommand() && (await session.isEmpty()));
-      const sandbox = await session.prepare(shell.cwd, copies.shown, { ...options, isQuiet }).catch(async (error) => {
-        // Checkout rule 11: a checkout that was made for this start goes with it.
-        if (session.isUnused) await this.#drop("removed");
-        throw error;
-      });
-      options.signal?.throwIfAborted();
+      const isAlone = !this.conflicts.hasCommand();
+      // The save has just found processes, and to ask a remote machine again would cost a trip.
+      const isQuiet = !mayHaveGuests || (isAlone && !this.layout.isRemote && (await session.isEmpty()));
+      const followsAtOnce = author.isCommand && !this.services.mayBeDue(session.sandbox?.id);
+      const kind = followsAtOnce ? (isAlone ? "alone" : "beside") : undefined;
+      const { sandbox, ahead } = await session
+        .prepare({ ...options, cwd: shell.cwd, copies, isQuiet, command: kind })
+        .catch(async (error) => {
+          // Checkout rule 11: a checkout that was made for this start goes with it.
+          if (session.isUnused) await this.#drop("removed");
+          throw error;
+        });
+      if (!ahead) options.signal?.throwIfAborted();
+      sandbox.useSecrets(shell.config.secrets);
       const notices = (): string =>
         [...this.losses.take(), unreadableError([...session.checkout.unreadable.list(), ...copies.unreadable])]
           .map((notice) => (notice ? `bash: before this command: ${notice.message}\n` : ""))
           .join("");
-      const result = await start(open, { sandbox, notices });
+      const result = await start(open, { sandbox, ahead, notices });
       // A file call since the update found no process to deliver to.
       if (session.checkout.isStale) this.#onStale();
       return result;
@@ -430,28 +475,36 @@ export class Coordinator implements CloseHook, Host, Shared {
     return run;
   }
 
-  /** False if it has a home, or somebody has that one. */
-  async #openAt(mount: OpenMount, path: string): Promise<boolean> {
+  /** False if it has a home, or somebody has that one or its machine. Only with `mayStart` is a stopped machine started. */
+  async #openAt(mount: OpenMount, path: string, config: ProviderConfig, mayStart: boolean): Promise<boolean> {
     this.#stays.calls.throwIfShut();
-    const home = this.#open ? undefined : claimHomeAt(mount.closeHooks.checkoutRoot, path);
+    await this.#letGoIfCutOff();
+    if (this.#open) return false;
+    if (this.layout.isRemote) {
+      const { isAdoptable } = await import("./remote/adoption.ts");
+      if (!(await isAdoptable(mount, path, config, mayStart, this.losses))) return false;
+    }
+    const home = claimHomeAt(mount.closeHooks.checkoutRoot, path);
     if (!home) return false;
     this.mount = mount;
-    await this.#openSession(home);
-    return true;
+    return (await this.#openSession({ config }, home)) !== undefined;
   }
 
-  async #openSession(home?: Home): Promise<Open> {
+  async #openSession(request: RemoteRequest, home?: Home): Promise<Open | undefined> {
     const events = {
       onStale: () => this.#onStale(),
       onDelivered: (path: string) => this.conflicts.noteDelivery(path),
       onConflict: (path: string) => this.#onConflict(path),
       onJobEnd: () => this.#saveUnasked(),
     };
-    const { session, inheritance } = await CheckoutSession.open(this.mount, this.layout, events, home);
+    const opened = await CheckoutSession.open(this.mount, this.layout, events, request, home);
+    if (!opened) return undefined;
+    const { session, inheritance, isAdopted } = opened;
+    if (session.site.loss) this.losses.tell(this.mount, session.site.loss);
     const saver = new Saver(session, this);
     this.#open = { session, saver };
     const { processes, unsaved, loss } = inheritance;
-    if (session.sandbox) this.services.noteAdopted(session.sandbox.id);
+    if (isAdopted && session.sandbox) this.services.noteAdopted(session.sandbox.id);
     if (unsaved) saver.background.inherit(unsaved);
     const runs = processes.map((inherited) => this.#takeCharge(inherited));
     for (const run of runs) run.detach();
@@ -488,9 +541,10 @@ export class Coordinator implements CloseHook, Host, Shared {
 
   /** Checkout rule 4: nothing of a checkout whose root or manifest has gone can be saved. */
   async #discardIfVanished(): Promise<void> {
+    await this.#letGoIfCutOff();
     const open = this.#open;
-    if (!open || open.session.checkout.isIntact) return;
-    const failure = vanished(open.session.home.path);
+    const failure = open?.session.checkout.fault;
+    if (!open || !failure) return;
     const tell = open.saver.dismiss(failure);
     if (open.session.checkout.mayBeDirty) tell(failure);
     // A supervisor that has lost its root has lost /proc with it, and can stop nothing.
@@ -498,7 +552,22 @@ export class Coordinator implements CloseHook, Host, Shared {
     await this.#drop("removed");
   }
 
-  async #drop(outcome: Parameters<CheckoutSession["close"]>[0]): Promise<void> {
+  /** Machine rule 8: its commands fail. What else was on the machine is taken up again as another server would take it. */
+  async #letGoIfCutOff(): Promise<void> {
+    const { session } = this;
+    if (!session || !this.isCutOff) return;
+    this.conflicts.dismiss(session.checkout.fault as FsError);
+    for (const run of this.spawned) run.release().catch(logCaught);
+    await this.#drop("detached");
+    const { path } = session.home;
+    const shell = this.#lastShell;
+    if (this.#isClosing || !holdsWork(path)) return;
+    this.#soon("reconnect", async () => {
+      if (!this.#isClosing) await this.#openAt(this.mount, path, shell?.config ?? this.layout.config, false);
+    });
+  }
+
+  async #drop(outcome: Outcome): Promise<void> {
     const { session } = this;
     this.#open = undefined;
     await session?.close(outcome);
@@ -545,7 +614,9 @@ export class Coordinator implements CloseHook, Host, Shared {
   }
 
   #saveUnasked(): void {
-    if (!this.#isClosing) this.saveBackground().catch(logCaught);
+    if (this.#isClosing) return;
+    if (this.#open && this.isCutOff) this.#soon("let go", () => this.#letGoIfCutOff());
+    else this.saveBackground().catch(logCaught);
   }
 
   #planAutosave(): void {

@@ -7,6 +7,7 @@ import type { CheckoutSession } from "./checkout-session.ts";
 export async function eraseFrom(session: CheckoutSession, cwds: string[], hasCommand: boolean): Promise<boolean> {
   const { checkout, journal } = session;
   await journal.prune(0);
+  session.site.keepLogs?.();
   if (!checkout.isIntact || !checkout.mirror.follow()) return false;
   const isQuiet = !hasCommand && (await session.isEmpty());
   if (isQuiet && !checkout.mayBeDirty) await checkout.prepare(cwds, { isQuiet });

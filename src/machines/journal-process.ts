@@ -2,6 +2,7 @@ import { basename, join } from "node:path";
 import { logCaught } from "../debug.ts";
 import { FsError, hasCode } from "../errors.ts";
 import { isReleasedEntry, upgradeFreeHomes } from "../host/released-home.ts";
+import { readRemote } from "../host/remote-home.ts";
 import { runningSandbox } from "../host/stop-processes.ts";
 import type { ProcessResult, ProcessSource, ProcessStatus } from "../provider/processes.ts";
 import { sleep, systemRuntime } from "../runtime.ts";
@@ -20,6 +21,7 @@ import {
 import { Journal, type Listed } from "./journal/journal.ts";
 import { findCommit } from "./journal/recovery.ts";
 import { type Layout, layoutOf } from "./layout.ts";
+import type { Observer, Sight } from "./remote/observer.ts";
 import { type JobControl, jobControl } from "./sandbox/job-control.ts";
 import { observeSandbox } from "./sandbox/observe.ts";
 import { SpawnedFiles } from "./sandbox/spawned-files.ts";
@@ -31,12 +33,14 @@ const DYING_MS = 5000;
 /** A service outlasts any other signal, such as one that has it read its configuration again. */
 const ENDING_SIGNALS = ["SIGTERM", "SIGKILL", "SIGINT", "SIGQUIT"];
 
-/** Those of all of a workspace's checkouts on this machine. Reading their journals takes no lock and no lease. */
-export function homesOf(filesystem: S3CachedFs): Promise<string[]> {
+/** Those of all of a workspace's checkouts that this machine knows. Reading their journals takes no lock and no lease. */
+export function homesOf(filesystem: S3CachedFs, layout: Layout): Promise<string[]> {
   return workspaceOf(filesystem).withMount(async (mount) => {
-    const homes = mount.closeHooks.checkoutRoot.homes(`${mount.key}.`);
-    await upgradeFreeHomes(homes);
-    return homes;
+    const homes = (): string[] => mount.closeHooks.checkoutRoot.homes(`${mount.key}.`);
+    await upgradeFreeHomes(homes());
+    if (layout.isRemote || homes().some(readRemote))
+      await (await import("./remote/adoption.ts")).lookAround(mount, layout);
+    return homes();
   });
 }
 
@@ -75,12 +79,14 @@ export class JournalProcess implements ProcessSource {
   }
 
   async status(): Promise<ProcessStatus> {
+    if (!this.#exited) await this.#look();
     const status = this.#exited ?? this.#entry.status();
     if (status.state === "exited") this.#exited = status;
     return { ...status };
   }
 
   async length(): Promise<number> {
+    await this.#look();
     return this.#files().length();
   }
 
@@ -134,6 +140,7 @@ export class JournalProcess implements ProcessSource {
 
   async wait(signal: AbortSignal | undefined): Promise<ProcessResult> {
     let result = await this.#result(signal);
+    await this.#look();
     // A verdict on its writes may come before it has been stopped.
     await this.#untilEnded(signal);
     const { exitCode } = await this.status();
@@ -168,7 +175,7 @@ export class JournalProcess implements ProcessSource {
       if (!entry.has("process")) throw lostError(this.id, "its record has been removed with its checkout");
       const own = run ? undefined : await this.#takeCharge();
       if (own) return own;
-      if (!SpawnedRun.of(this.id) && !entry.has("result")) await sleep(systemRuntime, LOOK_MS);
+      if ((run || !SpawnedRun.of(this.id)) && !entry.has("result")) await sleep(systemRuntime, LOOK_MS);
     }
   }
 
@@ -186,11 +193,16 @@ export class JournalProcess implements ProcessSource {
           cure: "wait for it on a mount that may write",
         });
       }
-      if (!isHomeFree(home)) return undefined;
+      const sight = await this.#look();
+      if (!isHomeFree(home) || sight === "driven" || this.#entry.has("result")) return undefined;
       await mount.context.read(() => {}, "latest");
       const [key, variant] = basename(home).split(".");
       if (key !== mount.key) throw new FsError("ESTALE", "the workspace has been destroyed");
       const own = variant === this.#layout.variant ? this.#layout : undefined;
+      if (!own && readRemote(home)) {
+        const cure = "wait for it on a shell with the provider options that it was spawned under";
+        throw new FsError("ENOTSUP", `the process ${this.id} is on a ${layout.config.type} machine`, { cure });
+      }
       const attached = Object.fromEntries(layout.attached.map((at) => [at, ""]));
       const theirs = { ...layoutOf(layout.config, layout.cwd, false, attached), variant: variant as string };
       await Coordinator.adopt(mount, own ?? theirs, home, own !== undefined);
@@ -203,6 +215,7 @@ export class JournalProcess implements ProcessSource {
       // With its exit on record, what it had started may still be going.
       if (!this.#entry.has("exit")) await this.#steer((control) => control.ended({ signal }), logCaught);
       signal?.throwIfAborted();
+      await this.#look();
       if (this.#entry.isRunning) await sleep(systemRuntime, LOOK_MS);
     } while (this.#entry.isRunning);
   }
@@ -210,6 +223,7 @@ export class JournalProcess implements ProcessSource {
   /** Over this server's own connection to the sandbox, or else over one that displaces nobody. */
   async #steer(use: (control: JobControl) => Promise<void>, ifGone: (error?: unknown) => void): Promise<void> {
     const own = SpawnedRun.of(this.id)?.control;
+    if (!own && readRemote(this.#entry.home)) return this.#steerRemotely(use, ifGone);
     const folder = join(this.#entry.home, "sandbox");
     const runs = (): boolean => runningSandbox(folder) === this.#record.sandbox;
     const observer = own || !runs() ? undefined : await observeSandbox(folder);
@@ -226,9 +240,41 @@ export class JournalProcess implements ProcessSource {
     }
   }
 
+  async #steerRemotely(use: (control: JobControl) => Promise<void>, ifGone: (error?: unknown) => void): Promise<void> {
+    const observer = await this.#observer();
+    if (!observer && this.#entry.isRunning) throw unreachable(this.id);
+    if (!observer || this.#entry.read("process")?.sandbox !== readRemote(this.#entry.home)?.running) return ifGone();
+    try {
+      const outcome = await observer.use(false, (peer) => use(jobControl(peer, this.id)));
+      if (outcome) ifGone();
+    } catch (error) {
+      // A supervisor ends with its last process.
+      if (!hasCode(error, "EIO") || (await this.status()).state === "running") throw error;
+      logCaught(error);
+      ifGone(error);
+    }
+  }
+
+  /** Brings what a remote machine has of it to this host, unless that is here already or on its way. */
+  async #look(): Promise<Sight | undefined> {
+    const entry = this.#entry;
+    const remote = readRemote(entry.home);
+    if (!remote) return undefined;
+    const isFollowed = SpawnedRun.of(this.id)?.control !== undefined;
+    const isComplete = entry.has("result") && (remote.boot !== this.#record.boot || entry.files?.exit());
+    return isFollowed || isComplete ? undefined : (await this.#observer())?.look([this.id], !entry.has("result"));
+  }
+
+  async #observer(): Promise<Observer | undefined> {
+    const { home } = this.#entry;
+    const isOwn = basename(home).split(".")[1] === this.#layout.variant;
+    return (await import("./remote/observer.ts")).Observer.of(home, isOwn ? this.#layout.config : undefined);
+  }
+
   /** A sandbox's connection goes a moment before the sandbox does. */
   async #endsSoon(): Promise<boolean> {
-    for (let ms = 0; ms < DYING_MS && this.#entry.isRunning; ms += 10) await sleep(systemRuntime, 10);
+    for (let ms = 0; ms < DYING_MS && (await this.status()).state === "running"; ms += 10)
+      await sleep(systemRuntime, 10);
     return !this.#entry.isRunning;
   }
 

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { dependsOnCwd, HOME, type PathRules, pathRules } from "../supervisor/protocol/checkout/path-rules.ts";
 import { withoutSecretValues } from "./sandbox/options.ts";
-import { reservedPaths, sandboxProvider } from "./sandbox/registry.ts";
+import { keepsPaths, remoteProvider, reservedPaths, sandboxProvider } from "./sandbox/registry.ts";
 import type { ProviderConfig } from "./sandbox/types.ts";
 
 /** What a read-only mount's commands may write to, in folders of their own. */
@@ -17,6 +17,9 @@ export interface Layout {
   readonly rules: PathRules;
   /** The places of attached folders. */
   readonly attached: string[];
+  /** The checkout lies on a machine with a disk of its own. */
+  readonly isRemote: boolean;
+  /** It lies on this host, and the sandbox shows it, and attached folders, by binds. */
   readonly confines: boolean;
   readonly readonly: boolean;
   /** The guest cannot write to the checkout. */
@@ -32,7 +35,8 @@ export function layoutOf(
   readonly: boolean,
   attached: Record<string, string> = {},
 ): Layout {
-  const { confines } = sandboxProvider(config.type);
+  const isRemote = remoteProvider(config.type) !== undefined;
+  const confines = !isRemote && keepsPaths(config);
   const isBoundReadonly = readonly && confines;
   const privatePaths = isBoundReadonly ? PRIVATE_PATHS : [];
   const reserved = [...reservedPaths(config), ...privatePaths, ...Object.keys(attached)];
@@ -56,6 +60,7 @@ export function layoutOf(
       cwd,
     }),
     attached: Object.keys(attached),
+    isRemote,
     confines,
     readonly,
     isBoundReadonly,

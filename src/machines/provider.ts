@@ -6,7 +6,7 @@ import { compileExclude, type S3CachedFs, workspaceOf } from "../workspace/index
 import { listed, quoted } from "./conflict-tracker.ts";
 import type { NativeRunner } from "./runner.ts";
 import { checkProvider, optionSchemas } from "./sandbox/options.ts";
-import { describeSandbox, reservedPaths, sandboxProvider } from "./sandbox/registry.ts";
+import { describeSandbox, keepsPaths, reservedPaths, sandboxProvider } from "./sandbox/registry.ts";
 import { type Successor, Takeover } from "./takeover.ts";
 
 /** Runs real programs on a checkout, in a sandbox of the registered `type`. */
@@ -18,7 +18,7 @@ export function nativeProvider(type: string): CommandProvider {
 
 function open(shell: ShellSetup): Runner {
   const config = checkProvider(shell.provider);
-  const { confines } = sandboxProvider(config.type);
+  const hasOwnPaths = !keepsPaths(config);
   attachmentsOf(shell.options.attach, reservedPaths(config));
   let loading: Promise<NativeRunner> | undefined;
   const load = (): Promise<NativeRunner> => {
@@ -27,7 +27,7 @@ function open(shell: ShellSetup): Runner {
   };
   const files = async (fs: S3CachedFs): Promise<Vfs> => {
     const tmp = workspaceOf(fs).policy.readonly ? await (await load()).privateTmp(fs) : undefined;
-    return toolView(fs, { cwd: shell.cwd, attachments: shell.attachments, tmp, takesHostPaths: !confines });
+    return toolView(fs, { cwd: shell.cwd, attachments: shell.attachments, tmp, takesHostPaths: hasOwnPaths });
   };
   const runner: Runner & Successor = {
     filesystem: shell.filesystem,
@@ -38,7 +38,7 @@ function open(shell: ShellSetup): Runner {
       return describeSandbox(config) + (hidden.length > 0 ? note : "");
     },
     run: async (job) => (await load()).run(job),
-    commandPath: confines ? undefined : async (path) => (await load()).hostPath(path),
+    commandPath: hasOwnPaths ? async (path) => (await load()).hostPath(path) : undefined,
     files,
     portUrl: async (port) => (await load()).portUrl(port),
     processes: {

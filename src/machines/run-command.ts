@@ -27,6 +27,8 @@ export class CommandRun implements Author {
   /** How often a commit has been found moving since its last progress. */
   #busyStalls = 0;
   #bytes = 0;
+  /** Defined once it has ended by itself, if its scan was asked for ahead. */
+  #passedGate: string | undefined;
 
   constructor(job: Job, mount: OpenMount, coordinator: Coordinator) {
     this.#job = job;
@@ -53,7 +55,9 @@ export class CommandRun implements Author {
       job.fail(error);
     } finally {
       job.exited();
+      if (!this.#passedGate) begun.dropScan?.();
       await this.#commit();
+      begun.dropScan?.();
     }
     return { exitCode };
   }
@@ -71,12 +75,13 @@ export class CommandRun implements Author {
     }
   }
 
-  async #execute({ sandbox }: Begun): Promise<number> {
+  async #execute({ sandbox, gate, dropScan }: Begun): Promise<number> {
     const { text, cwd, env, stdin, cancellation, foreground } = this.#job;
     const terminal = foreground?.terminal && (await sandbox.jobs.makesTerminals()) ? foreground.terminal : undefined;
     const process = sandbox.run({
       command: foreground?.command ?? text,
       terminal,
+      gate,
       cwd: workspacePath(cwd),
       env,
       stdin: typeof stdin === "string" ? Buffer.from(stdin) : stdin,
@@ -85,13 +90,16 @@ export class CommandRun implements Author {
     this.process = process;
     let stopped: Promise<void> | undefined;
     const stop = (): void => {
+      dropScan?.();
       stopped = process.stop();
       stopped.catch(logCaught);
     };
     cancellation.onStop(stop);
     foreground?.onStart?.(process, terminal !== undefined);
     try {
-      return (await process.ended).exitCode;
+      const { exitCode } = await process.ended;
+      if (!stopped) this.#passedGate = gate;
+      return exitCode;
     } finally {
       cancellation.signal.removeEventListener("abort", stop);
       // Checkout rule 10: the scan comes after they are gone.
@@ -103,7 +111,8 @@ export class CommandRun implements Author {
   async #commit(): Promise<void> {
     const job = this.#job;
     const giveUp = new AbortController();
-    const committing = this.#coordinator.commit(this, this.#mount.context, this.#options("commit", giveUp.signal));
+    const options = { ...this.#options("commit", giveUp.signal), gate: this.#passedGate };
+    const committing = this.#coordinator.commit(this, this.#mount.context, options);
     for (let moves = -1; moves !== this.#moves && this.#busyStalls++ < MOST_BUSY_STALLS; ) {
       moves = this.#moves;
       const operations = await job.cancellation.awaitStore(committing, STALLED_MS);

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import type { Exit, Job, ShellSetup } from "../provider/contract.ts";
 import type { Processes, ProcessSource, SpawnJob } from "../provider/processes.ts";
+import { systemRuntime } from "../runtime.ts";
 import { workspacePath } from "../vfs/host-paths.ts";
 import type { Vfs } from "../vfs/vfs.ts";
 import { type OpenMount, type S3CachedFs, workspaceOf } from "../workspace/index.ts";
@@ -8,7 +9,7 @@ import { isHomeFree, isHomeOf, nextHome } from "./checkout/home.ts";
 import { diskFailure } from "./checkout-session.ts";
 import { Coordinator, type Needs } from "./coordinator.ts";
 import { FolderFiles } from "./folder-files.ts";
-import { findInJournals, Journal } from "./journal/journal.ts";
+import { findInJournals, Journal, type Listed } from "./journal/journal.ts";
 import { homesOf, JournalProcess } from "./journal-process.ts";
 import { type Layout, layoutOf } from "./layout.ts";
 import { CommandRun } from "./run-command.ts";
@@ -18,6 +19,8 @@ import type { ProviderConfig } from "./sandbox/types.ts";
 import { SpawnedRun } from "./spawned-run.ts";
 
 type Stoppable = Pick<SandboxCommand, "stop">;
+
+const RETRY_MS = 30_000;
 
 /** For each coordinator, the commands that may have left something running, by the runner that started them. */
 const leftovers = new WeakMap<Coordinator, Map<NativeRunner, Stoppable[]>>();
@@ -29,6 +32,8 @@ export class NativeRunner implements Processes {
   readonly #needs: Needs;
   /** That of the last command. One that an idle close has ended has nothing left to do. */
   #coordinator: Coordinator | undefined;
+  /** When a remote machine with work on it was last found stopped, out of reach, or another server's. */
+  #missedAt = -Infinity;
 
   constructor(shell: ShellSetup, config: ProviderConfig) {
     this.#shell = shell;
@@ -36,7 +41,7 @@ export class NativeRunner implements Processes {
     this.#layout = layoutOf(config, shell.cwd, workspaceOf(shell.filesystem).policy.readonly, attached);
     const { cwd, attachments, options } = shell;
     const env = { ...options.bashOptions?.env, ...options.env };
-    this.#needs = { cwd, attachments, env, own: (coordinator, run) => this.#own(coordinator, run) };
+    this.#needs = { config, cwd, attachments, env, own: (coordinator, run) => this.#own(coordinator, run) };
   }
 
   async run(job: Job): Promise<Exit> {
@@ -73,6 +78,7 @@ export class NativeRunner implements Processes {
     const name = `${mount.key}.${this.#layout.variant}`;
     const own = homes.filter((path) => isHomeOf(name, path));
     if (own.length === 0 || coordinator.session) return;
+    if (this.#layout.isRemote) return this.#takeOverRemote(coordinator, mount, own.find(isHomeFree));
     try {
       const free = own.find(isHomeFree);
       if (free) await mount.catchUp();
@@ -83,15 +89,22 @@ export class NativeRunner implements Processes {
     }
   }
 
+  /** File tools go on without it, and do not wait for such a machine again soon. */
+  async #takeOverRemote(coordinator: Coordinator, mount: OpenMount, home: string | undefined): Promise<void> {
+    if (Math.abs(systemRuntime.now() - this.#missedAt) < RETRY_MS) return;
+    await coordinator.takeOver(mount, home, this.#needs).catch((error) => mount.background.failed("process", error));
+    if (!coordinator.session) this.#missedAt = systemRuntime.now();
+  }
+
   async get(id: string): Promise<ProcessSource | undefined> {
     const { filesystem } = this.#shell;
-    const [found] = findInJournals(await homesOf(filesystem), id);
+    const [found] = withoutRepeats(findInJournals(await homesOf(filesystem, this.#layout), id));
     return found && new JournalProcess(found, filesystem, this.#layout);
   }
 
   async list(): Promise<ProcessSource[]> {
     const { filesystem } = this.#shell;
-    const all = (await homesOf(filesystem)).flatMap((home) => new Journal(home).list());
+    const all = withoutRepeats((await homesOf(filesystem, this.#layout)).flatMap((home) => new Journal(home).list()));
     all.sort((a, b) => a.record.startedAt - b.record.startedAt);
     return all.map((listed) => new JournalProcess(listed, filesystem, this.#layout));
   }
@@ -111,19 +124,25 @@ export class NativeRunner implements Processes {
 
   /** Under a provider without walls: where the checkout has `path`, or will have it. */
   hostPath(path: string): Promise<string> {
-    return workspaceOf(this.#shell.filesystem).withMount((mount) => {
+    return workspaceOf(this.#shell.filesystem).withMount(async (mount) => {
       const { session } = Coordinator.of(mount, this.#layout);
-      const home =
-        session?.home.path ?? nextHome(mount.closeHooks.checkoutRoot, `${mount.key}.${this.#layout.variant}`);
-      return join(home, "root", path, ".");
+      if (session) return join(session.checkout.root, path, ".");
+      const { checkoutRoot } = mount.closeHooks;
+      const home = nextHome(checkoutRoot, `${mount.key}.${this.#layout.variant}`);
+      if (!this.#layout.isRemote) return join(home, "root", path, ".");
+      return join(
+        await (await import("./remote/shared-root.ts")).sharedRoot(checkoutRoot, home, this.#layout),
+        path,
+        ".",
+      );
     });
   }
 
   /** On a read-only mount: the files that commands have as `/tmp`. */
   async privateTmp(fs: S3CachedFs): Promise<Vfs | undefined> {
     const session = await workspaceOf(fs).withMount((mount) => Coordinator.of(mount, this.#layout).session);
-    if (!session || !this.#layout.readonly) return undefined;
-    return new FolderFiles(session.privateTmp);
+    const folder = this.#layout.readonly ? session?.site.privateTmp : undefined;
+    return folder === undefined ? undefined : new FolderFiles(folder);
   }
 
   /** Stops what this shell has left running, and commits its writes. Other shells' processes go on. */
@@ -137,4 +156,13 @@ export class NativeRunner implements Processes {
     await Promise.all(own.map((command) => command.stop()));
     await coordinator.saveLeftovers(!byRunner?.size);
   }
+}
+
+/** Several homes of this host may stand for one remote machine. The one that a server has knows best. */
+function withoutRepeats(all: Listed[]): Listed[] {
+  const groups = Map.groupBy(all, ({ record }) => record.id).values();
+  return Array.from(
+    groups,
+    (same) => (same.length > 1 && same.find(({ entry }) => !isHomeFree(entry.home))) || (same[0] as Listed),
+  );
 }

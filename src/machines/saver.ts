@@ -4,7 +4,7 @@ import { refusal } from "../provider/process-outcome.ts";
 import { sleep, systemRuntime } from "../runtime.ts";
 import { type CallContext, type OpenMount, overtaken } from "../workspace/index.ts";
 import { BackgroundWork, UNSPAWNED } from "./background-work.ts";
-import { type PassOptions, vanished } from "./checkout/checkout.ts";
+import type { PassOptions } from "./checkout/checkout.ts";
 import type { CommitRequest } from "./checkout/commit.ts";
 import { withRoom } from "./checkout/eviction.ts";
 import { type CheckoutSession, diskFailure } from "./checkout-session.ts";
@@ -22,7 +22,7 @@ import { meeting } from "./meeting.ts";
 import type { Services } from "./services.ts";
 import type { SpawnedRun } from "./spawned-run.ts";
 
-export type StepOptions = Omit<PassOptions, "isQuiet">;
+export type StepOptions = Omit<PassOptions, "isQuiet"> & Pick<CommitRequest, "gate">;
 
 type InBatch = CommitRequest["inBatch"];
 
@@ -67,8 +67,8 @@ export class Saver {
     await this.clearIfDead();
     if (!conflicts.has(author)) return 0;
     return this.#judging(true, async () => {
-      const { checkout, home } = this.#session;
-      if (!checkout.isIntact) throw vanished(home.path);
+      const { checkout } = this.#session;
+      checkout.throwIfGone();
       if (layout.isBoundReadonly) return 0;
       if (mount.readonly) return this.#refuseWrites();
       if (!checkout.mirror.follow()) throw overtaken(checkout.mirror.description);
@@ -101,7 +101,7 @@ export class Saver {
   /** Machine rule 6: brings the checkout onto another writer's commits, if the mount shows any. */
   async follow(): Promise<void> {
     const session = this.#session;
-    if (!session.checkout.isIntact) throw vanished(session.home.path);
+    session.checkout.throwIfGone();
     if (session.checkout.mirror.follow()) return;
     await this.#shared.mount.settle();
     if (session.checkout.mirror.follow()) return;
@@ -164,8 +164,8 @@ export class Saver {
 
   /** Machine rule 8: a command whose machine has gone is absent. Without one, what is on disk is one instant, and is saved. */
   async clearIfDead(): Promise<void> {
-    if (!this.#session.hasDied) return;
-    await this.#session.stop();
+    if (!this.#session.site.hasDied) return;
+    await this.#session.site.stop();
     if (!this.#shared.conflicts.hasCommand() || !this.#session.checkout.isIntact) return;
     const reason = "the sandbox ended while a command was running, and nothing since the last commit was saved";
     await this.refuse(new FsError("EIO", reason, { cure: "run the command again" }));
@@ -180,7 +180,7 @@ export class Saver {
     this.#isDiscarding = true;
     this.updateMark();
     await session.sandbox?.jobs.stopAll();
-    if (session.hasDied) await session.stop();
+    if (session.site.hasDied) await session.site.stop();
     this.background.forget();
     const lost = await session.checkout.reset();
     this.#isDiscarding = false;
@@ -319,7 +319,7 @@ export class Saver {
       } catch (error) {
         logCaught(error);
         const failure = diskFailure(error, session.home.path);
-        if (!session.checkout.isIntact) throw vanished(session.home.path);
+        session.checkout.throwIfGone();
         await this.clearIfDead();
         const mayComeToFit = hasCode(failure, "EDQUOT", "EFBIG") && !background.wasQuiet;
         if (!isFinal && (mayComeToFit || !hasCode(failure, ...REFUSALS))) {

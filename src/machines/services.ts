@@ -44,6 +44,14 @@ export class Services {
     return findInJournals(homes, stored.process).find(({ entry }) => !entry.has("result") && entry.isRunning);
   }
 
+  /** False only if `takeDue` would surely give none. */
+  mayBeDue(sandbox: string | undefined): boolean {
+    const services = this.#around.mount.services();
+    return (
+      services.length > 0 && (sandbox !== this.#sandbox || this.hasStopped || services.some(({ released }) => released))
+    );
+  }
+
   /** An adopted sandbox is no new one. */
   noteAdopted(sandbox: string): void {
     this.#sandbox = sandbox;

@@ -1,4 +1,4 @@
-import { bootId } from "../host/home-records.ts";
+import { rm } from "node:fs/promises";
 import type { SpawnJob } from "../provider/processes.ts";
 import { systemRuntime } from "../runtime.ts";
 import type { OpenMount } from "../workspace/index.ts";
@@ -6,7 +6,7 @@ import type { CheckoutSession } from "./checkout-session.ts";
 import type { ProcessRecord } from "./journal/entry.ts";
 import type { Listed } from "./journal/journal.ts";
 import type { Layout } from "./layout.ts";
-import { withoutSecretValues } from "./sandbox/options.ts";
+import { storable } from "./sandbox/options.ts";
 import type { Sandbox } from "./sandbox/sandbox.ts";
 
 interface SpawnContext {
@@ -27,8 +27,6 @@ export async function startProcess(job: SpawnJob, context: SpawnContext): Promis
   await session.journal.prune();
   const terminal = tty && { columns: tty.cols, rows: tty.rows };
   await sandbox.jobs.spawn({ id, command: text, cwd, env, stdin, terminal, timeoutMs, notices });
-  // An engine's arguments may hold a variable's value, and no scan needs them.
-  const { engineArgs: _, ...config } = withoutSecretValues(layout.config);
   const record: ProcessRecord = {
     id,
     command: mount.context.policy().keepCommands ? text : undefined,
@@ -36,15 +34,18 @@ export async function startProcess(job: SpawnJob, context: SpawnContext): Promis
     service,
     startedAt: systemRuntime.now(),
     sandbox: sandbox.id,
-    boot: bootId(),
-    layout: { config, cwd: context.cwd, readonly: layout.readonly, attached: layout.attached },
+    boot: session.site.boot,
+    layout: { config: storable(layout.config), cwd: context.cwd, readonly: layout.readonly, attached: layout.attached },
     input: tty ? "terminal" : stdin === "pipe" ? "pipe" : undefined,
     revision: mount.revision,
   };
   try {
-    return { entry: session.journal.add(record), record };
+    const entry = session.journal.add(record);
+    await session.site.onSpawned?.(id);
+    return { entry, record };
   } catch (error) {
     await sandbox.jobs.stop(id);
+    await rm(session.journal.entry(id).folder, { recursive: true, force: true });
     throw error;
   }
 }

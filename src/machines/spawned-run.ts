@@ -17,6 +17,8 @@ import type { Sandbox } from "./sandbox/sandbox.ts";
 
 /** What a spawned process needs of its checkout's coordinator. */
 export interface Host {
+  /** The connection to its remote machine is lost. */
+  readonly isCutOff: boolean;
   /** Saves the background's work, and resolves to the revision that holds it. */
   commitSpawned(run: SpawnedRun): Promise<number>;
   /** Resolves once no command runs, whose writes so far a save would take with it. */
@@ -108,6 +110,7 @@ export class SpawnedRun implements Author {
   /** Resolves when it and all that it has started are gone. */
   async tellToStop(): Promise<void> {
     await this.#sandbox?.jobs.stop(this.record.id);
+    await this.#sandbox?.recorded(this.record.id);
   }
 
   /** Ends it and what it left running, unless it is detached, and resolves when that is committed. */
@@ -154,6 +157,7 @@ export class SpawnedRun implements Author {
     const { signal } = this.#unwatch;
     const ended = this.control?.ended({ signal, background: this.#isDetached }) ?? Promise.resolve();
     const onEnd = async (): Promise<void> => {
+      await this.#sandbox?.recorded(this.record.id);
       if (!this.result) await this.#host.commandsEnded();
       if (!signal.aborted && tracked.get(this.record.id) === this) this.#settleUnasked();
     };
@@ -177,6 +181,8 @@ export class SpawnedRun implements Author {
     try {
       // Checkout rule 10: the scan comes after they are gone.
       if (!this.entry.exit()) await this.tellToStop();
+      // It may be running still, for the next connection or another server to find.
+      if (this.#isReleased || this.#host.isCutOff) return;
       const exit = this.entry.exit() ?? "lost";
       this.entry.writeIfThere("exit", exit);
       if (this.result) return;

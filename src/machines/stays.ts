@@ -1,6 +1,7 @@
 import { FsError } from "../errors.ts";
 import { InFlightCalls } from "../in-flight-calls.ts";
 import { HeldCopies } from "./attach/held-copies.ts";
+import type { CheckoutSession } from "./checkout-session.ts";
 import { type Author, listed, quoted } from "./conflict-tracker.ts";
 
 /** The commands and processes that have begun on a checkout and not ended, each with the attached folders that it holds. */
@@ -31,8 +32,9 @@ export class Stays {
   }
 
   /** A provider without walls cannot make an attached folder read-only. The author's other writes are kept. */
-  async refuseAttachedWrites(author: Author, root: string): Promise<void> {
-    const undone = (await this.#stays.get(author)?.copies.undoWrites(root)) ?? [];
+  async refuseAttachedWrites(author: Author, session: Pick<CheckoutSession, "undoAttachedWrites">): Promise<void> {
+    const copies = this.#stays.get(author)?.copies;
+    const undone = copies ? await session.undoAttachedWrites(copies) : [];
     if (undone.length === 0) return;
     const reason = `an attached folder is read-only, so the changes to ${listed(undone.map(quoted))} were undone`;
     author.fail(new FsError("EROFS", reason));

@@ -24,10 +24,14 @@ export interface Unsaved {
 /** Machine rule 5: a file in a checkout's home, which is there for as long as background work may be unsaved. */
 export class UnsavedMark {
   readonly #path: string;
+  readonly #boot: string;
+  readonly #onChange: (() => void) | undefined;
   /** Null until it has been written or removed. */
   #text: string | undefined | null = null;
 
-  constructor(home: string) {
+  constructor(home: string, boot: string = bootId(), onChange?: () => void) {
+    this.#boot = boot;
+    this.#onChange = onChange;
     this.#path = join(home, UNSAVED_FILE);
   }
 
@@ -38,7 +42,7 @@ export class UnsavedMark {
   }
 
   set(unsaved: Omit<Unsaved, "boot"> | undefined): void {
-    const text = unsaved && JSON.stringify({ boot: bootId(), ...unsaved });
+    const text = unsaved && JSON.stringify({ boot: this.#boot, ...unsaved });
     if (text === this.#text) return;
     if (text) {
       writeFileSync(`${this.#path}.draft`, text, { mode: 0o600 });
@@ -47,5 +51,6 @@ export class UnsavedMark {
       rmSync(this.#path, { force: true });
     }
     this.#text = text;
+    this.#onChange?.();
   }
 }

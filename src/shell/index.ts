@@ -2,11 +2,13 @@ export { registerSandboxProvider } from "../machines/sandbox/registry.ts";
 export type {
   Enforcer,
   Enforcers,
+  Machine,
   ProviderOptions,
   SandboxBind,
   SandboxPlan,
   SandboxProvider,
   SandboxSpec,
+  Secret,
 } from "../machines/sandbox/types.ts";
 export type {
   LogChunk,

@@ -137,7 +137,7 @@ export class WorkspaceShell {
     const runner = this.#runner;
     if (!runner.portUrl) {
       throw new FsError("ENOTSUP", "portUrl needs a sandbox, and just-bash runs no servers", {
-        cure: "choose the provider bubblewrap or container",
+        cure: "choose a provider that runs real programs, such as bubblewrap",
       });
     }
     const known = await runner.portUrl(port);

@@ -1,5 +1,5 @@
 import { probeProvider } from "../machines/sandbox/probe.ts";
-import { sandboxProvider } from "../machines/sandbox/registry.ts";
+import { keepsPaths } from "../machines/sandbox/registry.ts";
 import type { Provider } from "./options.ts";
 import { loadProvider, providers } from "./providers.ts";
 
@@ -11,5 +11,5 @@ export async function tryProvider(provider: Provider): Promise<{ confines: boole
     return { confines: true };
   }
   await probeProvider(provider);
-  return { confines: sandboxProvider(type).confines };
+  return { confines: keepsPaths(typeof provider === "string" ? { type } : provider) };
 }

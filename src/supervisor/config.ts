@@ -6,6 +6,10 @@ export interface SupervisorConfig {
   root: string;
   /** For files that are not finished yet. It is on the same mount as `root`, and no scan sees it. */
   drafts: string;
+  /** The folders of the checkout that lie on other mounts. Each holds its own drafts. */
+  apart?: string[];
+  /** Where its copy of the manifest is kept for the next supervisor. */
+  copy?: string;
   /** Outlasts the supervisor: the logs and exits of spawned processes. Guests can tamper with it. */
   state: string;
   /** Nine digits, new at each start, with which the tag of each guest process begins. */

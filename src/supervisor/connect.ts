@@ -1,12 +1,10 @@
-import { connect } from "node:net";
+import type { Socket } from "node:net";
 import { pipedStream } from "../host/piped-stream.ts";
-import type { Launch } from "./protocol/launch.ts";
 
 /** Joins this process's stdin and stdout to the supervisor's socket, until either ends. */
-export function relay({ socket: path, text }: Launch): Promise<void> {
+export function relay(socket: Socket, text: boolean): Promise<void> {
   return new Promise((resolve, reject) => {
     const outside = pipedStream(process.stdin, process.stdout, text);
-    const socket = connect(path);
     socket.on("error", reject).pipe(outside, { end: false });
     outside.on("error", reject).on("close", resolve).pipe(socket);
     // An empty write is done once all before it have left.

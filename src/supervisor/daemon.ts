@@ -4,11 +4,12 @@ import { basename, dirname } from "node:path";
 import type { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { logCaught, logging } from "../debug.ts";
+import { FsError } from "../errors.ts";
 import { ACCESS, Folder } from "../host/folder.ts";
 import { type Hello, readGreeting } from "../host/greeting.ts";
 import { removeTree } from "../host/remove-tree.ts";
 import { Pacer } from "../pacer.ts";
-import { checkoutHandlers } from "./checkout/service.ts";
+import { CheckoutService } from "./checkout/service.ts";
 import { Jobs } from "./processes/jobs.ts";
 import { GRACE_MS } from "./processes/signaller.ts";
 import type { Launch } from "./protocol/launch.ts";
@@ -22,32 +23,62 @@ const ARRIVAL_MS = 60_000;
 /** For observers to hear of the last exit. */
 const FAREWELL_MS = 500;
 
+/** What a supervisor on a remote machine adds. */
+export interface Extension {
+  isIntact(): boolean;
+  extend(daemon: Daemon, jobs: Jobs, driving: Handlers): { driving: Handlers; observing: Handlers };
+}
+
 /** Admits servers, one driver at a time (machine rule 6), and ends when none drives it and no spawned process runs. */
 export class Daemon {
   readonly #launch: Launch;
   readonly #jobs: Jobs;
   readonly #walls: Walls;
-  readonly #handlers: Handlers;
+  readonly #checkout: CheckoutService;
+  readonly #handlers: { driving: Handlers; observing: Handlers };
+  readonly #isRemote: boolean;
   readonly #sessions = new Map<string, Session>();
   readonly #ended = Promise.withResolvers<void>();
   #driver: Session | undefined;
   #turn: Promise<unknown> = Promise.resolve();
   #ending: Promise<void> | undefined;
+  #awaitsDriver = false;
 
-  constructor(launch: Launch) {
+  constructor(launch: Launch, extension?: Extension) {
     const { config } = launch;
     this.#launch = launch;
     holdRoot(config.root);
     this.#jobs = new Jobs(config);
     this.#walls = new Walls(config, this.#jobs);
-    const parts = { ...this.#jobs.handlers, ...this.#walls.handlers, ...checkoutHandlers(config, this.#jobs) };
-    this.#handlers = { ...parts, ping: () => {} };
+    const check = (): void => {
+      if (!extension || extension.isIntact()) return;
+      void this.#end();
+      throw new FsError("EIO", "the checkout has vanished from its machine, so nothing was saved");
+    };
+    this.#checkout = new CheckoutService({ ...config, check }, this.#jobs, process.argv[1]);
+    const driving = { ...this.#jobs.handlers, ...this.#walls.handlers, ...this.#checkout.handlers, ping: () => {} };
+    const more = extension?.extend(this, this.#jobs, driving);
+    this.#handlers = {
+      driving: more?.driving ?? driving,
+      observing: { ...this.#jobs.observerHandlers, ...more?.observing, ping: () => {} },
+    };
+    this.#isRemote = extension !== undefined;
     this.#jobs.onIdle = () => this.#inTurn(() => this.#endIfIdle());
   }
 
   /** Rejects if guests may be left. */
   get ended(): Promise<void> {
     return this.#ended.promise;
+  }
+
+  get isDriven(): boolean {
+    return this.#driver?.isConnected ?? false;
+  }
+
+  /** Ends, and admits nobody meanwhile. The driver gets a moment to leave first. */
+  retire(): Promise<void> {
+    this.#awaitsDriver = true;
+    return this.#end();
   }
 
   async listen(): Promise<void> {
@@ -80,19 +111,20 @@ export class Daemon {
     if (hello.received !== undefined || this.#ending) return refuse(stream, "session");
     const drives = hello.role === "drive";
     if (drives) {
-      const { isConnected, tenure } = this.#driver ?? {};
-      if (isConnected && (hello.tenure ?? Infinity) < (tenure ?? -Infinity)) return refuse(stream, "tenure");
+      const yields = hello.yields || (hello.tenure ?? Infinity) < (this.#driver?.tenure ?? -Infinity);
+      if (this.isDriven && yields) return refuse(stream, "tenure");
       await this.#dismissDriver();
     }
-    const session = new Session(hello, drives ? this.#handlers : this.#jobs.observerHandlers);
+    const session = new Session(hello, drives ? this.#handlers.driving : this.#handlers.observing);
     const { connection } = session.link;
     this.#sessions.set(id, session);
     void connection.ended.then(() => {
       this.#sessions.delete(id);
       this.#inTurn(async () => {
-        if (this.#driver !== session) return;
-        await this.#dismissDriver();
-        await this.#endIfIdle();
+        const drove = this.#driver === session;
+        if (drove) await this.#dismissDriver();
+        // It may have been started for this observer.
+        if (drove || (this.#isRemote && this.#sessions.size === 0)) await this.#endIfIdle();
       });
     });
     if (drives) {
@@ -120,13 +152,14 @@ export class Daemon {
     this.#ending ??= (async () => {
       await first?.().catch(logCaught);
       await this.#jobs.killAll().catch(logging(this.#ended.reject));
+      this.#checkout.leaveCopy();
       void this.#leave();
     })();
     return this.#ending;
   }
 
   async #leave(): Promise<void> {
-    const others = [...this.#sessions.values()].filter((session) => session !== this.#driver);
+    const others = [...this.#sessions.values()].filter((session) => this.#awaitsDriver || session !== this.#driver);
     await Promise.race([Promise.all(others.map(({ link }) => link.connection.ended)), sleep(FAREWELL_MS)]);
     for (const { link } of this.#sessions.values()) link.connection.end(undefined);
     await sleep(0);

@@ -7,6 +7,7 @@ import { quietly } from "../debug.ts";
 let root: number | undefined;
 
 export function holdRoot(path: string): void {
+  if (path === "/") return;
   root = quietly(() => openSync(path, constants.O_RDONLY | constants.O_DIRECTORY));
 }
 

@@ -1,5 +1,6 @@
 import type { Duplex } from "node:stream";
 import { logCaught } from "../debug.ts";
+import { compressed } from "../host/compressed-stream.ts";
 import { greet, type Hello, type Welcome } from "../host/greeting.ts";
 import { Link } from "./protocol/link.ts";
 import type { Handlers } from "./protocol/peer.ts";
@@ -11,7 +12,7 @@ export class Session {
   #attempt = -1;
   #expiry: ReturnType<typeof setTimeout> | undefined;
 
-  constructor({ graceMs = 0, tenure }: Hello, handlers: Handlers) {
+  constructor({ graceMs = 0, silenceMs, tenure }: Hello, handlers: Handlers) {
     const expire = (): void => this.link.connection.end(undefined);
     this.tenure = tenure;
     this.link = new Link(
@@ -22,6 +23,7 @@ export class Session {
         else expire();
       },
     );
+    if (silenceMs) this.#breakIfSilent(silenceMs);
   }
 
   /** False while it waits for its server to come back. */
@@ -29,7 +31,7 @@ export class Session {
     return this.link.connection.isOpen && this.#expiry === undefined;
   }
 
-  carryOn(stream: Duplex, { attempt = 0, received = 0 }: Hello): void {
+  carryOn(stream: Duplex, { attempt = 0, received = 0, compresses }: Hello): void {
     if (!this.link.connection.isOpen || attempt <= this.#attempt) {
       refuse(stream, "session");
       return;
@@ -39,7 +41,17 @@ export class Session {
     this.#expiry = undefined;
     this.link.detach();
     greet(stream, { received: this.link.received });
-    this.link.attach(stream, received);
+    this.link.attach(compresses ? compressed(stream) : stream, received);
+  }
+
+  /** A server's host may vanish and leave its stream open. */
+  #breakIfSilent(ms: number): void {
+    let heard = -1;
+    const timer = setInterval(() => {
+      if (this.link.received === heard) this.link.break();
+      heard = this.link.received;
+    }, ms).unref();
+    void this.link.connection.ended.then(() => clearInterval(timer));
   }
 }
 

@@ -6,6 +6,8 @@ import { DirectoryStore } from "../../src/storage/store/directory-store.ts";
 
 // A server that takes some steps, prints the ids of what it spawned, and then waits to be killed, unless it has closed.
 const { manager: config, directory, provider, steps } = JSON.parse(process.argv[2] as string);
+if (provider.connect)
+  provider.connect = (await import("../remote/hosted.ts")).hostedService(provider.connect).provider.connect;
 const manager = new S3CachedFsManager(config);
 const filesystem = await manager.mount({ directory, leaseMs: 1000 });
 const shell = new WorkspaceShell({ filesystem, provider });

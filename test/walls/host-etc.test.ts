@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, it } from "vitest";
-import { hostEtc } from "../../src/machines/providers/bubblewrap/host-etc.ts";
+import { hostEtc } from "../../src/machines/sandbox/host-etc.ts";
 import { isWithin } from "../../src/paths.ts";
 import { tempDir } from "../support/temp.ts";
 

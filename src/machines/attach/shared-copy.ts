@@ -3,9 +3,9 @@ import { lstatSync } from "node:fs";
 import pLimit from "p-limit";
 import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
-import { pathRules } from "../../supervisor/protocol/checkout/path-rules.ts";
+import { type PathRules, pathRules } from "../../supervisor/protocol/checkout/path-rules.ts";
 import type { CloseHook, OpenMount } from "../../workspace/index.ts";
-import { Checkout } from "../checkout/checkout.ts";
+import { Checkout, type CheckoutEvents } from "../checkout/checkout.ts";
 import { evict, withRoom } from "../checkout/eviction.ts";
 import { claimHome, type Home } from "../checkout/home.ts";
 import { recordSize } from "../checkout/home-size.ts";
@@ -17,8 +17,8 @@ export interface CopyPlace {
   ino: string;
 }
 
-const PLAIN = pathRules({ reserved: [], localPaths: [], cwd: "/", isPlain: true });
-const UNHEARD = { onStale() {}, onDelivered() {}, onConflict() {} };
+export const PLAIN: PathRules = pathRules({ reserved: [], localPaths: [], cwd: "/", isPlain: true });
+export const UNHEARD: CheckoutEvents = { onStale() {}, onDelivered() {}, onConflict() {} };
 
 /** Who has a copy to itself. */
 export interface Owner {

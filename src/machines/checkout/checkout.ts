@@ -1,17 +1,22 @@
-import { chmodSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { FsError } from "../../errors.ts";
-import { ACCESS, Folder, lstatIfAny } from "../../host/folder.ts";
-import { removeTree } from "../../host/remove-tree.ts";
+import { allSettled, logCaught } from "../../debug.ts";
+import type { FsError } from "../../errors.ts";
 import { finishNow, Pacer } from "../../pacer.ts";
+import { systemRuntime } from "../../runtime.ts";
 import { type Entry, Manifest, type ManifestEdit, newEntry } from "../../supervisor/protocol/checkout/manifest.ts";
-import type { DirtRequest, DiscardRequest, Note, ScanEnd } from "../../supervisor/protocol/checkout/messages.ts";
+import type {
+  DirtRequest,
+  DiscardRequest,
+  Gated,
+  Note,
+  ScanEnd,
+  UpdateRequest,
+} from "../../supervisor/protocol/checkout/messages.ts";
 import { foldersDownTo, type PathRules } from "../../supervisor/protocol/checkout/path-rules.ts";
 import { applyEdit } from "../../supervisor/protocol/checkout/rows.ts";
-import { stampOf } from "../../supervisor/protocol/checkout/stamp.ts";
-import type { Mirror, OpenMount, TransferProgress } from "../../workspace/index.ts";
+import type { Mirror, OpenMount, Quota, TransferProgress } from "../../workspace/index.ts";
 import { agrees } from "./agreement.ts";
-import { type CommitRequest, type Committed, commitChanges } from "./commit.ts";
+import { type CommitRequest, type Committed, commitChanges, scanRequest } from "./commit.ts";
 import { compare, type Step } from "./compare.ts";
 import { Delivery, toRecord } from "./delivery.ts";
 import { DeliveryLog } from "./delivery-log.ts";
@@ -19,6 +24,7 @@ import type { Disk } from "./exchange.ts";
 import type { Home } from "./home.ts";
 import { ManifestFile } from "./manifest-file.ts";
 import { RemoteFiles } from "./remote-files.ts";
+import { openHostRoot, type Root, vanished } from "./root.ts";
 import { StalePaths } from "./stale-paths.ts";
 import { UnreadableFiles } from "./unreadable-files.ts";
 
@@ -41,12 +47,23 @@ export interface CheckoutEvents {
 }
 
 export interface CheckoutSetup {
-  home: Home;
+  /** Holds the manifest. */
+  home: Pick<Home, "path" | "isIntact">;
+  /** Default: the one in the home. */
+  openRoot?(): Promise<Root>;
   mount: Pick<OpenMount, "mirror">;
   rules: PathRules;
   events: CheckoutEvents;
   /** Asked before each call, since a sandbox may come and go. */
   disk(): Disk;
+}
+
+/** A checkout that is being prepared while its command is on the way. */
+export interface Ahead {
+  /** The command must name it, and then waits on the machine for as long as it has to. */
+  gate: string;
+  /** If it rejects, the command does not run. */
+  ready: Promise<void>;
 }
 
 /**
@@ -69,8 +86,6 @@ const STEPS_PER_REQUEST = 2000;
  * all that touches the files. Its calls must not overlap. docs/checkout.md has the rules that comments here cite.
  */
 export class Checkout {
-  /** What a guest has as `/`. */
-  readonly root: string;
   readonly mirror: Mirror;
   readonly unreadable: UnreadableFiles;
   /**
@@ -85,18 +100,16 @@ export class Checkout {
   #renames: [from: string, to: string][] = [];
   #manifest = new Manifest();
   #remote: RemoteFiles | undefined;
-  #rootIno: bigint | undefined;
-  /** While it is open, no folder that is made in its place can get its inode's number. */
-  #heldRoot: Folder | undefined;
+  readonly #root: Root;
   #state: State = "unverified";
   #hasUnconfirmedWork = false;
   /** The unsupported entries that have been told of, as they were then. */
   #told = new Set<string>();
 
-  private constructor(setup: CheckoutSetup) {
-    this.root = join(setup.home.path, "root");
+  private constructor(setup: CheckoutSetup, root: Root) {
+    this.#root = root;
     this.#setup = setup;
-    this.#file = new ManifestFile(join(setup.home.path, "manifest"));
+    this.#file = new ManifestFile(join(setup.home.path, "manifest"), root.boot);
     this.#deliveries = new DeliveryLog(join(setup.home.path, "deliveries"));
     this.mirror = setup.mount.mirror((path, deep, movedTo) => {
       this.#stale.add(path, deep);
@@ -108,7 +121,7 @@ export class Checkout {
 
   /** Takes up what the home holds, in whatever state. Its dirt is discarded, unless `markDirty` is called next. */
   static async open(setup: CheckoutSetup): Promise<Checkout> {
-    const checkout = new Checkout(setup);
+    const checkout = new Checkout(setup, await (setup.openRoot?.() ?? openHostRoot(setup.home.path)));
     try {
       await checkout.#load();
       return checkout;
@@ -116,6 +129,11 @@ export class Checkout {
       checkout.close();
       throw error;
     }
+  }
+
+  /** What a guest has as `/`. */
+  get root(): string {
+    return this.#root.path;
   }
 
   get mayBeDirty(): boolean {
@@ -142,9 +160,19 @@ export class Checkout {
     return this.#manifest.get("/");
   }
 
-  /** Checkout rule 4: false once the root or the manifest has vanished, after which no absence means anything. */
+  /** Checkout rule 4: defined once the root or the manifest has vanished, after which no absence means anything. */
+  get fault(): FsError | undefined {
+    const { home } = this.#setup;
+    return this.#root.fault() ?? (home.isIntact() && this.#file.exists ? undefined : vanished(home.path));
+  }
+
   get isIntact(): boolean {
-    return this.#setup.home.isIntact() && lstatIfAny(this.root)?.ino === this.#rootIno && this.#file.exists;
+    return !this.fault;
+  }
+
+  throwIfGone(): void {
+    const { fault } = this;
+    if (fault) throw fault;
   }
 
   /** From now on, what differs from the manifest is programs' work, to be committed. */
@@ -172,14 +200,61 @@ export class Checkout {
   }
 
   /** Checkout rule 1: makes the disk show the workspace, and makes the folders that commands need. */
-  async prepare(cwds: string[], options: PassOptions): Promise<void> {
+  async prepare(cwds: string[], options: PassOptions, last: Gated = {}): Promise<void> {
     if (this.#state === "unverified") await this.reset(cwds, options);
-    else if (this.#state === "clean")
-      await this.#discard(this.#manifest.size > SMALL_TREE ? "folders" : "known", cwds, options);
+    else if (this.#state === "clean") await this.#discard(this.#depth, cwds, options);
     this.retryUnreadable();
     await this.update(options);
-    const folders = [...this.#setup.rules.implied, ...cwds.flatMap(foldersDownTo)];
-    await this.#files.request("imply", { folders, isQuiet: options.isQuiet });
+    await this.#imply(cwds, options, last);
+  }
+
+  /**
+   * The same with no wait for an answer, which spares a remote machine's command all trips but one. With `quota`, the scan
+   * of a command that runs alone is asked for too. Undefined if there is more to deliver than one message takes.
+   */
+  async prepareAhead(cwds: string[], options: PassOptions, quota?: Quota): Promise<Ahead | undefined> {
+    const { isQuiet, signal } = options;
+    const isClean = this.#state === "clean" && isQuiet;
+    if (!isClean && (!this.mayBeDirty || this.isStale)) return undefined;
+    if (this.#renames.length > 0 || this.unreadable.list().length > 0 || this.#stale.isEverything) return undefined;
+    const files = this.#files;
+    await files.sync();
+    const stale = this.#stale.list();
+    let delivery: Delivery | undefined;
+    try {
+      const differences = await this.#compare(this.#stale, options);
+      const made = new Delivery(differences, { signal, mirror: this.mirror, unreadable: this.unreadable });
+      const isSmall = await made.readIfSmall();
+      signal?.throwIfAborted();
+      if (isSmall && this.#renames.length === 0) delivery = made;
+    } finally {
+      if (!delivery) for (const path of stale) this.#stale.add(path);
+    }
+    if (!delivery) return undefined;
+
+    const gate = systemRuntime.id();
+    const steps = [
+      isClean && this.#discard(this.#depth, cwds, options, gate),
+      !delivery.isEmpty && this.#send(delivery, { isQuiet, isClean, gate }, options),
+      this.#imply(cwds, options, { gate }),
+    ];
+    const scan = quota && scanRequest({ quota, isAlone: true, looksFirst: false }, this.mirror, files, this.#manifest);
+    if (scan) files.openAhead("scan", scan, gate);
+    const ready = async (): Promise<void> => {
+      if ((await allSettled(steps)).every(({ status }) => status === "fulfilled")) return;
+      this.#stale.add("/");
+      if (isClean) this.#state = "unverified";
+      await this.prepare(cwds, options, { gate, force: true }).catch((error) => {
+        files.disk.peer.call("checkout.shut", { gate }).catch(logCaught);
+        throw error;
+      });
+    };
+    return { gate, ready: ready() };
+  }
+
+  /** For a command whose scan was asked for ahead, and is of no use now. */
+  dropScanAhead(gate: string): void {
+    this.#remote?.dropAhead(gate);
   }
 
   /** Has the next update ask for some of the unreadable files again, since an object may have been put back. */
@@ -189,9 +264,8 @@ export class Checkout {
 
   /** Checkout rule 5: carries this mount's changes to the disk, beside whatever programs have done there. */
   async update(options: PassOptions): Promise<void> {
-    const { isQuiet, onBusy } = options;
+    const { isQuiet } = options;
     const isClean = this.#state === "clean" && isQuiet;
-    const onNote = (note: Note): void => this.#onNote(note);
     try {
       for (let stale = this.isStale, round = 1; stale; round++) {
         await this.#deliverRenames(isQuiet, isClean);
@@ -202,8 +276,7 @@ export class Checkout {
         if (stale || differences.steps.length + differences.folders.length === 0) continue;
         if (this.mayBeDirty) await this.#deliveries.add(differences.steps);
         const delivery = new Delivery(differences, { ...options, mirror: this.mirror, unreadable: this.unreadable });
-        const [sendMore, serve] = [delivery.sendSteps.bind(delivery), delivery.serve.bind(delivery)];
-        await this.#files.request("update", { isQuiet, isClean }, { onNote, onBusy, sendMore, serve });
+        await this.#send(delivery, { isQuiet, isClean }, options);
       }
     } catch (error) {
       this.#stale.add("/");
@@ -237,7 +310,7 @@ export class Checkout {
   async commit(request: CommitRequest, onCommitted: (committed: Committed) => void): Promise<void> {
     const check = (): void => {
       request.signal?.throwIfAborted();
-      if (!this.isIntact) throw vanished(this.#setup.home.path);
+      this.throwIfGone();
     };
     const onAdopted = async (committed: Committed): Promise<void> => {
       const { isQuiet, operations, conflicts, unsupported } = committed;
@@ -292,6 +365,8 @@ export class Checkout {
     const stale = [...this.#stale.list(), ...this.unreadable.list().map(({ path }) => path)];
     await this.#file.save(this.#manifest, version && { version, stale });
     await this.#deliveries.noteSave(version !== undefined);
+    const published = this.#root.publish?.();
+    if (must) await published;
     return version !== undefined;
   }
 
@@ -309,8 +384,11 @@ export class Checkout {
 
   close(): void {
     this.mirror.close();
-    this.#heldRoot?.close();
-    this.#heldRoot = undefined;
+    this.#root.close();
+  }
+
+  get #depth(): DiscardRequest["depth"] {
+    return this.#manifest.size > SMALL_TREE ? "folders" : "known";
   }
 
   get #files(): RemoteFiles {
@@ -320,20 +398,7 @@ export class Checkout {
   }
 
   async #load(): Promise<void> {
-    const home = new Folder(this.#setup.home.path, ACCESS.write);
-    try {
-      if (home.lstat("root")?.isDirectory() === false) await removeTree(home, "root", new Pacer());
-    } finally {
-      home.close();
-    }
-    const isNew = !lstatIfAny(this.root);
-    if (isNew) mkdirSync(this.root);
-    chmodSync(this.root, 0o755);
-    this.#heldRoot = new Folder(this.root, ACCESS.asItIs);
-    const stats = lstatIfAny(this.root);
-    if (!stats) throw vanished(this.#setup.home.path);
-    this.#rootIno = stats.ino;
-
+    const { stamp, isNew } = this.#root;
     const { manifest, base, tentative } = await this.#file.load();
     const now = this.mirror.version();
     const isUsable = base ? this.mirror.hasBeenAt(base.version) : tentative.length > 0;
@@ -348,10 +413,10 @@ export class Checkout {
       if (this.#hasLanded(edit)) applyEdit(manifest, edit);
       if (pacer.isDue) await pacer.pause();
     }
-    if (isUsable && !isNew && manifest.get("/")?.stamp.ino === stats.ino) {
+    if (isUsable && !isNew && manifest.get("/")?.stamp.ino === stamp.ino) {
       this.saved = { revision: base?.version.revision ?? 0, isExact: tentative.length === 0 };
     } else {
-      this.#manifest.set("/", newEntry("directory", stampOf(stats), {}));
+      this.#manifest.set("/", newEntry("directory", stamp, {}));
     }
   }
 
@@ -371,6 +436,16 @@ export class Checkout {
     return top ? compare(pass, this.mirror, top) : { steps: [], folders: [] };
   }
 
+  #send(delivery: Delivery, request: UpdateRequest, { onBusy }: PassOptions): Promise<void> {
+    const [sendMore, serve] = [delivery.sendSteps.bind(delivery), delivery.serve.bind(delivery)];
+    return this.#files.request("update", request, { onNote: (note) => this.#onNote(note), onBusy, sendMore, serve });
+  }
+
+  #imply(cwds: string[], { isQuiet }: PassOptions, gated: Gated): Promise<void> {
+    const folders = [...this.#setup.rules.implied, ...cwds.flatMap(foldersDownTo)];
+    return this.#files.request("imply", { folders, isQuiet, ...gated });
+  }
+
   async #deliverRenames(isQuiet: boolean, isClean: boolean): Promise<void> {
     while (this.#renames.length > 0) {
       const renames = this.#renames.splice(0);
@@ -384,11 +459,12 @@ export class Checkout {
     depth: DiscardRequest["depth"],
     cwds: string[],
     { onBusy }: Pick<PassOptions, "onBusy">,
+    gate?: string,
   ): Promise<string[]> {
     const dirt: string[] = [];
     const onNote = (note: Note): void => (note.note === "dirt" ? void dirt.push(note.path) : this.#onNote(note));
     try {
-      await this.#files.request("discard", { depth, keep: this.standingFolders(cwds) }, { onNote, onBusy });
+      await this.#files.request("discard", { depth, keep: this.standingFolders(cwds), gate }, { onNote, onBusy });
     } catch (error) {
       this.#stale.add("/");
       throw error;
@@ -407,10 +483,4 @@ export class Checkout {
     this.#told = new Set(unsupported.map(({ changed, path }) => `${changed} ${path}`));
     return unsupported.filter(({ changed, path }) => !before.has(`${changed} ${path}`));
   }
-}
-
-export function vanished(home: string): FsError {
-  return new FsError("EIO", `the checkout in '${home}' vanished while programs were running, so nothing was saved`, {
-    cure: "run the command again",
-  });
 }

@@ -46,6 +46,7 @@ export const SCAN_END: v.GenericSchema<ScanEnd> = v.object({
   unsupported: v.array(v.object({ path: v.string(), fault: v.picklist(FAULTS), changed: wholeNumber })),
   linked: v.array(v.strictTuple([wholeNumber, path])),
   incomplete: v.array(v.union([v.literal("/"), path])),
+  chunks: v.optional(v.record(v.string(), v.string())),
 });
 
 export function checked<T>(schema: v.GenericSchema<T>, record: unknown): T {

@@ -25,6 +25,7 @@ export interface CommitRequest
   extends Pick<ScanRequest, "isAlone" | "looksFirst">,
     Pick<TransferOptions, "onProgress" | "signal"> {
   quota: Quota;
+  gate?: string;
   onBusy?(): void;
   /** Told of each scan, whatever becomes of it. */
   onScan(start: ScanStart): void;
@@ -67,18 +68,11 @@ class Outdated extends Error {}
 
 /** Scans, uploads, applies one edit, and brings the manifest up to what was seen. */
 export async function commitChanges(options: CommitOptions): Promise<void> {
-  const { mirror, manifest, quota, isAlone, looksFirst } = options;
+  const { mirror, files, manifest } = options;
   const resend = new Set<string>();
   for (let tries = 1; tries <= TRIES; tries++) {
     await options.deliverRenames();
-    const scan = await IncomingScan.open(options, {
-      isAlone,
-      looksFirst,
-      maxFileBytes: Math.min(mirror.largestFile(quota), Number.MAX_SAFE_INTEGER),
-      // A flood of files is refused before it fills the memory, whatever it may have replaced.
-      maxNewEntries: Math.max(manifest.size, mostEntries(quota)),
-      resend: [...resend],
-    });
+    const scan = await IncomingScan.open(options, scanRequest(options, mirror, files, manifest, [...resend]));
     try {
       return await new Attempt(scan, options, resend).run();
     } catch (error) {
@@ -92,6 +86,24 @@ export async function commitChanges(options: CommitOptions): Promise<void> {
     "EBUSY",
     "file calls kept moving or replacing what programs had changed, so that waits for the next commit",
   );
+}
+
+export function scanRequest(
+  { quota, isAlone, looksFirst }: Pick<CommitRequest, "quota" | "isAlone" | "looksFirst">,
+  mirror: Mirror,
+  { disk }: ScanSource["files"],
+  manifest: ScanSource["manifest"],
+  resend: string[] = [],
+): ScanRequest {
+  return {
+    isAlone,
+    looksFirst,
+    maxFileBytes: Math.min(mirror.largestFile(quota), Number.MAX_SAFE_INTEGER),
+    // A flood of files is refused before it fills the memory, whatever it may have replaced.
+    maxNewEntries: Math.max(manifest.size, mostEntries(quota)),
+    resend,
+    sendsFew: disk.isRemote,
+  };
 }
 
 class Attempt {

@@ -1,7 +1,7 @@
 import { logCaught } from "../../debug.ts";
 import { StaleReference } from "../../errors.ts";
 import { Pacer } from "../../pacer.ts";
-import { isHole, type StepRecord, type Want } from "../../supervisor/protocol/checkout/messages.ts";
+import { FEW_BYTES, isHole, type StepRecord, type Want } from "../../supervisor/protocol/checkout/messages.ts";
 import { malformed } from "../../supervisor/protocol/checkout/records.ts";
 import {
   type Located,
@@ -24,6 +24,7 @@ interface DeliveryOptions extends Pick<TransferOptions, "signal" | "onProgress">
 
 /** An append that comes to nothing is followed by the whole file. */
 const TIMES_SERVED = 2;
+const FEW_STEPS = 200;
 
 /** The server's side of one update: sends the differences, and then the bytes of those files that the supervisor asks for. */
 export class Delivery {
@@ -31,6 +32,7 @@ export class Delivery {
   readonly #options: DeliveryOptions;
   readonly #pacer: Pacer;
   readonly #served = new Map<number, number>();
+  readonly #contents = new Map<string, string[]>();
 
   constructor(differences: Differences, options: DeliveryOptions) {
     this.#differences = differences;
@@ -38,11 +40,36 @@ export class Delivery {
     this.#pacer = new Pacer(options.signal);
   }
 
+  get isEmpty(): boolean {
+    return this.#differences.steps.length + this.#differences.folders.length === 0;
+  }
+
+  /** Reads the files now, so that they go with their steps. False, with nothing read, unless all fits in one message. */
+  async readIfSmall(): Promise<boolean> {
+    const { steps, folders } = this.#differences;
+    const files = steps.filter(({ located, keepsContent }) => located && !keepsContent) as File[];
+    const bytes = files.reduce((sum, { stored }) => sum + stored.size, 0);
+    // A reference may turn out to be unreadable.
+    const isStored = files.every(({ hashes }) => hashes?.every((hash) => hash !== undefined));
+    if (steps.length + folders.length > FEW_STEPS || bytes > FEW_BYTES || !isStored) return false;
+    for await (const [file, pieces] of this.#options.mirror.read(files)) {
+      const contents: string[] = [];
+      for (const [, length] of file.stored.extents) {
+        const parts: Buffer[] = [];
+        for (let left = length; left > 0; left -= (parts.at(-1) as Buffer).length)
+          parts.push(Buffer.from(await pieces.next()));
+        contents.push(Buffer.concat(parts).toString("base64"));
+      }
+      this.#contents.set(file.path, contents);
+    }
+    return true;
+  }
+
   async sendSteps({ writer }: Exchange): Promise<void> {
     const { steps, folders } = this.#differences;
     for (const list of [steps, folders]) {
       for (const step of list) {
-        writer.value(toRecord(step, list === folders));
+        writer.value({ ...toRecord(step, list === folders), contents: this.#contents.get(step.path) });
         if (writer.isFull) await writer.flush();
         if (this.#pacer.isDue) await this.#pacer.pause();
       }

@@ -6,6 +6,12 @@ import type { Channel, Message, Peer } from "../../supervisor/protocol/peer.ts";
 /** What works on a checkout's files: a sandbox's supervisor, or the same code in this process. */
 export interface Disk {
   readonly peer: Peer;
+  /** Each trip counts, and its supervisor may have a copy of the manifest from before. */
+  readonly isRemote?: boolean;
+  /** Begins the names of its requests. Default: `checkout`. */
+  readonly prefix?: string;
+  /** Called before each request. */
+  onRequest?(): void;
   /** Called when it has stopped answering. */
   onSilent?(): void;
 }
@@ -26,12 +32,22 @@ export class Exchange {
   readonly #disk: Disk;
   readonly #channel: Channel;
   #lastNewsAt = systemRuntime.now();
+  #onMessage: (() => void) | undefined;
 
   constructor(disk: Disk, name: string, args: Message = null, onMessage?: () => void) {
     this.#disk = disk;
-    this.#channel = disk.peer.open(`checkout.${name}`, args);
+    this.#onMessage = onMessage;
+    disk.onRequest?.();
+    this.#channel = disk.peer.open(`${disk.prefix ?? "checkout"}.${name}`, args);
     this.writer = new RecordWriter({ send: (message) => this.#patiently(this.#channel.send(message)) });
-    this.reader = new RecordReader({ receive: () => this.#receive().finally(onMessage) });
+    this.reader = new RecordReader({ receive: () => this.#receive().finally(this.#onMessage) });
+  }
+
+  /** For one that was opened ahead of its need. */
+  resume(onMessage?: () => void): this {
+    this.#onMessage = onMessage;
+    this.#lastNewsAt = systemRuntime.now();
+    return this;
   }
 
   /** Nothing more is sent. */

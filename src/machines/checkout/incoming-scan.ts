@@ -29,6 +29,8 @@ export interface ScanSource {
   manifest: Manifest;
   rules: PathRules;
   signal?: AbortSignal;
+  /** That of a command which has ended by itself, and whose scan may have been asked for ahead. */
+  gate?: string;
   onBusy?(): void;
 }
 
@@ -60,12 +62,17 @@ export class IncomingScan {
   }
 
   static async open(source: ScanSource, request: ScanRequest): Promise<IncomingScan> {
-    const scan = new IncomingScan(source, await source.files.open("scan", request, source.onBusy), request);
+    const scan = new IncomingScan(
+      source,
+      await source.files.open("scan", request, source.onBusy, source.gate),
+      request,
+    );
     try {
       scan.#start = checked(SCAN_START, await scan.#next());
       return scan;
     } catch (error) {
       scan.close();
+      source.files.forget();
       throw error;
     }
   }

@@ -14,7 +14,7 @@ type Lacking = Map<string, { path: string; extent: Extent }[]>;
 
 interface Request {
   lacking: Lacking;
-  exchange: Exchange;
+  exchange: Pick<Exchange, "close"> & { reader: Pick<Exchange["reader"], "next"> };
 }
 
 const HASHES_PER_REQUEST = 4000;
@@ -88,12 +88,16 @@ export class Intake {
   async #ask(ahead: number): Promise<void> {
     const lacking = this.#lacking;
     this.#lacking = new Map();
-    if (lacking.size > 0)
-      this.#asked.push({
-        lacking,
-        exchange: new Exchange(this.#disk, "read", [...lacking.keys()], this.#options.onBusy),
-      });
+    if (lacking.size > 0) this.#asked.push({ lacking, exchange: this.#request([...lacking.keys()]) });
     while (this.#asked.length > ahead) await this.#takeIn(this.#asked.shift() as Request);
+  }
+
+  #request(hashes: string[]): Request["exchange"] {
+    const sent = this.#scan.end?.chunks;
+    if (!sent || !hashes.every((hash) => Object.hasOwn(sent, hash)))
+      return new Exchange(this.#disk, "read", hashes, this.#options.onBusy);
+    const chunks = hashes.map((hash) => Buffer.from(sent[hash] as string, "base64"));
+    return { reader: { next: async () => chunks.shift() }, close() {} };
   }
 
   async #takeIn({ lacking, exchange }: Request): Promise<void> {

@@ -28,7 +28,7 @@ export interface Loaded {
 }
 
 interface Line {
-  header?: { format: number; bootedAt: number };
+  header?: { format: number; bootedAt: number; boot?: string };
   rows?: Row[];
   base?: Base;
 }
@@ -40,12 +40,15 @@ const SAME_BOOT_MS = 5000;
 /** Keeps a manifest between processes. */
 export class ManifestFile {
   readonly #path: string;
+  readonly #boot: string | undefined;
   /** How many rows and lines it holds. Infinity if it is not fit to be added to. */
   #length = Number.POSITIVE_INFINITY;
   #lastBase = "";
 
-  constructor(path: string) {
+  /** `boot` names the present run of a remote machine. */
+  constructor(path: string, boot?: string) {
     this.#path = path;
+    this.#boot = boot;
   }
 
   get exists(): boolean {
@@ -69,7 +72,10 @@ export class ManifestFile {
       const line = decode(bytes.subarray(start, end));
       if (!line || (start === 0 && line.header?.format !== FORMAT)) break;
       // Nothing is flushed, so after a power cut a file may have its stamp and lack its bytes.
-      if (line.header) hasRebooted = Math.abs(line.header.bootedAt - bootedAt()) > SAME_BOOT_MS;
+      if (line.header)
+        hasRebooted = this.#boot
+          ? line.header.boot !== this.#boot
+          : Math.abs(line.header.bootedAt - bootedAt()) > SAME_BOOT_MS;
       for (const row of line.rows ?? []) tentative.push(editOf(row, hasRebooted));
       if (line.base) {
         for (const edit of tentative) applyEdit(manifest, edit);
@@ -113,7 +119,13 @@ export class ManifestFile {
       return;
     }
     const draft = `${this.#path}.new`;
-    await write(draft, "w", { header: { format: FORMAT, bootedAt: bootedAt() } }, walk("/", manifest.get("/")), base);
+    await write(
+      draft,
+      "w",
+      { header: { format: FORMAT, bootedAt: bootedAt(), boot: this.#boot } },
+      walk("/", manifest.get("/")),
+      base,
+    );
     renameSync(draft, this.#path);
     this.#length = manifest.size;
   }

@@ -19,6 +19,10 @@ export class StalePaths {
     return this.#root === undefined;
   }
 
+  get isEverything(): boolean {
+    return this.#root?.deep ?? false;
+  }
+
   add(path: string, deep = true): void {
     if (this.#size > MOST_PATHS && path !== "/") {
       this.add("/");

@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { logCaught } from "../../debug.ts";
 import { FsError, type FsErrorCode } from "../../errors.ts";
 import { hasKeeper } from "../../host/released-sandbox.ts";
-import { runningSandbox } from "../../host/stop-processes.ts";
+import { sandboxRunningOn } from "../../host/stop-processes.ts";
 import type { ProcessStatus } from "../../provider/processes.ts";
 import type { Tags } from "../../workspace/index.ts";
 import { type ExitRecord, SpawnedFiles } from "../sandbox/spawned-files.ts";
@@ -112,7 +112,7 @@ export class JournalEntry {
 
   status(): ProcessStatus {
     // In this order, since the supervisor records the exit before it goes.
-    const sandbox = this.has("exit") ? undefined : runningSandbox(join(this.home, "sandbox"));
+    const sandbox = this.has("exit") ? undefined : sandboxRunningOn(this.home);
     const isKept = !sandbox && hasKeeper(this.folder);
     const exit = this.exit();
     if (!exit && isKept) return { state: "running" };

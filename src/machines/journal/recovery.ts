@@ -1,10 +1,9 @@
 import { FsError } from "../../errors.ts";
-import { bootId } from "../../host/home-records.ts";
 import type { OpenMount } from "../../workspace/index.ts";
 import type { Checkout } from "../checkout/checkout.ts";
-import type { Unsaved } from "../unsaved-mark.ts";
+import { type Unsaved, UnsavedMark } from "../unsaved-mark.ts";
 import { lostError, storedError } from "./entry.ts";
-import type { Journal, Listed } from "./journal.ts";
+import { Journal, type Listed } from "./journal.ts";
 
 /** What an earlier server has left in a checkout. */
 export interface Inheritance {
@@ -22,6 +21,7 @@ export async function recover(
   mark: Unsaved | undefined,
   checkout: Checkout,
   mount: OpenMount,
+  boot: string,
 ): Promise<Inheritance> {
   const processes: Listed[] = [];
   for (const listed of journal.uncommitted()) {
@@ -33,7 +33,7 @@ export async function recover(
   }
   if (processes.length === 0 && !mark) return { processes };
 
-  const why = whyLost(processes, mark, checkout);
+  const why = whyLost(processes, mark, checkout, boot);
   const jobs = [...(mark?.jobs ?? []), ...processes.map(({ record }) => record.id)];
   if (!why) return { processes, unsaved: { claim: mark?.claim, jobs, paths: mark?.paths } };
 
@@ -41,9 +41,49 @@ export async function recover(
   return { processes: [], loss: new FsError("EIO", `background work is lost: ${why}`) };
 }
 
-function whyLost(processes: Listed[], mark: Unsaved | undefined, checkout: Checkout): string | undefined {
+/**
+ * Gives their results to the processes that ran on another remote machine than the `present` one, or on an earlier run of
+ * it. Resolves to the loss, if work may have been unsaved there. The caller has the home's lock.
+ */
+export async function settleLost(home: string, mount: OpenMount, present?: string): Promise<FsError | undefined> {
+  const why = "its machine has gone, or has restarted";
+  for (const { entry, record } of new Journal(home).uncommitted().filter(({ record }) => record.boot !== present)) {
+    // Another server may have seen it through.
+    const label = await lastLabel(record, mount);
+    if (label?.exitCode !== undefined && !entry.exit()) entry.write("exit", { exitCode: label.exitCode });
+    const isWhole = label?.exitCode !== undefined && !entry.has("failure");
+    entry.write(
+      "result",
+      isWhole
+        ? { revision: label.revision }
+        : { error: entry.read("failure") ?? storedError(lostError(record.id, why)) },
+    );
+  }
+  const mark = new UnsavedMark(home);
+  if ((mark.read()?.boot ?? present) === present) return undefined;
+  mark.set(undefined);
+  return new FsError("EIO", `background work since the last save is lost: ${why}`);
+}
+
+async function lastLabel(
+  { id, revision }: Listed["record"],
+  mount: OpenMount,
+): Promise<{ revision: number; exitCode?: number } | undefined> {
+  for (const commit of (await mount.commitsAfter(revision - 1, "retained")) ?? []) {
+    const label = commit.labels.find(({ process }) => process === id);
+    if (label) return { revision: commit.revision, exitCode: label.exitCode };
+  }
+  return undefined;
+}
+
+function whyLost(
+  processes: Listed[],
+  mark: Unsaved | undefined,
+  checkout: Checkout,
+  present: string,
+): string | undefined {
   const boots = [...processes.map(({ record }) => record.boot), ...(mark ? [mark.boot] : [])];
-  if (boots.some((boot) => boot !== bootId())) return "the machine restarted before its writes were saved";
+  if (boots.some((boot) => boot !== present)) return "the machine restarted before its writes were saved";
   if (!checkout.saved) return "its checkout is damaged";
   if (mark?.isRefused) return "the workspace refused it, and the server died while it was being discarded";
   // Machine rule 8: half a command is no work to keep, unless a spawned process's is among it.
@@ -55,7 +95,5 @@ function whyLost(processes: Listed[], mark: Unsaved | undefined, checkout: Check
 
 /** The revision of a commit that was made, though its server never heard so or died before it could take note. */
 export async function findCommit({ entry, record }: Listed, mount: OpenMount): Promise<number | undefined> {
-  if (!entry.has("committing")) return undefined;
-  const commits = await mount.commitsAfter(record.revision - 1, "retained");
-  return commits?.find(({ labels }) => labels.some(({ process }) => process === record.id))?.revision;
+  return entry.has("committing") ? (await lastLabel(record, mount))?.revision : undefined;
 }

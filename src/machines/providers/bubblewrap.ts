@@ -8,14 +8,13 @@ import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { findProgram, SYSTEM_PATH, systemTool } from "../../host/find-program.ts";
 import { HIDDEN } from "../../host/sandbox-record.ts";
-import { GIT_IDENTITY } from "../sandbox/git-identity.ts";
+import { guestEtc, hostEtc } from "../sandbox/host-etc.ts";
 import { exposedFolders, hiddenInside } from "../sandbox/host-folders.ts";
 import { INSIDE } from "../sandbox/layout.ts";
 import { SandboxCgroups } from "../sandbox/limits/cgroups.ts";
 import { checkLimits, describeLimits, limitsOf } from "../sandbox/limits/options.ts";
 import { allowlistOf, describeNetwork } from "../sandbox/network/options.ts";
 import type { SandboxProvider, SandboxSpec } from "../sandbox/types.ts";
-import { hostEtc } from "./bubblewrap/host-etc.ts";
 import { seccompFilter } from "./bubblewrap/seccomp.ts";
 
 const SYSTEM_FOLDERS = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
@@ -24,14 +23,7 @@ const INIT = "/run/init";
 /** Above those of the cgroups. */
 const SECCOMP_FD = 20;
 
-const GUEST_ETC: Record<string, string> = {
-  passwd: "user:x:1000:1000:user:/home/user:/bin/bash\nnobody:x:65534:65534:nobody:/nonexistent:/bin/false\n",
-  group: "user:x:1000:\nnogroup:x:65534:\n",
-  hostname: "sandbox\n",
-  hosts: "127.0.0.1 localhost sandbox\n::1 localhost\n",
-  "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
-  gitconfig: GIT_IDENTITY,
-};
+const GUEST_ETC = guestEtc(1000);
 
 const INSTALL = "install it (`apt install bubblewrap`, `dnf install bubblewrap`), or choose another provider";
 const ALLOW_NAMESPACES =

@@ -1,7 +1,7 @@
-import { delimiter, dirname, join } from "node:path";
+import { delimiter, join } from "node:path";
 import { FsError } from "../../errors.ts";
 import { findProgram, SYSTEM_PATH } from "../../host/find-program.ts";
-import { gitVariables, writeGitIdentity } from "../sandbox/git-identity.ts";
+import { gitVariables, systemGitConfig, writeGitIdentity } from "../../host/git-identity.ts";
 import type { SandboxProvider } from "../sandbox/types.ts";
 
 /** No wall at all: commands run in the checkout as the server's user. */
@@ -50,9 +50,3 @@ export const local: SandboxProvider = {
     };
   },
 };
-
-/** A git that is installed outside /usr/bin keeps it under its own prefix. */
-function systemGitConfig(path: string): string {
-  const prefix = dirname(dirname(findProgram("git", path) ?? "/usr/bin/git"));
-  return join(prefix === "/usr" ? "/" : prefix, "etc/gitconfig");
-}

@@ -196,9 +196,16 @@ export class JobClient {
     checkRequest(job);
     const entries = [...this.#context.envLayers(), job.env].flatMap((layer) => Object.entries(layer ?? {}));
     const env = Object.fromEntries(entries.filter((entry): entry is [string, string] => entry[1] !== undefined));
-    const { command, terminal } = job;
+    const { command, terminal, gate } = job;
     checkRequest({ command, env });
-    return { id, command, env, cwd: this.#context.pathOf(job.cwd), terminal: terminal && checkTerminal(terminal) };
+    return {
+      id,
+      command,
+      env,
+      gate,
+      cwd: this.#context.pathOf(job.cwd),
+      terminal: terminal && checkTerminal(terminal),
+    };
   }
 
   async #execute(args: Omit<StartArgs, "rlimits">, job: Exchange, progress: Progress): Promise<SandboxExit> {

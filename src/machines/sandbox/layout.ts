@@ -115,15 +115,11 @@ export class Layout {
 
   /** For the shell in which the plan's command lines end. They only set variables, and name the runtime. */
   #startLines({ cgroups }: SupervisorConfig): string[] {
-    const variables = {
-      ...RUNTIME_VARIABLES,
-      ...(this.#lentPrograms().includes(LOADED) && { LD_LIBRARY_PATH: INSIDE }),
-    };
     const runtime = (this.#confined ? this.#lentPrograms() : [PROCESS_NAME]).map((name) => `./${name}`).join(" ");
     return [
       `cd ${quote(this.#plan.shared)} || exit`,
       `export ${ROLE_VARIABLE}="$1"`,
-      ...Object.entries(variables).map(([name, value]) => `export ${KEPT}${name}="$${name}" ${name}=${quote(value)}`),
+      ...runtimeExports(this.#lentPrograms().includes(LOADED) ? { LD_LIBRARY_PATH: INSIDE } : {}),
       runtime
         ? `set -- ${runtime}`
         : `set -- "$(command -v node || command -v bun)"; [ -n "$1" ] || { echo ${quote(NO_RUNTIME)} >&2; exit 1; }`,
@@ -136,6 +132,12 @@ export class Layout {
       "exit $code\n",
     ];
   }
+}
+
+/** Lines of a shell's that set the runtime's variables, and keep the machine's own values for its guests. */
+export function runtimeExports(more: Record<string, string> = {}): string[] {
+  const variables = Object.entries({ ...RUNTIME_VARIABLES, ...more });
+  return variables.map(([name, value]) => `export ${KEPT}${name}="$${name}" ${name}=${quote(value)}`);
 }
 
 /** As one word of a shell's. */

@@ -2,10 +2,10 @@ import { posix } from "node:path";
 import * as v from "valibot";
 import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
-import { anything, check, optionsOf, rule, type Schema } from "../../options.ts";
+import { aFunction, anObject, anything, check, optionsOf, rule, type Schema } from "../../options.ts";
 import { checkSecrets, SECRETS } from "./network/secret-options.ts";
-import { sandboxProvider } from "./registry.ts";
-import type { ProviderConfig, SandboxProvider } from "./types.ts";
+import { type AnyProvider, isRemote, sandboxProvider } from "./registry.ts";
+import type { ProviderConfig } from "./types.ts";
 
 export const VARIABLE_NAME: RegExp = /^[A-Za-z_][A-Za-z0-9_]*$/;
 
@@ -38,11 +38,26 @@ const PROVIDER_OPTIONS: Record<string, Schema> = {
   runtime: text,
   engineArgs: listOf(text),
 };
+/** A provider of a user's may have an option of its own under one of these names. */
+const REMOTE_OPTIONS: Record<string, Schema> = {
+  kernel: text,
+  modules: text,
+  rootfs: text,
+  accel: v.picklist(["kvm", "hvf", "tcg"], '"kvm", "hvf" or "tcg"'),
+  host: text,
+  sshArgs: listOf(text),
+  folder: text,
+  namespace: text,
+  context: text,
+  pod: anObject,
+  connect: aFunction,
+};
 const KEPT_BY_ALL = ["type", "passEnv", "localPaths", "autosaveMs"];
 
 /** What `provider: { type, ... }` may hold besides `type`. `checkProvider` says which of them it cannot keep. */
-export function optionSchemas(provider: SandboxProvider): Record<string, Schema> {
-  return { ...Object.fromEntries(provider.options.map((name) => [name, anything])), ...PROVIDER_OPTIONS };
+export function optionSchemas(provider: AnyProvider): Record<string, Schema> {
+  const own = provider.options.map((name) => [name, (isRemote(provider) && REMOTE_OPTIONS[name]) || anything]);
+  return { ...Object.fromEntries(own), ...PROVIDER_OPTIONS };
 }
 
 /** The result is a copy in one form, so two that mean the same have the same JSON. */
@@ -77,6 +92,11 @@ export function withoutSecretValues(config: ProviderConfig): ProviderConfig {
   if (!config.secrets) return config;
   const secrets = Object.entries(config.secrets).map(([name, secret]) => [name, { ...secret, value: "" }]);
   return { ...config, secrets: Object.fromEntries(secrets) };
+}
+
+/** The same without the options that may hold a variable's value, and which nothing needs once the sandbox runs. */
+export function storable(config: ProviderConfig): ProviderConfig {
+  return { ...withoutSecretValues(config), engineArgs: undefined, pod: undefined, connect: undefined };
 }
 
 function unsupported(type: string, what: string): FsError {

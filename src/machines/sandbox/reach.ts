@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
-import { dial } from "../../host/dial.ts";
+import { compressed } from "../../host/compressed-stream.ts";
+import { type Dialed, dial } from "../../host/dial.ts";
 import { greet, type Hello, readGreeting } from "../../host/greeting.ts";
 import { isLiving } from "../../host/process-identity.ts";
 import type { SandboxRecord } from "../../host/sandbox-record.ts";
@@ -16,23 +17,46 @@ const GREETING_MS = 30_000;
 /** A guest can stop the supervisor. One that is silent for this many beats in a row is lost. */
 const BEAT_MS = 5000;
 const SILENT_BEATS = 12;
+const STREAM_BEATS = 8;
 const FIRST_ATTEMPTS = 3;
 
-export type Caller = Required<Pick<Hello, "role" | "version" | "session">> & Pick<Hello, "tenure">;
+export type Caller = Required<Pick<Hello, "role" | "version" | "session">> & Pick<Hello, "tenure" | "yields">;
+
+/** How streams to one supervisor are had. */
+export interface Route {
+  /** The provider's. */
+  type: string;
+  terms: Pick<Hello, "compresses" | "silenceMs"> & { graceMs: number };
+  /** An `Absent` ends the tries. */
+  dial(): Promise<Dialed>;
+  mayRetry(): boolean;
+}
+
+/** The supervisor is known not to be there. */
+export class Absent extends Error {}
+
+export function hostRoute({ type, address, launcher }: SandboxRecord, env: NodeJS.ProcessEnv): Route {
+  return {
+    type,
+    terms: { graceMs: "enter" in address ? GRACE_MS : 0 },
+    dial: () => dial(address, env),
+    mayRetry: () => "enter" in address && launcher !== undefined && isLiving(launcher),
+  };
+}
 
 /** A server's connection to one supervisor. Machine rule 8: after a broken stream it gets another, and carries on. */
 export class Reach {
-  readonly #record: SandboxRecord;
-  readonly #env: NodeJS.ProcessEnv;
+  /** Why the supervisor has turned this server away. `silence` if it was reached and did not answer. */
+  refusal: unknown;
+  readonly #route: Route;
   readonly #hello: Hello;
   readonly #link: Link;
   #attempt = 0;
   #isKnown = false;
 
-  constructor(record: SandboxRecord, env: NodeJS.ProcessEnv, caller: Caller, handlers: () => Handlers) {
-    this.#record = record;
-    this.#env = env;
-    this.#hello = { ...caller, graceMs: "enter" in record.address ? GRACE_MS : 0 };
+  constructor(route: Route, caller: Caller, handlers: () => Handlers) {
+    this.#route = route;
+    this.#hello = { ...caller, ...route.terms };
     this.#link = new Link("server", handlers, () => void this.#resume());
   }
 
@@ -48,13 +72,13 @@ export class Reach {
       this.connection.end(error);
       throw error;
     }
-    if (this.#hello.role === "drive") this.#listenForLife();
+    if (this.#hello.role === "drive" || this.#hello.silenceMs) this.#listenForLife();
   }
 
   async #resume(): Promise<void> {
     try {
       if (!this.#mayRetry()) throw this.#failure("has ended");
-      const deadline = performance.now() + 2 * GRACE_MS;
+      const deadline = performance.now() + this.#route.terms.graceMs + GRACE_MS;
       await this.#persist(() => performance.now() < deadline);
     } catch (error) {
       logCaught(error);
@@ -63,8 +87,7 @@ export class Reach {
   }
 
   #mayRetry(): boolean {
-    const { address, launcher } = this.#record;
-    return "enter" in address && this.connection.isOpen && launcher !== undefined && isLiving(launcher);
+    return this.connection.isOpen && this.#route.mayRetry();
   }
 
   async #persist(hasPatience: () => boolean): Promise<void> {
@@ -79,12 +102,14 @@ export class Reach {
   /** Undefined once a stream is attached, or else what went wrong. Throws at a refusal. */
   async #try(): Promise<string | undefined> {
     const attempt = this.#attempt++;
-    const dialed = await dial(this.#record.address, this.#env).catch((error: Error) => logCaught(error) ?? error);
+    const dialed = await this.#route.dial().catch((error: Error) => logCaught(error) ?? error);
+    if (dialed instanceof Absent) throw this.#failure("has ended");
     if (dialed instanceof Error) return dialed.message;
     const { stream } = dialed;
     const answer = readGreeting(stream, GREETING_MS);
     greet(stream, { ...this.#hello, attempt, received: this.#isKnown ? this.#link.received : undefined });
     const welcome = await answer;
+    this.refusal = welcome ? welcome.refused : "silence";
     if (!welcome) return safeText(await dialed.complaint());
     if (typeof welcome.received !== "number") {
       stream.destroy();
@@ -94,7 +119,7 @@ export class Reach {
       });
     }
     this.#isKnown = true;
-    this.#link.attach(stream, welcome.received);
+    this.#link.attach(this.#hello.compresses ? compressed(stream) : stream, welcome.received);
     return undefined;
   }
 
@@ -106,12 +131,14 @@ export class Reach {
       silent = this.#link.received === heard ? silent + 1 : 0;
       heard = this.#link.received;
       if (silent === 1) this.connection.call("ping", undefined, { background: true }).catch(logCaught);
+      // Over a network it may be only the stream that has died.
+      if (silent === STREAM_BEATS && this.#hello.silenceMs) this.#link.break();
       if (silent > SILENT_BEATS) this.connection.end(this.#failure("has stopped answering"));
     }, BEAT_MS).unref();
     void this.connection.ended.then(() => clearInterval(timer));
   }
 
   #failure(what: string): FsError {
-    return new FsError("EIO", `the ${this.#record.type} sandbox ${what}`, { cure: "run the command again" });
+    return new FsError("EIO", `the ${this.#route.type} sandbox ${what}`, { cure: "run the command again" });
   }
 }

@@ -4,10 +4,17 @@ import { FsError } from "../../errors.ts";
 import { aFunction, aString, check, checkSurplus, flag, optionsOf, rule } from "../../options.ts";
 import { bubblewrap } from "../providers/bubblewrap.ts";
 import { container } from "../providers/container.ts";
+import { kubernetes } from "../providers/kubernetes.ts";
 import { local } from "../providers/local.ts";
+import { microvm } from "../providers/microvm.ts";
+import { remote } from "../providers/remote.ts";
+import { ssh } from "../providers/ssh.ts";
+import type { RemoteProvider } from "../remote/types.ts";
 import type { ProviderConfig, SandboxProvider } from "./types.ts";
 
-const BUILT_IN: Record<string, SandboxProvider> = { bubblewrap, local, container };
+export type AnyProvider = SandboxProvider | RemoteProvider;
+
+const BUILT_IN: Record<string, AnyProvider> = { bubblewrap, local, container, microvm, ssh, kubernetes, remote };
 const providers = new Map(Object.entries(BUILT_IN));
 
 const PROVIDER_FIELDS = {
@@ -38,7 +45,7 @@ export function sandboxProviderTypes(): string[] {
   return [...providers.keys()];
 }
 
-export function sandboxProvider(type: string): SandboxProvider {
+export function sandboxProvider(type: string): AnyProvider {
   const provider = providers.get(type);
   if (provider) return provider;
   throw new FsError("EINVAL", `there is no sandbox provider ${inspect(type)}`, {
@@ -46,11 +53,31 @@ export function sandboxProvider(type: string): SandboxProvider {
   });
 }
 
+export function isRemote(provider: AnyProvider): provider is RemoteProvider {
+  return !("plan" in provider);
+}
+
+export function hostProvider(type: string): SandboxProvider {
+  return sandboxProvider(type) as SandboxProvider;
+}
+
+/** Undefined if the checkout lies on this host. */
+export function remoteProvider(type: string): RemoteProvider | undefined {
+  const provider = sandboxProvider(type);
+  return isRemote(provider) ? provider : undefined;
+}
+
+/** Whether commands know the workspace's files by the same paths as file calls do. */
+export function keepsPaths(config: ProviderConfig): boolean {
+  const provider = sandboxProvider(config.type);
+  return isRemote(provider) ? provider.folder(config) === undefined : provider.confines;
+}
+
 export function reservedPaths(config: ProviderConfig): string[] {
   const provider = sandboxProvider(config.type);
   const paths = provider.reservedPaths(config);
   // The supervisor's own files lie there.
-  return provider.confines && !paths.includes("/run") ? [...paths, "/run"] : paths;
+  return keepsPaths(config) && !paths.includes("/run") ? [...paths, "/run"] : paths;
 }
 
 export function describeSandbox(config: ProviderConfig): string {

@@ -10,6 +10,8 @@ export interface Request {
   cwd: string;
   env: Record<string, string | undefined>;
   terminal?: Terminal;
+  /** From `Checkout.prepareAhead`. */
+  gate?: string;
 }
 
 /** Linux passes no single argument or variable of 128 KiB. */

@@ -1,53 +1,24 @@
-import { createHash, randomBytes, randomInt, randomUUID } from "node:crypto";
-import { join } from "node:path";
+import { randomBytes, randomInt, randomUUID } from "node:crypto";
 import { logCaught } from "../../debug.ts";
 import { FsError, hasCode } from "../../errors.ts";
-import { readRecord, type SandboxRecord, writeRecord } from "../../host/sandbox-record.ts";
-import { endSandbox, removeSandboxFolder, runningSandbox, stopSandboxIn } from "../../host/stop-processes.ts";
+import { readRecord, writeRecord } from "../../host/sandbox-record.ts";
+import { runningSandbox, stopSandboxIn } from "../../host/stop-processes.ts";
 import type { Peer } from "../../supervisor/protocol/peer.ts";
+import type { Backing } from "./backing.ts";
+import { hostBacking, isDrivenBy, planOf, type SandboxSetup } from "./host-backing.ts";
 import { JobClient, type SandboxCommand, type SandboxJob } from "./job-client.ts";
-import { Layout, supervisorBinds } from "./layout.ts";
-import { withoutSecretValues } from "./options.ts";
 import { SandboxPolicy } from "./policy.ts";
 import { Reach } from "./reach.ts";
-import { sandboxProvider } from "./registry.ts";
 import { startSandbox } from "./start.ts";
-import type { ProviderConfig, SandboxBind, SandboxPlan, SandboxSpec } from "./types.ts";
+import type { ProviderOptions } from "./types.ts";
 
 export type { SandboxCommand, SandboxExit, SandboxJob } from "./job-client.ts";
-
-export interface SandboxSetup {
-  /** From `checkProvider`. */
-  config: ProviderConfig;
-  root: string;
-  /** The sandbox's alone, outside `root`. */
-  folder: string;
-  /** The supervisor's, outside both. It outlasts the sandbox. */
-  state: string;
-  /** A server cannot displace one of a later tenure that is still connected. */
-  tenure?: number;
-  readonly?: boolean;
-  binds?: SandboxBind[];
-  hidden?: string[];
-  /** Stands for `config` when a running sandbox is compared with this setup. */
-  variant?: string;
-  /** Tells the workspace from any other, on every server. */
-  workspace?: string;
-}
-
-interface Planned {
-  spec: SandboxSpec;
-  plan: SandboxPlan;
-  layout: Layout;
-  shape: string;
-}
+export type { SandboxSetup };
 
 /** A running sandbox of any provider, in which the commands of one checkout run side by side. */
 export class Sandbox {
   readonly jobs: JobClient;
-  readonly #spec: SandboxSpec;
-  readonly #plan: SandboxPlan;
-  readonly #record: SandboxRecord;
+  readonly #backing: Backing;
   readonly #reach: Reach;
   readonly #policy: SandboxPolicy;
   readonly #gone = Promise.withResolvers<void>();
@@ -55,16 +26,11 @@ export class Sandbox {
   #ending: Promise<void> | undefined;
   #halting: Promise<void> | undefined;
 
-  private constructor(
-    { spec, plan }: Planned,
-    record: SandboxRecord & { driver: string },
-    { tenure, workspace = spec.id }: SandboxSetup,
-  ) {
-    this.#spec = spec;
-    this.#plan = plan;
-    this.#record = record;
-    const caller = { role: "drive", version: record.version, session: record.driver, tenure } as const;
-    this.#reach = new Reach(record, plan.hostEnv ?? {}, caller, () => this.#policy.handlers);
+  /** `connect` and `serve` must follow. */
+  constructor(backing: Backing) {
+    const { spec, plan, seeds, route, caller } = backing;
+    this.#backing = backing;
+    this.#reach = new Reach(route, caller, () => this.#policy.handlers);
     const { peer } = this;
     const isAlive = (): boolean => this.alive;
     const halt = (): Promise<void> => this.#halt(false);
@@ -72,7 +38,7 @@ export class Sandbox {
       spec,
       plan,
       peer,
-      seeds: { workspace, sandbox: record.seed ?? record.driver },
+      seeds,
       kill: () => halt().catch(logCaught),
       get alive() {
         return isAlive();
@@ -80,7 +46,7 @@ export class Sandbox {
     });
     this.#policy = policy;
     this.jobs = new JobClient(peer, {
-      type: record.type,
+      type: route.type,
       envLayers: () => this.#envLayers(),
       pathOf: (path) => this.pathOf(path),
       async admit() {
@@ -112,14 +78,14 @@ export class Sandbox {
     let sandbox: Sandbox;
     try {
       const { record, exited } = await startSandbox(planned, names);
-      sandbox = new Sandbox(planned, { ...record, ...names }, setup);
+      sandbox = new Sandbox(hostBacking(planned, { ...record, ...names }, setup));
       void exited.then(() => sandbox.#reach.connection.end(undefined));
       await sandbox.#reach.connect();
     } catch (error) {
       await stopSandboxIn(setup.folder).catch(logCaught);
       throw error;
     }
-    return sandbox.#serve("stop");
+    return sandbox.serve("stop");
   }
 
   /**
@@ -137,15 +103,15 @@ export class Sandbox {
     const record = { ...found, driver: randomUUID() };
     // First, so that the server which is displaced leaves the sandbox standing.
     writeRecord(folder, record);
-    const sandbox = new Sandbox(planned, record, setup);
+    const sandbox = new Sandbox(hostBacking(planned, record, setup));
     try {
       await sandbox.#reach.connect();
     } catch (error) {
-      if (sandbox.#isOurs()) writeRecord(folder, found);
+      if (isDrivenBy(folder, record)) writeRecord(folder, found);
       if (hasCode(error, "ESTALE")) throw error;
       return logCaught(error);
     }
-    return sandbox.#serve("detach");
+    return sandbox.serve("detach");
   }
 
   /** Ends the sandbox that an earlier server left in `folder`, if any, and removes all that it left. */
@@ -153,12 +119,22 @@ export class Sandbox {
     await stopSandboxIn(folder);
   }
 
-  async #serve(onFailure: "stop" | "detach"): Promise<Sandbox> {
+  /** Rejects with `ESTALE` if another server drives it and keeps it. */
+  connect(): Promise<void> {
+    return this.#reach.connect();
+  }
+
+  /** Why the supervisor has turned this server away. */
+  get refusal(): unknown {
+    return this.#reach.refusal;
+  }
+
+  async serve(onFailure: "stop" | "detach"): Promise<Sandbox> {
     // What no server can steer must not run on.
     const lost = this.#reach.connection.ended.then(() => this.#ending ?? this.#halt(false));
     void lost.catch(logCaught).then(this.#gone.resolve);
     try {
-      this.#stopServing = await this.#plan.serve?.();
+      this.#stopServing = await this.#backing.plan.serve?.();
       await this.#policy.apply(onFailure === "detach");
       return this;
     } catch (error) {
@@ -169,7 +145,7 @@ export class Sandbox {
 
   /** New at each start. */
   get id(): string {
-    return this.#record.prefix;
+    return this.#backing.id;
   }
 
   get alive(): boolean {
@@ -186,12 +162,12 @@ export class Sandbox {
   }
 
   get folder(): string {
-    return this.#spec.folder;
+    return this.#backing.spec.folder;
   }
 
   /** What a command calls this path of the workspace. */
   pathOf(path: string): string {
-    return sandboxProvider(this.#record.type).confines ? path : join(this.#spec.root, `.${path}`, ".");
+    return this.#backing.pathOf(path);
   }
 
   /** Throws `EINVAL` for a request that no process can be given. */
@@ -206,7 +182,17 @@ export class Sandbox {
 
   /** Where a new sandbox would show more of the checkout. */
   unseenPaths(): string[] {
-    return this.#plan.unseenPaths?.() ?? [];
+    return this.#backing.plan.unseenPaths?.() ?? [];
+  }
+
+  /** Resolves once this host has the exit and the log of a spawned process that has ended. */
+  async recorded(id: string): Promise<void> {
+    await this.#backing.recorded?.(id);
+  }
+
+  /** The values with which the proxy goes on, for all of its processes. */
+  useSecrets(secrets: ProviderOptions["secrets"]): void {
+    this.#policy.useSecrets(secrets);
   }
 
   /** For the stderr of the commands that are running, or else the next. */
@@ -223,8 +209,10 @@ export class Sandbox {
   stop(): Promise<void> {
     this.#ending ??= this.#leave(async () => {
       if (this.#reach.connection.isOpen) await this.jobs.stopAll();
-      await this.#halt(true);
-      if (this.#isOurs()) await removeSandboxFolder(this.folder);
+      const isOpen = this.#reach.connection.isOpen;
+      if (isOpen) await this.#backing.retire?.(this.peer);
+      await this.#halt(isOpen);
+      await this.#backing.clear?.();
     });
     return this.#ending;
   }
@@ -252,34 +240,17 @@ export class Sandbox {
   /** A supervisor that has no guest and loses its server `isLeaving` by itself. */
   #halt(isLeaving: boolean): Promise<void> {
     this.#halting ??= (async () => {
-      this.#reach.connection.end(new FsError("EIO", `the ${this.#record.type} sandbox has ended`));
-      if (this.#isOurs()) await endSandbox(this.folder, this.#record, isLeaving);
+      const { connection } = this.#reach;
+      const how = isLeaving ? "leaving" : connection.isOpen ? "forced" : "lost";
+      connection.end(new FsError("EIO", `the ${this.#backing.route.type} sandbox has ended`));
+      await this.#backing.end(how);
     })();
     return this.#halting;
   }
 
-  /** By the host's record, since a machine would be glad to say that it is another's. */
-  #isOurs(): boolean {
-    return (readRecord(this.folder) ?? this.#record).driver === this.#record.driver;
-  }
-
   #envLayers(): (Record<string, string | undefined> | undefined)[] {
-    const passed = Object.fromEntries((this.#spec.options.passEnv ?? []).map((name) => [name, process.env[name]]));
-    return [{ HOME: this.pathOf("/home/user"), LANG: "C.UTF-8" }, this.#plan.env, passed, this.#policy.env];
+    const { spec, plan } = this.#backing;
+    const passed = Object.fromEntries((spec.options.passEnv ?? []).map((name) => [name, process.env[name]]));
+    return [{ HOME: this.pathOf("/home/user"), LANG: "C.UTF-8" }, plan.env, passed, this.#policy.env];
   }
-}
-
-async function planOf(setup: SandboxSetup): Promise<Planned> {
-  const { config, root, folder, state, readonly = false, binds = [], hidden = [], variant } = setup;
-  const provider = sandboxProvider(config.type);
-  const own = provider.confines ? await supervisorBinds(root, state, folder) : [];
-  const places = { id: hash(folder).slice(0, 32), root, folder, shared: join(folder, "shared") };
-  const spec = { ...places, options: config, readonly, binds: [...binds, ...own], hidden };
-  const plan = await provider.plan(spec);
-  const shape = hash([config.type, variant ?? withoutSecretValues(config), root, state, readonly, binds]);
-  return { spec, plan, shape, layout: new Layout(spec, plan, state, provider.confines) };
-}
-
-function hash(value: unknown): string {
-  return createHash("sha256").update(JSON.stringify(value)).digest("hex");
 }

@@ -13,7 +13,7 @@ import { READY } from "../../supervisor/protocol/launch.ts";
 import { safeText } from "../../supervisor/protocol/wire-error.ts";
 import { type Layout, quote } from "./layout.ts";
 import { makeMountPoints } from "./mount-points.ts";
-import { sandboxProvider } from "./registry.ts";
+import { hostProvider } from "./registry.ts";
 import { NO_RUNTIME, RUNTIME_CURE } from "./runtime.ts";
 import { type Scope, scopeFor } from "./scope.ts";
 import type { SandboxPlan, SandboxSpec } from "./types.ts";
@@ -37,7 +37,7 @@ export async function startSandbox(
 ): Promise<Started> {
   const { PROGRAM, VERSION } = await import("./supervisor-program.js");
   const { folder } = spec;
-  const provider = sandboxProvider(names.type);
+  const provider = hostProvider(names.type);
   // Among the host's processes, guests outlive a supervisor that is killed. A second one ends them.
   const clean = provider.confines ? undefined : layout.command(plan.start, "clean");
   const kills = present(clean, plan.kill);

@@ -6,3 +6,5 @@ export const PROGRAM: string;
 export const VERSION: string;
 /** src/supervisor/fetch-preload.ts, as one CommonJS file. */
 export const FETCH_PRELOAD: string;
+/** The shell scripts in src/supervisor/remote/. */
+export const SCRIPTS: Record<"loader" | "pod" | "microvm", string>;

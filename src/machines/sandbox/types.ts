@@ -24,14 +24,50 @@ export interface ProviderOptions {
   limits?: { memoryBytes?: number; processes?: number; diskBytes?: number; cpus?: number };
   /** By the name of a variable. */
   secrets?: Record<string, Secret>;
-  /** For `container`, as are the rest. It needs only `sh`. */
+  /** For `container` and `kubernetes`. It needs only `sh`, and in a pod the tools that busybox has. */
   image?: string;
-  /** Default: the first that answers. */
+  /** For `container`, as are the next two. Default: the first that answers. */
   engine?: "docker" | "podman";
   /** The engine's name for gVisor, Kata or krun, such as `runsc`. */
   runtime?: string;
   /** Further flags for the engine's `run`. Those that say which engine is meant go to its other commands too. */
   engineArgs?: string[];
+  /** For `microvm`, as are the next three. Default: the host's own. */
+  kernel?: string;
+  /** The folder with the kernel's `modules.dep`. */
+  modules?: string;
+  /** A folder whose /usr is shown in place of the host's. */
+  rootfs?: string;
+  /** Default: `kvm`, or `hvf` on a Mac. `tcg` emulates the processor, and is many times slower. */
+  accel?: "kvm" | "hvf" | "tcg";
+  /** For `ssh`, as `ssh` itself takes it. */
+  host?: string;
+  /** Further arguments for `ssh`. */
+  sshArgs?: string[];
+  /** For `ssh` and `remote`: the machine is shared, and the checkouts lie in this folder of it. */
+  folder?: string;
+  /** For `kubernetes`, as are the next two. Default: kubectl's. */
+  namespace?: string;
+  context?: string;
+  /** Merged into the pod's manifest. */
+  pod?: object;
+  /** For `remote`. It is called again after a connection is lost, with the same id. */
+  connect?(workspace: { id: string }): Promise<Machine>;
+}
+
+/** All that a new kind of machine has to offer. */
+export interface Machine {
+  spawn(argv: string[]): Promise<{
+    stdin: WritableStream<Uint8Array>;
+    stdout: ReadableStream<Uint8Array>;
+    stderr?: ReadableStream<Uint8Array>;
+  }>;
+  /** Its streams carry only text. */
+  text?: boolean;
+  /** Nothing of ours runs there now: pause it, or let it go. */
+  release?(): Promise<void>;
+  /** The workspace is gone. */
+  destroy?(): Promise<void>;
 }
 
 export type ProviderConfig = { type: string } & ProviderOptions;

@@ -4,7 +4,13 @@ import { lstatIfAny } from "../../host/folder.ts";
 import { LIMITS, MiB } from "../../limits.ts";
 import type { Guests } from "../guests.ts";
 import type { Entry } from "../protocol/checkout/manifest.ts";
-import type { ChangeRecord, ScanEnd, ScanRequest, ScanStart } from "../protocol/checkout/messages.ts";
+import {
+  type ChangeRecord,
+  FEW_BYTES,
+  type ScanEnd,
+  type ScanRequest,
+  type ScanStart,
+} from "../protocol/checkout/messages.ts";
 import type { RecordWriter } from "../protocol/checkout/records.ts";
 import { toRow } from "../protocol/checkout/rows.ts";
 import { type Stamp, typeOf } from "../protocol/checkout/stamp.ts";
@@ -69,10 +75,13 @@ export class Capture {
       // The server uploads one batch while the next is read.
       if (writer.isFull || ++count % 256 === 0 || (after?.extents.length ?? 0) > 16) await writer.flush();
     }
+    // Checkout rule 4.
+    this.#pass.check?.();
     writer.value({
       unsupported: await describeUnsupported(this.#pass, scan.unsupported),
       linked: Array.from(scan.linked, ([ino, path]) => [`${ino}`, path]),
       incomplete: [...gatherer.incomplete],
+      chunks: this.#request.sendsFew ? this.#shelf.ifFew(FEW_BYTES) : undefined,
     } satisfies ScanEnd);
     await writer.flush();
   }

@@ -49,6 +49,13 @@ export class ChunkShelf {
     return this.#reader.read(file, place.offset, place.length);
   }
 
+  /** All its chunks in base64, unless they have more than `bytes`. */
+  ifFew(bytes: number): Record<string, string> | undefined {
+    if (this.#memoryBytes > bytes) return undefined;
+    const held = [...this.#places].flatMap(([hash, place]) => (place instanceof Uint8Array ? [{ hash, place }] : []));
+    return Object.fromEntries(held.map(({ hash, place }) => [hash, Buffer.from(place).toString("base64")]));
+  }
+
   close(): void {
     this.#places.clear();
     this.#cursor.close();

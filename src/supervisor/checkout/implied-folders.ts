@@ -16,7 +16,7 @@ export async function imply({ cursor, manifest, rules, pacer, isQuiet }: Pass, p
   if (found && (found.isDirectory() || !rules.holdsReserved(path))) return;
   await removeTree(parent, name, pacer);
   mkdirSync(parent.at(name), { recursive: true });
-  const entry = impliedEntry(parent, name, !isQuiet);
+  const entry = impliedEntry(parent, name, !isQuiet, false);
   if (parentEntry.role === "implied" && parentPath(path) !== "/")
     restamp({ cursor, manifest }, parentPath(path), parentEntry);
   // A folder of the workspace that a running program has removed keeps its entry, so that its files are missed.
@@ -26,10 +26,13 @@ export async function imply({ cursor, manifest, rules, pacer, isQuiet }: Pass, p
 }
 
 /** Gives the folder the mode of an implied one. Undefined if it has gone. */
-function impliedEntry(parent: Folder, name: string, unsettled: boolean): Entry | undefined {
-  parent.hold(name, (held) => chmodSync(held, 0o755));
+function impliedEntry(parent: Folder, name: string, unsettled: boolean, isFixed: boolean): Entry | undefined {
+  if (!isFixed) parent.hold(name, (held) => chmodSync(held, 0o755));
   const stats = parent.lstat(name);
-  return stats && newEntry("directory", stampOf(stats), { mtime: Number(stats.mtimeMs), role: "implied", unsettled });
+  return (
+    stats &&
+    newEntry("directory", stampOf(stats), { mode: 0o755, mtime: Number(stats.mtimeMs), role: "implied", unsettled })
+  );
 }
 
 /** Our own change has moved its time. After a listing in the same tick, a scan could not tell that from a `touch`. */
@@ -45,7 +48,7 @@ export function adoptFolder({ cursor, manifest, rules, note }: Pass, path: strin
   if (manifest.get(path)?.children || rules.isReserved(path) || rules.isLocal(path, true)) return;
   const parent = cursor.folderIfAny(parentPath(path));
   if (!parent?.lstat(baseName(path))?.isDirectory()) return;
-  const entry = impliedEntry(parent, baseName(path), true);
+  const entry = impliedEntry(parent, baseName(path), true, rules.isFixed(path));
   if (!entry) return;
   manifest.set(path, entry);
   note("stale", path);

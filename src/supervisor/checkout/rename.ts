@@ -23,7 +23,8 @@ export async function rename(pass: Pass, from: string, to: string, isClean: bool
     const [, top] = moved[0] ?? [];
     const found = source.folderIfAny(parentPath(from))?.lstat(baseName(from));
     if (!top || !found || typeOf(found.mode) !== top.type || !keepsRoles(pass, from, to)) return;
-    if (!makeParents(pass, to)) return;
+    const mountOf = (path: string): string | undefined => pass.apart.findLast((top) => isWithin(path, top));
+    if (mountOf(from) !== mountOf(to) || !makeParents(pass, to)) return;
 
     const parent = cursor.folder(parentPath(to));
     const there = parent.lstat(baseName(to));

@@ -22,8 +22,12 @@ export interface Pass {
   readonly isQuiet: boolean;
   /** For files that are not finished yet. */
   readonly drafts: string;
+  /** See `SupervisorConfig`. */
+  readonly apart: string[];
   /** The program for threads that share a large scan, where there may be any. */
   readonly threadFile: string | undefined;
+  /** Throws if the checkout has vanished. */
+  readonly check: (() => void) | undefined;
   note(kind: NoteKind, path: string): void;
 }
 
@@ -137,6 +141,7 @@ class Scanner {
     }
     const type = stats && typeOf(stats.mode);
     if (!stats || !type) return before && this.#absent(path, before);
+    if (!before && this.#isSystems(folder, stats)) return undefined;
     const isFolder = type === "directory";
     if (before?.type !== type && this.#pass.rules.isLocal(path, isFolder)) return before && this.#absent(path, before);
     if (!before && exceeds(path, LIMITS.pathBytes)) {
@@ -153,6 +158,13 @@ class Scanner {
     const hasIncidentalTime = stats.mtimeNs === stats.ctimeNs && stats.mtimeNs !== stats.atimeNs;
     this.#result.findings.push({ path, before, stamp: stampOf(stats), linked, hasIncidentalTime });
     return isFolder ? "changed folder" : undefined;
+  }
+
+  /** What another user has put in a folder such as the machine's /tmp. It could not be removed. */
+  #isSystems(folder: string, { uid }: BigIntStats): boolean {
+    const { rules, manifest } = this.#pass;
+    const isSticky = rules.isFixed(folder) && ((manifest.get(folder)?.stamp.mode ?? 0) & 0o1000) !== 0;
+    return isSticky && Number(uid) !== process.getuid?.();
   }
 
   #trusts(entry: Entry): boolean {

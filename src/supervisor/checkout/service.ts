@@ -1,19 +1,23 @@
-import { mkdirSync } from "node:fs";
-import { basename, dirname } from "node:path";
+import { mkdirSync, readdirSync, rmSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
 import { logCaught } from "../../debug.ts";
+import { FsError } from "../../errors.ts";
 import { Cursor } from "../../host/cursor.ts";
 import { ACCESS, Folder, lstatIfAny } from "../../host/folder.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import { Pacer } from "../../pacer.ts";
 import type { SupervisorConfig } from "../config.ts";
+import { type Gate, gateOf, unlessClosed } from "../gates.ts";
 import type { Guests } from "../guests.ts";
 import { Manifest } from "../protocol/checkout/manifest.ts";
 import type {
   ArrivedRequest,
   DirtRequest,
   DiscardRequest,
+  Gated,
   ImplyRequest,
   Note,
+  RecallRequest,
   RenameRequest,
   ScanRequest,
   StepRecord,
@@ -21,7 +25,7 @@ import type {
 } from "../protocol/checkout/messages.ts";
 import { type PathRules, pathRules, type RuleSource } from "../protocol/checkout/path-rules.ts";
 import { RecordReader, RecordWriter } from "../protocol/checkout/records.ts";
-import { applyEdit, fromRow, type Row, toRow } from "../protocol/checkout/rows.ts";
+import { applyEdit, digestOf, fromRow, type Row, toRow } from "../protocol/checkout/rows.ts";
 import { typeOf } from "../protocol/checkout/stamp.ts";
 import type { Channel, Handler, Handlers } from "../protocol/peer.ts";
 import { unlockRoot } from "../root-mode.ts";
@@ -31,18 +35,23 @@ import { ChunkShelf } from "./chunk-shelf.ts";
 import { clockAfter } from "./clock.ts";
 import { discardDirt, isDirt } from "./dirt.ts";
 import { adoptFolder, imply } from "./implied-folders.ts";
+import { readCopy, writeCopy } from "./manifest-copy.ts";
 import { rename } from "./rename.ts";
 import { type Pass, scan } from "./scan.ts";
 import { StepContents } from "./step-contents.ts";
-import { type Step, Update } from "./update.ts";
+import { DRAFT_PREFIX, type Step, Update } from "./update.ts";
 
-type Place = Pick<SupervisorConfig, "root" | "drafts">;
+interface Place extends Pick<SupervisorConfig, "root" | "drafts" | "apart" | "copy"> {
+  /** Throws if the checkout has vanished, where no server can see that for itself. */
+  check?(): void;
+}
 
 /** One request's channel. */
 interface Exchange {
   channel: Channel;
   reader: RecordReader;
   writer: RecordWriter;
+  gate?: Gate;
 }
 
 const SIGN_OF_LIFE_MS = 100;
@@ -57,7 +66,7 @@ export function checkoutHandlers(
 }
 
 /** All that touches a checkout's files. */
-class CheckoutService {
+export class CheckoutService {
   readonly #place: Place;
   readonly #guests: Guests;
   readonly #threadFile: string | undefined;
@@ -75,6 +84,8 @@ class CheckoutService {
   get handlers(): Handlers {
     return {
       "checkout.load": this.#inTurn(this.#load),
+      "checkout.recall": this.#inTurn(this.#recall),
+      "checkout.shut": ({ gate = "" }: Gated) => gateOf(gate).opened.resolve(false),
       "checkout.edit": this.#inTurn(this.#edit),
       "checkout.discard": this.#inTurn(this.#discard),
       "checkout.imply": this.#inTurn(this.#imply),
@@ -87,18 +98,51 @@ class CheckoutService {
     };
   }
 
+  /** For the next supervisor. */
+  leaveCopy(): void {
+    if (this.#place.copy && this.#rules) writeCopy(this.#place.copy, this.#manifest);
+  }
+
   /** A request's first record is its argument. A displaced server's last request may still be running. */
   #inTurn<Request>(work: (request: Request, exchange: Exchange) => Promise<void>): Handler {
     return (_: unknown, channel: Channel) => {
-      const exchange = { channel, reader: new RecordReader(channel), writer: new RecordWriter(channel) };
-      const done = this.#turn.then(async () => work.call(this, (await exchange.reader.next()) as Request, exchange));
+      const exchange: Exchange = { channel, reader: new RecordReader(channel), writer: new RecordWriter(channel) };
+      const done = this.#turn.then(async () => {
+        const request = await exchange.reader.next();
+        const { gate: id, force }: Gated = request ?? {};
+        const gate = id === undefined ? undefined : gateOf(id);
+        if (gate?.isSpoiled && !force) throw new FsError("ESTALE", "the checkout was not as it had been left");
+        try {
+          await work.call(this, request as Request, { ...exchange, gate });
+        } catch (error) {
+          if (gate) gate.isSpoiled = true;
+          throw error;
+        }
+      });
       this.#turn = done.catch(logCaught);
       return done;
     };
   }
 
   async #load(source: RuleSource, exchange: Exchange): Promise<void> {
-    const { root, drafts } = this.#place;
+    await this.#clearDrafts();
+    this.#rules = pathRules(source);
+    this.#manifest = new Manifest();
+    await this.#edit(null, exchange);
+  }
+
+  async #recall({ rules, digest }: RecallRequest, { writer }: Exchange): Promise<void> {
+    const { copy } = this.#place;
+    if (copy && !this.#rules) this.#manifest = readCopy(copy);
+    const isSame = (await digestOf(this.#manifest)) === digest;
+    if (isSame) await this.#clearDrafts();
+    this.#rules = isSame ? pathRules(rules) : undefined;
+    writer.value(isSame);
+    await writer.flush();
+  }
+
+  async #clearDrafts(): Promise<void> {
+    const { root, drafts, apart = [] } = this.#place;
     // Beside the root, its parent is the home, which must not come back after a destroy.
     if (!lstatIfAny(drafts)) mkdirSync(drafts, { recursive: drafts.startsWith(`${root}/`) });
     const parent = new Folder(dirname(drafts), ACCESS.write);
@@ -108,14 +152,18 @@ class CheckoutService {
     } finally {
       parent.close();
     }
-    this.#rules = pathRules(source);
-    this.#manifest = new Manifest();
-    await this.#edit(null, exchange);
+    for (const folder of apart.map((path) => join(root, path))) {
+      for (const name of readdirSync(folder)) if (name.startsWith(DRAFT_PREFIX)) rmSync(join(folder, name));
+    }
   }
 
+  /** A server need not wait for it, so after a failure nothing works until the next `load`. */
   async #edit(_: unknown, { reader }: Exchange): Promise<void> {
+    const rules = this.#rules;
+    this.#rules = undefined;
     for (let row = await reader.next(); row; row = await reader.next()) applyEdit(this.#manifest, fromRow(row as Row));
     this.#manifest.takeEdits();
+    this.#rules = rules;
   }
 
   #discard({ depth, keep }: DiscardRequest, exchange: Exchange): Promise<void> {
@@ -129,10 +177,11 @@ class CheckoutService {
     });
   }
 
-  #imply({ folders, isQuiet }: ImplyRequest, exchange: Exchange): Promise<void> {
-    return this.#change(exchange, isQuiet, async (pass) => {
+  async #imply({ folders, isQuiet }: ImplyRequest, exchange: Exchange): Promise<void> {
+    await this.#change(exchange, isQuiet, async (pass) => {
       for (const path of folders) await imply(pass, path);
     });
+    exchange.gate?.opened.resolve(true);
   }
 
   #rename({ renames, isQuiet, isClean }: RenameRequest, exchange: Exchange): Promise<void> {
@@ -179,6 +228,7 @@ class CheckoutService {
   }
 
   async #scan(request: ScanRequest, exchange: Exchange): Promise<void> {
+    if (exchange.gate) await unlessClosed(exchange.gate.passed.promise, exchange.channel.closed);
     const shelf = new ChunkShelf(this.#place.root, this.#place.drafts);
     this.#shelf = shelf;
     try {
@@ -237,19 +287,26 @@ class CheckoutService {
       lastSign = performance.now();
       channel.send(new Uint8Array()).catch(logCaught);
     });
+    if (!this.#rules) throw new FsError("EIO", "the supervisor has lost its copy of the manifest");
+    this.#place.check?.();
     unlockRoot();
     const cursor = new Cursor(this.#place.root, access);
     try {
       await work({
         root: this.#place.root,
         drafts: this.#place.drafts,
+        apart: this.#place.apart ?? [],
         threadFile: this.#threadFile,
+        check: this.#place.check,
         manifest: this.#manifest,
-        rules: this.#rules as PathRules,
+        rules: this.#rules,
         cursor,
         pacer,
         isQuiet,
-        note: (note, path) => writer.value({ note, path } satisfies Note),
+        note(note, path) {
+          if (exchange.gate && (note === "dirt" || note === "stale")) exchange.gate.isSpoiled = true;
+          writer.value({ note, path } satisfies Note);
+        },
       });
     } finally {
       cursor.close();

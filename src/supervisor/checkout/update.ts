@@ -20,7 +20,7 @@ import { NewFile } from "../../host/new-file.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import { diskTime } from "../../host/times.ts";
 import { MiB } from "../../limits.ts";
-import { baseName, parentPath } from "../../paths.ts";
+import { baseName, isWithin, parentPath } from "../../paths.ts";
 import { type Entry, newEntry, sameExtents, sizeOf } from "../protocol/checkout/manifest.ts";
 import { isHole, type StepRecord, type Wanted } from "../protocol/checkout/messages.ts";
 import { foldersDownTo } from "../protocol/checkout/path-rules.ts";
@@ -47,6 +47,9 @@ export interface UpdateOptions {
 
 /** An append is held in memory, so a longer one replaces the file. */
 const SHORT_APPEND_BYTES = 4 * MiB;
+
+/** Of a draft that lies in the checkout, for want of another place on its mount. */
+export const DRAFT_PREFIX = ".s3cfs-draft-";
 
 type Put = Step & { stored: Wanted };
 
@@ -128,6 +131,10 @@ export class Update {
     try {
       cursor.folder(parentPath(path)).hold(baseName(path), (held, found) => {
         if (!found.isDirectory()) return;
+        if (this.#pass.rules.isFixed(path)) {
+          stamp = stampOf(found);
+          return;
+        }
         const wasChanged = Number(found.mode) !== stamp.mode && permissions(found) !== mode;
         if (hasNewMode && wasChanged && !isLocal) this.#pass.note("conflict", path);
         if (hasNewMode) chmodSync(held, mode);
@@ -200,7 +207,7 @@ export class Update {
       const { path, before, stored, isLocal } = step;
       // Where nobody can see it half written, a new file is spared the draft.
       const direct = isClean && !before && !isLocal ? this.#create(path, stored.mode) : undefined;
-      const file = direct ?? new NewFile(this.#draftPath(), stored.mode);
+      const file = direct ?? new NewFile(this.#draftPath(path), stored.mode);
       try {
         const hashes = await this.#fill(file, stored);
         const entry = this.#entry(step, file.finish(stored.mtime), hashes);
@@ -253,7 +260,7 @@ export class Update {
 
   async #symlink(step: Put): Promise<void> {
     const { target, mtime } = step.stored;
-    const draft = this.#draftPath();
+    const draft = this.#draftPath(step.path);
     symlinkSync(target, draft);
     lutimesSync(draft, diskTime(mtime), diskTime(mtime));
     await this.#moveIn(step, draft, this.#entry(step, lstatIfAny(draft) as BigIntStats, undefined));
@@ -265,13 +272,13 @@ export class Update {
     const source = manifest.get(from);
     // Its first name is unreadable.
     if (!source) return this.#write(step);
-    const draft = this.#draftPath();
+    const draft = this.#draftPath(step.path);
     try {
       linkSync(cursor.folder(parentPath(from)).at(baseName(from)), draft);
     } catch (error) {
-      if (!isGone(error)) throw error;
+      if (!isGone(error) && systemCode(error) !== "EXDEV") throw error;
       logCaught(error);
-      // A program has removed the name that we know it by.
+      // A program has removed the name that we know it by, or that lies on another mount.
       return this.#write(step);
     }
     await this.#moveIn(step, draft, newEntry(source.type, source.stamp, { ...source, role: roleOf(step) }));
@@ -348,8 +355,10 @@ export class Update {
     });
   }
 
-  #draftPath(): string {
-    return join(this.#pass.drafts, randomUUID());
+  #draftPath(path: string): string {
+    const { root, drafts, apart } = this.#pass;
+    const folder = apart.findLast((top) => isWithin(path, top));
+    return folder ? join(root, folder, DRAFT_PREFIX + randomUUID()) : join(drafts, randomUUID());
   }
 }
 

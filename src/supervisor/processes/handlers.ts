@@ -1,5 +1,6 @@
 import { logCaught, quietly } from "../../debug.ts";
 import { asFailure, FsError } from "../../errors.ts";
+import { gateOf, unlessClosed } from "../gates.ts";
 import type { Guests } from "../guests.ts";
 import { noPipeError } from "../protocol/input-errors.ts";
 import {
@@ -73,6 +74,11 @@ export function drivingHandlers(jobs: Jobs, state: string): Handlers {
 
 async function run(job: Job, args: StartArgs, channel: Channel): Promise<RunAnswer> {
   const ended = Promise.withResolvers<Exit>();
+  const gate = args.gate === undefined ? undefined : gateOf(args.gate);
+  if (gate && !((await unlessClosed(gate.opened.promise, channel.closed).catch(logCaught)) && !job.isCancelled)) {
+    job.abandon();
+    return { exitCode: 143, signal: "SIGTERM" };
+  }
   try {
     await job.start(args, {
       onOutput: (stream, bytes) =>
@@ -89,6 +95,7 @@ async function run(job: Job, args: StartArgs, channel: Channel): Promise<RunAnsw
     .write(channel)
     .then(() => (channel.closed.aborted ? undefined : job.endInput()))
     .catch(logCaught);
+  void job.done.then(() => gate?.passed.resolve());
   return ended.promise;
 }
 

@@ -61,6 +61,10 @@ export class Job {
     this.#host = host;
   }
 
+  get isCancelled(): boolean {
+    return this.#isCancelled;
+  }
+
   get done(): Promise<void> {
     return this.#done.promise;
   }

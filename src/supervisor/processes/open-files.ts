@@ -75,7 +75,7 @@ function* mappedBy(folder: string, locate: Locate): Generator<string> {
 
 /** A confined guest has other mounts over the checkout, so the file must be in the checkout too. */
 function locator({ confined, root }: SupervisorConfig): Locate {
-  const top = realpathSync(root);
+  const top = realpathSync(root).replace(/^\/$/, "");
   return (bytes, inode) => {
     const raw = Buffer.from(bytes, "latin1");
     if (!isUtf8(raw)) return undefined;

@@ -29,8 +29,37 @@ const SEGMENTS_KEPT = 8;
 const PIECE = /.{1,32768}/gsu;
 const EXIT_DRAFT = "exit.draft";
 
+/** By id. */
+const followers = new Map<string, Set<() => void>>();
+
+/** Resolves when that process's log has grown, `done` has resolved, or `signal` has aborted. */
+export function untilRecordGrows(id: string, done: Promise<void>, signal: AbortSignal): Promise<void> {
+  const waiting = followers.get(id) ?? new Set();
+  if (!followers.has(id)) {
+    followers.set(id, waiting);
+    void done.then(() => {
+      wake(id);
+      followers.delete(id);
+    });
+  }
+  return new Promise((resolve) => {
+    const onNews = (): void => {
+      waiting.delete(onNews);
+      signal.removeEventListener("abort", onNews);
+      resolve();
+    };
+    waiting.add(onNews);
+    signal.addEventListener("abort", onNews);
+  });
+}
+
+function wake(id: string): void {
+  for (const onNews of followers.get(id) ?? []) onNews();
+}
+
 /** Writes the log and the exit of one spawned process, in the formats of protocol/jobs.ts. */
 export class SpawnedRecord {
+  readonly #id: string;
   readonly #folder: string;
   readonly #decoders = { stdout: new StringDecoder(), stderr: new StringDecoder() };
   readonly #starts: number[] = [];
@@ -40,6 +69,7 @@ export class SpawnedRecord {
 
   constructor(state: string, id: string) {
     const parent = join(state, SPAWNED_FOLDER);
+    this.#id = id;
     this.#folder = join(parent, id);
     // What a guest has made of it must not stop every later spawn.
     if (lstatIfAny(parent)?.isDirectory()) chmodSync(parent, 0o700);
@@ -61,6 +91,7 @@ export class SpawnedRecord {
       const notice = this.#hasDropped ? lineOf("stderr", DROPPED_TEXT) : "";
       this.#hasDropped = !this.#write(Buffer.from(notice + lineOf(stream, piece)));
     }
+    wake(this.#id);
   }
 
   /** `lastWords` end its stderr. */

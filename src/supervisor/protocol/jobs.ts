@@ -44,6 +44,8 @@ export interface StartArgs {
   env: Record<string, string>;
   rlimits: Rlimits;
   terminal?: TerminalSize;
+  /** A command waits for this gate: see protocol/checkout/messages.ts. */
+  gate?: string;
 }
 
 export interface SpawnArgs extends StartArgs {

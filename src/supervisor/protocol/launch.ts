@@ -10,8 +10,11 @@ export const LAUNCH_FILE = "launch.json";
 export const READY = "s3cfs-ready";
 
 export const ROLE_VARIABLE = "S3CFS_ROLE";
-/** `connect` joins its stdin and stdout to the socket. `clean` ends the guests of a supervisor that was killed. */
-export type Role = "serve" | "connect" | "clean";
+/**
+ * `connect` joins its stdin and stdout to the socket. `clean` ends the guests of a supervisor that was killed.
+ * `visit` and `settle` are the stream and the supervisor on a remote machine.
+ */
+export type Role = "serve" | "connect" | "clean" | "visit" | "settle";
 
 /** The variables that steer a runtime. The machine's own values are kept under `KEPT` and their name, for its guests. */
 export const RUNTIME_VARIABLES: Record<string, string> = {

@@ -65,9 +65,7 @@ export class Link implements Wire {
     this.#told = this.received;
     this.#isFull = false;
     const broken = (): void => {
-      if (this.#stream !== stream) return;
-      this.detach();
-      this.#onBreak();
+      if (this.#stream === stream) this.break();
     };
     stream.on("error", logging(broken)).on("end", broken).on("close", broken).on("data", this.#packetReader(stream));
     stream.on("drain", () => {
@@ -85,6 +83,13 @@ export class Link implements Wire {
     const stream = this.#stream;
     this.#stream = undefined;
     stream?.destroy();
+  }
+
+  /** Gives up the present stream, as if it had broken. */
+  break(): void {
+    if (!this.#stream) return;
+    this.detach();
+    this.#onBreak();
   }
 
   write(frame: Buffer): void {

@@ -2,10 +2,11 @@ import { randomUUID } from "node:crypto";
 import { chmodSync, existsSync, mkdirSync, readdirSync, realpathSync, renameSync, statSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import envPaths from "env-paths";
-import { logCaught, quietly } from "../../debug.ts";
+import { allSettled, logCaught, quietly } from "../../debug.ts";
 import { ACCESS, Folder, isGone } from "../../host/folder.ts";
 import { holdsWork } from "../../host/holds-work.ts";
 import { lockHome } from "../../host/home-lock.ts";
+import { destroyers, destroyRemote, readRemote } from "../../host/remote-home.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import { stopProcessesIn } from "../../host/stop-processes.ts";
 import { GiB } from "../../limits.ts";
@@ -114,18 +115,24 @@ export class CheckoutRoot {
 
   /** Ends the processes of a place's checkouts, whoever started them, and removes those with their journals. */
   async destroy(keyPrefix: string): Promise<void> {
-    for (const home of this.#paths(this.#list(), keyPrefix)) {
-      await stopProcessesIn(home);
-      this.moveToTrash(home);
-    }
+    const outcomes = await allSettled(
+      this.#paths(this.#list(), keyPrefix).map(async (home) => {
+        await destroyRemote(home);
+        await stopProcessesIn(home);
+        this.moveToTrash(home);
+      }),
+    );
     await this.emptyTrash();
+    for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
   }
 
   /** Removes a workspace's checkouts, but for those that are `current`. Returns the others that have to stay. */
   async erase(key: string, current: string[]): Promise<string[]> {
     const kept: string[] = [];
     for (const home of this.#paths(this.#list(), `${key}.`)) {
-      if (!current.includes(home) && (await this.removeIfIdle(home)) !== "removed") kept.push(home);
+      // Another server may be using its machine.
+      if (readRemote(home)?.destruction || destroyers.has(basename(home))) kept.push(home);
+      else if (!current.includes(home) && (await this.removeIfIdle(home)) !== "removed") kept.push(home);
     }
     await this.emptyTrash();
     return kept.sort();

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { logCaught, logging } from "../../../debug.ts";
 import { FsError } from "../../../errors.ts";
 import { systemTool } from "../../../host/find-program.ts";
-import { gitVariables, writeGitIdentity } from "../../sandbox/git-identity.ts";
+import { gitVariables, writeGitIdentity } from "../../../host/git-identity.ts";
 import type { SandboxPlan, SandboxSpec } from "../../sandbox/types.ts";
 import { callEngine, type Engine, findEngine, PROXY_VARIABLES } from "./engine.ts";
 import { findEnforcers, limitArgs } from "./limits.ts";

@@ -2,6 +2,7 @@ import { hashOf } from "../../../chunker.ts";
 import { DEFAULT_TUNING } from "../../../limits.ts";
 import type { OpenFile } from "../../guests.ts";
 import type { Extent } from "./manifest.ts";
+import type { RuleSource } from "./path-rules.ts";
 import type { Row } from "./rows.ts";
 import type { InodeType } from "./stamp.ts";
 
@@ -17,9 +18,25 @@ import type { InodeType } from "./stamp.ts";
 //   arrived   an `ArrivedRequest`               notes and rows
 //   dirt      a `DirtRequest`                   notes
 //   scan      a `ScanRequest`                   a `ScanStart`, changes, a `ScanEnd`; it lasts until the server closes it
+//   recall    a `RecallRequest`                 whether its own copy of the manifest is that one
+//   shut      a `Gated`                         (the gate's command will not run)
 //   read      hashes, during a scan             the bytes of each, or null
 //
 // Rows also precede an error, since the disk has changed that far.
+//
+// To a remote machine, `discard`, `update`, `imply`, the command and `scan` are sent at once, and name one gate. `imply`
+// opens it for the command, and the command's end lets the scan begin. Dirt or a failure spoils it: the later requests are
+// refused, and the command waits until the server has prepared the checkout step by step and sent `imply` with `force`.
+
+export interface Gated {
+  gate?: string;
+  force?: boolean;
+}
+
+export interface RecallRequest {
+  rules: RuleSource;
+  digest: string;
+}
 
 /** `stale` is with all that is under the path, and `stale entry` without. */
 export type NoteKind = "delivered" | "conflict" | "dirt" | "stale" | "stale entry";
@@ -28,18 +45,18 @@ export interface Note {
   path: string;
 }
 
-export interface DiscardRequest {
+export interface DiscardRequest extends Gated {
   depth: "known" | "folders";
   /** Folders that a sandbox may be standing on, and that are emptied and not removed. */
   keep: string[];
 }
 
-export interface ImplyRequest {
+export interface ImplyRequest extends Gated {
   folders: string[];
   isQuiet: boolean;
 }
 
-export interface UpdateRequest {
+export interface UpdateRequest extends Gated {
   /** No guest process exists, and none starts during the call. */
   isQuiet: boolean;
   /** It is quiet, and the checkout holds no dirt. */
@@ -83,6 +100,8 @@ export interface StepRecord {
   linkTo?: string;
   /** It only sets a folder's mode and time, after all the others. */
   isFolderFinish?: boolean;
+  /** The bytes of each extent in base64, for a small file that would otherwise be asked for. */
+  contents?: string[];
 }
 
 /**
@@ -94,7 +113,7 @@ export interface Want {
   from: number;
 }
 
-export interface ScanRequest {
+export interface ScanRequest extends Gated {
   /** No job is about to start. */
   isAlone: boolean;
   /** Nothing is likely to have changed, so that is looked at first, with no pause. */
@@ -104,6 +123,8 @@ export interface ScanRequest {
   maxNewEntries: number;
   /** Files whose every chunk must be kept for `read`, since the workspace has lost some that the manifest names. */
   resend: string[];
+  /** If the new chunks are few, they are to come with the `ScanEnd`. */
+  sendsFew?: boolean;
 }
 
 export interface ScanStart {
@@ -132,7 +153,12 @@ export interface ScanEnd {
   linked: [ino: string, path: string][];
   /** The folders that have an entry which the manifest will not know, and so must be listed again. */
   incomplete: string[];
+  /** In base64, by hash. */
+  chunks?: Record<string, string>;
 }
+
+/** Up to this much goes with an update or a scan, unasked. */
+export const FEW_BYTES: number = 128 * 1024;
 
 /** No chunk that a scan cuts is longer. */
 export const CHUNK_BYTES: number = DEFAULT_TUNING.blockBytes;

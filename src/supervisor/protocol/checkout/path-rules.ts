@@ -10,6 +10,10 @@ export interface RuleSource {
   cwd: string;
   /** The checkout holds nothing but a folder of the workspace, and no command runs in it. */
   isPlain?: boolean;
+  /** Folders that the machine had before. They stay, and keep their own modes and times. */
+  fixed?: string[];
+  /** Folders that cannot be added to, so that all in them is reserved but what is `fixed`. */
+  sealed?: string[];
 }
 
 /** Which paths of a checkout are not simply the workspace's. */
@@ -21,30 +25,34 @@ export interface PathRules {
   isLocal(path: string, isDirectory: boolean): boolean;
   /** A reserved path lies under it, so it is a folder whatever is stored there. */
   holdsReserved(path: string): boolean;
+  isFixed(path: string): boolean;
   /** The folders that must exist before any command, each after its parent. */
   readonly implied: string[];
 }
 
 /** A glob with a slash in it is matched from `cwd`, as `exclude` would match it, and as a whole path. */
 export function pathRules(source: RuleSource): PathRules {
-  const { reserved, localPaths, cwd, isPlain } = source;
+  const { reserved, localPaths, cwd, isPlain, fixed = [], sealed = [] } = source;
   const alwaysLocal = isPlain ? [] : ALWAYS_LOCAL;
   const isWhole = (glob: string): boolean => [cwd, "/tmp", "/home"].some((top) => top !== "/" && isWithin(glob, top));
   const fromRoot = compileExclude(localPaths.filter((glob) => glob.startsWith("/") || !dependsOnCwd([glob])));
   const fromCwd = compileExclude(localPaths.filter((glob) => dependsOnCwd([glob]) && !isWhole(glob)));
   const prefix = cwd === "/" ? "/" : `${cwd}/`;
   const reservedSet = new Set(reserved);
-  const holders = new Set(reserved.map(parentPath).flatMap(foldersDownTo));
+  const isReserved = (path: string): boolean =>
+    reservedSet.has(path) || (sealed.length > 0 && sealed.includes(parentPath(path)) && !fixed.includes(path));
+  const holders = new Set([...reserved.map(parentPath), ...fixed].flatMap(foldersDownTo));
   const needed = isPlain ? [] : [...["/tmp", HOME].flatMap(foldersDownTo), ...holders];
   return {
     source,
-    isReserved: (path) => reservedSet.has(path),
+    isReserved,
     holdsReserved: (path) => holders.has(path),
+    isFixed: (path) => fixed.includes(path),
     isLocal: (path, isDirectory) =>
       alwaysLocal.includes(path) ||
       fromRoot(path.slice(1), isDirectory) ||
       (path.startsWith(prefix) && fromCwd(path.slice(prefix.length), isDirectory)),
-    implied: [...new Set(needed)].filter((path) => !reserved.some((top) => isWithin(path, top))),
+    implied: [...new Set(needed)].filter((path) => !foldersDownTo(path).some(isReserved)),
   };
 }
 

@@ -1,4 +1,6 @@
-import { type Entry, type Extent, type Manifest, type ManifestEdit, newEntry } from "./manifest.ts";
+import { createHash } from "node:crypto";
+import { Pacer } from "../../../pacer.ts";
+import { type Entry, type Extent, type Manifest, type ManifestEdit, newEntry, walk } from "./manifest.ts";
 import { type InodeType, typeOf } from "./stamp.ts";
 
 /** One edit of a manifest as JSON, in a message and in the manifest's file. A path alone is a removal. */
@@ -47,6 +49,21 @@ export function fromRow(row: Row): ManifestEdit {
     role: ROLES[flags % LINKED],
   });
   return [path, entry];
+}
+
+/** The same for two manifests that have the same rows, in whatever order. */
+export async function digestOf(manifest: Manifest): Promise<string> {
+  const pacer = new Pacer();
+  let sum = 0n;
+  for (const edit of walk("/", manifest.get("/"))) {
+    sum += BigInt(
+      `0x${createHash("sha256")
+        .update(JSON.stringify(toRow(edit)))
+        .digest("hex")}`,
+    );
+    if (pacer.isDue) await pacer.pause();
+  }
+  return sum.toString(36);
 }
 
 export function applyEdit(manifest: Manifest, [path, entry]: ManifestEdit): void {

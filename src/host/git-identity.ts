@@ -1,5 +1,6 @@
 import { writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
+import { findProgram } from "./find-program.ts";
 
 /** Without a name git refuses to commit. Any other configuration overrides it. */
 export const GIT_IDENTITY = "[user]\n\tname = user\n\temail = user@sandbox.invalid\n";
@@ -14,4 +15,10 @@ export function gitVariables(shared: string): Record<string, string> {
 export function writeGitIdentity(shared: string, system: string[]): Promise<void> {
   const includes = system.map((path) => `[include]\n\tpath = ${JSON.stringify(path)}\n`);
   return writeFile(join(shared, FILE), GIT_IDENTITY + includes.join(""));
+}
+
+/** A git that is installed outside /usr/bin keeps it under its own prefix. */
+export function systemGitConfig(path: string): string {
+  const prefix = dirname(dirname(findProgram("git", path) ?? "/usr/bin/git"));
+  return join(prefix === "/usr" ? "/" : prefix, "etc/gitconfig");
 }

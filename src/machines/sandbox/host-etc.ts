@@ -2,7 +2,8 @@
 
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { quietly } from "../../../debug.ts";
+import { quietly } from "../../debug.ts";
+import { GIT_IDENTITY } from "../../host/git-identity.ts";
 
 /** A `*` stands for any part of one name. */
 const SHOWN = [
@@ -23,6 +24,18 @@ const SHOWN = [
 const JDKS = ["java-*", "java*-openjdk", "java"];
 /** It has the passwords of JMX, at most this far down in a JDK's folder. */
 const JMX = { name: "management", depth: 4 };
+
+/** The files of ours that it has besides, by name. */
+export function guestEtc(uid: number): Record<string, string> {
+  return {
+    passwd: `user:x:${uid}:${uid}:user:/home/user:/bin/bash\nnobody:x:65534:65534:nobody:/nonexistent:/bin/false\n`,
+    group: `user:x:${uid}:\nnogroup:x:65534:\n`,
+    hostname: "sandbox\n",
+    hosts: "127.0.0.1 localhost sandbox\n::1 localhost\n",
+    "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+    gitconfig: GIT_IDENTITY,
+  };
+}
 
 /** As paths below `etc`, all of which exist. */
 export function hostEtc(etc = "/etc"): string[] {

@@ -1,0 +1,119 @@
+import { GiB } from "../../../limits.ts";
+import { isWithin } from "../../../paths.ts";
+import { HOME } from "../../../supervisor/protocol/checkout/path-rules.ts";
+import type { MachineSpec } from "../../remote/types.ts";
+import { ALLOWANCE } from "../../sandbox/limits/options.ts";
+import { SCRIPTS } from "../../sandbox/supervisor-program.js";
+
+export const CONTAINER = "sandbox";
+export const LABELS = {
+  managedBy: "app.kubernetes.io/managed-by",
+  /** Its value cannot be told from the pod's name, nor by anybody who cannot read the workspace. */
+  proof: "s3-bun-cached-fs/sandbox",
+  /** `isolated` or `open`. The shipped NetworkPolicy selects by it. */
+  network: "s3-bun-cached-fs/network",
+} as const;
+export const MANAGER = "s3-bun-cached-fs";
+
+const DEFAULT_MEMORY = 4 * GiB;
+const USER = 1000;
+/** An image may keep programs there, which a volume would hide. */
+const IMAGES_OWN = ["/home", "/opt", "/root", "/go"];
+
+type Json = Record<string, unknown>;
+
+export function podName({ id }: Pick<MachineSpec, "id">): string {
+  return `s3cfs-${id}`;
+}
+
+/** It passes the restricted Pod Security level, unless `pod` asks for more. */
+export function podManifest(spec: MachineSpec): Json {
+  const { image = "", limits = {}, network, pod = {} } = spec.options;
+  const own = [
+    "/workspace",
+    "/tmp",
+    HOME,
+    "/var/lib/s3cfs",
+    ...spec.folders.filter((path) => !IMAGES_OWN.includes(path)),
+  ];
+  const paths = [...new Set([...own, ...spec.attached.filter((at) => !own.some((top) => isWithin(at, top)))])];
+  const { memoryBytes = DEFAULT_MEMORY, cpus, diskBytes } = limits;
+  const bounds = {
+    memory: memoryBytes + ALLOWANCE.memoryBytes,
+    cpu: cpus,
+    "ephemeral-storage": diskBytes && diskBytes + ALLOWANCE.memoryBytes,
+  };
+  const finite = Object.entries(bounds).filter(([, amount]) => Number.isFinite(amount));
+  const container = {
+    name: CONTAINER,
+    image: image.trim(),
+    securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ["ALL"] } },
+    // Without requests, each limit would be reserved in full.
+    resources: {
+      limits: Object.fromEntries(finite.map(([name, amount]) => [name, `${amount}`])),
+      requests: {
+        memory: "256Mi",
+        cpu: `${Math.min(cpus ?? 1, 0.1)}`,
+        ...(Number.isFinite(diskBytes) && { "ephemeral-storage": "256Mi" }),
+      },
+    },
+    volumeMounts: paths.map((mountPath, n) => ({ name: `s3cfs-${n}`, mountPath })),
+  };
+  const defaults = {
+    spec: {
+      enableServiceLinks: false,
+      terminationGracePeriodSeconds: 1,
+      securityContext: {
+        runAsNonRoot: true,
+        runAsUser: USER,
+        runAsGroup: USER,
+        seccompProfile: { type: "RuntimeDefault" },
+      },
+      containers: [container],
+      volumes: paths.map((_, n) => ({ name: `s3cfs-${n}`, emptyDir: {} })),
+    },
+  };
+  const labels = {
+    [LABELS.managedBy]: MANAGER,
+    [LABELS.proof]: spec.proof,
+    [LABELS.network]: network === "host" ? "open" : "isolated",
+  };
+  const required = {
+    apiVersion: "v1",
+    kind: "Pod",
+    metadata: { name: podName(spec), labels },
+    spec: {
+      automountServiceAccountToken: false,
+      restartPolicy: "Never",
+      containers: [{ name: CONTAINER, command: ["sh", "-c", SCRIPTS.pod], args: null }],
+    },
+  };
+  const given = ["metadata", "spec"].some((key) => key in pod) ? pod : { spec: pod };
+  return merge(merge(defaults, given), required) as Json;
+}
+
+/** As `kubectl patch` does: lists of named things are merged by name, and null removes. A container with no name is ours. */
+function merge(base: unknown, patch: unknown, key = ""): unknown {
+  if (Array.isArray(base) && Array.isArray(patch) && base.every(isNamed)) {
+    const named = patch.map((item) => (key === "containers" ? { name: CONTAINER, ...item } : item));
+    const merged = base.map((item) =>
+      named.filter(({ name }) => name === item.name).reduce((all, each) => merge(all, each), item),
+    );
+    return [...merged, ...named.filter(({ name }) => !base.some((item) => item.name === name))];
+  }
+  if (!isObject(patch)) return patch;
+  const result: Json = { ...(isObject(base) && base) };
+  for (const [name, value] of Object.entries(patch)) {
+    if (value === null) delete result[name];
+    else if (value !== undefined) result[name] = merge(result[name], value, name);
+  }
+  return result;
+}
+
+function isObject(value: unknown): value is Json {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+function isNamed(value: unknown): value is Json {
+  return isObject(value) && "name" in value;
+}
