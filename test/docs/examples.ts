@@ -15,6 +15,7 @@ export const EXAMPLES = {
   attach: wholePage("attach.md"),
   history: wholePage("history.md"),
   workspaces: wholePage("workspaces.md"),
+  hosted: (manual) => (manual === RELEASED ? [] : wholePage("hosted.md")(manual)),
   machines: (manual) => (manual === RELEASED ? [] : wholePage("machines.md")(manual)),
   processes: wholePage("processes.md"),
   secrets: (manual) => (manual === RELEASED ? [] : wholePage("secrets.md")(manual)),

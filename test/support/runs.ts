@@ -51,6 +51,8 @@ export const NODE_ONLY = [
   "test/flue/{quickstart,server,types}.test.ts",
   "test/machine/vite-app.test.ts",
   "test/package/install.test.ts",
+  // Recipes on stand-ins. Bun runs the provider that they are for.
+  "test/remote/recipes.full.test.ts",
   // Sweeps of the protocol, in which the runtime plays no part.
   "test/cli/config.test.ts",
   "test/fleet/{copy-again,copy-references}.test.ts",
