@@ -22,5 +22,7 @@ export const SCENARIOS: Record<string, () => Promise<() => AsyncIterable<Row>>> 
   "checkout-10x": async () => (await import("./checkout.ts")).largeCheckout,
   "checkout-big-file": async () => (await import("./checkout.ts")).bigCheckout,
   sandboxes: async () => (await import("./sandboxes.ts")).sandboxes,
+  remote: async () => (await import("./remote.ts")).remote,
+  microvm: async () => (await import("./remote.ts")).microvm,
   containers: async () => (await import("./sandboxes.ts")).containers,
 };

@@ -25,7 +25,7 @@ const FAREWELL_MS = 500;
 
 /** What a supervisor on a remote machine adds. */
 export interface Extension {
-  isIntact(): boolean;
+  isIntact(isWanted: boolean): boolean;
   extend(daemon: Daemon, jobs: Jobs, driving: Handlers): { driving: Handlers; observing: Handlers };
 }
 
@@ -50,8 +50,8 @@ export class Daemon {
     holdRoot(config.root);
     this.#jobs = new Jobs(config);
     this.#walls = new Walls(config, this.#jobs);
-    const check = (): void => {
-      if (!extension || extension.isIntact()) return;
+    const check = (isWanted = true): void => {
+      if (!extension || extension.isIntact(isWanted)) return;
       void this.#end();
       throw new FsError("EIO", "the checkout has vanished from its machine, so nothing was saved");
     };

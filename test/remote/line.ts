@@ -14,10 +14,8 @@ export interface Line {
   received?: number;
   /** Each ends one open stream. */
   open?: Set<() => void>;
-  /** Called with each piece that leaves the server. */
-  onSend?(bytes: Uint8Array): void;
-  /** Holds back what comes from the machine. */
-  gate?: Promise<unknown>;
+  /** What goes that way from now on waits for this. */
+  holds?: { sent?: Promise<unknown>; received?: Promise<unknown> };
 }
 
 /** As `Machine.spawn` does. */
@@ -42,19 +40,16 @@ export function spawnOver(line: Line, [program, ...args]: string[]) {
       left -= spoiled?.length ?? 0;
       line[count] = (line[count] ?? 0) + (bytes?.length ?? 0);
       const isLast = left <= 0;
-      last = Promise.all([last, line.latencyMs && sleep(line.latencyMs / 2), count === "received" && line.gate]).then(
-        () => {
-          if (bytes?.length !== 0) deliver(bytes);
-          if (isLast) cut();
-        },
-      );
+      last = Promise.all([last, line.latencyMs && sleep(line.latencyMs / 2), line.holds?.[count]]).then(() => {
+        if (bytes?.length !== 0) deliver(bytes);
+        if (isLast) cut();
+      });
     };
   }
 
   const toMachine = carrier("sent", (bytes) => (bytes ? child.stdin.write(bytes) : child.stdin.end()));
   const stdin = new WritableStream({
     write(bytes) {
-      line.onSend?.(bytes);
       toMachine(Uint8Array.from(bytes));
     },
     close: () => toMachine(),

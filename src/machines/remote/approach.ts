@@ -16,7 +16,7 @@ import { Unreachable, visit } from "./loader.ts";
 import type { MachineSpec, Target, Transport } from "./types.ts";
 
 /** Over a network: how long a command goes on without its server, and how long a stream may bring nothing. */
-const FAR = { graceMs: 20_000, silenceMs: 60_000, compresses: true };
+const FAR = { graceMs: 15_000, silenceMs: 60_000, compresses: true };
 const NEAR = { graceMs: 2000 };
 /** A machine may be on its way out just as a server comes. */
 const TRIES = 8;

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { logCaught } from "../../debug.ts";
 import { FsError, hasCode } from "../../errors.ts";
 import { holdsWork } from "../../host/holds-work.ts";
-import { type RemoteRecord, readRemote, writeRemote } from "../../host/remote-home.ts";
+import { destroyRemote, type RemoteRecord, readRemote, writeRemote } from "../../host/remote-home.ts";
 import { childPath } from "../../paths.ts";
 import { type PathRules, pathRules } from "../../supervisor/protocol/checkout/path-rules.ts";
 import type { OpenMount } from "../../workspace/index.ts";
@@ -206,6 +206,8 @@ export class RemoteSite implements Site {
       drivers.delete(path);
       await (outcome === "detached" ? sandbox.detach() : sandbox.stop());
     }
+    // No other mount will ever come to it, and its `/tmp` is private.
+    if (this.#layout.readonly && outcome !== "detached") await destroyRemote(path);
   }
 
   async #takeUp(): Promise<void> {

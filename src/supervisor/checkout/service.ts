@@ -42,8 +42,8 @@ import { StepContents } from "./step-contents.ts";
 import { DRAFT_PREFIX, type Step, Update } from "./update.ts";
 
 interface Place extends Pick<SupervisorConfig, "root" | "drafts" | "apart" | "copy"> {
-  /** Throws if the checkout has vanished, where no server can see that for itself. */
-  check?(): void;
+  /** Throws if the checkout has vanished, where no server can see that for itself. One that holds nothing that `isWanted` may be made anew. */
+  check?(isWanted?: boolean): void;
 }
 
 /** One request's channel. */
@@ -167,6 +167,7 @@ export class CheckoutService {
   }
 
   #discard({ depth, keep }: DiscardRequest, exchange: Exchange): Promise<void> {
+    this.#place.check?.(false);
     return this.#change(exchange, true, async (pass) => {
       for (const path of keep) adoptFolder(pass, path);
       const found = await scan(pass, { depth });

@@ -70,6 +70,7 @@ export interface Description {
   /** Changes when the checkout is made anew, and when the machine restarts with no clean shutdown. */
   boot: string;
   root: string;
+  /** Its inode is given as 0, since `boot` tells one checkout from another. */
   stamp: RootStamp;
   claim: Claim;
   isDriven: boolean;

@@ -21,7 +21,7 @@ import { logHandlers } from "./logs.ts";
 import { OwnLimitWatch } from "./own-limits.ts";
 import { type Places, placesOf, SOCKET } from "./places.ts";
 import { Records } from "./records.ts";
-import { bootOf, type Settled, settle, takeHold } from "./settle.ts";
+import { bootOf, renewRoot, type Settled, settle, takeHold } from "./settle.ts";
 
 const PROBE_MS = 1500;
 
@@ -30,10 +30,9 @@ export class RemoteMachine implements Extension {
   readonly launch: Launch;
   readonly #visit: Visit;
   readonly #places: Places;
-  readonly #settled: Settled;
+  #settled: Settled;
   /** While it is open, no folder that is made in the root's place can get its inode's number. */
-  readonly #heldRoot: number;
-  readonly #rootIno: bigint | undefined;
+  #heldRoot: number;
 
   private constructor(visit: Visit, places: Places, prefix: string) {
     this.#visit = visit;
@@ -42,7 +41,6 @@ export class RemoteMachine implements Extension {
     const { drafts, state, home } = places;
     const root = realpathSync(places.root);
     this.#heldRoot = openSync(root, "r");
-    this.#rootIno = lstatIfAny(root)?.ino;
     const { apart } = this.#settled;
     const copy = join(home, "manifest-copy");
     const config: SupervisorConfig = {
@@ -70,9 +68,16 @@ export class RemoteMachine implements Extension {
     return machine;
   }
 
-  /** Checkout rule 4. */
-  isIntact(): boolean {
-    return lstatIfAny(this.#places.root)?.ino === this.#rootIno && lstatIfAny(this.#places.settled) !== undefined;
+  /** Checkout rule 4. A root that is gone is made anew if nothing in it `isWanted`. */
+  isIntact(isWanted: boolean): boolean {
+    const { root, settled } = this.#places;
+    if (!lstatIfAny(settled)) return false;
+    if (!this.#settled.ino || `${lstatIfAny(root)?.ino}` === this.#settled.ino) return true;
+    if (isWanted) return false;
+    this.#settled = renewRoot(this.#places, this.#settled);
+    closeSync(this.#heldRoot);
+    this.#heldRoot = openSync(root, "r");
+    return true;
   }
 
   extend(daemon: Daemon, jobs: Jobs, driving: Handlers): { driving: Handlers; observing: Handlers } {
@@ -113,7 +118,15 @@ export class RemoteMachine implements Extension {
     const { prefix, root } = this.launch.config;
     const { instance, claim } = this.#settled;
     const boot = `${instance} ${bootOf(this.#places)}`;
-    return { prefix, boot, root, stamp: rootStamp(root), claim, isDriven, spawned: jobs.spawned() };
+    return {
+      prefix,
+      boot,
+      root,
+      stamp: ["0", ...rootStamp(root).slice(1)] as RootStamp,
+      claim,
+      isDriven,
+      spawned: jobs.spawned(),
+    };
   }
 
   /** An attached folder is a second checkout, at a path that the first leaves alone. */

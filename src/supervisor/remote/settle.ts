@@ -17,6 +17,8 @@ export interface Settled {
   name: string;
   /** Tells it from an earlier checkout in its place. */
   instance: string;
+  /** The inode of a shared machine's root. */
+  ino?: string;
   claim: Claim;
   apart: string[];
 }
@@ -58,7 +60,8 @@ export function readSettled(places: Places, { name }: Visit): Settled | undefine
       cure: "give each id a machine of its own, or give the provider a `folder`",
     });
   }
-  return lstatIfAny(places.root)?.isDirectory() ? settled : undefined;
+  const root = lstatIfAny(places.root);
+  return root?.isDirectory() && `${settled?.ino ?? root.ino}` === `${root.ino}` ? settled : undefined;
 }
 
 export function settle(places: Places, visit: Visit): Settled {
@@ -67,15 +70,28 @@ export function settle(places: Places, visit: Visit): Settled {
   if (!known) rmSync(state, { recursive: true, force: true });
   for (const path of [drafts, state]) mkdirSync(path, { recursive: true, mode: 0o700 });
   if (known) return known;
-  if (!lstatIfAny(root)?.isDirectory()) {
-    rmSync(root, { force: true });
-    mkdirSync(root);
-  }
+  if (visit.isShared) makeRoot(root);
   const claim = visit.isShared ? { reserved: [], fixed: [], sealed: [] } : claimMachine(visit.folders, visit.attached);
   const apart = visit.isShared ? [] : foldersApart(drafts, ["/", ...claim.fixed]);
-  const settled = { name: visit.name, instance: randomUUID(), claim, apart };
-  writeFileSync(`${places.settled}.draft`, JSON.stringify(settled), { flush: true });
-  renameSync(`${places.settled}.draft`, places.settled);
+  const ino = visit.isShared ? `${lstatIfAny(root)?.ino}` : undefined;
+  return writeSettled(places, { name: visit.name, instance: randomUUID(), ino, claim, apart });
+}
+
+/** For a checkout that holds no work: takes whatever folder now stands in the root's place, or makes one. */
+export function renewRoot(places: Places, settled: Settled): Settled {
+  makeRoot(places.root);
+  return writeSettled(places, { ...settled, ino: `${lstatIfAny(places.root)?.ino}` });
+}
+
+function makeRoot(root: string): void {
+  if (lstatIfAny(root)?.isDirectory()) return;
+  rmSync(root, { force: true });
+  mkdirSync(root);
+}
+
+function writeSettled({ settled: path }: Places, settled: Settled): Settled {
+  writeFileSync(`${path}.draft`, JSON.stringify(settled), { flush: true });
+  renameSync(`${path}.draft`, path);
   return settled;
 }
 
