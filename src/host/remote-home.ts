@@ -2,7 +2,7 @@
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { renameSync, writeFileSync } from "node:fs";
+import { readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { LRUCache } from "lru-cache";
 import { logCaught } from "../debug.ts";
@@ -28,7 +28,11 @@ export interface RemoteRecord {
   attached: string[];
   /** Tells a read-only mount's machine from those of others. */
   token?: string;
+  /** The machine's. */
+  id: string;
   destruction?: Destruction;
+  /** The machine has a checkout, and keeps it until that is destroyed. */
+  outlasts?: boolean;
   /** As the machine last gave it. */
   boot?: string;
   /** The id of the sandbox that was last seen running there. */
@@ -55,9 +59,19 @@ export function bootOf(home: string): string | undefined {
   return remote ? remote.boot : bootId();
 }
 
-/** Removes the checkout from its remote machine, if it has one, with all that runs there. */
-export async function destroyRemote(home: string): Promise<void> {
-  const { config, destruction } = readRemote(home) ?? {};
+/** Leaves of an idle home only what a destroy needs. */
+export function stripHome(home: string): void {
+  for (const name of readdirSync(home))
+    if (name !== FILE && name !== "lock") rmSync(join(home, name), { recursive: true, force: true });
+}
+
+/** Removes the checkout from its remote machine, if it has one, with all that runs there. `warn` hears of one that is left to the user. */
+export async function destroyRemote(home: string, warn: (error: FsError) => void = logCaught): Promise<void> {
+  const { config, id, destruction, outlasts } = readRemote(home) ?? {};
+  if (outlasts && !destruction && !destroyers.has(basename(home))) {
+    const reason = `the workspace is gone, but this process has not connected to its machine ${id}, which may still have a copy`;
+    warn(new FsError("ENOTSUP", reason, { cure: "remove that machine yourself" }));
+  }
   try {
     await (destruction ? run(destruction) : destroyers.get(basename(home))?.());
     destroyers.delete(basename(home));

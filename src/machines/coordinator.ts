@@ -196,7 +196,7 @@ export class Coordinator implements CloseHook, Host, Shared {
       } finally {
         this.conflicts.scanned(author);
         // Without processes, a command that is not confirmed yet is lost with its server, and nobody has heard of it.
-        if (this.mayHaveGuests) this.#open?.saver.updateMark();
+        if (this.mayHaveGuests) await this.#markUnsaved();
       }
     });
   }
@@ -368,6 +368,18 @@ export class Coordinator implements CloseHook, Host, Shared {
     }
   }
 
+  /** Before a command that has left processes is acknowledged: the next server must know of their work. */
+  async #markUnsaved(): Promise<void> {
+    this.#open?.saver.updateMark();
+    await this.session?.site.publish?.().catch((cause) => {
+      logCaught(cause);
+      this.losses.tell(
+        this.mount,
+        inContext("what is left running may be lost with this connection", asFailure(cause)),
+      );
+    });
+  }
+
   get #hasUnspawnedWork(): boolean {
     const ids = new Set(Array.from(this.spawned, ({ record }) => record.id));
     return this.#open?.saver.background.jobs.some((job) => !ids.has(job)) ?? false;
@@ -407,7 +419,7 @@ export class Coordinator implements CloseHook, Host, Shared {
       const isQuiet = !mayHaveGuests || (isAlone && !this.layout.isRemote && (await session.isEmpty()));
       const followsAtOnce = author.isCommand && !this.services.mayBeDue(session.sandbox?.id);
       const kind = followsAtOnce ? (isAlone ? "alone" : "beside") : undefined;
-      const { sandbox, ahead } = await session
+      const { sandbox, ahead, notice } = await session
         .prepare({ ...options, cwd: shell.cwd, copies, isQuiet, command: kind })
         .catch(async (error) => {
           // Checkout rule 11: a checkout that was made for this start goes with it.
@@ -417,7 +429,11 @@ export class Coordinator implements CloseHook, Host, Shared {
       if (!ahead) options.signal?.throwIfAborted();
       sandbox.useSecrets(shell.config.secrets);
       const notices = (): string =>
-        [...this.losses.take(), unreadableError([...session.checkout.unreadable.list(), ...copies.unreadable])]
+        [
+          ...this.losses.take(),
+          notice?.(),
+          unreadableError([...session.checkout.unreadable.list(), ...copies.unreadable]),
+        ]
           .map((notice) => (notice ? `bash: before this command: ${notice.message}\n` : ""))
           .join("");
       const result = await start(open, { sandbox, ahead, notices });
@@ -563,7 +579,8 @@ export class Coordinator implements CloseHook, Host, Shared {
     const shell = this.#lastShell;
     if (this.#isClosing || !holdsWork(path)) return;
     this.#soon("reconnect", async () => {
-      if (!this.#isClosing) await this.#openAt(this.mount, path, shell?.config ?? this.layout.config, false);
+      const config = shell?.config ?? this.layout.config;
+      if (!this.#isClosing && (await this.#openAt(this.mount, path, config, false))) this.#saveUnasked();
     });
   }
 

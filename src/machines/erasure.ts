@@ -13,5 +13,6 @@ export async function eraseFrom(session: CheckoutSession, cwds: string[], hasCom
   if (isQuiet && !checkout.mayBeDirty) await checkout.prepare(cwds, { isQuiet });
   else await checkout.update({ isQuiet: false });
   const isRewritten = await checkout.saveAfresh();
-  return isRewritten && isQuiet && !checkout.hasUnsavedWork && journal.list().length === 0;
+  // A remote machine's disk, and its log of this home, are out of reach.
+  return !session.site.publish && isRewritten && isQuiet && !checkout.hasUnsavedWork && journal.list().length === 0;
 }

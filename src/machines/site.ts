@@ -20,6 +20,8 @@ export interface Preparation extends PassOptions {
 export interface Prepared {
   sandbox: Sandbox;
   ahead?: Ahead;
+  /** What the command's stderr is to begin with. */
+  notice?(): FsError | undefined;
 }
 
 /** Where a session's checkout lies and its sandbox runs: on this host, or on a remote machine. */

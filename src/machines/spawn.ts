@@ -27,6 +27,8 @@ export async function startProcess(job: SpawnJob, context: SpawnContext): Promis
   await session.journal.prune();
   const terminal = tty && { columns: tty.cols, rows: tty.rows };
   await sandbox.jobs.spawn({ id, command: text, cwd, env, stdin, terminal, timeoutMs, notices });
+  // Commands can read a remote machine's copy of the journal.
+  const config = layout.isRemote ? { type: layout.config.type } : storable(layout.config);
   const record: ProcessRecord = {
     id,
     command: mount.context.policy().keepCommands ? text : undefined,
@@ -35,7 +37,7 @@ export async function startProcess(job: SpawnJob, context: SpawnContext): Promis
     startedAt: systemRuntime.now(),
     sandbox: sandbox.id,
     boot: session.site.boot,
-    layout: { config: storable(layout.config), cwd: context.cwd, readonly: layout.readonly, attached: layout.attached },
+    layout: { config, cwd: context.cwd, readonly: layout.readonly, attached: layout.attached },
     input: tty ? "terminal" : stdin === "pipe" ? "pipe" : undefined,
     revision: mount.revision,
   };

@@ -113,13 +113,13 @@ describe.runIf(hasPidNamespace)("over a line", () => {
     await sh("echo 1 >a");
     const path = join(home(), what);
     expect(await shell.exec(`rm -rf '${path}'; mkdir -p '${home()}/root/workspace'`)).toMatchObject(failed("EIO"));
-    expect([await names(fs), await sh("cat a")]).toEqual([["a"], "1\n"]);
+    expect([await names(fs), (await shell.exec("cat a")).stdout]).toEqual([["a"], "1\n"]);
   });
 
   it.each([1, 2])("commands run once and whole over text that breaks at seeded points (%i)", async (seed) => {
     const { open, line, calls, errors } = machine({ text: true });
     const { sh, shell, fs } = await open();
-    await sh("true");
+    await sh("touch count");
     let streams = 0;
     line.lifetime = () => 6000 + createHash("sha256").update(`${seed} ${streams++}`).digest().readUInt16BE() * 6;
     for (const cut of line.open) cut();

@@ -2,7 +2,7 @@ import { FsError } from "../../errors.ts";
 import type { OpenMount } from "../../workspace/index.ts";
 import type { Checkout } from "../checkout/checkout.ts";
 import { type Unsaved, UnsavedMark } from "../unsaved-mark.ts";
-import { lostError, storedError } from "./entry.ts";
+import { type JournalEntry, lostError, storedError } from "./entry.ts";
 import { Journal, type Listed } from "./journal.ts";
 
 /** What an earlier server has left in a checkout. */
@@ -43,11 +43,18 @@ export async function recover(
 
 /**
  * Gives their results to the processes that ran on another remote machine than the `present` one, or on an earlier run of
- * it. Resolves to the loss, if work may have been unsaved there. The caller has the home's lock.
+ * it, or that it no longer knows. Resolves to the loss, if work may have been unsaved there. The caller has the home's lock.
  */
-export async function settleLost(home: string, mount: OpenMount, present?: string): Promise<FsError | undefined> {
+export async function settleLost(
+  home: string,
+  mount: OpenMount,
+  present?: string,
+  isKnown: (entry: JournalEntry) => boolean = () => true,
+): Promise<FsError | undefined> {
   const why = "its machine has gone, or has restarted";
-  for (const { entry, record } of new Journal(home).uncommitted().filter(({ record }) => record.boot !== present)) {
+  for (const { entry, record } of new Journal(home)
+    .uncommitted()
+    .filter(({ entry, record }) => record.boot !== present || !isKnown(entry))) {
     // Another server may have seen it through.
     const label = await lastLabel(record, mount);
     if (label?.exitCode !== undefined && !entry.exit()) entry.write("exit", { exitCode: label.exitCode });

@@ -18,6 +18,7 @@ export const remote: RemoteProvider = {
     refuseNetwork("remote", options);
   },
 
+  keepsCheckouts: true,
   reservedPaths: ({ folder }) => (folder === undefined ? SYSTEM_FOLDERS : []),
   folder: ({ folder }) => folder,
   describe: (options) =>

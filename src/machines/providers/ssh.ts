@@ -16,6 +16,7 @@ export const ssh: RemoteProvider = {
     refuseNetwork("ssh", options);
   },
 
+  keepsCheckouts: true,
   reservedPaths: () => [],
   folder: ({ folder = "" }) => folder,
   describe: (options) =>

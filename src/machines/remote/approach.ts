@@ -35,7 +35,7 @@ export const ROOT_STAMP: v.GenericSchema<Description["stamp"]> = v.strictTuple([
 ]);
 const DESCRIPTION: v.GenericSchema<Description> = v.object({
   prefix: v.pipe(v.string(), v.regex(/^\d{9}$/)),
-  boot: v.pipe(v.string(), v.regex(/^[\w -]{1,100}$/)),
+  boot: v.pipe(v.string(), v.regex(/^[\w -]{1,200}$/)),
   root: PATH,
   stamp: ROOT_STAMP,
   claim: v.object({
@@ -86,7 +86,9 @@ export async function approach<V extends Visitor>(
       failure = error;
       return logCaught(error);
     });
-    if (first === "absent") return releaseQuietly(transport).then(() => "gone");
+    // A pod that has no checkout yet is another server's, and this look has made none.
+    if (first === "absent" && !transport.isEphemeral) await transport.release?.().catch(logCaught);
+    if (first === "absent") return "gone";
     if (typeof first !== "object") continue;
 
     const way: Way = {
@@ -133,10 +135,6 @@ export function inTime<T>(answer: Promise<T>): Promise<T> {
 /** From the store's identity of the workspace, so that every server has the same, and none has to keep it. */
 export function seedOf({ key }: Target, prefix: string): string {
   return createHmac("sha256", key).update(`seed ${prefix}`).digest("hex");
-}
-
-export async function releaseQuietly(transport: Transport): Promise<void> {
-  await transport.release?.().catch(logCaught);
 }
 
 function routeTo(target: Target, first: Dialed, { isNear }: Transport, onReached: (next: Transport) => void): Route {

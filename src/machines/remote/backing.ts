@@ -6,7 +6,7 @@ import type { Caller } from "../sandbox/reach.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
 import { approach, describe, inTime, seedOf, type Way } from "./approach.ts";
 import { visit } from "./loader.ts";
-import type { MachineSpec, Target } from "./types.ts";
+import type { MachineSpec, Target, Transport } from "./types.ts";
 
 export interface Driven {
   sandbox: Sandbox;
@@ -42,7 +42,8 @@ export async function drive(
     known.root = description.root;
     return { sandbox, description, way };
   } catch (error) {
-    await sandbox.halt().catch(logCaught);
+    // It may hold work, which the next try finds.
+    await sandbox.detach().catch(logCaught);
     throw error;
   }
 }
@@ -57,6 +58,7 @@ function backingOf(
 ): Backing {
   const { id, options, home } = target;
   const pathOf = (path: string): string => join(known.root, `.${path}`, ".");
+  const endSupervisor = (transport: Transport): Promise<unknown> => visit(transport, target, "end", way.prefix);
   let isRetired = false;
   return {
     id: way.prefix,
@@ -82,9 +84,9 @@ function backingOf(
     async end(how) {
       const { transport } = way;
       if (isRetired) await transport.release?.();
-      // One that was lost may be another server's by now, and otherwise ends its commands by itself.
-      else if (how === "forced")
-        await (transport.halt?.() ?? visit(transport, target, "end", way.prefix)).catch(logCaught);
+      else if (how === "forced") await (transport.halt?.() ?? endSupervisor(transport)).catch(logCaught);
+      // Its disk is kept. One that was lost may be another server's by now, and otherwise ends its commands by itself.
+      else if (how === "deaf") await endSupervisor(transport).catch(logCaught);
     },
   };
 }

@@ -90,6 +90,11 @@ export class HomeRecords {
     }
   }
 
+  /** Whether the machine's journal has the process whose folder this is. */
+  knows(folder: string): boolean {
+    return this.#log.files.has(`journal/${basename(folder)}/process.json`);
+  }
+
   /** For an observer that has the home's lock. What the journal says is written once, so nothing is replaced. */
   copyJournal(): void {
     for (const [name, pieces] of this.#log.files) {

@@ -71,9 +71,9 @@ export async function locate(transport: Transport, target: Target): Promise<stri
   throw talk.refusal("it gave no folder");
 }
 
-/** For a stored command line. Without the program, which only an earlier visit can have brought, there is no checkout. */
+/** For a stored command line. It needs the program that an earlier visit has brought. */
 export function destroyingVisit(target: Target): Omit<Destruction, "argv"> {
-  return { input: `${script({}, target, { purpose: "destroy" })}say '"done"'\n`, success: `${SAYS}"done"` };
+  return { input: script({}, target, { purpose: "destroy" }), success: `${SAYS}"done"` };
 }
 
 function script(
@@ -90,6 +90,7 @@ function script(
   return [
     "{",
     `folder=${quote(folder === "-" ? "./-" : (folder ?? "-"))} version=${VERSION} lent=${quote(lent)} locate=${order ? "" : "yes"}`,
+    `destroys=${isShared && order?.purpose === "destroy" ? name : ""}`,
     `export ${ROLE_VARIABLE}=visit ${VISIT_VARIABLE}=${quote(JSON.stringify(visit ?? null))}`,
     ...runtimeExports(),
     `${SCRIPTS.loader}}\n`,

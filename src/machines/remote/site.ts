@@ -114,6 +114,7 @@ export class RemoteSite implements Site {
     if (typeof driven !== "object") return undefined;
     const site = new RemoteSite(home, mount, layout, target, driven, following);
     try {
+      await enrol(home.path, layout, config, true);
       await site.#takeUp();
     } catch (error) {
       await site.leave("detached", async () => {}).catch(logCaught);
@@ -155,11 +156,10 @@ export class RemoteSite implements Site {
       await copy.refresh(mount, folder, options.signal);
       copies.unreadable.push(...copy.unreadable);
     }
-    this.#tellOfHidden(checkout);
     const quota = command === "alone" && !this.#mount.readonly ? this.#mount.context.policy() : undefined;
     const ahead = command && (await checkout.prepareAhead([cwd], options, quota));
     if (!ahead) await checkout.prepare([cwd], options);
-    return { sandbox, ahead };
+    return { sandbox, ahead, notice: () => this.#hiddenError(checkout) };
   }
 
   async undoAttachedWrites(): Promise<string[]> {
@@ -216,7 +216,7 @@ export class RemoteSite implements Site {
     const { path } = this.#home;
     await this.#records.fetch(sandbox.peer);
     this.#records.copyJournal();
-    this.loss = await settleLost(path, this.#mount, boot);
+    this.loss = await settleLost(path, this.#mount, boot, ({ folder }) => this.#records.knows(folder));
     this.#records.restore();
     this.#isRestored = true;
     writeRemote(path, { ...(readRemote(path) as RemoteRecord), boot, running: sandbox.id });
@@ -244,7 +244,7 @@ export class RemoteSite implements Site {
   }
 
   /** What `describe` cannot know: the stored paths at which this machine has something of its own, or no room. */
-  #tellOfHidden({ mirror }: Checkout): void {
+  #hiddenError({ mirror }: Checkout): FsError | undefined {
     const { rules } = this;
     const { fixed = [] } = rules.source;
     const stored = ["/", ...fixed.filter((path) => path !== "/workspace")].flatMap((folder) =>
@@ -256,22 +256,25 @@ export class RemoteSite implements Site {
       (path) => rules.isReserved(path) && !this.#layout.rules.isReserved(path) && !this.#toldHidden.has(path),
     );
     for (const path of hidden) this.#toldHidden.add(path);
-    if (hidden.length > 0)
-      this.sandbox.notify(
-        `commands do not see the stored ${listed(hidden.map(quoted))}, which this machine has no place for`,
-      );
+    if (hidden.length === 0) return undefined;
+    return new FsError(
+      "ENOTSUP",
+      `commands do not see the stored ${listed(hidden.map(quoted))}, which this machine has no place for`,
+    );
   }
 }
 
-/** Notes in `home` how its machine is found, before there is one: so a destroy misses none. */
-export async function enrol(home: string, layout: Layout, config: ProviderConfig): Promise<Target> {
+/** Notes in `home` how its machine is found, before there is one: so a destroy misses none. That needs this version's program, once it `hasArrived`. */
+export async function enrol(home: string, layout: Layout, config: ProviderConfig, hasArrived = false): Promise<Target> {
   const known = readRemote(home);
   const token = known?.token ?? (layout.readonly ? randomUUID() : undefined);
   const record = { config: storable(config), attached: layout.attached, token };
   const target = targetOf(home, config, record);
   const driver = await target.provider.load();
   const destruction = await driver.destruction?.({ ...target, starts: "none" }, destroyingVisit(target));
-  writeRemote(home, { ...readRemote(home), ...record, destruction });
+  const kept = hasArrived ? undefined : known?.destruction;
+  const outlasts = known?.outlasts || (hasArrived && target.provider.keepsCheckouts);
+  writeRemote(home, { ...readRemote(home), ...record, id: target.id, destruction: kept ?? destruction, outlasts });
   return target;
 }
 

@@ -8,6 +8,8 @@ import type { ProviderConfig, ProviderOptions, SandboxProvider } from "../sandbo
 export interface RemoteProvider extends Omit<SandboxProvider, "plan" | "confines"> {
   /** Where a shared machine keeps checkouts, with "" for its user's data folder. Undefined if each has a machine to itself. */
   folder(options: ProviderOptions): string | undefined;
+  /** A checkout stays on its machine until it is destroyed, whatever becomes of its home. */
+  readonly keepsCheckouts?: true;
   load(): Promise<MachineDriver>;
 }
 

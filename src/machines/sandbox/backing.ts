@@ -14,9 +14,9 @@ export interface Backing extends Pick<Inside, "spec" | "plan" | "seeds"> {
   retire?(peer: Peer): Promise<void>;
   /**
    * Sees to it from outside that the sandbox ends, unless another server drives it. One that is `leaving` does so by itself
-   * in a moment. With `lost`, it was not this server that ended the connection.
+   * in a moment. With `lost`, it was not this server that ended the connection, and with `deaf` a new stream got no answer.
    */
-  end(how: "leaving" | "forced" | "lost"): Promise<void>;
+  end(how: "leaving" | "forced" | "lost" | "deaf"): Promise<void>;
   /** Removes what it has left. */
   clear?(): Promise<void>;
   /** Resolves once this host has all that an ended process has left in its log, or cannot get it. */

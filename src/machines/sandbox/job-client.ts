@@ -48,7 +48,7 @@ export interface JobContext {
   isAlive(): boolean;
   /** This server has begun to stop the sandbox, or to let go of it. */
   isEnding(): boolean;
-  /** This server has asked for a pause, behind which a stop must wait. */
+  /** This server has asked for a pause, behind which a stop must wait; or it may be the stream that is slow. */
   mayBePaused(): boolean;
   /** Ends the sandbox from outside, without asking its supervisor, and resolves when it is gone. */
   halt(): Promise<void>;

@@ -17,7 +17,7 @@ const GREETING_MS = 30_000;
 /** A guest can stop the supervisor. One that is silent for this many beats in a row is lost. */
 const BEAT_MS = 5000;
 const SILENT_BEATS = 12;
-const STREAM_BEATS = 8;
+const STREAM_BEATS = 4;
 const FIRST_ATTEMPTS = 3;
 
 export type Caller = Required<Pick<Hello, "role" | "version" | "session">> & Pick<Hello, "tenure" | "yields">;
@@ -53,6 +53,8 @@ export class Reach {
   readonly #link: Link;
   #attempt = 0;
   #isKnown = false;
+  #isResuming = false;
+  #silentBeats = 0;
 
   constructor(route: Route, caller: Caller, handlers: () => Handlers) {
     this.#route = route;
@@ -62,6 +64,11 @@ export class Reach {
 
   get connection(): Connection {
     return this.#link.connection;
+  }
+
+  /** Over a network: the stream has fallen silent or broken, which comes to an end of its own either way. */
+  get isInDoubt(): boolean {
+    return this.#hello.silenceMs !== undefined && (this.#isResuming || this.#silentBeats > 1);
   }
 
   /** Rejects with `ESTALE` if a later tenure drives the sandbox, and otherwise with `EIO`. */
@@ -76,6 +83,7 @@ export class Reach {
   }
 
   async #resume(): Promise<void> {
+    this.#isResuming = true;
     try {
       if (!this.#mayRetry()) throw this.#failure("has ended");
       const deadline = performance.now() + this.#route.terms.graceMs + GRACE_MS;
@@ -84,6 +92,7 @@ export class Reach {
       logCaught(error);
       this.connection.end(error);
     }
+    this.#isResuming = false;
   }
 
   #mayRetry(): boolean {
@@ -126,9 +135,9 @@ export class Reach {
   /** Beats are counted, and not time, so that a server that has itself stood still blames nobody. */
   #listenForLife(): void {
     let heard = -1;
-    let silent = 0;
     const timer = setInterval(() => {
-      silent = this.#link.received === heard ? silent + 1 : 0;
+      const silent = this.#link.received === heard ? this.#silentBeats + 1 : 0;
+      this.#silentBeats = silent;
       heard = this.#link.received;
       if (silent === 1) this.connection.call("ping", undefined, { background: true }).catch(logCaught);
       // Over a network it may be only the stream that has died.

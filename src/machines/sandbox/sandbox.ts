@@ -56,7 +56,7 @@ export class Sandbox {
       admitSpawned: () => policy.admitSpawned(),
       isAlive,
       isEnding: () => this.#ending !== undefined,
-      mayBePaused: () => this.#reach.connection.isAwaiting("checkout.scan"),
+      mayBePaused: () => this.#reach.connection.isAwaiting("checkout.scan") || this.#reach.isInDoubt,
       halt,
     });
   }
@@ -241,7 +241,7 @@ export class Sandbox {
   #halt(isLeaving: boolean): Promise<void> {
     this.#halting ??= (async () => {
       const { connection } = this.#reach;
-      const how = isLeaving ? "leaving" : connection.isOpen ? "forced" : "lost";
+      const how = isLeaving ? "leaving" : connection.isOpen ? "forced" : this.refusal === "silence" ? "deaf" : "lost";
       connection.end(new FsError("EIO", `the ${this.#backing.route.type} sandbox has ended`));
       await this.#backing.end(how);
     })();

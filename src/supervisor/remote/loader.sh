@@ -1,5 +1,5 @@
 # Sent to the stdin of a machine's `sh`, inside braces so that all of it is read at once. The lines before it set
-# `folder`, `version` and perhaps `lent`, and export the visit and the runtime's variables.
+# `folder` and `version`, perhaps `lent`, `locate` or `destroys`, and export the visit and the runtime's variables.
 
 say() { printf '\ns3cfs-%s %s\n' says "$*"; }
 fail() { say "{\"reason\":\"$1\",\"cure\":\"$2\"}"; exit 1; }
@@ -47,6 +47,7 @@ case $folder in
   *) base=$HOME/${folder#"~/"} ;;
 esac
 [ -z "$locate" ] || { say "folder $base"; exit; }
+[ -z "$destroys" ] || [ -e "$base/$destroys" ] || { say '"done"'; exit; }
 programs=$base/programs/$version
 [ -d "$programs" ] || (umask 077 && mkdir -p "$programs")
 cd "$programs" || fail "its folder for checkouts cannot be made" "give a \`folder\` that its user may write to"

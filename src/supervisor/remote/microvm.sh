@@ -14,6 +14,7 @@ for module in /modules/*; do [ ! -e "$module" ] || insmod "$module" || true; don
 
 # The disk is the guests' `/`. Its sticky bit keeps them from moving what is root's.
 n=0; until [ -b /dev/vda ] || [ $((n += 1)) = 200 ]; do sleep 0.05; done
+[ -b /dev/vda ] && grep -qw ext4 /proc/filesystems || { echo "s3cfs: the kernel has not loaded virtio_blk and ext4"; false; }
 mount -t ext4 -o nosuid,nodev,discard,noinit_itable /dev/vda /root || { echo "s3cfs: the disk is damaged"; false; }
 chmod 1777 /root
 mkdir -p /root/proc /root/dev /root/etc /root/run/s3cfs /root/var/lib/s3cfs /root/var/tmp

@@ -96,7 +96,9 @@ function writeSettled({ settled: path }: Places, settled: Settled): Settled {
 }
 
 /** A machine that flushes its disk as it shuts down keeps a name for its run in the file `boot`, across such restarts. */
-export function bootOf({ base }: Places): string {
+export function bootOf({ base, root }: Places): string {
   const hourOfBoot = Math.round((Date.now() / 1000 - uptime()) / 3600);
-  return quietly(() => readFileSync(join(base, "boot"), "latin1").trim()) || bootId() || `${hourOfBoot}`;
+  // A container restarts under the same kernel, and may lose what it had in memory, such as its /tmp.
+  const init = root === "/" ? quietly(() => identify(1)?.birth.split(" ")[0]) : "";
+  return quietly(() => readFileSync(join(base, "boot"), "latin1").trim()) || `${bootId() || hourOfBoot} ${init}`;
 }

@@ -6,12 +6,13 @@ import { allSettled, logCaught, quietly } from "../../debug.ts";
 import { ACCESS, Folder, isGone } from "../../host/folder.ts";
 import { holdsWork } from "../../host/holds-work.ts";
 import { lockHome } from "../../host/home-lock.ts";
-import { destroyers, destroyRemote, readRemote } from "../../host/remote-home.ts";
+import { destroyRemote, readRemote, stripHome } from "../../host/remote-home.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import { stopProcessesIn } from "../../host/stop-processes.ts";
 import { GiB } from "../../limits.ts";
 import { Pacer } from "../../pacer.ts";
 import { isSqliteError } from "../../sqlite.ts";
+import type { OnOutcome } from "../../storage/log/background-failures.ts";
 import type { ManagerConfig } from "../types.ts";
 import { HomeIndex, type Idle } from "./home-index.ts";
 
@@ -28,10 +29,12 @@ export class CheckoutRoot {
   /** For the idle checkouts, all together. */
   readonly maxBytes: number;
   readonly #indexFolder: string;
+  readonly #onOutcome: OnOutcome | undefined;
   /** The root itself may hold trash. */
   #hasTrash = false;
 
-  constructor({ checkoutRoot, checkoutBytes = 10 * GiB }: ManagerConfig) {
+  constructor({ checkoutRoot, checkoutBytes = 10 * GiB }: ManagerConfig, onOutcome?: OnOutcome) {
+    this.#onOutcome = onOutcome;
     this.path = resolve(checkoutRoot ?? join(envPaths("s3cfs", { suffix: "" }).data, "checkouts"));
     this.maxBytes = checkoutBytes;
     this.#indexFolder = join(this.path, INDEX_FOLDER);
@@ -83,15 +86,17 @@ export class CheckoutRoot {
     });
   }
 
-  /** Moves a home to the trash, unless somebody has it, or it holds work that is nowhere else. */
+  /** Moves a home to the trash, unless somebody has it, or it holds work that is nowhere else. One whose remote machine keeps a checkout is only emptied. */
   async removeIfIdle(path: string): Promise<"removed" | "in use" | "holds work"> {
     const home = lockHome(path);
     if (!home) return existsSync(path) ? "in use" : "removed";
     try {
       if (holdsWork(path)) return "holds work";
       await stopProcessesIn(path);
-      this.moveToTrash(path);
-      return "removed";
+      const isKept = readRemote(path)?.outlasts;
+      if (isKept) stripHome(path);
+      else this.moveToTrash(path);
+      return isKept ? "in use" : "removed";
     } finally {
       home.release();
     }
@@ -117,7 +122,7 @@ export class CheckoutRoot {
   async destroy(keyPrefix: string): Promise<void> {
     const outcomes = await allSettled(
       this.#paths(this.#list(), keyPrefix).map(async (home) => {
-        await destroyRemote(home);
+        await destroyRemote(home, (error) => this.#onOutcome?.(home, "checkout", error));
         await stopProcessesIn(home);
         this.moveToTrash(home);
       }),
@@ -131,7 +136,7 @@ export class CheckoutRoot {
     const kept: string[] = [];
     for (const home of this.#paths(this.#list(), `${key}.`)) {
       // Another server may be using its machine.
-      if (readRemote(home)?.destruction || destroyers.has(basename(home))) kept.push(home);
+      if (readRemote(home)?.destruction || readRemote(home)?.outlasts) kept.push(home);
       else if (!current.includes(home) && (await this.removeIfIdle(home)) !== "removed") kept.push(home);
     }
     await this.emptyTrash();

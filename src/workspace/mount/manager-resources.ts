@@ -82,11 +82,11 @@ export class ManagerResources {
     const cacheBytes = Math.floor(Math.min(config.cacheBytes ?? GiB, Number.MAX_SAFE_INTEGER));
     const root = resolve(cacheRoot);
     this.cacheRoot = root;
-    this.checkoutRoot = config[simulated]?.checkoutRoot ?? new CheckoutRoot(config);
     this.mountRequest = config[simulated]?.mountRequest ?? mountRequest;
     this.#cacheBytes = cacheBytes;
     this.runtime = config[simulated]?.runtime ?? systemRuntime;
     this.#reporter = new FailureReporter(config.onError, this.runtime);
+    this.checkoutRoot = config[simulated]?.checkoutRoot ?? new CheckoutRoot(config, this.#reporter.listener());
     this.#makeDependencies = () => ({
       runtime: this.runtime,
       tuning: DEFAULT_TUNING,

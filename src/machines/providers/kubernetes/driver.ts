@@ -43,15 +43,16 @@ const swept = new LRUCache<string, true>({ max: 100, ttl: 5 * 60_000 });
 export const driver: MachineDriver = {
   async reach(spec) {
     const kubectl = new Kubectl(spec.options);
-    const pod = spec.starts === "any" ? await provide(kubectl, spec) : await find(kubectl, spec);
-    return pod && isRunning(pod) ? transportOf(kubectl, pod, spec) : undefined;
+    const { pod, isNew } =
+      spec.starts === "any" ? await provide(kubectl, spec) : { pod: await find(kubectl, spec), isNew: false };
+    return pod && isRunning(pod) ? transportOf(kubectl, pod, spec, isNew) : undefined;
   },
   destruction: ({ options, proof }) => ({
     argv: [...new Kubectl(options).command, "delete", "pods", `--selector=${LABELS.proof}=${proof}`, "--wait=false"],
   }),
 };
 
-function transportOf(kubectl: Kubectl, pod: Pod, { options }: MachineSpec): Transport {
+function transportOf(kubectl: Kubectl, pod: Pod, { options }: MachineSpec, isNew: boolean): Transport {
   const isIsolated = options.network !== "host";
   const end = (): Promise<void> => remove(kubectl, pod);
   return {
@@ -60,7 +61,14 @@ function transportOf(kubectl: Kubectl, pod: Pod, { options }: MachineSpec): Tran
     isEphemeral: true,
     proxied: isIsolated,
     async admit(peer) {
-      if (isIsolated) await Promise.all([checkPolicies(kubectl, pod.metadata.labels ?? {}), checkEnforcement(peer)]);
+      if (!isIsolated) return;
+      await Promise.all([checkPolicies(kubectl, pod.metadata.labels ?? {}), checkEnforcement(peer)]).catch(
+        async (error) => {
+          // Any other may hold work, and ends by itself if no server can use it.
+          if (isNew) await end().catch(logCaught);
+          throw error;
+        },
+      );
     },
     halt: end,
     release: end,
@@ -80,7 +88,7 @@ async function find(kubectl: Kubectl, spec: MachineSpec): Promise<Pod | undefine
 }
 
 /** Resolves to the running pod. One that has ended is replaced. */
-async function provide(kubectl: Kubectl, spec: MachineSpec): Promise<Pod> {
+async function provide(kubectl: Kubectl, spec: MachineSpec): Promise<{ pod: Pod; isNew: boolean }> {
   const deadline = performance.now() + START_MS;
   sweep(kubectl).catch(logCaught);
   let made: string | undefined;
@@ -91,7 +99,7 @@ async function provide(kubectl: Kubectl, spec: MachineSpec): Promise<Pod> {
         made ??= created?.metadata.uid;
         return created;
       }));
-    if (pod && isRunning(pod)) return pod;
+    if (pod && isRunning(pod)) return { pod, isNew: pod.metadata.uid === made };
     const trouble = pod?.status?.containerStatuses
       ?.flatMap(({ state }) => state?.waiting ?? state?.terminated ?? [])
       .at(0);

@@ -162,7 +162,11 @@ async function makeDisk(path: string, bytes: number): Promise<void> {
   await rename(draft, path);
 }
 
-async function untilBooted({ options, home }: MachineSpec, folder: string, record: SandboxRecord): Promise<void> {
+async function untilBooted(
+  { options, home, starts }: MachineSpec,
+  folder: string,
+  record: SandboxRecord,
+): Promise<void> {
   const accel = accelOf(options);
   const read = (name: string): string => quietly(() => readFileSync(join(folder, name), "latin1")) ?? "";
   for (let ms = 0; ms < BOOT_MS[accel] && isRunning(record); ms += 25) {
@@ -177,7 +181,7 @@ async function untilBooted({ options, home }: MachineSpec, folder: string, recor
     .filter((line) => line.trim());
   await stopSandboxIn(folder);
   const isDamaged = printed.includes("s3cfs: the disk is damaged");
-  if (isDamaged) await rm(diskOf(home), { force: true });
+  if (isDamaged && starts === "any") await rm(diskOf(home), { force: true });
   const reason =
     said
       .slice(-4)
@@ -185,6 +189,10 @@ async function untilBooted({ options, home }: MachineSpec, folder: string, recor
       .join("; ") || "its kernel printed nothing";
   throw cannotBoot(
     reason,
-    isDamaged ? "run the command again, which makes a new disk" : accel === "kvm" && !printed ? KVM_CURE : undefined,
+    isDamaged
+      ? "a command that finds it so removes it, and the next makes a new one"
+      : accel === "kvm" && !printed
+        ? KVM_CURE
+        : undefined,
   );
 }
