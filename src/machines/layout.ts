@@ -35,7 +35,7 @@ export function layoutOf(
   readonly: boolean,
   attached: Record<string, string> = {},
 ): Layout {
-  const isRemote = remoteProvider(config.type) !== undefined;
+  const isRemote = remoteProvider(config) !== undefined;
   const confines = !isRemote && keepsPaths(config);
   const isBoundReadonly = readonly && confines;
   const privatePaths = isBoundReadonly ? PRIVATE_PATHS : [];

@@ -26,6 +26,7 @@ it.each([
   [{ type: "kubernetes" }, /EINVAL.*`image`/],
   [{ type: "kubernetes", image: "i", namespace: "My/Team" }, /EINVAL.*namespace/],
   [{ type: "kubernetes", image: "i", limits: { processes: 100 } }, /ENOTSUP.*podPidsLimit/],
+  [{ type: "container", image: "i", volume: true, expose: ["/opt"] }, /ENOTSUP.*`expose`.*volume/],
   [{ type: "microvm", accel: "auto" }, /EINVAL.*"kvm", "hvf" or "tcg"/],
 ])("%j is refused at once", async (provider, message) => {
   const filesystem = await mount(folder());

@@ -77,7 +77,7 @@ export const NODE_ONLY = [
   // Minutes each, nearly all of them spent in MinIO or a container engine.
   "test/fleet/thousand.full.test.ts",
   "test/store/crowd.full.test.ts",
-  "test/remote/kubernetes.full.test.ts",
+  "test/remote/{kubernetes,volumes}.full.test.ts",
   "test/walls/container{,-rootless}.full.test.ts",
 ];
 

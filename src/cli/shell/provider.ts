@@ -21,6 +21,7 @@ export interface ProviderFlags {
   engine?: ProviderOptions["engine"];
   runtime?: string;
   engineArg?: string[];
+  volume?: boolean;
   cpus?: number;
   secret?: string[];
   kernel?: string;
@@ -65,6 +66,7 @@ export function declareProviderOptions(command: Command, fallback: string): Comm
     .addOption(new Option("--engine <engine>", "what runs the container").choices(["docker", "podman"]))
     .option("--runtime <runtime>", "the engine's runtime, such as runsc")
     .option("--engine-arg <argument>", "one more argument for the engine; may be repeated", collect)
+    .option("--volume", "keep the container's checkout in a volume, as Docker Desktop needs")
     .option("--kernel <file>", "the microVM's kernel (default: the host's)", parseHostPath)
     .option("--modules <folder>", "that kernel's modules, with modules.dep", parseHostPath)
     .option("--rootfs <folder>", "a system whose /usr the microVM shows (default: the host's)", parseHostPath)
@@ -114,6 +116,7 @@ function providerOptions(flags: ProviderFlags): ProviderOptions {
   return given({
     ...{ expose, passEnv, localPaths: flags.localPath, image, engine, runtime, engineArgs: flags.engineArg },
     ...{ kernel, modules, rootfs, accel, host, sshArgs: flags.sshArg, folder, namespace, context },
+    volume: flags.volume,
     pod: flags.pod === undefined ? undefined : readPod(flags.pod),
     secrets: flags.secret && Object.fromEntries(flags.secret.map(secretOf)),
     autosaveMs,

@@ -1,18 +1,20 @@
 import { FsError } from "../../errors.ts";
-import { checkLimits, describeLimits } from "../sandbox/limits/options.ts";
+import { SYSTEM_FOLDERS } from "../remote/descriptions.ts";
+import type { EitherProvider, RemoteProvider } from "../remote/types.ts";
+import { checkLimits, describeLimits, isAsked } from "../sandbox/limits/options.ts";
 import { allowlistOf, describeNetwork } from "../sandbox/network/options.ts";
-import type { SandboxProvider } from "../sandbox/types.ts";
+import type { ProviderOptions } from "../sandbox/types.ts";
 
-/** Where any image may keep its system. Its other folders show too, unless the workspace has one of the same name. */
-const SYSTEM_FOLDERS = [
-  ...["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"],
-  ...["/etc", "/var", "/proc", "/sys", "/dev", "/run"],
-];
+/** The same where the engine cannot be trusted with this host's folders. */
+const inVolumes: Pick<RemoteProvider, "folder" | "load"> = {
+  folder: () => undefined,
+  load: async () => (await import("./container/volumes.ts")).driver,
+};
 
 /** Any image that has `sh`, under Docker or Podman. */
-export const container: SandboxProvider = {
+export const container: EitherProvider = {
   confines: true,
-  options: ["image", "engine", "runtime", "engineArgs", "expose", "network", "limits", "secrets"],
+  options: ["image", "engine", "runtime", "engineArgs", "volume", "expose", "network", "limits", "secrets"],
 
   check(options) {
     const { image } = options;
@@ -23,7 +25,17 @@ export const container: SandboxProvider = {
     }
     allowlistOf(options);
     checkLimits(options);
+    const unkept = options.expose?.length
+      ? "expose"
+      : (["processes", "diskBytes"] as const).find((name) => isAsked(options, name));
+    if (unkept && hasVolumes(options)) {
+      throw new FsError("ENOTSUP", `the provider container cannot keep \`${unkept}\` with its checkout in a volume`, {
+        cure: "leave it out, or on Linux say volume: false",
+      });
+    }
   },
+
+  remote: (options) => (hasVolumes(options) ? { ...container, ...inVolumes } : undefined),
 
   reservedPaths: ({ expose = [] }) => [...SYSTEM_FOLDERS, ...expose],
 
@@ -35,3 +47,8 @@ export const container: SandboxProvider = {
 
   plan: async (spec) => (await import("./container/plan.ts")).planContainer(spec, SYSTEM_FOLDERS),
 };
+
+/** Elsewhere than on Linux, every engine runs in a VM. */
+function hasVolumes({ volume = process.platform !== "linux" }: ProviderOptions): boolean {
+  return volume;
+}

@@ -43,8 +43,8 @@ export class Observer {
   static of(home: string, config?: ProviderConfig): Observer | undefined {
     const record = readRemote(home);
     const options = config ?? record?.config;
-    // Its function cannot be stored.
-    if (!record || !options || (options.type === "remote" && !config)) return undefined;
+    // A function cannot be stored, and an engine's arguments are not.
+    if (!record || !options || (["remote", "container"].includes(options.type) && !config)) return undefined;
     const observer = observers.get(home) ?? new Observer(targetOf(home, options, record));
     observers.set(home, observer);
     observer.#leaveSoon();

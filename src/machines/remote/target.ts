@@ -20,7 +20,7 @@ export function targetOf(
     proof: derive("proof").slice(0, 32),
     key: derive("key"),
     name: `${id}-${derive("name").slice(0, 32)}.${variant}.0`,
-    provider: remoteProvider(options.type) as RemoteProvider,
+    provider: remoteProvider(options) as RemoteProvider,
     options,
     home,
     attached,

@@ -13,6 +13,11 @@ export interface RemoteProvider extends Omit<SandboxProvider, "plan" | "confines
   load(): Promise<MachineDriver>;
 }
 
+/** One whose options say where the checkout lies. */
+export interface EitherProvider extends SandboxProvider {
+  remote(options: ProviderOptions): RemoteProvider | undefined;
+}
+
 export interface MachineDriver {
   /** Undefined if there is no such machine, and none may be made. `stopped` if it has only a disk, and may not be started. */
   reach(spec: MachineSpec): Promise<Transport | "stopped" | undefined>;

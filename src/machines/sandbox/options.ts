@@ -2,9 +2,9 @@ import { posix } from "node:path";
 import * as v from "valibot";
 import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
-import { aFunction, anObject, anything, check, optionsOf, rule, type Schema } from "../../options.ts";
+import { aFunction, anObject, anything, check, flag, optionsOf, rule, type Schema } from "../../options.ts";
 import { checkSecrets, SECRETS } from "./network/secret-options.ts";
-import { type AnyProvider, isRemote, sandboxProvider } from "./registry.ts";
+import { type AnyProvider, isBuiltIn, sandboxProvider } from "./registry.ts";
 import type { ProviderConfig } from "./types.ts";
 
 export const VARIABLE_NAME: RegExp = /^[A-Za-z_][A-Za-z0-9_]*$/;
@@ -39,7 +39,8 @@ const PROVIDER_OPTIONS: Record<string, Schema> = {
   engineArgs: listOf(text),
 };
 /** A provider of a user's may have an option of its own under one of these names. */
-const REMOTE_OPTIONS: Record<string, Schema> = {
+const BUILT_IN_OPTIONS: Record<string, Schema> = {
+  volume: flag,
   kernel: text,
   modules: text,
   rootfs: text,
@@ -56,7 +57,7 @@ const KEPT_BY_ALL = ["type", "passEnv", "localPaths", "autosaveMs"];
 
 /** What `provider: { type, ... }` may hold besides `type`. `checkProvider` says which of them it cannot keep. */
 export function optionSchemas(provider: AnyProvider): Record<string, Schema> {
-  const own = provider.options.map((name) => [name, (isRemote(provider) && REMOTE_OPTIONS[name]) || anything]);
+  const own = provider.options.map((name) => [name, (isBuiltIn(provider) && BUILT_IN_OPTIONS[name]) || anything]);
   return { ...Object.fromEntries(own), ...PROVIDER_OPTIONS };
 }
 

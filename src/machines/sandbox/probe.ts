@@ -20,7 +20,7 @@ export async function probeProvider(provider: string | ProviderConfig): Promise<
       if (exitCode === 0 && output.includes("42")) return;
       throw new FsError("ENOTSUP", `the provider ${config.type} starts, but its shell fails: ${output.trim()}`);
     };
-    if (remoteProvider(config.type))
+    if (remoteProvider(config))
       return await (await import("../remote/probe.ts")).withRemoteSandbox(home, config, greet);
     const root = join(home, "root");
     await mkdir(root);

@@ -53,7 +53,11 @@ export function sandboxProvider(type: string): AnyProvider {
   });
 }
 
-export function isRemote(provider: AnyProvider): provider is RemoteProvider {
+export function isBuiltIn(provider: AnyProvider): boolean {
+  return Object.values(BUILT_IN).includes(provider);
+}
+
+function isRemote(provider: AnyProvider): provider is RemoteProvider {
   return !("plan" in provider);
 }
 
@@ -62,15 +66,16 @@ export function hostProvider(type: string): SandboxProvider {
 }
 
 /** Undefined if the checkout lies on this host. */
-export function remoteProvider(type: string): RemoteProvider | undefined {
-  const provider = sandboxProvider(type);
+export function remoteProvider(config: ProviderConfig): RemoteProvider | undefined {
+  const provider = sandboxProvider(config.type);
+  if (provider === container) return container.remote(config);
   return isRemote(provider) ? provider : undefined;
 }
 
 /** Whether commands know the workspace's files by the same paths as file calls do. */
 export function keepsPaths(config: ProviderConfig): boolean {
-  const provider = sandboxProvider(config.type);
-  return isRemote(provider) ? provider.folder(config) === undefined : provider.confines;
+  const remote = remoteProvider(config);
+  return remote ? remote.folder(config) === undefined : hostProvider(config.type).confines;
 }
 
 export function reservedPaths(config: ProviderConfig): string[] {

@@ -32,6 +32,8 @@ export interface ProviderOptions {
   runtime?: string;
   /** Further flags for the engine's `run`. Those that say which engine is meant go to its other commands too. */
   engineArgs?: string[];
+  /** The container has its checkout in volumes, and not by bind mounts. Default: anywhere but on Linux. */
+  volume?: boolean;
   /** For `microvm`, as are the next three. Default: the host's own. */
   kernel?: string;
   /** The folder with the kernel's `modules.dep`. */

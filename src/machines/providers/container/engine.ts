@@ -30,6 +30,7 @@ export interface Traits {
   cores: number;
   /** Under Snap's AppArmor profile, no container starts with `no-new-privileges`. */
   isSnap: boolean;
+  isDesktop: boolean;
   defaultRuntime: string;
 }
 
@@ -83,7 +84,7 @@ export async function callEngine(
     // That of `exec` may be a guest's.
     const lines = (stderr ?? "").trim().slice(-4096).split("\n");
     const said = lines.map((line) => safeText(line)).join("\n");
-    throw new FsError("ENOTSUP", `\`${program} ${args[0]}\` failed: ${said || code || "no answer"}`);
+    throw new FsError("ENOTSUP", `\`${program} ${args[0] ?? ""}\` failed: ${said || code || "no answer"}`);
   }
 }
 
@@ -131,6 +132,7 @@ function readTraits(json: string): Traits {
     limitsCpus: docker.CpuCfsQuota ?? controls("cpu"),
     cores: docker.NCPU ?? host?.cpus ?? Infinity,
     isSnap: /^\/var\/snap\//.test(docker.DockerRootDir ?? "") || /^Ubuntu Core/.test(docker.OperatingSystem ?? ""),
+    isDesktop: docker.OperatingSystem === "Docker Desktop",
     defaultRuntime: DefaultRuntime ?? host?.ociRuntime?.name ?? "",
   };
 }

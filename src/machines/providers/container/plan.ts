@@ -1,30 +1,26 @@
 import { readFileSync } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { logCaught, logging } from "../../../debug.ts";
+import { logCaught } from "../../../debug.ts";
 import { FsError } from "../../../errors.ts";
-import { systemTool } from "../../../host/find-program.ts";
 import { gitVariables, writeGitIdentity } from "../../../host/git-identity.ts";
 import type { SandboxPlan, SandboxSpec } from "../../sandbox/types.ts";
-import { callEngine, type Engine, findEngine, PROXY_VARIABLES } from "./engine.ts";
-import { findEnforcers, limitArgs } from "./limits.ts";
+import { callEngine, type Engine, findEngine } from "./engine.ts";
+import { findEnforcers } from "./limits.ts";
 import { mountArgs, SHARED, topEntries } from "./mounts.ts";
+import { execLine, isRunning, removalLine, runArgs } from "./run.ts";
 
-const LABEL = "s3-bun-cached-fs.sandbox";
 /** Where the engine cannot set it, an image that has `setpriv` can. */
 const WITHOUT_NEW_PRIVILEGES = 'setpriv --nnp true 2>/dev/null && exec setpriv --nnp sh "$@"';
-/** Arguments: a label, the flags of `rm`, and the engine. A container of the same name without that label is left alone. */
-const REMOVE = `
-label=$1 flags=$2; shift 2
-ids=$("$@" ps --all --quiet --filter "label=$label") || exit
-[ -z "$ids" ] || "$@" rm $flags $ids`;
-
 export async function planContainer(spec: SandboxSpec, system: string[]): Promise<SandboxPlan> {
   const { options, folder } = spec;
   const engine = await findEngine(options);
-  const { isPodman, isSnap } = engine.traits;
+  if (engine.traits.isDesktop) {
+    throw new FsError("ENOTSUP", "Docker Desktop serves stale files through a bind mount", {
+      cure: "say volume: true",
+    });
+  }
   const name = `s3cfs-${spec.id}`;
-  const label = `${LABEL}=${spec.id}`;
   // The mount points of binds and exposed folders are made after this, and may add an entry.
   const made = [
     ...spec.binds.map(({ path }) => path),
@@ -38,26 +34,16 @@ export async function planContainer(spec: SandboxSpec, system: string[]): Promis
   const [uid, gid] = idsOf(engine);
   const etc = guestEtc(uid, gid);
   const start = [
-    ...[...engine.command, "run", "--rm", `--name=${name}`, `--label=${label}`],
-    // What a command wrote into the image would be lost without a word.
-    ...["--read-only", "--cap-drop=ALL", "--log-driver=none", "--no-healthcheck"],
-    ...(isSnap ? [] : ["--security-opt=no-new-privileges"]),
-    ...(isPodman ? ["--no-hosts", "--http-proxy=false", "--image-volume=ignore"] : withoutDockersProxies()),
-    // Else the guest could read no file of the checkout, and relabelling those would change each one's ctime.
-    ...(engine.traits.hasSelinux ? ["--security-opt=label=disable"] : []),
-    ...["--hostname=sandbox", "--workdir=/", "--entrypoint=sh"],
-    ...["--userns=host", `--user=${uid}:${gid}`, ...networkArgs(spec, engine), ...limitArgs(engine, options)],
+    ...[...engine.command, ...runArgs(engine, options, name, spec.id, `${uid}:${gid}`)],
     ...mountArgs(spec, top, Object.keys(etc)),
-    ...[...engine.runArgs, options.image as string, ...firstShell(bins, isSnap)],
+    ...[...engine.runArgs, options.image as string, ...firstShell(bins, engine.traits.isSnap)],
   ];
-  // Podman takes Ctrl-P Ctrl-Q in any input as an order to detach.
-  const exec = [...engine.command, "exec", "--interactive", ...(isPodman ? ["--detach-keys="] : []), name, "sh"];
-  const removal = ["-c", REMOVE, "remove", label, `--force --volumes${isPodman ? " --time=0" : ""}`, ...engine.command];
+  const removal = removalLine(engine, spec.id);
   const record = join(folder, "mounts.json");
   return {
     start,
-    enter: exec,
-    kill: [systemTool("sh"), ...removal],
+    enter: execLine(engine, name),
+    kill: removal,
     hostEnv: engine.env,
     shared: SHARED,
     // As uid 0, which the guest may be, tar would try to give files away, and fail.
@@ -69,13 +55,9 @@ export async function planContainer(spec: SandboxSpec, system: string[]): Promis
       await writeGitIdentity(spec.shared, ["/etc/gitconfig", "/usr/local/etc/gitconfig"]);
       await writeFile(record, JSON.stringify(topEntries(spec, system)));
       // One of ours may have outlived its folder. If it cannot be removed, the start fails and says why.
-      await callEngine({ command: [systemTool("sh")], env: engine.env }, ...removal).catch(logCaught);
+      await callEngine({ command: removal, env: engine.env }).catch(logCaught);
     },
-    async adopt() {
-      const format = `--format={{.State.Running}} {{index .Config.Labels "${LABEL}"}}`;
-      const seen = await callEngine(engine, "inspect", format, name).catch(logging(() => ""));
-      return seen.trim() === `true ${spec.id}`;
-    },
+    adopt: () => isRunning(engine, name, spec.id),
     limits: () => findEnforcers(engine, name, options),
     unseenPaths() {
       const [bound, now] = [JSON.parse(readFileSync(record, "utf8")), topEntries(spec, system)];
@@ -107,20 +89,4 @@ function guestEtc(uid: number, gid: number): Record<string, string> {
   const groups = ["root:x:0:", ...(gid === 0 ? [] : [`user:x:${gid}:`]), "nogroup:x:65534:"];
   const hosts = "127.0.0.1 localhost sandbox\n::1 localhost\n";
   return { hosts, passwd: `${users.join("\n")}\n`, group: `${groups.join("\n")}\n` };
-}
-
-function networkArgs({ options }: SandboxSpec, { runArgs }: Engine): string[] {
-  const mode = options.network === "host" ? "host" : "none";
-  const words = runArgs.flatMap((word) => word.split(/(?<=^--net(?:work)?)=/));
-  const given = words.filter((_, at) => /^--net(?:work)?$/.test(words[at - 1] ?? ""));
-  if (given.length === 0) return [`--network=${mode}`];
-  if (given.every((value) => value === mode) || options.network === "host") return [];
-  throw new FsError("ENOTSUP", "the `--network` in engineArgs would undo the option `network`", {
-    cure: 'leave it out, or say network: "host" as well',
-  });
-}
-
-/** Docker gives a container the proxies of its own configuration, passwords included. A name with no value unsets one. */
-function withoutDockersProxies(): string[] {
-  return PROXY_VARIABLES.map((name) => `--env=${name}`);
 }

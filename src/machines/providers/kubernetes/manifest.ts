@@ -1,6 +1,5 @@
 import { GiB } from "../../../limits.ts";
-import { isWithin } from "../../../paths.ts";
-import { HOME } from "../../../supervisor/protocol/checkout/path-rules.ts";
+import { volumesOf } from "../../remote/descriptions.ts";
 import type { MachineSpec } from "../../remote/types.ts";
 import { ALLOWANCE } from "../../sandbox/limits/options.ts";
 import { SCRIPTS } from "../../sandbox/supervisor-program.js";
@@ -17,8 +16,6 @@ export const MANAGER = "s3-bun-cached-fs";
 
 const DEFAULT_MEMORY = 4 * GiB;
 const USER = 1000;
-/** An image may keep programs there, which a volume would hide. */
-const IMAGES_OWN = ["/home", "/opt", "/root", "/go"];
 
 type Json = Record<string, unknown>;
 
@@ -29,14 +26,7 @@ export function podName({ id }: Pick<MachineSpec, "id">): string {
 /** It passes the restricted Pod Security level, unless `pod` asks for more. */
 export function podManifest(spec: MachineSpec): Json {
   const { image = "", limits = {}, network, pod = {} } = spec.options;
-  const own = [
-    "/workspace",
-    "/tmp",
-    HOME,
-    "/var/lib/s3cfs",
-    ...spec.folders.filter((path) => !IMAGES_OWN.includes(path)),
-  ];
-  const paths = [...new Set([...own, ...spec.attached.filter((at) => !own.some((top) => isWithin(at, top)))])];
+  const paths = volumesOf(spec);
   const { memoryBytes = DEFAULT_MEMORY, cpus, diskBytes } = limits;
   const bounds = {
     memory: memoryBytes + ALLOWANCE.memoryBytes,
