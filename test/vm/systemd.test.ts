@@ -119,7 +119,7 @@ describe("under the published unit", () => {
     // While it has members, the kernel touches this file only as it freezes or thaws.
     const watch =
       'const watcher = fs.watch(process.argv[1], () => watcher.close()); fs.writeFileSync("/tmp/watching", "")';
-    const froze = vm.sh(`node -e '${watch}' ${cgroup}/cgroup.events`);
+    const froze = vm.sh(`timeout 120 node -e '${watch}' ${cgroup}/cgroup.events`);
     await until("[ -e /tmp/watching ]");
     await place.exec("touch first");
     await froze;
@@ -132,6 +132,18 @@ describe("under the published unit", () => {
     const { stdout } = await place.exec("cat /proc/self/cgroup; env");
     expect(stdout).toMatch(/s3cfs.slice\/s3cfs-[\w-]+.scope$/m);
     expect(stdout).not.toMatch(/INVOCATION_ID|XDG_RUNTIME_DIR|DBUS_/);
+  });
+
+  it("a start whose scope is refused fails with systemd's words and a cure, and the next one works", async () => {
+    const place = workspace("unplaced");
+    await place.exec("true");
+    await place.ask({ close: true });
+    const manager = "systemctl --user --machine=s3cfs@";
+    await vm.sh(`${manager} mask --now s3cfs.slice`);
+    const { error } = await place.exec("true");
+    await vm.sh(`${manager} unmask s3cfs.slice`);
+    expect(error).toMatch(/ENOTSUP: .*s3cfs.slice is masked.*; see that systemd answers/);
+    expect(await place.exec("echo fit")).toMatchObject({ stdout: "fit\n" });
   });
 });
 

@@ -15,6 +15,9 @@ const PROBE_MS = 60_000;
 /** Linux gives its first PID namespace this fixed number. */
 const FIRST_PID_NAMESPACE = "pid:[4026531836]";
 
+export const SCOPE_CURE =
+  "see that systemd answers the server's user: `systemd-run --scope true`, with `--user` unless root";
+
 export interface Scope {
   /** Goes before a command line, which then runs with the same pid and descriptors, in the scope. */
   prefix: string[];

@@ -15,7 +15,7 @@ import { type Layout, quote } from "./layout.ts";
 import { makeMountPoints } from "./mount-points.ts";
 import { hostProvider } from "./registry.ts";
 import { NO_RUNTIME, RUNTIME_CURE } from "./runtime.ts";
-import { type Scope, scopeFor } from "./scope.ts";
+import { SCOPE_CURE, type Scope, scopeFor } from "./scope.ts";
 import type { SandboxPlan, SandboxSpec } from "./types.ts";
 
 /** An engine may have to pull an image first. */
@@ -54,12 +54,14 @@ export async function startSandbox(
   const exited = new Promise((resolve) => launcher.on("error", logCaught).once("exit", resolve));
   const complaint = lastWords(launcher.stderr);
   launcher.stdin.on("error", logCaught);
+  let isPlaced = false;
   try {
     const pid = launcher.pid as number;
     record.launcher = identify(pid);
     // First, so that nothing runs of which there is no record.
     writeRecord(folder, record);
-    if (!scope || (await entersScope(launcher, scope, plan.hostEnv, exited))) {
+    isPlaced = !scope || (await entersScope(launcher, scope, plan.hostEnv, exited));
+    if (isPlaced) {
       const cgroups = plan.cgroups?.({ pid, hasScope: scope !== undefined });
       if (cgroups) {
         kills.push(cgroups.kill);
@@ -72,7 +74,7 @@ export async function startSandbox(
   } finally {
     launcher.stdin.end();
   }
-  const isReady = await untilReady(launcher.stdout, exited);
+  const isReady = isPlaced && (await untilReady(launcher.stdout, exited));
   launcher.unref();
   letGo(launcher.stdin, launcher.stdout, launcher.stderr);
   if (isReady) return { record, exited };
@@ -83,8 +85,9 @@ export async function startSandbox(
       .split("\n")
       .map((line) => safeText(line))
       .join("\n") || "it gave no reason";
+  const cure = stderr.includes(NO_RUNTIME) ? RUNTIME_CURE : plan.cure?.(stderr);
   throw new FsError("ENOTSUP", `the provider ${names.type} cannot start a sandbox: ${reason}`, {
-    cure: stderr.includes(NO_RUNTIME) ? RUNTIME_CURE : plan.cure?.(stderr),
+    cure: isPlaced ? cure : SCOPE_CURE,
   });
 }
 
