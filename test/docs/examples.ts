@@ -18,6 +18,7 @@ export const EXAMPLES = {
   hosted: (manual) => (manual === RELEASED ? [] : wholePage("hosted.md")(manual)),
   machines: (manual) => (manual === RELEASED ? [] : wholePage("machines.md")(manual)),
   processes: wholePage("processes.md"),
+  remote: (manual) => (manual === RELEASED ? [] : wholePage("remote.md")(manual)),
   secrets: (manual) => (manual === RELEASED ? [] : wholePage("secrets.md")(manual)),
   walls: wholePage("walls.md"),
   semantics: wholePage("semantics.md"),

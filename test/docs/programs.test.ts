@@ -11,7 +11,7 @@ describe.for([
   "attach",
   "history",
   "workspaces",
-  ...(hasBubblewrap ? ["machines", "processes", "secrets", "walls"] : []),
+  ...(hasBubblewrap ? ["machines", "processes", "remote", "secrets", "walls"] : []),
 ])("docs/%s.md", (page) => {
   test.for(examples(page))("its examples run, and their assertions hold ($manual)", async ({ blocks }) => {
     const program = blocks.join("\n");

@@ -1,4 +1,4 @@
-import { readdirSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { isLiving } from "../../src/host/process-identity.ts";
 import { readRecord } from "../../src/host/sandbox-record.ts";
@@ -12,7 +12,7 @@ export function emulatedMicrovm() {
   return {
     provider: { type: "microvm", accel: "tcg", ...debianKernel(), limits: { memoryBytes: 512 * 2 ** 20 } },
     async killMachines(checkoutRoot: string) {
-      for (const name of readdirSync(checkoutRoot)) {
+      for (const name of existsSync(checkoutRoot) ? readdirSync(checkoutRoot) : []) {
         const launcher = readRecord(join(checkoutRoot, name, "sandbox"))?.launcher;
         if (launcher && isLiving(launcher)) process.kill(launcher.pid, "SIGKILL");
       }

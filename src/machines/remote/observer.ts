@@ -88,10 +88,12 @@ export class Observer {
 
   async #connect(mayStart: boolean): Promise<Reach | "gone" | "stopped"> {
     if (this.#reach?.connection.isOpen) return this.#reach;
+    // To reach a machine again may wake it, which nobody wants of a connection that only lingers.
+    const mayRetry = (): boolean => this.#users > 0;
     const found = await approach(
       this.#target,
       mayStart ? "stopped" : "none",
-      ({ route }) => new Reach(route, callerFor("observe"), () => ({})),
+      ({ route }) => new Reach({ ...route, mayRetry }, callerFor("observe"), () => ({})),
     ).catch((error) => {
       throw error instanceof FsError && error.code === "ENOTSUP"
         ? new FsError("EIO", error.reason, { cure: error.cure, cause: error })

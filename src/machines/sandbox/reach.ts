@@ -112,6 +112,7 @@ export class Reach {
   async #try(): Promise<string | undefined> {
     const attempt = this.#attempt++;
     const dialed = await this.#route.dial().catch((error: Error) => logCaught(error) ?? error);
+    this.refusal = undefined;
     if (dialed instanceof Absent) throw this.#failure("has ended");
     if (dialed instanceof Error) return dialed.message;
     const { stream } = dialed;

@@ -26,7 +26,7 @@ use_own_runtime() {
 }
 
 start() {
-  [ -x s3cfs ] && [ -f s3cfs-1.cjs ] || return 0
+  [ -x s3cfs ] && [ -s s3cfs-1.cjs ] || return 0
   S3CFS_START="./s3cfs ./s3cfs-1.cjs"
   [ ! -e s3cfs-0 ] || { S3CFS_START="./s3cfs ./s3cfs-0 ./s3cfs-1.cjs"; export LD_LIBRARY_PATH="$PWD/lib"; }
   export S3CFS_START S3CFS_BASE="$base"
@@ -35,7 +35,7 @@ start() {
 
 # Arguments: a file, how many bytes will come for it, and what decodes them. The server's next line proves that they all did.
 take() {
-  mkdir -p "${1%/*}" && say next && head -c "$2" | eval "$3" >"$1.$$" && say next && read -r _ && chmod 700 "$1.$$" && mv -f "$1.$$" "$1" && return
+  mkdir -p "${1%/*}" && say next && head -c "$2" | eval "$3" >"$1.$$" && say next && read -r _ && chmod 700 "$1.$$" && { sync "$1.$$" || :; } && mv -f "$1.$$" "$1" && return
   rm -f "$1.$$"
   fail "a program could not be written to it" "it needs room on its disk, and head, base64, chmod and mv"
 }
@@ -54,6 +54,6 @@ cd "$programs" || fail "its folder for checkouts cannot be made" "give a \`folde
 
 [ -x s3cfs ] || use_runtime "${lent:-/nonexistent}" || use_own_runtime
 start
-say "wants $([ -f s3cfs-1.cjs ] || echo program) $([ -x s3cfs ] || echo runtime) $(gzip -V >/dev/null 2>&1 || gzip </dev/null >/dev/null 2>&1 && echo gzip) $(uname -sm)"
+say "wants $([ -s s3cfs-1.cjs ] || echo program) $([ -x s3cfs ] || echo runtime) $(gzip -V >/dev/null 2>&1 || gzip </dev/null >/dev/null 2>&1 && echo gzip) $(uname -sm)"
 while read -r line; do eval "$line"; done
 exit
