@@ -162,8 +162,9 @@ test("shell carries the folder, variables and $? over on a real provider, and co
 test("doctor starts each provider, and fails only for one that was asked for", async () => {
   const { env } = setUp({ S3CFS_PROVIDER: "" });
   const works = (name: string) => expect.objectContaining({ name, status: "ok" });
+  const lacks = (name: string) => expect.objectContaining({ name, status: "unavailable", advice: expect.any(String) });
   expect((await json(["doctor"], { env })).providers).toEqual(
-    expect.arrayContaining(["just-bash", "local", provider].map(works)),
+    expect.arrayContaining([...["just-bash", "local", provider].map(works), ...["ssh", "kubernetes"].map(lacks)]),
   );
   if (process.platform !== "linux") return;
 

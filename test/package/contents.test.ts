@@ -24,7 +24,9 @@ const EXPORTS = {
     values: ["WorkspaceShell", "registerSandboxProvider"],
     types: `ExecOptions ExecResult OutputChunk Provider ShellOptions WorkspaceExecOptions WorkspaceExecResult
       WorkspaceShellOptions LogChunk LogOptions ProcessResult ProcessStatus WorkspaceProcess Enforcer Enforcers
-      ProviderOptions SandboxBind SandboxPlan SandboxProvider SandboxSpec SpawnOptions TerminalSize`.split(/\s+/),
+      ProviderOptions SandboxBind SandboxPlan SandboxProvider SandboxSpec SpawnOptions TerminalSize Machine Secret`.split(
+      /\s+/,
+    ),
   },
   "just-bash": {
     values: ["AcceleratedJustBashFs", "AcceleratedJustBashShell"],
@@ -70,10 +72,11 @@ describe.skipIf(process.versions.bun)("the tarball, which is the same for both r
     const entries = [...Object.keys(EXPORTS), "cli", "s3cfs-interpreter", "s3cfs-watchdog", "s3cfs-checkpoint"].flatMap(
       (name) => [`dist/${name}.js`, `dist/${name}.d.ts`],
     );
+    const deploy = ["systemd/s3cfs@.service", "kubernetes/rbac.yaml", "kubernetes/network-policy.yaml"];
     // The eight letters of "watchdog" look like a chunk's hash.
     const named = stdout.split("\n").filter((path) => path && (!chunk.test(path) || path.includes("/s3cfs-watchdog.")));
     expect(named.sort()).toEqual(
-      [...entries, "deploy/systemd/s3cfs@.service", "LICENSE", "README.md", "package.json"]
+      [...entries, ...deploy.map((name) => `deploy/${name}`), "LICENSE", "README.md", "package.json"]
         .map((path) => `package/${path}`)
         .sort(),
     );

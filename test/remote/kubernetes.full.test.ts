@@ -121,6 +121,21 @@ describe.runIf(canRunBoxes)("kubernetes", () => {
     await open.sh(`curl -sk https://127.0.0.1:${cluster.port}`);
   });
 
+  it("a pod that holds work outlasts a failed check of its network", async () => {
+    onTestFinished(() => cluster.applyManifests("network-policy.yaml"));
+    const here = remoteSite(cluster, { autosaveMs: 1e9 });
+    const first = await here.next();
+    await printed(await first.shell.spawn(`echo early >unsaved; echo ready; ${gate("go")}`), "ready");
+    await first.shell.close({ detach: true });
+    await first.manager.close();
+    await cluster.api("DELETE", POLICIES);
+    const { shell, sh } = await here.replica();
+    await expect(shell.exec("true")).rejects.toThrow(/ENOTSUP.*network-policy.yaml/);
+    cluster.applyManifests("network-policy.yaml");
+    expect(await sh("cat unsaved")).toBe("early\n");
+    expect(await (await shell.listProcesses())[0].status()).toEqual({ state: "running" });
+  });
+
   it.each([
     [{ image: "localhost/none" }, /ErrImagePull: no such image/],
     [{ pod: { spec: { hostPID: true } } }, /PodSecurity.*take out of `pod`/],

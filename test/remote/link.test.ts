@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { AgentFiles } from "../../src/adapters/agent-files.ts";
 import { readJson } from "../../src/host/home-records.ts";
+import { destroyers } from "../../src/host/remote-home.ts";
 import { failed, names, rig, text } from "../checkout/rig.ts";
 import { gate, printed } from "../processes/helpers.ts";
 import { hasPidNamespace } from "../support/pid-namespace.ts";
@@ -181,6 +182,29 @@ describe.runIf(hasPidNamespace)("over a line", () => {
     const { shell, sh, fs } = await replica();
     expect(await shell.listProcesses()).toEqual([]);
     expect([await sh("cat a; pgrep -c -f '^sleep 1241' || true"), await names(fs)]).toEqual(["1\n0\n", ["a"]]);
+  });
+
+  it("a process that its machine no longer knows is lost, and the checkout can be used", async () => {
+    const { open, home } = machine();
+    const first = await open();
+    const { id } = await first.shell.spawn("sleep 1243");
+    await first.shell.close({ detach: true });
+    await first.manager.close();
+    rmSync(join(home(), "state/records"));
+    const { shell, sh } = await open();
+    expect(await sh("pgrep -c -f '^sleep 1243' || true")).toBe("0\n");
+    await expect((await shell.getProcess(id)).wait()).rejects.toThrow(/EIO.*lost/);
+  });
+
+  it("a destroy names a machine that this process cannot reach, also after an eviction", async () => {
+    const { open, here, calls, errors } = machine();
+    const first = await open({}, { checkoutBytes: 0 });
+    await first.sh("echo 1 >a");
+    await first.manager.close();
+    // As in a new process.
+    destroyers.clear();
+    await (await open()).manager.destroy({ store: here.store });
+    expect(errors).toEqual([expect.stringContaining(`its machine ${calls[0].split(" ")[1]}, which may still have`)]);
   });
 
   it("a read-only mount has a machine to itself, on which writes are undone", async () => {

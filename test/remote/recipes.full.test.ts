@@ -113,8 +113,8 @@ describe.runIf(canRunBoxes).for(RECIPES)("$name", async (recipe) => {
     expect(sandbox.state).toBe("running");
 
     const second = await here.replica();
-    await second.sh("touch go");
     const adopted = await second.shell.getProcess(spawned.id);
+    await second.sh("touch go");
     expect([(await adopted.wait()).exitCode, await text(second.fs, "result")]).toEqual([0, "late\n"]);
     await second.manager.close();
     expect(sandbox.state).toBe("asleep");

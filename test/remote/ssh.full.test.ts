@@ -1,5 +1,7 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
+import { ok } from "../cli/s3cfs.ts";
+import { tempDir } from "../support/temp.ts";
 import { canRunBoxes } from "./box.ts";
 import { remoteContract, remoteSite } from "./contract.ts";
 import { newKey, startSshd } from "./sshd.ts";
@@ -27,6 +29,18 @@ describe.runIf(canRunBoxes)("ssh", () => {
       await manager.close();
     }
     expect([readFileSync(sshd.at("empty"), "utf8"), await sshd.leftovers()]).toEqual(["", []]);
+  });
+
+  it("works from the command line, whose doctor leaves nothing and whose destroy finds the checkout", async () => {
+    const flags = ["--provider", "ssh", "--host", "build", ...sshd.provider.sshArgs.map((arg) => `--ssh-arg=${arg}`)];
+    const options = { env: { S3CFS_WORKSPACE: tempDir(), TOKEN: "the real value" } };
+    expect((await ok(["doctor", ...flags], options)).stdout).toMatch(/\nok +provider ssh/);
+    expect(await sshd.leftovers()).toEqual([]);
+    await ok(["exec", ...flags, "--secret", "TOKEN=example.com", 'echo "$TOKEN" >file; whoami >>file'], options);
+    expect((await ok(["exec", "cat file"], options)).stdout).toMatch(/^\S+\nguest\n$/);
+    expect(await sshd.leftovers()).toHaveLength(1);
+    await ok(["destroy", "--yes"], options);
+    expect(await sshd.leftovers()).toEqual([]);
   });
 
   it("keeps checkouts in `folder`, which may be typed from the home, and says when a destroy cannot reach it", async () => {

@@ -23,6 +23,7 @@ export const SLOW = [
   "test/machine/{soak,vite-app}.test.ts",
   "test/package/install.test.ts",
   "test/processes/bubblewrap.test.ts",
+  "test/remote/{link,options}.test.ts",
   "test/sandbox/everyday.test.ts",
   "test/secrets/{agent,programs}.test.ts",
   "test/shell/{gnu,import-peer,isolation,limits,server-functions}.test.ts",
