@@ -11,10 +11,13 @@ export function gitVariables(shared: string): Record<string, string> {
   return { GIT_CONFIG_SYSTEM: join(shared, FILE) };
 }
 
-/** `system` is where the guest's git would have looked, and what is there comes after the identity. */
-export function writeGitIdentity(shared: string, system: string[]): Promise<void> {
+/** `system` is where the guest's git would have looked, and what is there comes after the identity. Git uses a repository in `trusted` whoever owns the folder. */
+export function writeGitIdentity(shared: string, system: string[], trusted: string[] = []): Promise<void> {
+  const safe = trusted.map(
+    (path) => `[safe]\n\tdirectory = "${path.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"\n`,
+  );
   const includes = system.map((path) => `[include]\n\tpath = ${JSON.stringify(path)}\n`);
-  return writeFile(join(shared, FILE), GIT_IDENTITY + includes.join(""));
+  return writeFile(join(shared, FILE), GIT_IDENTITY + [...safe, ...includes].join(""));
 }
 
 /** A git that is installed outside /usr/bin keeps it under its own prefix. */

@@ -127,9 +127,9 @@ function onOneMachine(getKind: () => Kind, { isShared }: Traits): void {
     const env = await sh("env");
     expect(env).toContain("PASSED=let in\n");
     expect(env).not.toMatch(/server-only|S3CFS_(?!COMMAND)[A-Z_]+=|max-semi-space/);
-    expect(
-      await sh("whoami; git init -q repo; cd repo; git commit -q --allow-empty -m first; git log --format=%s"),
-    ).toMatch(/^\w+\nfirst\n$/);
+    expect(await sh("whoami; git init -q; git commit -q --allow-empty -m first; git log --format=%s")).toMatch(
+      /^\w+\nfirst\n$/,
+    );
   });
 
   it("a timeout ends all that the command started, and what it wrote is kept", async () => {

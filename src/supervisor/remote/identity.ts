@@ -5,11 +5,14 @@ import { quietly } from "../../debug.ts";
 import { findProgram, SYSTEM_PATH } from "../../host/find-program.ts";
 import { gitVariables, systemGitConfig, writeGitIdentity } from "../../host/git-identity.ts";
 
-/** Makes `whoami` and `git commit` work for guests, who start from this process's variables. */
-export async function giveIdentity(state: string): Promise<void> {
+/**
+ * Makes `whoami` and `git commit` work for guests, who start from this process's variables. `fixed` are the checkout's
+ * folders that the machine had already, which may be another user's, as a pod's volumes are root's.
+ */
+export async function giveIdentity(state: string, fixed: string[]): Promise<void> {
   const { env } = process;
   env.PATH ||= SYSTEM_PATH;
-  await writeGitIdentity(state, [env.GIT_CONFIG_SYSTEM ?? systemGitConfig(env.PATH)]);
+  await writeGitIdentity(state, [env.GIT_CONFIG_SYSTEM ?? systemGitConfig(env.PATH)], fixed);
   Object.assign(env, gitVariables(state), { SHELL: findProgram("bash") ?? "/bin/sh" });
   // As root, tar would give files away.
   if (process.getuid?.() === 0) env.TAR_OPTIONS ??= "--no-same-owner";

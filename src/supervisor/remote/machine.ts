@@ -64,7 +64,7 @@ export class RemoteMachine implements Extension {
     process.chdir(places.home);
     process.umask(0o022);
     const machine = new RemoteMachine(visit, places, prefix);
-    await giveIdentity(places.state);
+    await giveIdentity(places.state, machine.#settled.claim.fixed);
     return machine;
   }
 
