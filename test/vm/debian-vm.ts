@@ -30,13 +30,20 @@ export interface VmOptions {
   minutes?: number;
   /** Further folders of the host, read-only, by their paths in the guest. */
   shares?: Record<string, string>;
+  /** QEMU's `-nic`. The guest leaves it down. */
+  nic?: string;
 }
 
 /**
  * Boots Debian with systemd, cgroups v2 and Docker, under emulation and with no network. It has this Node, and sees the
  * checkout read-only at /project. What it writes to its disk goes with it.
  */
-export async function bootDebian({ memoryMib = 3072, minutes = 30, shares = {} }: VmOptions = {}): Promise<Vm> {
+export async function bootDebian({
+  memoryMib = 3072,
+  minutes = 30,
+  shares = {},
+  nic = "none",
+}: VmOptions = {}): Promise<Vm> {
   installFromDebian({ "qemu-system-x86_64": "qemu-system-x86" });
   const folder = tempDir();
   const modules = realpathSync(join(CHECKOUT, "node_modules"));
@@ -52,7 +59,7 @@ export async function bootDebian({ memoryMib = 3072, minutes = 30, shares = {} }
   const args = [
     // With two emulated cores, V8 has crashed as one thread replaced code that another ran.
     ...["-accel", "tcg", "-cpu", "Nehalem", "-smp", "1", "-m", `${memoryMib}`],
-    ...["-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-nic", "none", "-serial", `file:${log}`],
+    ...["-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-nic", nic, "-serial", `file:${log}`],
     ...["-kernel", debianKernel().kernel, "-initrd", initramfs],
     ...["-append", "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check init_on_alloc=0"],
     ...["-drive", `file=${debianRoot()},format=raw,if=virtio,snapshot=on`, "-device", "virtio-rng-pci"],
