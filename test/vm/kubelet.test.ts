@@ -53,6 +53,8 @@ describe("the provider kubernetes on a real kubelet", { timeout: 10 * 60_000 }, 
     );
     expect((await shell.exec("touch /etc/new")).stderr).toContain("Read-only file system");
     expect((await shell.exec("ls /var/run/secrets")).stderr).toContain("No such file");
+    await sh("mkdir /tmp/from; touch /tmp/from/copied; cp -a /tmp/from/. .; chmod 755 . ~");
+    expect(await sh("stat -c '%u %a' . /tmp ~")).toBe("1000 755\n1000 1777\n1000 755\n");
     expect(await sh("cat /proc/mounts")).not.toContain("serviceaccount");
 
     await sh(
@@ -98,7 +100,7 @@ describe("the provider kubernetes on a real kubelet", { timeout: 10 * 60_000 }, 
     const [{ metadata, status }] = await cluster.pods();
     expect(status.phase).toBe("Running");
     // Five minutes, which are not waited for.
-    await node.sh(`echo 1 >/var/lib/kubelet/pods/${metadata.uid}/volumes/*/*/keep-until`);
+    await node.sh(`echo 1 >/var/lib/kubelet/pods/${metadata.uid}/volumes/*/*/own/keep-until`);
     await soon(async () => expect((await cluster.pods())[0].status.phase).toBe("Succeeded"));
   });
 

@@ -22,8 +22,14 @@ interface Pod {
     phase?: string;
     message?: string;
     conditions?: { type: string; status: string; message?: string }[];
-    containerStatuses?: { name: string; state?: Record<string, { reason?: string; message?: string } | undefined> }[];
+    initContainerStatuses?: ContainerStatus[];
+    containerStatuses?: ContainerStatus[];
   };
+}
+
+interface ContainerStatus {
+  name: string;
+  state?: Record<string, { reason?: string; message?: string } | undefined>;
 }
 
 /** A node may have to be added, and an image pulled. */
@@ -100,9 +106,10 @@ async function provide(kubectl: Kubectl, spec: MachineSpec): Promise<{ pod: Pod;
         return created;
       }));
     if (pod && isRunning(pod)) return { pod, isNew: pod.metadata.uid === made };
-    const trouble = pod?.status?.containerStatuses
-      ?.flatMap(({ state }) => state?.waiting ?? state?.terminated ?? [])
-      .at(0);
+    const { initContainerStatuses = [], containerStatuses = [] } = pod?.status ?? {};
+    const trouble = [...initContainerStatuses, ...containerStatuses]
+      .flatMap(({ state }) => state?.waiting ?? state?.terminated ?? [])
+      .find(({ reason }) => reason !== "Completed");
     const isLate = performance.now() > deadline;
     const hasFailed =
       isLate || HOPELESS.includes(trouble?.reason ?? "") || (pod && hasEnded(pod) && pod.metadata.uid === made);

@@ -16,6 +16,8 @@ export const MANAGER = "s3-bun-cached-fs";
 
 const DEFAULT_MEMORY = 4 * GiB;
 const USER = 1000;
+/** The folder of each volume that the pod is shown. */
+const OWN = "own";
 
 type Json = Record<string, unknown>;
 
@@ -47,7 +49,7 @@ export function podManifest(spec: MachineSpec): Json {
         ...(Number.isFinite(diskBytes) && { "ephemeral-storage": "256Mi" }),
       },
     },
-    volumeMounts: paths.map((mountPath, n) => ({ name: `s3cfs-${n}`, mountPath })),
+    volumeMounts: paths.map((mountPath, n) => ({ name: `s3cfs-${n}`, mountPath, subPath: OWN })),
   };
   const defaults = {
     spec: {
@@ -79,7 +81,18 @@ export function podManifest(spec: MachineSpec): Json {
     },
   };
   const given = ["metadata", "spec"].some((key) => key in pod) ? pod : { spec: pod };
-  return merge(merge(defaults, given), required) as Json;
+  const manifest = merge(merge(defaults, given), required) as { spec: { containers: Json[]; initContainers?: Json[] } };
+  const { containers, initContainers = [] } = manifest.spec;
+  manifest.spec.initContainers = [folderMaker(containers[0] as Json, paths), ...initContainers];
+  return manifest;
+}
+
+/** A volume is root's, so that `tar -x` and `cp -a` could not set its mode or time. A folder in it can be the user's. */
+function folderMaker({ image, imagePullPolicy, securityContext, resources }: Json, paths: string[]): Json {
+  const volumeMounts = paths.map((_, n) => ({ name: `s3cfs-${n}`, mountPath: `/s3cfs/${n}` }));
+  const steps = paths.map((path, n) => `mkdir -p -m ${path.endsWith("/tmp") ? 1777 : 755} /s3cfs/${n}/${OWN}`);
+  const command = ["sh", "-c", steps.join(" && ")];
+  return { name: "folders", image, imagePullPolicy, securityContext, resources, volumeMounts, command };
 }
 
 /** As `kubectl patch` does: lists of named things are merged by name, and null removes. A container with no name is ours. */
