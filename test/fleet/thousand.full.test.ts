@@ -10,8 +10,11 @@ import { tempDir } from "../support/temp.ts";
 import { bucketBehindProxy, digest, machine, mount, reader } from "../workspace/helpers.ts";
 
 const WORKSPACES = 1000;
-/** A heap that the SDK and a page of keys fit in, and a thousand mounts do not. Bun has no such flag. */
-const SMALL_HEAP = { NODE_OPTIONS: "--max-old-space-size=96" };
+/**
+ * A heap that the SDK and a page of keys fit in, and a thousand mounts do not. Bun has no such flag.
+ * Without room for short-lived objects, the prune would spend a third of its time collecting them.
+ */
+const SMALL_HEAP = { NODE_OPTIONS: "--max-old-space-size=96 --max-semi-space-size=16" };
 
 test.skipIf(!hasMinio)(
   "ls and a killed prune on 1,000 workspaces, beside a running agent",
