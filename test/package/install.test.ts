@@ -53,8 +53,10 @@ const ENTRIES = [
 const MANAGERS = {
   npm: {
     add: ["npm", "install", "--prefer-offline"],
-    remove: ["npm", "uninstall"],
+    remove: ["npm", "uninstall", "--prefer-offline"],
     git: [],
+    // Each install of just-bash would compile its optional addons for xz and zstd, which nothing here uses.
+    peers: ["--ignore-scripts"],
     runtime: tool("node"),
     s3cfs: ["npx", "--no", "--", "s3cfs"],
   },
@@ -62,6 +64,7 @@ const MANAGERS = {
     add: [tool("bun"), "add"],
     remove: [tool("bun"), "remove"],
     git: ["--trust"],
+    peers: [],
     runtime: tool("bun"),
     s3cfs: [tool("bun"), "x", "--bun", "--no-install", "s3cfs"],
   },
@@ -74,8 +77,9 @@ describe.skipIf(process.versions.bun).concurrent.each([
   ["npm", "tarball"],
   ["bun", "tarball"],
 ])("installed with %s from a %s", (manager, origin) => {
-  const { add, remove, git, runtime, s3cfs } = MANAGERS[manager];
+  const { add, remove, git, peers, runtime, s3cfs } = MANAGERS[manager];
   let project: string;
+  const addPeers = (...names: string[]) => run(project, [...add, ...peers, ...pinned(...names)], { runtime: false });
 
   beforeAll(async () => {
     project = folderOf({
@@ -121,18 +125,18 @@ describe.skipIf(process.versions.bun).concurrent.each([
       `import * as entry from "s3-bun-cached-fs/${entry}"; ${mount} process.stdout.write((await ${call}).stdout); await filesystem.close();`,
     ];
     for (const [entry, peer, call] of ENTRIES) {
-      if (peer) await run(project, [...add, ...pinned(peer)], { runtime: false });
+      if (peer) await addPeers(peer);
       expect(await run(project, program(entry, call)), entry).toBe("ran\n");
       if (peer) await run(project, [...remove, peer], { runtime: false });
     }
-    await run(project, [...add, ...pinned("@modelcontextprotocol/sdk")], { runtime: false });
+    await addPeers("@modelcontextprotocol/sdk");
     expect(await run(project, [...s3cfs, "mcp", "--provider", "local"])).toBe("");
   });
 
   test.sequential("with the peers, all entry points, s3cfs exec and the README's example run", {
     timeout: INSTALL_MS,
   }, async () => {
-    await run(project, [...add, ...pinned("just-bash", "@flue/runtime", "@types/node")], { runtime: false });
+    await addPeers("just-bash", "@flue/runtime", "@types/node");
     copyFileSync(join(checkout, "test/package/consumer/all.ts"), join(project, "all.ts"));
     expect(await run(project, [runtime, "all.ts"])).toBe("hello\nhello\n");
     expect(await run(project, [...s3cfs, "exec", "echo $((6 * 7))"])).toBe("42\n");
