@@ -30,7 +30,8 @@ export default async function setup(): Promise<() => Promise<void>> {
   isolate();
   // The tests start hundreds of processes, each of which would strip the types of the same files and compile them.
   process.env.NODE_COMPILE_CACHE ??= tempDir();
-  const server = program ? await startMinio(program) : undefined;
+  // The scanner would go over every test's objects again and again, for statistics that no test reads.
+  const server = program ? await startMinio(program, { _MINIO_SCANNER: "off" }) : undefined;
   process.env[MINIO_ENDPOINT_VARIABLE] = server?.endpoint ?? "";
   return async () => {
     await server?.stop();

@@ -84,7 +84,7 @@ export async function answers(url: string, withinMs: number): Promise<boolean> {
 }
 
 /** Each caller gets a server of its own, on loopback. */
-export async function startMinio(program: string): Promise<Server> {
+export async function startMinio(program: string, env: Record<string, string> = {}): Promise<Server> {
   // Another process can take the port between our look and MinIO's start.
   for (let tries = 0; tries < 3; tries++) {
     const address = `127.0.0.1:${await freePort()}`;
@@ -96,6 +96,7 @@ export async function startMinio(program: string): Promise<Server> {
       MINIO_BROWSER: "off",
       // The default depends on the free memory, and turns requests away with 503.
       MINIO_API_REQUESTS_MAX: "1000",
+      ...env,
     });
     if (await answers(`http://${address}/minio/health/cluster`, 30_000)) return { endpoint: `http://${address}`, stop };
     await stop();
