@@ -13,11 +13,14 @@ export function gitVariables(shared: string): Record<string, string> {
 
 /** `system` is where the guest's git would have looked, and what is there comes after the identity. Git uses a repository in `trusted` whoever owns the folder. */
 export function writeGitIdentity(shared: string, system: string[], trusted: string[] = []): Promise<void> {
-  const safe = trusted.map(
-    (path) => `[safe]\n\tdirectory = "${path.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"\n`,
-  );
-  const includes = system.map((path) => `[include]\n\tpath = ${JSON.stringify(path)}\n`);
+  const safe = trusted.map((path) => `[safe]\n\tdirectory = ${quoted(path)}\n`);
+  const includes = system.map((path) => `[include]\n\tpath = ${quoted(path)}\n`);
   return writeFile(join(shared, FILE), GIT_IDENTITY + [...safe, ...includes].join(""));
+}
+
+/** Git refuses most of JSON's escapes. */
+function quoted(value: string): string {
+  return `"${value.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
 }
 
 /** A git that is installed outside /usr/bin keeps it under its own prefix. */
