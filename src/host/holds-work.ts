@@ -9,8 +9,11 @@ export function holdsWork(home: string): boolean {
   const present = bootOf(home);
   if (present !== undefined && readJson<{ boot: string }>(join(home, UNSAVED_FILE))?.boot === present) return true;
   if (releasedSandboxIn(home)?.isOfThisBoot) return true;
-  return uncommittedIn(home).some(
+  const uncommitted = uncommittedIn(home);
+  if (uncommitted.length === 0) return false;
+  const running = sandboxRunningOn(home);
+  return uncommitted.some(
     ({ layout, boot, sandbox }) =>
-      (!layout.readonly && boot === present) || (sandbox !== undefined && sandbox === sandboxRunningOn(home)),
+      (!layout.readonly && boot === present) || (sandbox !== undefined && sandbox === running),
   );
 }
