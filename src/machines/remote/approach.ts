@@ -12,7 +12,7 @@ import type { Description } from "../../supervisor/protocol/remote.ts";
 import { checked } from "../checkout/checks.ts";
 import { Absent, type Caller, type Route } from "../sandbox/reach.ts";
 import { VERSION } from "../sandbox/supervisor-program.js";
-import { Unreachable, visit } from "./loader.ts";
+import { PREFIX, Unreachable, visit } from "./loader.ts";
 import type { MachineSpec, Target, Transport } from "./types.ts";
 
 /** Over a network: how long a command goes on without its server, and how long a stream may bring nothing. */
@@ -34,7 +34,7 @@ export const ROOT_STAMP: v.GenericSchema<Description["stamp"]> = v.strictTuple([
   v.number(),
 ]);
 const DESCRIPTION: v.GenericSchema<Description> = v.object({
-  prefix: v.pipe(v.string(), v.regex(/^\d{9}$/)),
+  prefix: PREFIX,
   boot: v.pipe(v.string(), v.regex(/^[\w -]{1,200}$/)),
   root: PATH,
   stamp: ROOT_STAMP,

@@ -25,10 +25,11 @@ import type { Shell, Target, Transport } from "./types.ts";
 const LINE_MS = 180_000;
 const PIECE_BYTES = 57 * KiB;
 
+export const PREFIX = v.pipe(v.string(), v.regex(/^\d{9}$/));
 const SHORT = v.pipe(v.string(), v.maxLength(4096));
 const ARRIVAL = v.union([
   v.picklist(["absent", "leaving", "done"]),
-  v.object({ ready: v.pipe(v.string(), v.regex(/^\d{9}$/)) }),
+  v.object({ ready: PREFIX }),
   v.object({ reason: SHORT, cure: v.optional(SHORT) }),
 ]);
 
