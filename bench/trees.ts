@@ -4,7 +4,7 @@ export const TREE_NAMES = ["200", "rxjs", "10000", "100000", "1000000"] as const
 export type TreeName = (typeof TREE_NAMES)[number];
 
 export interface Tree {
-  name: TreeName;
+  name: string;
   label: string;
   /** A word whose files hold under 2% of the bytes. */
   rareWord: string;
@@ -43,6 +43,10 @@ function* generate(count: number): Iterable<[string, Uint8Array]> {
 
 export function tree(name: TreeName): Tree {
   if (name === "rxjs") return { name, label: "rxjs", rareWord: "UnaryFunction", files: rxjsFiles };
-  const label = `${Number(name).toLocaleString("en")} files`;
-  return { name, label, rareWord: RARE_WORD, files: () => generate(Number(name)) };
+  return generatedTree(Number(name));
+}
+
+export function generatedTree(count: number): Tree {
+  const label = `${count.toLocaleString("en")} files`;
+  return { name: String(count), label, rareWord: RARE_WORD, files: () => generate(count) };
 }

@@ -17,6 +17,12 @@ export const LIMITS = {
   tagBytes: 4 * KiB,
   /** A larger file is not merged by line. */
   mergedTextBytes: 32 * MiB,
+  /** A larger index of git's is compared by its bytes. */
+  gitFileBytes: 512 * MiB,
+  /** Of the text that `patch` returns. */
+  patchBytes: 256 * MiB,
+  /** A merge looks among no more added files than this for one that was renamed and changed. */
+  renameCandidates: 7000,
   mountNameBytes: 4 * KiB,
   snapshotNameBytes: 255,
   services: 100,

@@ -56,6 +56,15 @@ export class CountingPacer {
     this.#done = (isDue ? 0 : this.#done) + work;
     return isDue ? nextTurn() : undefined;
   }
+
+  /** Runs a generator, each of whose steps counts as one. */
+  async finish<T>(steps: Generator<unknown, T>): Promise<T> {
+    for (let step = steps.next(); ; step = steps.next()) {
+      if (step.done) return step.value;
+      const pause = this.before(1);
+      if (pause) await pause;
+    }
+  }
 }
 
 /** Runs the same without a pause. */

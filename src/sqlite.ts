@@ -5,7 +5,7 @@ import { join } from "node:path";
 export type SqlValue = string | number | Uint8Array | null;
 
 export interface Statement<Row> {
-  run(...values: SqlValue[]): unknown;
+  run(...values: SqlValue[]): { changes: number };
   /** A missing row is `null` on Bun and `undefined` on Node. */
   get(...values: SqlValue[]): Row | null | undefined;
   all(...values: SqlValue[]): Row[];

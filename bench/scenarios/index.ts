@@ -9,6 +9,7 @@ export const SCENARIOS: Record<string, () => Promise<() => AsyncIterable<Row>>> 
   references: async () => (await import("./references.ts")).references,
   formats: async () => (await import("./formats.ts")).formats,
   scale: async () => (await import("./scale.ts")).scale,
+  history: async () => (await import("./history.ts")).history,
   append: async () => (await import("./append.ts")).append,
   latency: async () => (await import("./latency.ts")).latency,
   costs: async () => (await import("./costs.ts")).costs,

@@ -1,12 +1,21 @@
+import { posix } from "node:path";
 import { type Command, Option } from "commander";
+import { logCaught } from "../debug.ts";
+import { StaleReference } from "../errors.ts";
 import type { S3CachedFs } from "../index.ts";
 import { isWithin } from "../paths.ts";
-import { type Change, DEFAULT_PATH, type Revision } from "../workspace/index.ts";
-import { parseWorkspacePath } from "./arguments.ts";
+import {
+  type Change,
+  DEFAULT_PATH,
+  type FilePatch,
+  type FileStat,
+  type Patch,
+  type Revision,
+  workspaceOf,
+} from "../workspace/index.ts";
+import { collect, parseWorkspacePath } from "./arguments.ts";
 import { count, paint, print, tell, visible, write } from "./output.ts";
-import { isGitMetadata, type PatchOptions, patchOf } from "./patch/patch.ts";
-import { describeStat, statOf } from "./patch/stat.ts";
-import type { Session } from "./session.ts";
+import { describeStat } from "./stat.ts";
 
 /** How `diff`, `show` and `log` print changes. */
 export interface ChangeOptions {
@@ -15,108 +24,130 @@ export interface ChangeOptions {
   stat?: boolean;
   patch?: boolean;
   path?: string;
+  exclude?: string[];
+  ignored?: boolean;
   relative?: boolean;
 }
 
 /** What changed between two revisions, at or under some paths. */
 export class Changes {
-  readonly #session: Session;
+  readonly #fs: S3CachedFs;
   readonly #ends: [Revision, Revision];
-  readonly #options: ChangeOptions;
-  readonly #base: string;
-  readonly #unreadable = new Set<Change>();
-  #changes: Change[] = [];
+  readonly #paths: string[];
+  readonly #options: ChangeOptions & { path: string };
+  readonly #unreadable = new Set<FilePatch>();
 
-  private constructor(session: Session, ends: [Revision, Revision], options: ChangeOptions, base: string) {
-    this.#session = session;
+  constructor(fs: S3CachedFs, ends: [Revision, Revision], paths: string[], options: ChangeOptions) {
+    this.#fs = fs;
     this.#ends = ends;
-    this.#options = options;
-    this.#base = base;
+    this.#paths = paths;
+    this.#options = { ...options, path: options.path ?? (options.relative ? DEFAULT_PATH : "/") };
   }
 
-  static async between(
-    session: Session,
-    fs: S3CachedFs,
-    ends: [Revision, Revision],
-    paths: string[],
-    options: ChangeOptions,
-  ): Promise<Changes> {
-    const { relative, path = relative ? DEFAULT_PATH : "/" } = options;
-    const found = new Changes(session, ends, options, relative && path !== "/" ? `${path}/` : "/");
-    found.#changes = (await fs.diff(...ends)).filter(
-      (change) =>
-        isWithin(change.path, path) &&
-        change.path.startsWith(found.#base) &&
-        (paths.length === 0 || paths.some((one) => isWithin(change.path, one))),
-    );
-    return found;
-  }
-
-  /** With `--stat`, the files' entries have their counts of lines. */
+  /** With `--stat`, the entries of the files that a patch holds have their counts of lines. */
   async toJson(): Promise<object[]> {
-    if (!this.#options.stat) return this.#listed;
-    const stats = await this.#withContents((contents) => statOf(this.#changes, contents));
-    return this.#listed.map((change, index) => ({ ...change, ...stats.get(this.#changes[index] as Change) }));
-  }
-
-  async print(): Promise<void> {
-    const { nameStatus, nameOnly, stat, patch } = this.#options;
-    if (this.#changes.length === 0) return;
-    if (nameStatus || nameOnly) return print(this.#listed.map(nameStatus ? describeChange : nameOf).join("\n"));
-    await this.#withContents(async (contents) => {
-      const lines = stat ? describeStat(await statOf(this.#changes, contents), contents.nameOf) : [];
-      if (lines.length > 0) await print(lines.join("\n") + (patch ? "\n" : ""));
-      if (!stat || patch) await this.#printPatch(contents);
-      else if (lines.length === 0 && this.#unreadable.size === 0) tell(NOTHING_TO_PATCH);
+    const stats = this.#options.stat ? await this.#stats(await this.#patch()) : [];
+    const byPath = new Map(Array.from(stats, ([{ path }, stat]) => [path, stat]));
+    const changes = await this.#changes();
+    return changes.map((change, index) => {
+      // A file that has become a symlink is listed twice.
+      const isCounted =
+        change.type !== "directory" &&
+        (changes[index + 1]?.path !== change.path || changes[index + 1]?.type === "directory");
+      return { ...this.#named(change), ...(isCounted && byPath.get(change.path)) };
     });
   }
 
-  get #listed(): Change[] {
-    if (!this.#options.relative) return this.#changes;
-    return this.#changes.map((change) => ({ ...change, path: change.path.slice(this.#base.length) }));
-  }
-
-  async #withContents<T>(work: (contents: PatchOptions) => Promise<T>): Promise<T> {
-    const [from, to] = this.#ends;
-    const before = await this.#session.openReadonly(from);
-    const after = await this.#session.openReadonly(to);
-    const nameOf = (change: Change): string => change.path.slice(this.#base.length);
-    const onUnreadable: PatchOptions["onUnreadable"] = (change, { message }) => {
-      if (!this.#unreadable.has(change)) tell(`s3cfs: ${message}`);
-      this.#unreadable.add(change);
-      process.exitCode = 1;
-    };
-    const contents = { before, after, nameOf, onUnreadable, binary: process.stdout.isTTY !== true };
-    return work(contents).finally(() => Promise.all([before.close(), after.close()]));
-  }
-
-  async #printPatch(contents: PatchOptions): Promise<void> {
-    const forPerson = !contents.binary;
-    const patched = this.#changes.filter((change) => forPerson || !isGitMetadata(contents.nameOf(change)));
-    let empty = true;
-    for await (const text of patchOf(patched, contents)) {
-      empty = false;
-      await write(forPerson ? decorate(text) : text);
+  async print(): Promise<void> {
+    const { nameStatus, nameOnly, stat, patch: withPatch } = this.#options;
+    if (nameStatus || nameOnly) {
+      const lines = (await this.#changes()).map((change) =>
+        (nameStatus ? describeChange : nameOf)(this.#named(change)),
+      );
+      return lines.length > 0 ? print(lines.join("\n")) : undefined;
     }
-    const omitted = this.#changes.length - patched.length;
-    if (omitted > 0)
-      tell(`Left out ${count(omitted, "change")} in .git, which git refuses to patch; see --name-status.`);
-    else if (empty && this.#unreadable.size === 0) tell(NOTHING_TO_PATCH);
+    const patch = await this.#patch();
+    const lines = stat ? describeStat(await this.#stats(patch)) : [];
+    if (lines.length > 0) await print(lines.join("\n") + (withPatch ? "\n" : ""));
+    if (!stat || withPatch) await this.#printPatch(patch);
+    const { git, ignored } = patch.omitted;
+    if (git > 0) tell(`Left out ${count(git, "change")} in .git, which git refuses to patch; see --name-status.`);
+    if (ignored > 0) tell(`Left out ${count(ignored, "ignored file")}; --ignored shows what git ignores.`);
+    if (patch.files.length + git + ignored === 0 && (await this.#changes()).length > 0)
+      tell("Only folders, times or permissions changed, which a patch cannot hold; see --name-status.");
+  }
+
+  async #changes(): Promise<Change[]> {
+    const { path, exclude, relative } = this.#options;
+    return (await this.#fs.diff(...this.#ends, { path, exclude })).filter(
+      (change) =>
+        !(relative && change.path === path && change.type === "directory") &&
+        (this.#paths.length === 0 || this.#paths.some((one) => isWithin(change.path, one))),
+    );
+  }
+
+  #named(change: Change): Change {
+    const { path, relative } = this.#options;
+    if (!relative || !isWithin(change.path, path)) return change;
+    return { ...change, path: posix.relative(path, change.path) || posix.basename(path) };
+  }
+
+  #patch(): Promise<Patch> {
+    const { path, exclude, ignored, relative } = this.#options;
+    return workspaceOf(this.#fs).patch(...this.#ends, {
+      path,
+      exclude,
+      ignored,
+      hasFullNames: !relative,
+      paths: this.#paths,
+    });
+  }
+
+  async #stats({ files }: Patch): Promise<Map<FilePatch, FileStat>> {
+    const stats = new Map<FilePatch, FileStat>();
+    for (const file of files) await this.#ifReadable(file, async () => stats.set(file, await file.stat()));
+    return stats;
+  }
+
+  async #printPatch({ files }: Patch): Promise<void> {
+    const forPerson = process.stdout.isTTY === true;
+    for (const file of files) {
+      await this.#ifReadable(file, async () => {
+        for await (const text of file.text(forPerson ? "named" : "encoded"))
+          await write(forPerson ? decorate(text) : text);
+      });
+    }
+  }
+
+  /** A file whose object has changed or gone is named, and left out. */
+  async #ifReadable(file: FilePatch, work: () => Promise<unknown>): Promise<void> {
+    try {
+      await work();
+    } catch (error) {
+      if (!(error instanceof StaleReference)) throw error;
+      logCaught(error);
+      if (!this.#unreadable.has(file)) tell(`s3cfs: ${error.message}`);
+      this.#unreadable.add(file);
+      process.exitCode = 1;
+    }
   }
 }
-
-const NOTHING_TO_PATCH = "Only folders, times or permissions changed, which a patch cannot hold; see --name-status.";
 
 export function declareFormats(command: Command): Command {
   return command
     .option("--stat", "count the changed lines of each file")
     .addOption(new Option("--name-status", "list the changed paths, each after A, M or D").conflicts(["stat", "patch"]))
     .addOption(new Option("--name-only", "list the changed paths").conflicts(["stat", "patch", "nameStatus"]))
-    .option("-p, --patch", "print the patch, also with --stat");
+    .option("-p, --patch", "print the patch, also with --stat")
+    .option("--ignored", "also patch and count the files that git ignores");
+}
+
+export function declareExclude(command: Command): Command {
+  return command.option("--exclude <glob>", `leave out what matches, from ${DEFAULT_PATH}; may be repeated`, collect);
 }
 
 export function declareScope(command: Command): Command {
-  return command
+  return declareExclude(command)
     .option("--path <path>", "only changes at or under this path", parseWorkspacePath)
     .option("--relative", `only changes under the folder --path (default: ${DEFAULT_PATH}), named from there`);
 }

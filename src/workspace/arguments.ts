@@ -1,10 +1,22 @@
 import * as v from "valibot";
 import { LIMITS } from "../limits.ts";
-import { amount, anything, aString, check, flag, optionsOf, rule, type Schema, wholeNumber } from "../options.ts";
-import { exceeds } from "../paths.ts";
+import {
+  abortSignal,
+  amount,
+  anything,
+  aString,
+  check,
+  flag,
+  optionsOf,
+  rule,
+  type Schema,
+  wholeNumber,
+} from "../options.ts";
+import { checkPath, exceeds } from "../paths.ts";
 import type { Tags } from "../storage/log/format/record.ts";
 import type { Inode } from "../storage/namespace/tree.ts";
-import type { Revision, Stat } from "./types.ts";
+import { PathScope } from "./history/scope.ts";
+import type { Revision, Scope, Stat } from "./types.ts";
 
 export const aRevision: Schema<Revision> = rule("a revision's number or a snapshot's name", (revision) =>
   typeof revision === "string" ? revision !== "" : Number.isSafeInteger(revision) && revision >= 0,
@@ -52,13 +64,32 @@ export function checkCommits(commits: unknown): void {
   check(SOME_COMMITS, commits, "the commits to revert");
 }
 
+export function checkRange(from: unknown, to: unknown): void {
+  const isTagged = typeof from === "object" && from !== null;
+  if (isTagged) check(TAGGED, from, "from");
+  check<unknown>(isTagged ? SOME_COMMITS : aRevision, from, "from");
+  if (to !== undefined) check(aRevision, to, "to");
+}
+
+const SCOPE = {
+  path: rule("an absolute path, such as /workspace/src", (path) => typeof path === "string" && path !== ""),
+  exclude: v.array(aString, "a list of globs"),
+};
 const MERGE = optionsOf({
   dryRun: flag,
   onConflict: v.picklist(["stop", "ours", "theirs", "markers"], '"stop", "ours", "theirs" or "markers"'),
+  ...SCOPE,
 });
 
-export function checkMergeOptions(options: unknown): void {
-  check(MERGE, options, "the options");
+/** The options of a method that takes a `Scope`. */
+export function checkScope(
+  method: "diff" | "patch" | "watch" | "restore" | "revert" | "merge",
+  options: Scope | null | undefined,
+): void {
+  checkOptions(method, options);
+  if (options?.path !== undefined) checkPath(options.path);
+  const scope = new PathScope("/", options?.exclude);
+  if (method === "restore" || method === "revert" || method === "merge") scope.checkSparesGit();
 }
 
 /** The options of each method of `S3CachedFs`. A mode, and the form of a path, are checked where they are used. */
@@ -73,7 +104,16 @@ const OPTIONS = {
   cp: optionsOf({ recursive: flag }),
   batch: optionsOf({ label: LABEL, tags: someTags }),
   history: optionsOf({ limit: wholeNumber, before: wholeNumber, path: aString, tags: someTags }),
-  restore: optionsOf({ path: aString }),
+  diff: optionsOf(SCOPE),
+  patch: optionsOf({ ...SCOPE, ignored: flag }),
+  watch: optionsOf({
+    ...SCOPE,
+    after: rule("a revision's number", (n: number) => Number.isSafeInteger(n) && n >= 0),
+    signal: abortSignal,
+  }),
+  restore: optionsOf(SCOPE),
+  revert: MERGE,
+  merge: MERGE,
   gc: optionsOf({ keepMs: amount }),
 };
 

@@ -18,6 +18,8 @@ export type { InodeType } from "../storage/namespace/tree.ts";
 export type { StoreConfig } from "../storage/store/store-config.ts";
 export { commandLabel, someTags } from "./arguments.ts";
 export type { HistoryOptions } from "./history/commits.ts";
+export type { FilePatch, FileStat } from "./history/patch/file-patch.ts";
+export type { Patch } from "./history/patch/patch.ts";
 export { checkFilesystem, type OpenCommand, type Workspace, workspaceOf } from "./internal.ts";
 export type { Located, Mirror, StoredEntry, Upload, Version } from "./io/mirror.ts";
 export { overtaken } from "./io/mirror.ts";
@@ -55,8 +57,12 @@ export type {
   MergeOptions,
   MergeResult,
   MountConfig,
+  PatchOptions,
+  Range,
   Revision,
+  Scope,
   Snapshot,
   Stat,
   Stats,
+  WatchOptions,
 } from "./types.ts";

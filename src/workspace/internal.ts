@@ -5,6 +5,7 @@ import type { Tags } from "../storage/log/format/record.ts";
 import type { Attributes } from "../telemetry.ts";
 import { commandLabel } from "./arguments.ts";
 import { ancestor } from "./history/ancestors.ts";
+import type { Patch, PatchRequest } from "./history/patch/patch.ts";
 import { readRange, readUpTo } from "./io/bounded-reads.ts";
 import { type Listing, listAhead, peekAhead, treeVersion } from "./io/read-ahead.ts";
 import { type SearchAccess, searchAccess } from "./io/search.ts";
@@ -206,6 +207,13 @@ export class Workspace {
   /** Whether opening the mount created the workspace. */
   isNew(): Promise<boolean> {
     return call(this.#backend, ({ log }) => log.hasCreated);
+  }
+
+  /** What `patch` is made of, a file at a time. */
+  patch(from: Revision, to: Revision, request: PatchRequest): Promise<Patch> {
+    return call(this.#backend, async (context) =>
+      (await import("./history/patch/patch.ts")).findPatch(context, from, to, request),
+    );
   }
 
   /** The number of the revision that lies `steps` commits before `start`. Reads nothing from the store. */

@@ -9,13 +9,14 @@ import type { Plan } from "../storage/log/writer/apply-plan.ts";
 import * as edits from "../storage/namespace/edits.ts";
 import { find, tryFind } from "../storage/namespace/resolve.ts";
 import type { Tree } from "../storage/namespace/tree.ts";
-import { checkCommits, checkMergeOptions, checkOptions, toBytes, toStat, wantsText } from "./arguments.ts";
+import { checkCommits, checkOptions, checkRange, checkScope, toBytes, toStat, wantsText } from "./arguments.ts";
 import { type HistoryOptions, history } from "./history/commits.ts";
 import { diff } from "./history/diff.ts";
-import { mergeFork } from "./history/merge-fork.ts";
+import { mergeRelative } from "./history/merge-relative.ts";
 import { restore } from "./history/restore.ts";
 import { revert } from "./history/revert.ts";
 import { checkSnapshotName, toSnapshot } from "./history/snapshots.ts";
+import { watch } from "./history/watch.ts";
 import { listFolder } from "./io/listing.ts";
 import { type ByteRange, readStream } from "./io/read-stream.ts";
 import { readFile } from "./io/reading.ts";
@@ -34,7 +35,20 @@ import {
   type TransferResult,
 } from "./transfer/index.ts";
 import { transferAccess } from "./transfer/open-access.ts";
-import type { Change, Commit, MergeOptions, MergeResult, Revision, Snapshot, Stat, Stats } from "./types.ts";
+import type {
+  Change,
+  Commit,
+  MergeOptions,
+  MergeResult,
+  PatchOptions,
+  Range,
+  Revision,
+  Scope,
+  Snapshot,
+  Stat,
+  Stats,
+  WatchOptions,
+} from "./types.ts";
 
 const utf8 = new TextDecoder("utf-8", { ignoreBOM: true });
 const SOURCE = rule(
@@ -249,35 +263,54 @@ export class S3CachedFs implements AsyncDisposable {
   }
 
   /** Sorted by path. `to` defaults to what the mount shows. */
-  async diff(from: Revision, to?: Revision, ...surplus: undefined[]): Promise<Change[]> {
-    checkSurplus(surplus, "diff(from, to)");
-    return call(this.#backend, (context) => diff(context, from, to));
+  async diff(from: Range, to?: Revision, options?: Scope, ...surplus: undefined[]): Promise<Change[]> {
+    checkSurplus(surplus, "diff(from, to, { path, exclude })");
+    checkRange(from, to);
+    checkScope("diff", options);
+    return call(this.#backend, (context) => diff(context, from, to, options ?? {}));
   }
 
-  /** Brings back the whole tree or one path, as a new commit. */
-  async restore(revision: Revision, options?: { path?: string }, ...surplus: undefined[]): Promise<void> {
-    checkSurplus(surplus, "restore(revision, { path })");
-    checkOptions("restore", options);
-    return call(this.#backend, (context) => restore(context, this.#backend.closeHooks, revision, options?.path));
+  /** In git's format, named from `path` (default /workspace). It leaves out .git, and what git ignores unless `ignored`. */
+  async patch(from: Range, to?: Revision, options?: PatchOptions, ...surplus: undefined[]): Promise<string> {
+    checkSurplus(surplus, "patch(from, to, { path, exclude, ignored })");
+    checkRange(from, to);
+    checkScope("patch", options);
+    return call(this.#backend, async (context) =>
+      (await import("./history/patch/patch.ts")).patch(context, from, to, options ?? {}),
+    );
+  }
+
+  /** Each commit after `after`, in order and once, whoever wrote it. `ESTALE` if some have been collected. */
+  watch(options?: WatchOptions, ...surplus: undefined[]): AsyncIterable<Commit & { changes: Change[] }> {
+    checkSurplus(surplus, "watch({ path, exclude, after, signal })");
+    checkScope("watch", options);
+    return watch(this.#backend, options ?? {});
+  }
+
+  /** Brings back the whole tree or a part of it, as a new commit. */
+  async restore(revision: Revision, options?: Scope, ...surplus: undefined[]): Promise<void> {
+    checkSurplus(surplus, "restore(revision, { path, exclude })");
+    checkScope("restore", options);
+    return call(this.#backend, (context) => restore(context, this.#backend.closeHooks, revision, options ?? {}));
   }
 
   /** Takes back what those commits changed, as a new commit, and keeps what came later. */
   async revert(
     commits: number | { tags: Tags },
-    options: MergeOptions = {},
+    options?: MergeOptions & Scope,
     ...surplus: undefined[]
   ): Promise<MergeResult> {
-    checkSurplus(surplus, "revert(commits, { dryRun, onConflict })");
+    checkSurplus(surplus, "revert(commits, { dryRun, onConflict, path, exclude })");
     checkCommits(commits);
-    checkMergeOptions(options);
-    return call(this.#backend, (context) => revert(context, this.#backend.closeHooks, commits, options));
+    checkScope("revert", options);
+    return call(this.#backend, (context) => revert(context, this.#backend.closeHooks, commits, options ?? {}));
   }
 
-  /** Brings in what `fork` has changed since it began, or since it was last merged here, as one commit. */
-  async merge(fork: S3CachedFs, options: MergeOptions = {}, ...surplus: undefined[]): Promise<MergeResult> {
-    checkSurplus(surplus, "merge(fork, { dryRun, onConflict })");
-    checkMergeOptions(options);
-    return call(this.#backend, (context) => mergeFork(context, this.#backend.closeHooks, fork, options));
+  /** Brings in, as one commit, what a fork of this workspace or its parent has changed since the two last met. */
+  async merge(other: S3CachedFs, options?: MergeOptions & Scope, ...surplus: undefined[]): Promise<MergeResult> {
+    checkSurplus(surplus, "merge(other, { dryRun, onConflict, path, exclude })");
+    checkScope("merge", options);
+    return call(this.#backend, (context) => mergeRelative(context, this.#backend.closeHooks, other, options ?? {}));
   }
 
   /** Names the last durable revision, which then outlives the history's retention. */

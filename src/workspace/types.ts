@@ -18,6 +18,28 @@ export interface ManagerConfig {
 /** A commit's number or a snapshot's name. */
 export type Revision = number | string;
 
+/** From that revision on, or what the commits with these tags changed. */
+export type Range = Revision | { tags: Tags };
+
+/** Which paths count. */
+export interface Scope {
+  /** Only this, and what lies under it. */
+  path?: string;
+  /** Globs as those of `importFrom`, matched from /workspace. */
+  exclude?: string[];
+}
+
+export interface PatchOptions extends Scope {
+  /** Also the files that git ignores. */
+  ignored?: boolean;
+}
+
+export interface WatchOptions extends Scope {
+  /** Default: the present. */
+  after?: number;
+  signal?: AbortSignal;
+}
+
 export interface MountConfig extends StoreConfig {
   /** A label for errors, status and the lease; never a path. */
   name?: string;

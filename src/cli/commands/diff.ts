@@ -38,7 +38,7 @@ export const diff: Command = defineCommand<[string, string[]], ChangeOptions>({
       await revisions.resolve(first),
       await revisions.resolve(others[0] ?? revisions.head),
     ];
-    const changes = await Changes.between(session, fs, ends, paths, options);
+    const changes = new Changes(fs, ends, paths, options);
     await (session.options.json ? printJson(await changes.toJson()) : changes.print());
   },
 });

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
 import { logging } from "../../debug.ts";
 import { hasCode } from "../../errors.ts";
@@ -13,7 +12,6 @@ import { print, printJson, tell } from "../output.ts";
 import { Revisions, splitAtDashes } from "../revisions.ts";
 
 const PAGE = 500;
-const FOLLOW_EVERY_MS = 1000;
 const FOLLOW_FROM_LAST = 10;
 
 interface Query extends HistoryOptions {
@@ -62,7 +60,7 @@ export const log: Command = defineCommand<[string[]], Options>({
       const before = await workspaceOf(fs)
         .ancestor(revision, 1)
         .catch(logging((error) => (hasCode(error, "EINVAL") ? revision : Promise.reject(error))));
-      return Changes.between(session, fs, [before, revision], query.path ? [query.path] : [], options);
+      return new Changes(fs, [before, revision], query.path ? [query.path] : [], options);
     }
 
     const all: object[] = [];
@@ -123,13 +121,9 @@ async function* commits(
 }
 
 async function* newCommits(fs: S3CachedFs, { limit = FOLLOW_FROM_LAST, path, tags }: Query): AsyncGenerator<Commit> {
-  let seen = fs.revision;
-  yield* (await Array.fromAsync(commits(fs, { limit, before: seen + 1, path, tags }))).reverse();
-  for (;;) {
-    await sleep(FOLLOW_EVERY_MS);
-    await fs.refresh();
-    const newest = fs.revision;
-    yield* (await Array.fromAsync(commits(fs, { after: seen, before: newest + 1, path, tags }))).reverse();
-    seen = newest;
+  const after = fs.revision;
+  yield* (await Array.fromAsync(commits(fs, { limit, before: after + 1, path, tags }))).reverse();
+  for await (const { changes: _, ...commit } of fs.watch({ after, path })) {
+    if (Object.entries(tags ?? {}).every(([name, value]) => commit.tags?.[name] === value)) yield commit;
   }
 }

@@ -1,12 +1,12 @@
 import type { Command } from "commander";
-import type { MergeOptions, Tags } from "../../workspace/index.ts";
+import type { MergeOptions, Scope, Tags } from "../../workspace/index.ts";
 import { collectTag } from "../commits.ts";
 import { defineCommand } from "../define-command.ts";
 import { UsageError } from "../failures.ts";
 import { declareMergeOptions, openForMerge, reportMerge } from "../merging.ts";
 import { REVISION_HELP, Revisions } from "../revisions.ts";
 
-export const revert: Command = defineCommand<[string | undefined], MergeOptions & { tag?: Tags }>({
+export const revert: Command = defineCommand<[string | undefined], MergeOptions & Scope & { tag?: Tags }>({
   name: "revert",
   summary: "take back what a commit changed, as a new commit, and keep what came later",
   examples: ["s3cfs revert HEAD~2", "s3cfs revert --tag turn=7 --dry-run"],

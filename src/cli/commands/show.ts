@@ -36,13 +36,7 @@ export const show: Command = defineCommand<[string[]], ChangeOptions>({
 
     const revision = await revisions.number(word ?? revisions.head);
     if (revision === 0) throw new FsError("EINVAL", "revision 0 is the workspace as it began, and no commit");
-    const changes = await Changes.between(
-      session,
-      fs,
-      [await workspaceOf(fs).ancestor(revision, 1), revision],
-      paths,
-      options,
-    );
+    const changes = new Changes(fs, [await workspaceOf(fs).ancestor(revision, 1), revision], paths, options);
     const commits = await fs.history({ before: revision + 1, limit: 1 });
     if (session.options.json) return printJson({ revision, commits, changes: await changes.toJson() });
     await print(`${commits.map(describeCommit).join("\n")}\n`);

@@ -1,10 +1,10 @@
 import { posix } from "node:path";
 import { hasCode } from "../../errors.ts";
+import { IgnoreList } from "../../regex/ignore-list.ts";
 import { unlessPathError } from "../../vfs/errors.ts";
 import type { WalkRules } from "../glob.ts";
 import { reasonOf, type Search, SearchError } from "../search.ts";
 import { typeFilter } from "./file-types.ts";
-import { IgnoreList } from "./ignore-list.ts";
 import type { RgOptions } from "./options.ts";
 
 /** From the one that counts most. Among files of one name, the deepest counts most. */

@@ -58,6 +58,7 @@ export class Log {
   /** The running work that keeps the lease. */
   readonly #leaseHolders = new Set<{ kind: LeaseHolder; onWriting?(): void }>();
   readonly #viewListeners = new Set<() => void>();
+  readonly #commitListeners = new Set<() => void>();
   readonly #exclusively = pLimit(1);
   /** The catch-up that is under way, and the one after it that later callers share. */
   readonly #catchUps: { running?: Promise<void>; next?: Promise<void> } = {};
@@ -231,6 +232,12 @@ export class Log {
     return () => void this.#viewListeners.delete(listener);
   }
 
+  /** The same for this log's own commits, and for its close. */
+  watchCommits(listener: () => void): () => void {
+    this.#commitListeners.add(listener);
+    return () => void this.#commitListeners.delete(listener);
+  }
+
   /** Takes the lease that a lazy opening has put off. */
   async claim(): Promise<void> {
     if (this.#unclaimedSince !== undefined) await this.write("settled", () => {});
@@ -313,7 +320,7 @@ export class Log {
 
   /** Gives an `at` mount a newer build of its revision. */
   renewPast(replica: Replica): void {
-    if (!this.#past || this.isClosed) return;
+    if (this.#past?.position.revision !== replica.position.revision || this.isClosed) return;
     this.#past.release();
     this.#past = replica.hold();
   }
@@ -333,8 +340,13 @@ export class Log {
         this.#past?.release();
         this.present.release();
         this.#connection.close();
+        this.#tellCommitListeners();
       }
     });
+  }
+
+  #tellCommitListeners(): void {
+    for (const listener of this.#commitListeners) listener();
   }
 
   /** The one answer to "may I read now?". If not: whether it takes a `new` catch-up, or `any` that is under way. */
@@ -406,6 +418,7 @@ export class Log {
       guard: () => this.throwIfGone(),
       onAcquired: (writer) => {
         this.#unclaimedSince = undefined;
+        writer.onCommit = () => this.#tellCommitListeners();
         writer.terms.holder = () => this.#leaseHolder;
         if (this.#leaseHolder === "background") writer.terms.borrowClaim();
         const renewal = new Renewal(writer);

@@ -39,21 +39,37 @@ const ADDITIONS = `
                       PRIMARY KEY (source, path)) WITHOUT ROWID;
 `;
 
-// secure_delete keeps deleted names out of the images that go to the store. An image may lack `filters`.
+/** An image may lack these. */
+const OPTIONAL = `
+  CREATE TABLE IF NOT EXISTS filters (revision INTEGER PRIMARY KEY, time INTEGER, bits BLOB);
+  CREATE TABLE IF NOT EXISTS tags (revision INTEGER PRIMARY KEY, digests TEXT, plain INTEGER);
+  CREATE TABLE IF NOT EXISTS stamps (ino INTEGER PRIMARY KEY, at INTEGER, seen INTEGER);
+  CREATE TABLE IF NOT EXISTS undo_entries (parent INTEGER, name TEXT, revision INTEGER, ino INTEGER, path TEXT,
+    PRIMARY KEY (parent, name, revision)) WITHOUT ROWID;
+  CREATE INDEX IF NOT EXISTS undo_entries_by_revision ON undo_entries (revision);
+  CREATE TABLE IF NOT EXISTS undo_inodes (ino INTEGER, revision INTEGER, type INTEGER, mode INTEGER, mtime INTEGER,
+    size INTEGER, nlink INTEGER, target TEXT, extents TEXT, path TEXT, PRIMARY KEY (ino, revision)) WITHOUT ROWID;
+  CREATE INDEX IF NOT EXISTS undo_inodes_by_revision ON undo_inodes (revision);
+  CREATE TABLE IF NOT EXISTS undo_bases (source TEXT, path TEXT, revision INTEGER, value TEXT,
+    PRIMARY KEY (source, path, revision)) WITHOUT ROWID;
+  CREATE INDEX IF NOT EXISTS undo_bases_by_revision ON undo_bases (revision);
+  CREATE TABLE IF NOT EXISTS undo_sizes (revision INTEGER PRIMARY KEY, size INTEGER);
+`;
+
+// secure_delete keeps deleted names out of the images that go to the store.
 // `died` is 0 until the commit that let go of the chunk has its number.
 const SESSION = `
   PRAGMA temp_store = MEMORY;
   PRAGMA journal_mode = MEMORY;
   PRAGMA secure_delete = ON;
   PRAGMA trusted_schema = OFF;
-  CREATE TABLE IF NOT EXISTS filters (revision INTEGER PRIMARY KEY, time INTEGER, bits BLOB);
+  ${OPTIONAL}
   CREATE TEMP TABLE subtree (id INTEGER PRIMARY KEY, parent INTEGER, name TEXT, ino INTEGER);
   CREATE INDEX temp.subtree_by_ino ON subtree (ino);
   CREATE TEMP TRIGGER forget_chunk AFTER DELETE ON main.extents
     WHEN NOT EXISTS (SELECT 1 FROM extents WHERE chunk = old.chunk)
     BEGIN
-      INSERT INTO retired SELECT id, block, skip, old.length, hash, 0 FROM chunks
-        WHERE id = old.chunk AND hash IS NOT NULL;
+      INSERT INTO retired SELECT id, block, skip, old.length, hash, 0 FROM chunks WHERE id = old.chunk;
       DELETE FROM chunks WHERE id = old.chunk;
       UPDATE refs SET died = 0 WHERE chunk = old.chunk;
     END;
@@ -78,8 +94,9 @@ export class Tables {
     }
   }
 
-  run(sql: string, ...values: SqlValue[]): void {
-    this.#statement(sql).run(...values);
+  /** Returns how many rows it changed. */
+  run(sql: string, ...values: SqlValue[]): number {
+    return this.#statement(sql).run(...values).changes;
   }
 
   get<Row>(sql: string, ...values: SqlValue[]): Row | undefined {

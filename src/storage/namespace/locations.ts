@@ -1,3 +1,4 @@
+import type { Work } from "../../pacer.ts";
 import {
   type Block,
   blockAt,
@@ -11,6 +12,7 @@ import {
 import { joinPlacements } from "../blocks/placements.ts";
 import type { Tables } from "./database.ts";
 import { blobToHash, hashToBlob } from "./hashes.ts";
+import type { Extent } from "./operations.ts";
 import { type References, slicesOf } from "./references.ts";
 import { boundedCache, type Inode } from "./tree.ts";
 
@@ -92,6 +94,24 @@ export class Locations {
     return place ? [{ chunk, length, ...place }] : this.#slices(chunk);
   }
 
+  /** The pieces of extents that files hold, or only history. */
+  hashedPieces(extents: Extent[]): (Piece & { hash?: string | undefined })[] {
+    if (extents.length === 0) return [];
+    const rows = this.#tables.all<{ block: number | null; skip: number; hash: Uint8Array | null }>(
+      `SELECT coalesce(chunks.block, retired.block) AS block, coalesce(chunks.skip, retired.skip) AS skip,
+       coalesce(chunks.hash, retired.hash) AS hash FROM json_each(?) AS wanted
+       LEFT JOIN chunks ON chunks.id = wanted.value LEFT JOIN retired ON retired.id = wanted.value ORDER BY wanted.key`,
+      JSON.stringify(extents.map(([chunk]) => chunk)),
+    );
+    return rows.flatMap(({ block, skip, hash }, index) => {
+      const [chunk, length] = extents[index] as Extent;
+      if (block !== null) return { chunk, length, skip, block: this.#block(block), hash: blobToHash(hash) };
+      const reference = this.#references.remembered(chunk);
+      if (reference) return slicesOf(reference, this.keySpaceOf(this.generation).scope);
+      return { chunk, length, skip: 0, block: undefined };
+    });
+  }
+
   /** Up to `count` live blocks that were written after `block`, then as many from before it, nearest first. */
   around(block: Block, count: number): { after: Block[]; before: Block[] } {
     const query = (condition: string): Block[] =>
@@ -147,16 +167,17 @@ export class Locations {
     return { generation, name, size, blocks: [{ offset, stored, raw, crc, codec, chunks }] };
   }
 
-  /** Where `chunks`, which files hold, are. */
-  describe(chunks: Iterable<number>): Places {
+  /** Where `chunks` are, which files hold, or only history. */
+  *describe(chunks: Iterable<number>): Work<Places> {
     const placements: Placement[] = [];
     const references: Reference[] = [];
     for (const chunk of new Set(chunks)) {
       const placement = this.placementOf(chunk);
-      const reference = placement ? undefined : this.#references.of(chunk);
+      const reference = placement ? undefined : this.#references.remembered(chunk);
       if (placement) placements.push(placement);
       else if (reference) references.push(reference);
       else throw new Error(`chunk ${chunk} has no place`);
+      yield;
     }
     return { placements: joinPlacements(placements), references };
   }

@@ -1,18 +1,15 @@
-import { isDeepStrictEqual } from "node:util";
-import { isWithin } from "../../paths.ts";
 import type { Tables } from "./database.ts";
 import type { BaseEntry, BaseOperation, MergeSource } from "./operations.ts";
 import type { Tree } from "./tree.ts";
 
-interface Row extends Required<Pick<BaseEntry, "type" | "mode" | "mtime" | "target">> {
-  path: string;
+interface Row extends Required<Omit<BaseEntry, "extents">> {
   ino: number;
 }
 
 /**
- * For each workspace that has been merged into this one, what it held then, at the paths where that differs from the
- * snapshot which the two have in common. A file's extents stand under an ino that has no inode, so they keep their
- * chunks as any file's do, and count against no quota.
+ * For each workspace that has been merged into this one, what it held then, at the paths that the merges brought. A
+ * file's extents stand under an ino that has no inode, so they keep their chunks as any file's do, and count against no
+ * quota.
  */
 export class MergeBases {
   readonly #tables: Tables;
@@ -33,15 +30,19 @@ export class MergeBases {
     return new Map(rows.map(({ source, ...rest }) => [source, rest]));
   }
 
-  /** By path. `ino` is what a file's extents stand under. */
-  entries(source: string): Map<string, { entry: BaseEntry; ino: number }> {
-    const rows = this.#tables.all<Row>("SELECT * FROM bases WHERE source = ?", source);
-    return new Map(
-      rows.map(({ path, type, mode, mtime, target, ino }) => {
-        const extents = type === "file" ? this.#tree.extents({ ino }) : [];
-        return [path, { entry: { type, mode, mtime, target, extents }, ino }];
-      }),
+  paths(source: string): string[] {
+    return this.#tables.column("SELECT path AS value FROM bases WHERE source = ?", source);
+  }
+
+  entry(source: string, path: string): BaseEntry | undefined {
+    const row = this.#tables.get<Row>(
+      `SELECT type, mode, mtime, target, ino, coalesce(at, 1) AS at, coalesce(seen, 0) AS seen
+       FROM bases LEFT JOIN stamps USING (ino) WHERE source = ? AND path = ?`,
+      ...[source, path],
     );
+    if (!row) return undefined;
+    const { ino, ...entry } = row;
+    return { ...entry, extents: entry.type === "file" ? this.#tree.extents({ ino }) : [] };
   }
 
   apply(operation: Exclude<BaseOperation, { op: "undone" }>): void {
@@ -60,69 +61,28 @@ export class MergeBases {
         );
       return;
     }
-    tables.run("DELETE FROM extents WHERE ino = (SELECT ino FROM bases WHERE source = ? AND path = ?)", source, path);
-    tables.run("DELETE FROM bases WHERE source = ? AND path = ?", source, path);
-    const { type, mode = 0, mtime = 0, target = "", extents = [] } = operation;
+    this.#drop(tables.column("DELETE FROM bases WHERE source = ? AND path = ? RETURNING ino AS value", source, path));
+    const { type, mode = 0, mtime = 0, target = "", extents = [], at, seen = 0 } = operation;
     if (!type) return;
     const ino = this.#tree.totals.nextIno++;
     tables.run("INSERT INTO bases VALUES (?, ?, ?, ?, ?, ?, ?)", source, path, type, mode, mtime, target, ino);
+    if (at !== undefined) tables.run("INSERT INTO stamps VALUES (?, ?, ?)", ino, at, seen);
     this.#tree.addExtents(ino, 0, extents);
   }
 
   remove(source: string): void {
-    this.#tables.run("DELETE FROM extents WHERE ino IN (SELECT ino FROM bases WHERE source = ?)", source);
-    this.#tables.run("DELETE FROM bases WHERE source = ?", source);
+    this.#drop(this.#tables.column("DELETE FROM bases WHERE source = ? RETURNING ino AS value", source));
     this.#tables.run("DELETE FROM merges WHERE source = ?", source);
   }
 
   clear(): void {
     for (const source of this.sources().keys()) this.remove(source);
   }
-}
 
-/** Works out what taking back some commits does to the bases, one span of them after another. Nothing is changed here. */
-export class BaseUndo {
-  readonly #present: MergeBases;
-  readonly #sources: Map<string, MergeSource | undefined>;
-  /** By source and path, as the operations so far leave them. */
-  readonly #entries = new Map<string, Map<string, BaseEntry>>();
-
-  constructor(present: MergeBases) {
-    this.#present = present;
-    this.#sources = present.sources();
-  }
-
-  /**
-   * The operations that go back to `before` at and under `top`, wherever the base still is as `after` has it. A restore
-   * has the present itself as `after`. The chunks that they name have their places in `before`.
-   */
-  undo(after: MergeBases, before: MergeBases, top = "/"): BaseOperation[] {
-    const operations: BaseOperation[] = [];
-    const [sourcesAfter, sourcesBefore] = [after.sources(), before.sources()];
-    for (const source of new Set([...sourcesAfter.keys(), ...sourcesBefore.keys()])) {
-      const now = this.#entries.get(source) ?? entriesOf(this.#present, source);
-      this.#entries.set(source, now);
-      const [undone, wanted] = [entriesOf(after, source), entriesOf(before, source)];
-      const first = operations.length;
-      for (const path of new Set([...undone.keys(), ...wanted.keys()])) {
-        const entry = wanted.get(path);
-        if (!isWithin(path, top) || isDeepStrictEqual(undone.get(path), entry)) continue;
-        if (!isDeepStrictEqual(now.get(path), undone.get(path))) continue;
-        operations.push({ op: "base", source, path, ...entry });
-        if (entry) now.set(path, entry);
-        else now.delete(path);
-      }
-      const [current, from] = [this.#sources.get(source), sourcesBefore.get(source)];
-      const isWhole = top === "/" && isDeepStrictEqual(current, sourcesAfter.get(source)) && (from || now.size === 0);
-      const isMissing = !current && operations.length > first;
-      if (!(isWhole || isMissing) || isDeepStrictEqual(current, from)) continue;
-      operations.push({ op: "merged", source, path: "/", from });
-      this.#sources.set(source, from);
+  #drop(inos: number[]): void {
+    for (const ino of inos) {
+      this.#tables.run("DELETE FROM extents WHERE ino = ?", ino);
+      this.#tables.run("DELETE FROM stamps WHERE ino = ?", ino);
     }
-    return operations;
   }
-}
-
-function entriesOf(bases: MergeBases, source: string): Map<string, BaseEntry> {
-  return new Map(Array.from(bases.entries(source), ([path, { entry }]) => [path, entry]));
 }

@@ -9,6 +9,7 @@ import type { Extent, Operation } from "./operations.ts";
 import { References } from "./references.ts";
 import { copySubtree, removeSubtree } from "./subtree.ts";
 import { type Inode, type InodeType, Tree } from "./tree.ts";
+import { UndoLog } from "./undo-log.ts";
 
 const BLOCKS_PER_STEP = 8;
 const REFERENCES_PER_STEP = 500;
@@ -22,6 +23,7 @@ export class Namespace {
   readonly references: References;
   readonly bases: MergeBases;
   readonly receipts: ImportReceipts;
+  readonly undo: UndoLog;
   readonly #lineage: KeySpace[];
   readonly #watchers = new Set<(operations: Operation[]) => void>();
   /** How often `atomically` and `takeOver` have run. While it stays the same, so does the tree. */
@@ -37,6 +39,7 @@ export class Namespace {
     this.hashes = new Hashes(this.tables, this.locations.generation);
     this.bases = new MergeBases(this.tables, this.tree);
     this.receipts = new ImportReceipts(this.tables);
+    this.undo = new UndoLog(this.tables, this.tree, this.bases);
   }
 
   /**
@@ -46,6 +49,7 @@ export class Namespace {
   apply(operation: Operation, grows = false): void {
     const { tree } = this;
     const { path } = operation;
+    this.undo.saveBefore(operation);
     switch (operation.op) {
       case "mkdir":
         this.#attach(path, tree.create("directory", operation.mode, operation.time), operation.time);
@@ -154,7 +158,9 @@ export class Namespace {
 
   /** For the caller to close. */
   copy(): Namespace {
-    return new Namespace(this.#lineage, this.image());
+    const copy = new Namespace(this.#lineage, this.image());
+    copy.undo.readers = this.undo.readers;
+    return copy;
   }
 
   /** Becomes what `copy` is, which was made of it as it still is, and has had `operations` applied since. */
@@ -162,6 +168,7 @@ export class Namespace {
     const { tree } = this;
     this.edits++;
     this.tables.swapWith(copy.tables);
+    this.undo.takeOver(copy.undo);
     // Uploads take chunk numbers without touching a row.
     tree.totals = { ...copy.tree.totals, nextChunk: Math.max(tree.totals.nextChunk, copy.tree.totals.nextChunk) };
     tree.forget();
@@ -171,6 +178,7 @@ export class Namespace {
 
   image(): Uint8Array {
     this.tables.writeMeta("totals", this.tree.totals);
+    this.undo.store();
     return this.tables.image();
   }
 

@@ -27,19 +27,23 @@ export type Operation =
 /** A workspace that has been merged into this one. */
 export interface MergeSource {
   prefix: string;
-  /** The key of its marker, without which the base is of no more use. */
+  /** The key of the fork's marker, without which the base is of no more use. */
   marker: string;
-  /** Its revision that was merged last. */
+  /** Its revision that was last merged as a whole. */
   revision: number;
 }
 
 /** What one path held in a merge's base. */
 export interface BaseEntry {
-  type: "file" | "directory" | "symlink" | "absent";
+  type: "file" | "directory" | "symlink" | "absent" | "unknown";
   mode?: number;
   mtime?: number;
   target?: string;
   extents?: Extent[];
+  /** The source's revision whose merge set it. */
+  at?: number;
+  /** The `at` of the entry that the source itself had then, for merges the other way. 0 if it had none. */
+  seen?: number;
 }
 
 /** A change to the base of the merges from the workspace `source`. No file changes. */

@@ -23,6 +23,12 @@ export class References {
     return row && { ...row };
   }
 
+  /** Also one that only history has. */
+  remembered(chunk: number): Reference | undefined {
+    const row = this.#tables.get<Reference>(`${COLUMNS} WHERE chunk = ?`, chunk);
+    return row && { ...row };
+  }
+
   /** The chunk of a file that is a reference. Such a file has no other. */
   ofFile(ino: number): number | undefined {
     const query = "SELECT chunk AS value FROM extents CROSS JOIN refs USING (chunk) WHERE ino = ? AND position = 0";

@@ -3,6 +3,9 @@ import { LIMITS } from "../../limits.ts";
 import { checkPath, childPath, exceeds, parentPath } from "../../paths.ts";
 import type { Inode, Tree } from "./tree.ts";
 
+/** What it takes to follow a path. */
+export type Lookup = Pick<Tree, "known" | "lookup" | "child">;
+
 /** A place in an existing folder, and what is there. */
 export interface Resolved {
   /** Canonical. */
@@ -25,7 +28,7 @@ export type Fault = "ENOENT" | "ENOTDIR" | "ELOOP" | "ENAMETOOLONG";
 export type LastLink = "follow" | "keep" | "create" | "entry";
 
 /** Walks `path` as Linux does. A fault is returned, not thrown, because asking after absent paths is common. */
-export function tryResolve(tree: Tree, path: string, lastLink: LastLink): Resolved | Fault {
+export function tryResolve(tree: Lookup, path: string, lastLink: LastLink): Resolved | Fault {
   const known = typeof path === "string" ? tree.known(path) : undefined;
   if (known && (known.type !== "symlink" || lastLink === "keep" || lastLink === "entry")) {
     return { path, inode: known, slash: false, dots: path === "/" };
@@ -69,7 +72,7 @@ export function tryResolve(tree: Tree, path: string, lastLink: LastLink): Resolv
 }
 
 /** Like `tryResolve`, for what must exist. */
-export function tryFind(tree: Tree, path: string, lastLink: LastLink): Found | Fault {
+export function tryFind(tree: Lookup, path: string, lastLink: LastLink): Found | Fault {
   const resolved = tryResolve(tree, path, lastLink);
   if (typeof resolved === "string") return resolved;
   if (!resolved.inode) return "ENOENT";

@@ -1,83 +1,84 @@
-import { pathError } from "../../errors.ts";
-import { childPath, parentPath } from "../../paths.ts";
-import { sameContents } from "./compare.ts";
+import { FsError, pathError } from "../../errors.ts";
+import type { Work } from "../../pacer.ts";
+import { parentPath } from "../../paths.ts";
+import { sameChunks } from "./compare.ts";
 import { type Editor, FOLDER_MODE } from "./edits.ts";
-import type { Namespace } from "./namespace.ts";
-import type { Inode } from "./tree.ts";
+import type { Node, TreeView } from "./tree-view.ts";
 
-/**
- * Makes `top`, a canonical path, what it is in `past`, and leaves alone what already is.
- * Returns the chunks that it brought back, which need their places from `past`.
- */
-export function restoreTree(editor: Editor, present: Namespace, past: Namespace, top: string): number[] {
+export interface Restoration {
+  past: TreeView;
+  /** Sorted. All that may differ, with the folders above them and the other names of their files. */
+  paths: string[];
+  /** Folders that hold something which is to stay. */
+  needed: Set<string>;
+  /** Whether a file whose contents change gets the present time, so that a build sees it. */
+  touches: boolean;
+}
+
+/** Makes `paths` what they are in `past`. Returns the chunks that it brought back, which need their places from there. */
+export function* restorePaths(editor: Editor, { past, paths, needed, touches }: Restoration): Work<number[]> {
   const { tree, time } = editor;
-  const wanted = [...past.tree.walk(top)];
-  if (wanted.length === 0) {
-    editor.apply({ op: "remove", path: top, time });
-    return [];
-  }
-  restoreParents(editor, past, top);
-
   const chunks: number[] = [];
+  const folders: [string, Node][] = [];
   /** For each past file, the first path that now holds it, to which its other names are linked. */
   const holders = new Map<number, string>();
   /** Present files that stand for a past one already, and so cannot stand for another. */
   const taken = new Set<number>();
-  for (const [path, inode] of wanted) {
-    const current = tree.lookup(path);
-    const holder = holders.get(inode.ino);
-    let fits = current?.type === inode.type;
-    if (current && fits && inode.type !== "directory") {
-      fits = holder
-        ? tree.lookup(holder)?.ino === current.ino
-        : !taken.has(current.ino) &&
-          current.mode === inode.mode &&
-          current.mtime === inode.mtime &&
-          sameContents(present, current, past, inode);
+  for (const path of paths) {
+    yield;
+    const [wanted, current] = [past.lookup(path), tree.lookup(path)];
+    if (needed.has(path) && wanted?.type !== "directory") {
+      if (!wanted) continue;
+      const reason = `'${path}' was no folder then, and now holds excluded files, so nothing was restored`;
+      throw new FsError("ENOTEMPTY", reason, { cure: "exclude all of it, or none", path });
     }
-    if (current && !fits) editor.apply({ op: "remove", path, time });
-
-    if (inode.type === "directory") {
-      if (current && fits) removeExtras(editor, past, path, current);
-      else editor.apply({ op: "mkdir", path, time, mode: inode.mode });
+    if (wanted && !current) restoreParents(editor, past, path);
+    if (!wanted || wanted.type === "directory") {
+      const fits = current?.type === wanted?.type;
+      if (current && !fits) editor.apply({ op: "remove", path, time });
+      if (wanted && !fits) editor.apply({ op: "mkdir", path, time, mode: wanted.mode });
+      if (wanted) folders.push([path, wanted]);
       continue;
     }
-    if (!holder) holders.set(inode.ino, path);
+
+    const isSame = current && sameChunks({ ...current, extents: tree.extents(current) }, wanted);
+    // A time goes back only if nothing but the time has changed: an earlier restore may have set this one.
+    const mtime = !touches ? wanted.mtime : !isSame ? time : current.ino === wanted.ino ? wanted.mtime : current.mtime;
+    const holder = holders.get(wanted.ino);
+    if (!holder) holders.set(wanted.ino, path);
+    const fits = holder
+      ? tree.lookup(holder)?.ino === current?.ino
+      : isSame && !taken.has(current.ino) && current.mode === wanted.mode && current.mtime === mtime;
     if (current && fits) {
       taken.add(current.ino);
-    } else if (holder) {
+      continue;
+    }
+    if (current) editor.apply({ op: "remove", path, time });
+    if (holder) {
       editor.apply({ op: "link", path, time, from: holder });
-    } else if (inode.type === "symlink") {
-      editor.apply({ op: "symlink", path, time, mtime: inode.mtime, target: inode.target });
+    } else if (wanted.type === "symlink") {
+      editor.apply({ op: "symlink", path, time, mtime, target: wanted.target });
     } else {
-      const extents = past.tree.extents(inode);
-      for (const [chunk] of extents) chunks.push(chunk);
-      editor.apply({ op: "write", path, time, mode: inode.mode, mtime: inode.mtime, extents });
+      for (const [chunk] of wanted.extents) chunks.push(chunk);
+      editor.apply({ op: "write", path, time, mode: wanted.mode, mtime, extents: wanted.extents });
     }
   }
 
-  for (const [path, { type, mode, mtime }] of wanted) {
-    const current = type === "directory" ? tree.lookup(path) : undefined;
+  for (const [path, { mode, mtime }] of folders) {
+    const current = tree.lookup(path);
     if (!current || (current.mode === mode && current.mtime === mtime)) continue;
-    editor.apply({ op: "attributes", path, mode: current.mode === mode ? undefined : mode, mtime });
+    yield editor.apply({ op: "attributes", path, mode: current.mode === mode ? undefined : mode, mtime });
   }
   return chunks;
 }
 
-function removeExtras(editor: Editor, past: Namespace, path: string, folder: Inode): void {
-  for (const { name } of editor.tree.list(folder)) {
-    const child = childPath(path, name);
-    if (!past.tree.lookup(child)) editor.apply({ op: "remove", path: child, time: editor.time });
-  }
-}
-
-/** What lies outside `top` is never replaced: a file or symlink where a parent was is an error. */
-function restoreParents(editor: Editor, past: Namespace, top: string): void {
+/** What lies outside the restored paths is never replaced: a file or symlink where a parent was is an error. */
+function restoreParents(editor: Editor, past: TreeView, path: string): void {
   const missing: string[] = [];
-  let at = parentPath(top);
+  let at = parentPath(path);
   for (; !editor.tree.lookup(at); at = parentPath(at)) missing.unshift(at);
-  if (editor.tree.lookup(at)?.type !== "directory") throw pathError("ENOTDIR", "restore", top);
-  for (const path of missing) {
-    editor.apply({ op: "mkdir", path, time: editor.time, mode: past.tree.lookup(path)?.mode ?? FOLDER_MODE });
+  if (editor.tree.lookup(at)?.type !== "directory") throw pathError("ENOTDIR", "restore", path);
+  for (const folder of missing) {
+    editor.apply({ op: "mkdir", path: folder, time: editor.time, mode: past.lookup(folder)?.mode ?? FOLDER_MODE });
   }
 }

@@ -5,15 +5,13 @@ import type { Inode, Tree } from "./tree.ts";
 
 // Whole trees are copied and removed by a few statements, not by one a file.
 
+/** Defines `below`: the inode whose ino is its parameter, and each entry under that. */
+export const BELOW = `WITH RECURSIVE below (parent, name, ino) AS (
+  SELECT NULL, NULL, ? UNION ALL SELECT e.parent, e.name, e.ino FROM below JOIN entries e ON e.parent = below.ino)`;
+
 /** Fills `subtree` with one row an entry, numbered from 1 for `top`, and returns how many there are. */
 function gather(tables: Tables, top: Inode): number {
-  tables.run(
-    `INSERT INTO subtree (parent, name, ino)
-     WITH RECURSIVE below (parent, name, ino) AS (
-       SELECT NULL, NULL, ? UNION ALL SELECT e.parent, e.name, e.ino FROM below JOIN entries e ON e.parent = below.ino)
-     SELECT * FROM below`,
-    top.ino,
-  );
+  tables.run(`INSERT INTO subtree (parent, name, ino) ${BELOW} SELECT * FROM below`, top.ino);
   return tables.column<number>("SELECT max(id) AS value FROM subtree")[0] ?? 0;
 }
 

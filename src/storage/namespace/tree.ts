@@ -31,7 +31,7 @@ export interface Totals {
   nextChunk: number;
 }
 
-type InodeRow = Omit<Inode, "type" | "target"> & { type: 0 | 1 | 2; target: string | null };
+export type InodeRow = Omit<Inode, "type" | "target"> & { type: 0 | 1 | 2; target: string | null };
 
 export const ROOT_INO = 1;
 const CACHED_ITEMS = 300_000;
@@ -311,6 +311,6 @@ export class Tree {
   }
 }
 
-function toInode({ ino, type, mode, mtime, size, nlink, target }: InodeRow): Inode {
+export function toInode({ ino, type, mode, mtime, size, nlink, target }: InodeRow): Inode {
   return { ino, type: TYPES[type], mode, mtime, size, nlink, target: target ?? "" };
 }

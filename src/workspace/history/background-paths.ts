@@ -1,8 +1,9 @@
+import type { Work } from "../../pacer.ts";
 import { isWithin, parentPath } from "../../paths.ts";
 import { sqliteUnit } from "../../sqlite-files.ts";
 import type { CommitBody, Label } from "../../storage/log/format/record.ts";
 import { isOnBase, type Operation } from "../../storage/namespace/operations.ts";
-import type { Tree } from "../../storage/namespace/tree.ts";
+import type { TreeView } from "../../storage/namespace/tree-view.ts";
 
 /** A commit, and those of its labels whose work is meant. */
 export interface Chosen {
@@ -54,11 +55,10 @@ export class BackgroundPaths {
   }
 
   /** Adds the other names that its files have in `tree`. */
-  addLinks(tree: Tree): void {
-    if (this.isEmpty) return;
-    const linked = [...tree.walk("/")].filter(([, { type, nlink }]) => type !== "directory" && nlink > 1);
-    const own = new Set(linked.filter(([path]) => this.has(path)).map(([, { ino }]) => ino));
-    for (const [path, { ino }] of linked) if (own.has(ino)) this.#addTree(path);
+  *addLinks(tree: TreeView): Work<void> {
+    const paths = [...this.#trees.union(this.#entries)];
+    for (const top of this.#trees) yield* tree.walk(top, (path, { nlink }) => void (nlink > 1 && paths.push(path)));
+    for (const names of (yield* tree.namesOf(paths)).values()) for (const path of names) this.#addTree(path);
   }
 
   has(path: string): boolean {
@@ -72,7 +72,7 @@ export class BackgroundPaths {
   }
 
   /** The folders above those of the paths that `tree` has. */
-  foldersIn(tree: Tree): Set<string> {
+  foldersIn(tree: TreeView): Set<string> {
     const folders = new Set<string>();
     for (const path of this.#trees.union(this.#entries)) if (tree.lookup(path)) folders.add(parentPath(path));
     for (const folder of folders) folders.add(parentPath(folder));

@@ -1,8 +1,6 @@
 import { posix } from "node:path";
-import { logCaught } from "../../debug.ts";
-import { hasCode } from "../../errors.ts";
 import { checkPath, isWithin } from "../../paths.ts";
-import type { CommitBody, Tags } from "../../storage/log/format/record.ts";
+import type { CommitBody, Label, Tags } from "../../storage/log/format/record.ts";
 import type { Log } from "../../storage/log/log.ts";
 import { mayHave, mayTouch, tagKeys } from "../../storage/log/replay/commit-filter.ts";
 import type { Replica } from "../../storage/log/replay/replica.ts";
@@ -11,6 +9,7 @@ import { tryResolve } from "../../storage/namespace/resolve.ts";
 import type { CallContext } from "../mount/call-context.ts";
 import type { Commit } from "../types.ts";
 import { commitRecords, hasTags } from "./records.ts";
+import { revisionBefore, Sides } from "./sides.ts";
 
 export interface HistoryOptions {
   /** The commits of one revision are never split between pages, so a page may run over this. */
@@ -36,21 +35,29 @@ export async function history(context: CallContext, options: HistoryOptions): Pr
   const [mayMatchPath, mayMatchTags] = [paths && mayTouch(paths), mayHave(tagKeys(tags))];
   const mayMatch = (filter: Uint8Array): boolean => mayMatchTags(filter) && (mayMatchPath?.(filter) ?? true);
   if (limit === 0) return commits;
-  for await (const { revision, time, record } of commitRecords(log, before, mayMatch, () => limit - commits.length)) {
+  for await (const { revision, time, record } of commitRecords(
+    log,
+    before,
+    mayMatch,
+    () => limit - commits.length,
+    tags,
+  )) {
     const labels = (record?.labels.length ? record.labels.toReversed() : [{}]).filter((label) => hasTags(label, tags));
     if (labels.length === 0 || (paths && !(record && (await touches(log, revision, record, paths))))) continue;
-    for (const { text, exitCode, tags, process, background } of labels) {
-      const commit: Commit = { revision, time: new Date(time) };
-      if (text !== undefined) commit.label = text;
-      if (exitCode !== undefined) commit.exitCode = exitCode;
-      if (tags !== undefined) commit.tags = tags;
-      if (process !== undefined) commit.process = process;
-      if (background) commit.background = true;
-      commits.push(commit);
-    }
+    for (const label of labels) commits.push(toCommit(revision, time, label));
     if (commits.length >= limit) break;
   }
   return commits;
+}
+
+export function toCommit(revision: number, time: number, { text, exitCode, tags, process, background }: Label): Commit {
+  const commit: Commit = { revision, time: new Date(time) };
+  if (text !== undefined) commit.label = text;
+  if (exitCode !== undefined) commit.exitCode = exitCode;
+  if (tags !== undefined) commit.tags = tags;
+  if (process !== undefined) commit.process = process;
+  if (background) commit.background = true;
+  return commit;
 }
 
 /** The path as it is written, and as today's symlinks make it. */
@@ -73,15 +80,11 @@ async function touches(log: Log, revision: number, commit: CommitBody, paths: st
   if (!throughFolder) return false;
 
   // A folder above the path was moved, copied or removed. That counts if the path was in it.
-  const replica = log.present;
-  for (const side of [revision, replica.commits(revision, 1)[0]?.revision ?? replica.position.horizon]) {
-    const past = await log.openRevision(side).catch((error) => {
-      if (!hasCode(error, "EINVAL")) throw error;
-      logCaught(error);
-    });
-    const found = paths.some((path) => past?.namespace.tree.lookup(path));
-    past?.release();
-    if (found) return true;
-  }
-  return false;
+  return Sides.use(async (sides) => {
+    for (const side of [revision, revisionBefore(log, revision)]) {
+      const past = await sides.ifKept(log, side);
+      if (paths.some((path) => past?.tree.lookup(path))) return true;
+    }
+    return false;
+  });
 }

@@ -11,7 +11,8 @@ const PAGE = 128;
 type CommitRecord = LogRecord & CommitBody;
 
 /**
- * The retained commits below `before`, newest first, but for those whose filter `mayMatch` turns down. `wanted` says how
+ * The retained commits below `before`, newest first, but for those whose filter `mayMatch` turns down, and some that lack `tags`.
+ * `wanted` says how
  * many more the caller expects to need. It reads further ahead each time that this proves too few.
  */
 export async function* commitRecords(
@@ -19,13 +20,14 @@ export async function* commitRecords(
   before: number,
   mayMatch: (filter: Uint8Array) => boolean,
   wanted: () => number = () => PAGE,
+  tags: Tags = {},
 ): AsyncGenerator<{ revision: number; time: number; record: CommitRecord | undefined }> {
   const { workspace } = log.present.head;
   const parallel = pLimit(PARALLEL_RECORDS);
   for (let below = Math.min(before, log.present.position.revision + 1), least = 1; ; ) {
     if (log.isClosed) throw closedError();
     if (log.present.head.workspace !== workspace) throw new FsError("ESTALE", "the workspace has been destroyed");
-    const page = log.present.commits(below, PAGE);
+    const page = log.present.commits(below, PAGE, tags);
     const candidates = page.filter(({ filter }) => !filter || mayMatch(filter));
     const rows = candidates.slice(0, Math.max(least, wanted()));
     const last = (rows.length < candidates.length ? rows : page).at(-1);

@@ -1,73 +1,72 @@
-import { inspect } from "node:util";
-import pLimit from "p-limit";
-import { FsError } from "../../errors.ts";
 import type { Tags } from "../../storage/log/format/record.ts";
-import type { Log } from "../../storage/log/log.ts";
-import { mayHave, tagKeys } from "../../storage/log/replay/commit-filter.ts";
-import type { Replica } from "../../storage/log/replay/replica.ts";
-import { compare } from "../../storage/namespace/compare.ts";
-import { BaseUndo } from "../../storage/namespace/merge-bases.ts";
-import { extentsOf, isOnBase } from "../../storage/namespace/operations.ts";
+import { BaseUndo } from "../../storage/namespace/base-undo.ts";
+import { type BaseOperation, extentsOf } from "../../storage/namespace/operations.ts";
 import { commandLabel } from "../arguments.ts";
 import type { CallContext } from "../mount/call-context.ts";
 import type { CloseHooks } from "../mount/close-hooks.ts";
-import type { MergeOptions, MergeResult } from "../types.ts";
-import { BackgroundPaths, type Chosen, othersOperations } from "./background-paths.ts";
-import { noteUndone } from "./merge/base.ts";
-import { commitRecords, hasTags, readCommit } from "./records.ts";
+import type { MergeOptions, MergeResult, Scope } from "../types.ts";
+import type { BackgroundPaths } from "./background-paths.ts";
+import { noteUndone } from "./merge/format-1.ts";
+import { mergeStep } from "./merge/step.ts";
+import type { Step } from "./merge/three-way.ts";
+import { paced, pacedEach, pacedMap } from "./pacing.ts";
 import { rewriteByMerge } from "./rewrite.ts";
-import { type Side, sameContents, versionAt } from "./version.ts";
-
-const FILES_AT_ONCE = 16;
-
-type Reverted = Chosen & { revision: number };
+import { PathScope } from "./scope.ts";
+import { pathsBetween, revisionOf, type Side } from "./sides.ts";
+import { numberedTurn, taggedTurn } from "./turn.ts";
+import { sameVersion, versionAt } from "./version.ts";
 
 /** Merges the inverse of whole revisions into the present, newest first, but for what is the background's. */
 export async function revert(
   context: CallContext,
   hooks: CloseHooks,
   commits: number | { tags: Tags },
-  options: MergeOptions,
+  options: MergeOptions & Scope,
 ): Promise<MergeResult> {
   const { log } = context;
   if (hooks.maySave) await hooks.saveBackground("go on");
   return rewriteByMerge(context, hooks, options, {
     call: "revert",
-    async run(merge, ours, keep) {
-      const chosen = typeof commits === "number" ? [await numbered(log, commits)] : await tagged(log, commits.tags);
-      const revisions = chosen.map(({ revision }) => revision);
-      const background = new BackgroundPaths(chosen.toReversed());
-      const undone: { after: Replica; before: Replica }[] = [];
-      for (const span of spansOf(log, revisions)) {
-        const after = await log.openRevision(span.last);
-        keep(after);
-        const before = await log.openRevision(span.before);
-        keep(before);
-        background.addLinks(after.namespace.tree);
-        undone.push({ after, before });
-      }
+    async run(merge, sides) {
+      const ours = merge.ours.side;
+      const { revisions, spans, background } = await (typeof commits === "number"
+        ? numberedTurn(log, sides, commits)
+        : taggedTurn(log, sides, commits.tags, "undo"));
+      const scope = PathScope.of(options, [ours.tree, ...spans.map(({ before }) => before.tree)]);
       /** Each path that is left, and the state that it would have gone back to. */
-      const left = new Map<string, Replica>();
-      for (const { after, before } of undone) {
-        const stays = staysIn(background, ours.replica, after, before);
-        const differing = compare(after.namespace, before.namespace);
-        // A folder that is only kept for what lies in it is not named.
-        for (const { path, after: then } of differing)
-          if (stays(path) && (then || background.has(path))) left.set(path, before);
-        const paths = differing.map(({ path }) => path);
-        await merge.add(paths, (path) => versionAt({ log, replica: after }, path), { log, replica: before }, stays);
+      const left = new Map<string, Side>();
+      const undone: { before: Side; after: Side; only?: (path: string) => boolean }[] = [];
+      for (const { before, after } of spans) {
+        const step: Step = {
+          theirs: before,
+          baseAt: (path) => versionAt(after, path),
+          differing: await pathsBetween(after, before),
+          oursDiffering: () => pathsBetween(after, ours),
+          name: `at-${revisionOf(before)}`,
+          isUndo: true,
+          stays: staysIn(background, ours, after, before),
+        };
+        const taken = await mergeStep(merge, step, scope);
+        await pacedEach(taken.left, (path) => {
+          // A folder that is only kept for what lies in it is not named.
+          if (before.tree.lookup(path) || background.has(path) || after.tree.lookup(path)?.type !== "directory")
+            left.set(path, before);
+        });
+        undone.push({ before, after, only: scope.isWhole ? undefined : taken.isInScope });
       }
       return {
         label: commandLabel(`revert ${revisions.toReversed().join(", ")}`),
         skipped: await thoseThatDiffer(ours, left),
         // Taking back a merge brings back the base before it, so that it can be made again.
         async moveBases(contents) {
-          const bases = new BaseUndo(ours.replica.namespace.bases);
-          return undone.flatMap(({ after, before }) => {
-            const operations = bases.undo(after.namespace.bases, before.namespace.bases);
+          const bases = new BaseUndo(ours.tree);
+          const all: BaseOperation[][] = [];
+          for (const { before, after, only } of undone) {
+            const operations = await paced(bases.undo(after.tree, before.tree, only));
             contents.bringBack(before, operations.flatMap(extentsOf));
-            return [...operations, ...noteUndone(ours.replica, before.position.revision, after.position.revision)];
-          });
+            all.push(operations, only ? [] : noteUndone(ours.replica, revisionOf(before), revisionOf(after)));
+          }
+          return all.flat();
         },
       };
     },
@@ -75,16 +74,11 @@ export async function revert(
 }
 
 /** Tells the paths at which the present stays as it is, while the step from `before` to `after` is taken back. */
-function staysIn(
-  background: BackgroundPaths,
-  present: Replica,
-  after: Replica,
-  before: Replica,
-): (path: string) => boolean {
-  if (background.isEmpty) return () => false;
-  const needed = background.foldersIn(present.namespace.tree);
+function staysIn(background: BackgroundPaths, present: Side, after: Side, before: Side): Step["stays"] {
+  if (background.isEmpty) return undefined;
+  const needed = background.foldersIn(present.tree);
   return (path) => {
-    const isFolder = ({ namespace }: Replica): boolean => namespace.tree.lookup(path)?.type === "directory";
+    const isFolder = ({ tree }: Side): boolean => tree.lookup(path)?.type === "directory";
     if (background.hasTree(path) || (needed.has(path) && !isFolder(before))) return true;
     // Where a folder is gone, what comes back under it needs it.
     return background.has(path) && (isFolder(present) || !(isFolder(before) || isFolder(after)));
@@ -92,55 +86,9 @@ function staysIn(
 }
 
 /** Sorted. */
-async function thoseThatDiffer(ours: Side, left: Map<string, Replica>): Promise<string[]> {
-  const paths = await pLimit(FILES_AT_ONCE).map(left, async ([path, replica]) => {
-    const [now, then] = [versionAt(ours, path), versionAt({ log: ours.log, replica }, path)];
-    return now?.mode === then?.mode && (await sameContents(now, then)) ? [] : [path];
-  });
+async function thoseThatDiffer(ours: Side, left: Map<string, Side>): Promise<string[]> {
+  const paths = await pacedMap(left, async ([path, past]) =>
+    (await sameVersion(versionAt(ours, path), versionAt(past, path))) ? [] : [path],
+  );
   return paths.flat().sort();
-}
-
-/** Of a revision that the background shares with other work, that other work is meant. */
-async function numbered(log: Log, revision: number): Promise<Reverted> {
-  spansOf(log, [revision]);
-  const record = await readCommit(log, revision);
-  if (!record) throw new FsError("EINVAL", `revision ${revision} follows one that has been collected`);
-  const labels = record.labels.filter(({ background }) => !background);
-  return { revision, record, labels: labels.length > 0 ? labels : record.labels };
-}
-
-/** Newest first. */
-async function tagged(log: Log, tags: Tags): Promise<Reverted[]> {
-  const revisions: Reverted[] = [];
-  for await (const { revision, record } of commitRecords(log, Infinity, mayHave(tagKeys(tags)))) {
-    const labels = record?.labels.filter((label) => hasTags(label, tags)) ?? [];
-    if (!record || labels.length === 0) continue;
-    const isInseparable = labels.some(({ background }) => !background)
-      ? record.shared || record.labels.some((label) => !label.background && !labels.includes(label))
-      : othersOperations({ record, labels }).some(isOnBase);
-    if (isInseparable) {
-      const cure = `revert(${revision}) takes back all of it, and restore single paths`;
-      throw new FsError("EINVAL", `revision ${revision} also holds work that does not have these tags`, { cure });
-    }
-    revisions.push({ revision, record, labels });
-  }
-  if (revisions.length > 0) return revisions;
-  throw new FsError("EINVAL", `no commit that history still keeps has the tags ${inspect(tags)}`);
-}
-
-/** Revisions that follow each other are taken back in one step. */
-function spansOf({ present }: Log, revisions: number[]): { last: number; before: number }[] {
-  const { horizon, revision: newest } = present.position;
-  const spans: { last: number; before: number }[] = [];
-  for (const revision of revisions) {
-    if (revision <= horizon || !present.retains(revision)) {
-      const fault = revision > horizon || revision === 0 ? "is no commit" : "follows one that has been collected";
-      throw new FsError("EINVAL", `revision ${revision} ${fault}; history runs from ${horizon} to ${newest}`);
-    }
-    const before = present.commits(revision, 1)[0]?.revision ?? horizon;
-    const later = spans.at(-1);
-    if (later?.before === revision) later.before = before;
-    else spans.push({ last: revision, before });
-  }
-  return spans;
 }

@@ -2,19 +2,12 @@ import { logCaught } from "../../debug.ts";
 import { StaleReference } from "../../errors.ts";
 import type { Part } from "../../storage/blocks/piece-reader.ts";
 import { sameBytes } from "../../storage/blocks/same-bytes.ts";
-import type { Log } from "../../storage/log/log.ts";
-import type { Replica } from "../../storage/log/replay/replica.ts";
-import type { Inode } from "../../storage/namespace/tree.ts";
-import { Contents, hashIn } from "../io/reading.ts";
-
-/** One state of a workspace, and the log that reads its data. */
-export interface Side {
-  log: Log;
-  replica: Replica;
-}
+import { LIVE, type Node, ViewLost } from "../../storage/namespace/tree-view.ts";
+import { Contents } from "../io/reading.ts";
+import { revisionOf, type Side } from "./sides.ts";
 
 /** What one path holds on one side. A merge makes new ones, whose `data` is bytes and which have no `side`. */
-export interface Version extends Omit<Inode, "mtime"> {
+export interface Version extends Omit<Node, "mtime" | "extents"> {
   /** Absent for "now". */
   mtime?: number;
   side?: Side;
@@ -23,22 +16,46 @@ export interface Version extends Omit<Inode, "mtime"> {
   hashes?: (string | undefined)[];
 }
 
+/** Undefined where a path holds nothing. */
+export type Maybe = Version | undefined;
+
 /** `path` is taken as it is written: no symlink is followed. */
-export function versionAt(side: Side, path: string): Version | undefined {
-  const inode = side.replica.namespace.tree.lookup(path);
-  return inode && versionOf(side, path, inode);
+export function versionAt(side: Side, path: string): Maybe {
+  return versionOf(side, path, side.tree.lookup(path));
 }
 
-export function versionOf(side: Side, path: string, inode: Inode): Version {
-  if (inode.type !== "file") return { ...inode, side };
-  const { log, replica } = side;
-  const data = new Contents(log, replica, path, inode);
-  return {
-    ...inode,
-    side,
-    data,
-    hashes: data.reference ? [] : data.parts.map(({ chunk }) => hashIn(log, replica, chunk)),
-  };
+export function versionOf(side: Side, path: string, node: Node | undefined): Maybe {
+  if (!node) return undefined;
+  const { ino, type, mode, mtime, size, nlink, target } = node;
+  if (type !== "file") return { ino, type, mode, mtime, size, nlink, target, side };
+  const { log, replica, tree } = side;
+  const parts = replica.namespace.locations.hashedPieces(node.extents);
+  if (tree.revision !== LIVE && parts.some(({ block }) => !block)) throw new ViewLost(tree.revision);
+  const data = new Contents(log, replica, path, { size, parts, revision: revisionOf(side) });
+  const hashes = parts.map(({ chunk, hash }) => hash ?? log.unconfirmedIn(replica)?.findChunk(chunk)?.hash);
+  return { ino, type, mode, mtime, size, nlink, target, side, data, hashes };
+}
+
+/** A file that no side has yet. */
+export function newFile(bytes: Uint8Array, mode: number): Version {
+  return { ino: 0, type: "file", mode, size: bytes.length, nlink: 1, target: "", data: bytes, hashes: [] };
+}
+
+/** Empty for what is no file. */
+export async function bytesOf(version: Maybe): Promise<Buffer> {
+  const { data = new Uint8Array() } = version ?? {};
+  const bytes = data instanceof Uint8Array ? data : await data.all();
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+}
+
+/** Undefined if it is larger than `maxBytes`, or refers to an object that has changed. */
+export async function bytesUpTo(version: Version, maxBytes: number): Promise<Buffer | undefined> {
+  try {
+    return version.data && version.size <= maxBytes ? await bytesOf(version) : undefined;
+  } catch (error) {
+    if (!(error instanceof StaleReference)) throw error;
+    return logCaught(error);
+  }
 }
 
 export function streamOf({ data = new Uint8Array() }: Version): AsyncIterable<Uint8Array> {
@@ -46,7 +63,7 @@ export function streamOf({ data = new Uint8Array() }: Version): AsyncIterable<Ui
 }
 
 /** Whether both are absent, or have one type and the same bytes or target. */
-export async function sameContents(a: Version | undefined, b: Version | undefined): Promise<boolean> {
+export async function sameContents(a: Maybe, b: Maybe): Promise<boolean> {
   if (!a || !b) return a === b;
   if (a.type !== b.type || a.size !== b.size || a.target !== b.target) return false;
   if (a.type !== "file" || a.data === b.data) return true;
@@ -63,6 +80,11 @@ export async function sameContents(a: Version | undefined, b: Version | undefine
     // Bytes that are gone are not those that are there.
     return false;
   }
+}
+
+/** The same, and of one mode. */
+export async function sameVersion(a: Maybe, b: Maybe): Promise<boolean> {
+  return a?.mode === b?.mode && sameContents(a, b);
 }
 
 /** Of two files of one size, the ranges that only their bytes can tell apart. Undefined if a hash shows a difference. */

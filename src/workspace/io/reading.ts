@@ -18,6 +18,8 @@ const NEIGHBOURS = 512;
 interface LocatedFile {
   size: number;
   parts: readonly Part[];
+  /** If it is not of the view's own. */
+  revision?: number | undefined;
 }
 
 /** A file's bytes as they were at one moment, whatever happens to the file afterwards. */
@@ -46,7 +48,7 @@ export class Contents {
     this.size = Math.max(0, Math.min(end, file.size) - start);
     this.log = log;
     this.#view = view;
-    this.#revision = view.position.revision;
+    this.#revision = ("parts" in file ? file.revision : undefined) ?? view.position.revision;
     this.#path = path;
   }
 

@@ -67,6 +67,7 @@ export class Translator {
     const placements = this.#brought.placementsFor(name, chunks).map((placement) => ({ ...placement, generation }));
     tables.transaction(() => {
       hashes.forgetInherited();
+      namespace.undo.reset(position.revision);
       finishNow(namespace.place({ placements, references: [] }, position.seq + 1));
       for (const placement of placements) locations.move(placement, position.seq + 1);
       for (const { pack, used } of this.#brought.usedUpTo(position.seq))

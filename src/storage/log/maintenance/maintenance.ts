@@ -280,6 +280,8 @@ export class Maintenance {
     const merged = [...writer.replica.namespace.bases.sources()];
     if (merged.length === 0) return;
     const markers = new Set((await listMarkers(writer.store)).map(({ key }) => key));
+    // A fork's own marker lies under its parent, which lives as long as it does.
+    markers.add(writer.replica.head.fork?.marker ?? "");
     const sources = merged.filter(([, { marker }]) => !markers.has(marker)).map(([source]) => source);
     if (sources.length > 0 && writer.isClean) await writer.append({ kind: "unmerge", sources });
   }

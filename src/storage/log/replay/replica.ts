@@ -7,9 +7,10 @@ import type { Inode } from "../../namespace/tree.ts";
 import type { Checkpoint, Head } from "../format/head.ts";
 import { recordName } from "../format/names.ts";
 import { type StoredPolicy, withChanges } from "../format/policy.ts";
-import type { CommitBody, ImageRef, LogRecord, StoredRecord, StoredService } from "../format/record.ts";
+import type { CommitBody, ImageRef, LogRecord, StoredRecord, StoredService, Tags } from "../format/record.ts";
 import type { WorkspaceStore } from "../workspace-store.ts";
 import { commitFilter } from "./commit-filter.ts";
+import { expireTags, type IndexedTags, indexTags, tagPattern } from "./tag-index.ts";
 
 /** What the records up to `seq` add up to, beside the namespace. It is stored in checkpoints. */
 export interface Position {
@@ -38,6 +39,12 @@ export interface StoredSnapshot {
   revision: number;
   time: number;
   image: ImageRef;
+}
+
+export interface ListedCommit extends IndexedTags {
+  revision: number;
+  time: number;
+  filter: Uint8Array | null;
 }
 
 /** What has been applied since the checkpoint. */
@@ -77,6 +84,8 @@ export class Replica {
     const namespace = new Namespace(lineage(store, head), image);
     const position = namespace.tables.readMeta<Position>("position");
     if (!position) throw new Error("the image has no position");
+    // Its writer kept no undo log.
+    if (namespace.undo.revision < position.revision) namespace.undo.reset(position.revision);
     return Object.assign(new Replica(store, head, namespace, position), { services });
   }
 
@@ -156,6 +165,7 @@ export class Replica {
         }
         this.confirm(stored);
       });
+      if (record.kind === "commit") this.namespace.undo.seal(record.seq);
     } catch (error) {
       throw damaged(this.#store.root + recordName(record.seq), "does not fit the records before it", error);
     }
@@ -187,6 +197,7 @@ export class Replica {
           // Data in packs costs a replay nothing but the entries that name it.
           this.tail.bytes += record.inline.reduce((bytes, block) => bytes + block.stored, 0);
           tables.run("INSERT INTO commits VALUES (?, ?)", record.seq, record.time);
+          indexTags(tables, record.seq, record);
           const filter = commitFilter(record);
           if (filter) tables.run("INSERT OR REPLACE INTO filters VALUES (?, ?, ?)", record.seq, record.time, filter);
         });
@@ -208,6 +219,8 @@ export class Replica {
       case "horizon":
         tables.run("DELETE FROM commits WHERE revision < ?", record.revision);
         tables.run("DELETE FROM filters WHERE revision <= ?", record.revision);
+        expireTags(tables, record.revision);
+        namespace.undo.dropBefore(record.revision);
         hashes.expire(record.revision);
         references.expire(record.revision);
         Object.assign(position, { horizon: record.revision, collectedAt: record.time });
@@ -228,7 +241,10 @@ export class Replica {
       case "unmerge":
         // What a writer's unconfirmed edits have let go of is still the present revision's.
         this.dateLetGo(record.seq + 1);
-        for (const source of record.sources) namespace.bases.remove(source);
+        for (const source of record.sources) {
+          namespace.bases.remove(source);
+          namespace.undo.forgetSource(source);
+        }
         // No commit may follow before an erasure, which must take these too.
         this.dateLetGo(position.revision);
         break;
@@ -277,13 +293,22 @@ export class Replica {
     return [...new Set([...this.head.fences, ...own])];
   }
 
-  /** Retained commits below `before`, newest first, each with its filter if it has one. */
-  commits(before: number, count: number): { revision: number; time: number; filter: Uint8Array | null }[] {
+  /** Retained commits below `before`, newest first, but for some that lack `tags`. Each has its filter if it has one. */
+  commits(before: number, count: number, tags: Tags = {}): ListedCommit[] {
     // By time too: a writer that knows no filters leaves a parent's in its fork's image.
     return this.namespace.tables.all(
-      `SELECT revision, time, bits AS filter FROM commits LEFT JOIN filters USING (revision, time)
-       WHERE revision < ? ORDER BY revision DESC LIMIT ?`,
-      before,
+      `SELECT revision, time, bits AS filter, digests, plain FROM commits LEFT JOIN tags USING (revision)
+       LEFT JOIN filters USING (revision, time)
+       WHERE revision < ? AND (digests IS NULL OR digests GLOB ?) ORDER BY revision DESC LIMIT ?`,
+      ...[before, tagPattern(tags), count],
+    );
+  }
+
+  /** Oldest first. */
+  commitsAfter(after: number, count: number): { revision: number; time: number }[] {
+    return this.namespace.tables.all(
+      "SELECT * FROM commits WHERE revision > ? ORDER BY revision LIMIT ?",
+      after,
       count,
     );
   }
@@ -292,11 +317,11 @@ export class Replica {
     return revision === this.position.horizon || this.commits(revision + 1, 1)[0]?.revision === revision;
   }
 
-  /** The revision that stood at `time`. Writers' clocks differ, so the first commit that seems later ends the search. */
-  revisionAt(time: number): number {
+  /** The revision that stood at `time`. Writers' clocks differ, so the first commit after `from` that seems later ends the search. */
+  revisionAt(time: number, from = 0): number {
     const [later] = this.namespace.tables.column<number>(
-      "SELECT revision AS value FROM commits WHERE time > ? ORDER BY revision LIMIT 1",
-      time,
+      "SELECT revision AS value FROM commits WHERE time > ? AND revision > ? ORDER BY revision LIMIT 1",
+      ...[time, from],
     );
     if (later === undefined) return this.position.revision;
     return this.commits(later, 1)[0]?.revision ?? this.position.horizon;
@@ -305,7 +330,9 @@ export class Replica {
   #forgetHistory(): void {
     this.namespace.bases.clear();
     this.namespace.tables.run("DELETE FROM commits");
+    this.namespace.undo.reset(0);
     this.namespace.tables.run("DELETE FROM filters");
+    this.namespace.tables.run("DELETE FROM tags");
     this.namespace.tables.run("DELETE FROM snapshots");
   }
 }

@@ -49,6 +49,8 @@ export class Writer {
   /** When the last confirmed record was first sent. */
   renewedAt: number;
   readonly terms: LeaseTerms;
+  /** Hears of each commit that is confirmed, and must only take note. */
+  onCommit: (() => void) | undefined;
   /** The commits whose callers were told that they might land, until the tenure is in no more doubt. */
   readonly #doubted = new Set<Draft["commitState"]>();
   #loss: FsError | undefined;
@@ -275,6 +277,7 @@ export class Writer {
     draft.buffer.dropDead();
     this.replica.namespace.hashes.forgetRetiredIn([...draft.buffer.names, ...draft.pins]);
     this.replica.dateLetGo(this.replica.position.seq + 1);
+    this.replica.namespace.undo.seal(this.replica.position.seq + 1);
     const onConfirmed = this.#onSeal?.();
     this.draft = this.#newDraft();
     return this.#send({ content: draft, onConfirmed });
@@ -320,6 +323,7 @@ export class Writer {
       cacheRecord(this.store, this.replica.keySpace, record.seq, outcome.etag, bytes.subarray(0, frameBytes));
     if (flight.content instanceof Draft) {
       flight.content.commitState.is = "confirmed";
+      this.onCommit?.();
       this.uploader.cache(recordName(record.seq), frameBytes, blocks, "memory");
       this.uploader.unpin([...flight.content.buffer.names, ...flight.content.pins]);
     }

@@ -1,26 +1,25 @@
-import pLimit from "p-limit";
 import { logCaught } from "../../../debug.ts";
 import { FsError } from "../../../errors.ts";
-import type { Replica } from "../../../storage/log/replay/replica.ts";
-import type { Plan } from "../../../storage/log/writer/apply-plan.ts";
-import { applyChanges, type PathChange } from "../../../storage/namespace/change-set.ts";
+import { parentPath } from "../../../paths.ts";
+import { changeSteps, type PathChange } from "../../../storage/namespace/change-set.ts";
 import type { BaseOperation } from "../../../storage/namespace/operations.ts";
-import { stage } from "../../io/staging.ts";
+import { type StagedPlan, stage } from "../../io/staging.ts";
 import type { CallContext } from "../../mount/call-context.ts";
 import type { MergeOptions, MergeResult } from "../../types.ts";
 import { toChanges } from "../diff.ts";
-import { type Side, sameContents, versionAt } from "../version.ts";
+import { paced, pacedMap } from "../pacing.ts";
+import { type Side, Sides } from "../sides.ts";
+import { sameContents, sameVersion, versionAt } from "../version.ts";
 import { MergedContents } from "./contents.ts";
-import { Overlay } from "./overlay.ts";
+import { Overlay, type Replacement } from "./overlay.ts";
 import { ThreeWayMerge } from "./three-way.ts";
 
 const TRIES = 4;
-export const UPLOADS_AT_ONCE = 8;
 
 export interface MergeJob {
   call: string;
-  /** Adds the changes to `merge`. Undefined if there is nothing to merge. `keep` releases a state when the merge has ended. */
-  run(merge: ThreeWayMerge, ours: Side, keep: (replica: Replica) => void): Promise<Merged | undefined>;
+  /** Adds the changes to `merge`. Undefined if there is nothing to merge. */
+  run(merge: ThreeWayMerge, sides: Sides): Promise<Merged | undefined>;
 }
 
 interface Merged {
@@ -39,7 +38,7 @@ interface Outcome {
 /** Works a merge out beside whatever else is running, and commits it as one edit if the paths that it read still stand. */
 export async function applyMerge(context: CallContext, options: MergeOptions, job: MergeJob): Promise<Outcome> {
   for (let tries = 0; tries < TRIES; tries++) {
-    const result = await attempt(context, options, job);
+    const result = await Sides.use((sides) => attempt(context, options, job, sides));
     if (result) return result;
   }
   throw new FsError("ESTALE", `the files kept changing during the ${job.call}, which saved nothing`, {
@@ -47,40 +46,45 @@ export async function applyMerge(context: CallContext, options: MergeOptions, jo
   });
 }
 
-async function attempt(context: CallContext, options: MergeOptions, job: MergeJob): Promise<Outcome | undefined> {
-  const { log } = context;
-  const kept: Replica[] = [];
-  async function workOut(): Promise<{ ours: Overlay; merged?: Merged; outcome: Outcome }> {
-    const replica = await context.read((view) => view.hold(), "latest");
-    kept.push(replica);
-    const ours = new Overlay({ log, replica });
+async function attempt(
+  context: CallContext,
+  options: MergeOptions,
+  job: MergeJob,
+  sides: Sides,
+): Promise<Outcome | undefined> {
+  async function workOut(): Promise<{ ours: Overlay; differences: Replacement[]; merged?: Merged; outcome: Outcome }> {
+    const ours = new Overlay(await context.read((view) => sides.live(context.log, view), "latest"));
     const merge = new ThreeWayMerge(ours, options.onConflict);
-    const merged = await job.run(merge, { log, replica }, (state) => kept.push(state));
-    const changes = merge.isStopped ? [] : toChanges(ours.differences);
+    const merged = await job.run(merge, sides);
     const { isStopped, conflicts } = merge;
-    const result: MergeResult = { applied: !isStopped && !options.dryRun, changes, conflicts: [...conflicts].sort() };
+    const differences = isStopped ? [] : await withNewTimes(await paced(ours.differences()));
+    const applied = !isStopped && !options.dryRun;
+    const result: MergeResult = { applied, changes: toChanges(differences), conflicts: [...conflicts].sort() };
     if (merged?.skipped?.length) result.skipped = merged.skipped;
-    return { ours, merged, outcome: { result, isStopped } };
+    return { ours, differences, merged, outcome: { result, isStopped } };
   }
 
+  if (options.dryRun) return (await workOut()).outcome;
   let result: Outcome | undefined;
   const outdated = new FsError("ESTALE", "a file has changed meanwhile");
   try {
-    if (options.dryRun) return (await workOut()).outcome;
     // Until the plan is applied, nothing else keeps a collection from the old data that it names.
     await context.withTenure(job.call, "/", ({ maintenance }) =>
       maintenance.exclusively(() =>
         stage(context, { call: job.call, path: "/" }, async (staging, apply) => {
-          const { ours, merged, outcome } = await workOut();
+          const { ours, differences, merged, outcome } = await workOut();
           if (outcome.result.applied && merged) {
-            const contents = new MergedContents(log, staging);
-            const changes = await changesOf(ours, contents, log.store.runtime.now());
+            const contents = new MergedContents(ours.side, staging);
+            const changes = await changesOf(ours, differences, contents);
             const bases = await merged.moveBases(contents);
-            const plan: Plan = (editor, edit) => {
-              if (!ours.matches(editor.tree)) throw outdated;
-              applyChanges(editor, changes, job.call);
-              for (const operation of bases) editor.apply(operation);
-              contents.addPlacesTo(edit);
+            const plan: StagedPlan = {
+              operations: changes.length + bases.length,
+              *steps(editor, edit) {
+                if (!(yield* ours.matches(editor.tree))) throw outdated;
+                yield* changeSteps(editor, changes, job.call);
+                for (const operation of bases) yield editor.apply(operation);
+                yield* contents.addPlacesTo(edit);
+              },
             };
             await apply(plan, { text: merged.label });
           }
@@ -91,22 +95,35 @@ async function attempt(context: CallContext, options: MergeOptions, job: MergeJo
   } catch (error) {
     if (error !== outdated) throw error;
     logCaught(error);
-  } finally {
-    for (const replica of kept) replica.release();
   }
   return result;
 }
 
-async function changesOf(ours: Overlay, contents: MergedContents, now: number): Promise<PathChange[]> {
-  const { differences } = ours;
-  const links = await hardLinks(ours);
-  const removals = differences
-    .filter(({ before, after }) => before && before.type !== after?.type)
-    .map(({ path }): PathChange => ({ type: "absent", path }));
-  const made = await pLimit(UPLOADS_AT_ONCE).map(differences, async ({ path, after }): Promise<PathChange[]> => {
+/** A file whose contents change gets the present time, or a build would take its old output for up to date. */
+async function withNewTimes(differences: Replacement[]): Promise<Replacement[]> {
+  const timed = await pacedMap(differences, async (difference) => {
+    const { before, after } = difference;
+    if (!after) return difference;
+    if (!(await sameContents(before, after))) return { ...difference, after: { ...after, mtime: undefined } };
+    const keepsTime = after.type === "directory" || after.mtime === undefined || after.mtime === before?.mtime;
+    if (keepsTime && before?.mode === after.mode) return [];
+    return { ...difference, after: { ...after, mtime: after.mtime ?? before?.mtime } };
+  });
+  return timed.flat();
+}
+
+async function changesOf(ours: Overlay, differences: Replacement[], contents: MergedContents): Promise<PathChange[]> {
+  const links = await hardLinks(ours, differences);
+  const removed = new Set(
+    differences.filter(({ before, after }) => before && before.type !== after?.type).map(({ path }) => path),
+  );
+  const removals = [...removed]
+    .filter((path) => !removed.has(parentPath(path)))
+    .map((path): PathChange => ({ type: "absent", path }));
+  const made = await pacedMap(differences, async ({ path, after }): Promise<PathChange[]> => {
     if (!after || links.has(path)) return [];
     const { type, mode, target } = after;
-    const mtime = new Date(after.mtime ?? now);
+    const mtime = after.mtime === undefined ? undefined : new Date(after.mtime);
     if (type === "directory") return [{ type, path, mode }];
     if (type === "symlink") return [{ type, path, mtime, target }];
     return [{ type, path, mode, mtime, content: await contents.of(after) }];
@@ -117,23 +134,21 @@ async function changesOf(ours: Overlay, contents: MergedContents, now: number): 
 }
 
 /** Of the paths that take a file of several names as it is, those that can be tied to another name, with that name. */
-async function hardLinks(ours: Overlay): Promise<Map<string, string>> {
+async function hardLinks(ours: Overlay, differences: Replacement[]): Promise<Map<string, string>> {
   const links = new Map<string, string>();
-  const taken = ours.differences.filter(({ after }) => after?.side && after.type !== "directory" && after.nlink > 1);
-  const changed = new Set(ours.differences.map(({ path }) => path));
+  const taken = differences.filter(({ after }) => after?.side && after.type !== "directory" && after.nlink > 1);
+  const changed = new Set(differences.map(({ path }) => path));
   for (const [side, onSide] of Map.groupBy(taken, ({ after }) => after?.side as Side)) {
-    const shared = [...side.replica.namespace.tree.walk("/")].filter(
-      ([, { type, nlink }]) => type !== "directory" && nlink > 1,
+    const names = await paced(side.tree.namesOf(onSide.map(({ path }) => path)));
+    await pacedMap(
+      Map.groupBy(onSide, ({ after }) => after?.ino as number),
+      async ([ino, group]) => {
+        let from = group[0]?.path as string;
+        for (const name of names.get(ino) ?? [])
+          if (!changed.has(name) && (await sameVersion(ours.get(name), versionAt(side, name)))) from = name;
+        for (const { path } of group) if (path !== from) links.set(path, from);
+      },
     );
-    const names = Map.groupBy(shared, ([, { ino }]) => ino);
-    for (const [ino, group] of Map.groupBy(onSide, ({ after }) => after?.ino as number)) {
-      let from = group[0]?.path as string;
-      for (const [name] of names.get(ino) ?? []) {
-        const [mine, other] = [ours.get(name), versionAt(side, name)];
-        if (!changed.has(name) && mine?.mode === other?.mode && (await sameContents(mine, other))) from = name;
-      }
-      for (const { path } of group) if (path !== from) links.set(path, from);
-    }
   }
   return links;
 }

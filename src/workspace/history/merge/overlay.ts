@@ -1,81 +1,116 @@
+import type { Work } from "../../../pacer.ts";
 import { baseName, childPath, parentPath } from "../../../paths.ts";
-import type { Tree } from "../../../storage/namespace/tree.ts";
-import { type Side, type Version, versionAt } from "../version.ts";
+import type { Extent } from "../../../storage/namespace/operations.ts";
+import type { Inode, Tree } from "../../../storage/namespace/tree.ts";
+import type { Side } from "../sides.ts";
+import { type Maybe, versionOf } from "../version.ts";
+
+export interface Replacement {
+  path: string;
+  before: Maybe;
+  after: Maybe;
+}
 
 /** The receiving workspace as a merge would leave it. It remembers what it has read, since that may change meanwhile. */
 export class Overlay {
-  readonly #side: Side;
-  readonly #read = new Map<string, { version: Version | undefined; signature: string }>();
+  readonly side: Side;
+  readonly #read = new Map<string, { version: Maybe; signature: string }>();
   readonly #listed = new Map<string, string[]>();
-  readonly #set = new Map<string, Version | undefined>();
+  readonly #set = new Map<string, Maybe>();
   /** The names in each folder that have been set. */
   readonly #setIn = new Map<string, Set<string>>();
 
   constructor(side: Side) {
-    this.#side = side;
+    this.side = side;
   }
 
   /** Sorted by path. */
-  get differences(): { path: string; before: Version | undefined; after: Version | undefined }[] {
-    return [...this.#set.keys()]
-      .sort()
-      .map((path) => ({ path, before: this.original(path), after: this.#set.get(path) }))
-      .filter(({ before, after }) => before !== after);
+  *differences(): Work<Replacement[]> {
+    const differences: Replacement[] = [];
+    for (const path of [...this.#set.keys()].sort()) {
+      const [before, after] = [this.#original(path), this.#set.get(path)];
+      if (before !== after) differences.push({ path, before, after });
+      yield;
+    }
+    return differences;
   }
 
-  original(path: string): Version | undefined {
-    const known = this.#read.get(path) ?? {
-      version: versionAt(this.#side, path),
-      signature: signature(this.#tree, path),
-    };
-    this.#read.set(path, known);
-    return known.version;
+  /** Those that have been set. */
+  get paths(): Iterable<string> {
+    return this.#set.keys();
   }
 
-  get(path: string): Version | undefined {
-    return this.#set.has(path) ? this.#set.get(path) : this.original(path);
+  get(path: string): Maybe {
+    return this.#set.has(path) ? this.#set.get(path) : this.#original(path);
   }
 
-  set(path: string, version: Version | undefined): void {
+  set(path: string, version: Maybe): void {
     this.#set.set(path, version);
     if (path === "/") return;
     const names = this.#setIn.get(parentPath(path)) ?? new Set();
     this.#setIn.set(parentPath(path), names.add(baseName(path)));
   }
 
-  children(path: string): string[] {
+  names(path: string): string[] {
     const listed = this.#listed.get(path) ?? namesIn(this.#tree, path);
     this.#listed.set(path, listed);
-    return Array.from(new Set([...listed, ...(this.#setIn.get(path) ?? [])]), (name) => childPath(path, name)).filter(
-      (child) => this.get(child),
-    );
+    const set = this.#setIn.get(path);
+    if (!set) return listed;
+    return [
+      ...listed.filter((name) => !set.has(name)),
+      ...[...set].filter((name) => this.#set.get(childPath(path, name))),
+    ];
   }
 
-  removeChildren(path: string): void {
-    const left = this.children(path);
-    for (let child = left.pop(); child !== undefined; child = left.pop()) {
-      for (const below of this.children(child)) left.push(below);
-      this.set(child, undefined);
+  /** Shows `visit` each path under `top`, a folder before its contents. It may return false to pass those over. */
+  *walk(top: string, visit: (path: string) => unknown): Work<void> {
+    const folders = [top];
+    for (let folder = folders.pop(); folder !== undefined; folder = folders.pop()) {
+      for (const name of this.names(folder)) {
+        const path = childPath(folder, name);
+        if (visit(path) !== false && this.get(path)?.type === "directory") folders.push(path);
+        yield;
+      }
     }
   }
 
+  *removeChildren(top: string): Work<void> {
+    const paths: string[] = [];
+    yield* this.walk(top, (path) => paths.push(path));
+    for (const path of paths) yield this.set(path, undefined);
+  }
+
   /** Whether `tree` still has all that was read. */
-  matches(tree: Tree): boolean {
-    return (
-      [...this.#read].every(([path, known]) => signature(tree, path) === known.signature) &&
-      [...this.#listed].every(([path, names]) => namesIn(tree, path).join("/") === names.join("/"))
-    );
+  *matches(tree: Tree): Work<boolean> {
+    for (const [path, { signature }] of this.#read) {
+      const inode = tree.lookup(path);
+      if (signatureOf(inode, inode ? tree.extents(inode) : []) !== signature) return false;
+      yield;
+    }
+    for (const [path, names] of this.#listed) {
+      if (namesIn(tree, path).join("/") !== names.join("/")) return false;
+      yield;
+    }
+    return true;
+  }
+
+  #original(path: string): Maybe {
+    const known = this.#read.get(path);
+    if (known) return known.version;
+    const node = this.side.tree.lookup(path);
+    const version = versionOf(this.side, path, node);
+    this.#read.set(path, { version, signature: signatureOf(node, node?.extents ?? []) });
+    return version;
   }
 
   get #tree(): Tree {
-    return this.#side.replica.namespace.tree;
+    return this.side.replica.namespace.tree;
   }
 }
 
-function signature(tree: Tree, path: string): string {
-  const inode = tree.lookup(path);
+function signatureOf(inode: Inode | undefined, extents: Extent[]): string {
   if (inode?.type === "directory") return `${inode.ino} ${inode.mode}`;
-  return inode ? `${inode.ino} ${inode.mode} ${inode.mtime} ${tree.extents(inode)}` : "";
+  return inode ? `${inode.ino} ${inode.mode} ${inode.mtime} ${extents}` : "";
 }
 
 function namesIn(tree: Tree, path: string): string[] {

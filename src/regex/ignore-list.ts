@@ -1,6 +1,6 @@
-import { logCaught } from "../../debug.ts";
-import { type GlobMatcher, globMatcher } from "../../regex/glob.ts";
-import { PatternError } from "../../regex/pattern.ts";
+import { logCaught } from "../debug.ts";
+import { type GlobMatcher, globMatcher } from "./glob.ts";
+import { PatternError } from "./pattern.ts";
 
 interface Rule {
   glob: string;

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import type { S3CachedFs } from "../../index.ts";
+import { type Maybe, streamOf } from "../version.ts";
 
 export const SYMLINK_MODE = "120000";
 
@@ -11,11 +11,11 @@ export interface Blob {
 }
 
 /** Undefined for a folder, of which git knows nothing. */
-export async function blobAt(fs: S3CachedFs, path: string): Promise<Blob | undefined> {
-  const { type, mode, size } = await fs.lstat(path);
-  if (type === "directory") return undefined;
-  if (type === "file") return { mode: mode & 0o100 ? "100755" : "100644", size, read: () => fs.readStream(path) };
-  const target = Buffer.from(await fs.readlink(path));
+export function blobOf(version: Maybe): Blob | undefined {
+  if (!version || version.type === "directory") return undefined;
+  const { type, mode, size } = version;
+  if (type === "file") return { mode: mode & 0o100 ? "100755" : "100644", size, read: () => streamOf(version) };
+  const target = Buffer.from(version.target);
   return { mode: SYMLINK_MODE, size: target.length, read: () => [target] };
 }
 

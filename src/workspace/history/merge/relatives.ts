@@ -1,0 +1,67 @@
+import type { Fork } from "../../../storage/log/format/head.ts";
+import { seqOfCheckpoint } from "../../../storage/log/format/names.ts";
+import { openCheckpoint } from "../../../storage/log/replay/images.ts";
+import { pathsBetween, revisionBefore, type Side, type Sides } from "../sides.ts";
+import { versionAt } from "../version.ts";
+import { Base, idOf } from "./base.ts";
+import { lastMergedInFormat1 } from "./format-1.ts";
+import { UNKNOWN } from "./three-way.ts";
+
+/** A parent and its fork, one of which merges the other. */
+export class Relatives {
+  readonly #sides: Sides;
+  readonly #ours: Side;
+  readonly #theirs: Side;
+  readonly #parent: Side;
+  readonly #fork: Side;
+  #origin: Side | undefined;
+
+  constructor(sides: Sides, ours: Side, theirs: Side) {
+    const isFork = ours.replica.head.fork?.ancestors.at(-1)?.workspace === idOf(theirs);
+    this.#sides = sides;
+    this.#ours = ours;
+    this.#theirs = theirs;
+    [this.#parent, this.#fork] = isFork ? [theirs, ours] : [ours, theirs];
+  }
+
+  get fork(): Fork {
+    return this.#fork.replica.head.fork as Fork;
+  }
+
+  /**
+   * The base, and the paths at which it may differ from the fork's snapshot. If it is `unstored`, it comes from format 1's
+   * history, and the receiver must store all of it.
+   */
+  async findBase(): Promise<{ base: Base; paths: string[]; isUnstored: boolean }> {
+    const [ours, theirs] = [this.#ours, this.#theirs];
+    const isOld = !this.#fork.replica.head.policy && !ours.tree.mergeSource(idOf(theirs));
+    const isStored = !isOld || theirs.tree.mergeSource(idOf(ours));
+    const revision = isStored ? 0 : await lastMergedInFormat1(this.#parent, idOf(this.#fork), this.fork);
+    const first =
+      revision === 0 ? await this.#originFor(theirs) : revision && (await this.#sides.ifKept(this.#fork.log, revision));
+    const base = new Base(ours, theirs, (path) => (first ? versionAt(first, path) : UNKNOWN));
+    const more = revision === 0 ? [] : await this.changedIn(first || ours);
+    return { base, paths: base.paths.concat(more), isUnstored: isOld };
+  }
+
+  /** The paths at which a state of either differs from the fork's snapshot. */
+  async changedIn(side: Side): Promise<string[]> {
+    return pathsBetween(await this.#originFor(side), side);
+  }
+
+  /** The fork's snapshot, if possible through the undo log of `side`'s own workspace. */
+  async #originFor({ log }: Side): Promise<Side> {
+    const seq = seqOfCheckpoint(this.fork.image.name);
+    const revision =
+      log === this.#fork.log ? 0 : log.present.position.horizon <= seq ? revisionBefore(log, seq + 1) : -1;
+    const atHand = this.#sides.atHand(log, revision);
+    if (atHand) return atHand;
+    // The fork's marker keeps this for as long as the fork lives.
+    const { log: forkLog, replica } = this.#fork;
+    this.#origin ??= this.#sides.adopt(
+      forkLog,
+      await openCheckpoint(forkLog.store, replica.head, { seq: 0, revision: 0 }),
+    );
+    return this.#origin;
+  }
+}
