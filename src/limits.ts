@@ -44,6 +44,8 @@ export interface Tuning {
   retainedCheckpoints: number;
   /** From this many entries on, a checkpoint is built in a thread. */
   threadEntries: number;
+  /** What the undo log keeps in a small tree. */
+  undoRows: number;
 }
 
 export const DEFAULT_TUNING: Tuning = {
@@ -53,4 +55,5 @@ export const DEFAULT_TUNING: Tuning = {
   checkpointBytes: 32 * MiB,
   retainedCheckpoints: 32,
   threadEntries: 75_000,
+  undoRows: 4096,
 };

@@ -71,6 +71,29 @@ test("a merge that is undone can be made again, though the fork has merged it ba
   expect([await text(parent, "f"), await text(fork, "f")]).toEqual([both, both]);
 });
 
+test.each([
+  ["another line", 18, []],
+  ["the same line", 1, ["/workspace/f"]],
+])("an earlier merge that is undone comes again, or conflicts, after a later one of %s", async (_, line, conflicts) => {
+  const { parent, fork } = await family({ f: BODY });
+  await edit(fork, 1, "first");
+  await merge(parent, fork);
+  const first = parent.revision;
+  await edit(fork, line, "second");
+  await merge(parent, fork);
+  await parent.revert(first, { onConflict: "theirs" });
+  expect((await parent.merge(fork, { onConflict: "theirs" })).conflicts).toEqual(conflicts);
+  expect(await text(parent, "f")).toBe(await text(fork, "f"));
+});
+
+test("a state of the parent from before the fork brings nothing", async () => {
+  const { manager, config, parent } = await family({ a: "" });
+  await write(parent, { b: "" });
+  await parent.snapshot("later");
+  const fork = await manager.mount({ ...config, prefix: "late", from: { prefix: "parent", snapshot: "later" } });
+  expect(await merge(fork, await manager.mount({ ...config, at: "base" }))).toEqual([]);
+});
+
 test("where two merges have crossed, what differs afterwards is a conflict", async () => {
   const { manager, config, parent, fork } = await family({ f: BODY });
   await edit(parent, 15, "ours");

@@ -108,6 +108,11 @@ describe("merge", () => {
     );
     expect(await fork.merge(parent)).toMatchObject(CLEAN);
     expect(await reachable(fork)).toEqual(expect.arrayContaining([ours, theirs]));
+    expect(await sh(fork, "git rev-parse HEAD")).toBe(theirs);
+    for (const _ of [1, 2]) await parent.merge(fork).then(() => fork.merge(parent));
+    const revisions = [parent.revision, fork.revision];
+    await parent.merge(fork).then(() => fork.merge(parent));
+    expect([parent.revision, fork.revision]).toEqual(revisions);
   });
 
   test("keeps their packed branches, tags, stashes and detached HEAD, and what they then rewrite", async () => {
@@ -188,6 +193,51 @@ describe("merge", () => {
     expect(await reachable(parent)).toContain(id);
   });
 
+  test("worktrees and other files in a bare repository's folder merge by path", async () => {
+    const { parent, fork } = await family(
+      `mkdir up; (cd up; ${init()}); git clone -q --bare up app.git; cd app.git; git worktree add -q main`,
+    );
+    await write(parent, { "app.git/main/a": "ours", "app.git/config": "" });
+    await write(fork, { "app.git/main/b": "theirs", "app.git/NOTES": "", "app.git/description": "" });
+    expect(names((await parent.merge(fork)).changes)).toEqual(["app.git/NOTES", "app.git/main/b"]);
+  });
+
+  test("two new worktrees of one name are a conflict", async () => {
+    const { parent, fork } = await family(`mkdir app; cd app; ${init()}`);
+    for (const [fs, name] of [
+      [parent, "ours"],
+      [fork, "theirs"],
+    ])
+      await sh(fs, `cd app; git worktree add -q -b ${name} ../${name}/tree`);
+    expect((await parent.merge(fork)).conflicts).toEqual(["/workspace/app/.git/worktrees/tree"]);
+  });
+
+  test("their partial fetch leaves our repository whole", async () => {
+    const { parent, fork } = await family(
+      `mkdir up app; (cd up; ${init()}; ${commit("far")}; git config uploadpack.allowFilter true); cd app; ${init()}`,
+    );
+    await sh(parent, `cd app; ${commit("a")}`);
+    await sh(fork, 'cd app; git remote add up "file://$PWD/../up"; git fetch -q --filter=blob:none up');
+    await parent.merge(fork);
+    expect(await sh(parent, `cd app; ${FSCK}; git gc -q; git log -1 --format=%s refs/s3cfs/fork/remotes/up/main`)).toBe(
+      "far",
+    );
+  });
+
+  test("a split index is read whole", async () => {
+    const { parent, fork } = await family(
+      `${init()}; seq 200 | xargs touch; git add .; git commit -qm many; git update-index --split-index`,
+    );
+    await sh(parent, "touch -d 2001-01-01 a 150; git status");
+    const id = await sh(fork, `git rm -q 7; ${commit("b")}`);
+    await parent.merge(fork);
+    expect(await sh(parent, "git status -s; git rev-parse HEAD")).toBe(id);
+    await sh(parent, "echo staged > 150; git add 150");
+    await sh(fork, commit("b"));
+    await parent.merge(fork);
+    expect(await sh(parent, "git show :150")).toBe("staged");
+  });
+
   test("a reftable that both changed is a conflict, which goes to one side as a whole", async () => {
     const { parent, fork } = await family({ ".git/reftable/tables.list": "0\n", ".git/reftable/0": "0" });
     for (const [fs, name] of [
@@ -225,6 +275,10 @@ test("no scope cuts a repository in two", async () => {
   );
   await expect(parent.restore(0, { exclude: [".git/objects"] })).rejects.toMatchObject(failure("EINVAL", "as a whole"));
   expect(names((await parent.merge(fork, { exclude: [".git"] })).changes)).toEqual(["a"]);
+  await expect(parent.restore("base", { path: "/workspace/.git/objects" })).rejects.toMatchObject(
+    failure("EINVAL", "part of a git"),
+  );
+  await parent.restore("base", { path: "/workspace/.git/config" });
   const before = parent.revision;
   await parent.merge(fork, { exclude: ["build", "[0-9a-f][0-9a-f]"] });
   expect(await sh(parent, `${FSCK}; git rev-parse HEAD`)).toBe(id);

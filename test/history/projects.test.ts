@@ -29,6 +29,19 @@ describe("a build", () => {
     expect(await sh(parent, "make; cat out")).toBe("cp in out\nnew");
   });
 
+  test.each([
+    ["revert", (fs) => fs.revert({ tags: { turn: "edit" } })],
+    ["restore", (fs, before) => fs.restore(before, { exclude: ["out"] })],
+  ])("runs again after a %s that ties a file to its other name", async (_, undo) => {
+    const { parent: fs } = await workspace({ Makefile: MAKEFILE, in: "good" });
+    await sh(fs, "ln in copy");
+    const before = fs.revision;
+    await sh(fs, "sed -i s/good/bad/ in", "edit");
+    await sh(fs, "make");
+    await undo(fs, before);
+    expect(await sh(fs, "make; cat out")).toBe("cp in out\ngood");
+  });
+
   test("a whole restore brings back the old time", async () => {
     const { parent: fs } = await workspace({ in: "good" });
     await fs.utimes("/workspace/in", new Date(5000), new Date(5000));
@@ -53,6 +66,13 @@ describe("a SQLite database", () => {
     expect(await parent.merge(fork)).toMatchObject({ applied: false, conflicts: ["/workspace/data"] });
     await parent.merge(fork, { onConflict: "theirs" });
     expect(await sh(parent, sql("select n from t"))).toBe("[(2,)]");
+  });
+
+  test("that we have renamed and logged to does not take their edit", async () => {
+    const { parent, fork } = await family(SEED);
+    await sh(parent, `${sql("insert into t values (1)")}; for end in "" -wal -shm; do mv data$end moved$end; done`);
+    await sh(fork, `${sql("insert into t values (2)")}; ${checkpoint}; rm data-*`);
+    expect(await parent.merge(fork)).toMatchObject({ applied: false, conflicts: ["/workspace/data"] });
   });
 
   test("that we have only read takes their change", async () => {

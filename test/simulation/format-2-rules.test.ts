@@ -259,6 +259,8 @@ describe("rule 22: a merge", () => {
       await fs.snapshot("s");
       const fork = await b.mount(FORK);
       await fork.writeFile("/f", "1");
+      await fork.snapshot("packed");
+      await fork.deleteSnapshot("packed");
       const other = await a.mount({ prefix: "b", mode: "readonly" });
       await a.sleep(LAPSE_MS);
       const merged = outcome(fs.merge(other));

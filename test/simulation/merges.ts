@@ -43,7 +43,10 @@ async function merge({ fs, machine, timeline, alone }: User, fork: User) {
   if (!fork.timeline.head.policy && (earlier.some(isMerge) || result.conflicts.length > 0)) return;
   const theirs = fork.timeline.filesAt(Number(commit.labels.at(-1)?.split(" ").at(-1))).at(-1) ?? {};
   const known = [...timeline.origins, commit.before, ...earlier.map(({ after }) => after)];
+  // A new file with the bytes of one that the fork has removed is a rename, which an edit of ours follows.
+  const hasLost = Object.keys(commit.before).some((path) => !(path in commit.after));
   for (const [path, text] of Object.entries(theirs)) {
+    if (result.conflicts.includes(path) || (hasLost && path in commit.after)) continue;
     if (/^\/[fmu]\d+$/.test(path) && !known.some((files) => path in files))
       assert.equal(commit.after[path], text, `the merge ${commit.revision} does not bring ${path}`);
   }

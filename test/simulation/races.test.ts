@@ -278,19 +278,24 @@ describe("closing", () => {
 
   test(
     "under a restore that a successor's collection has upset ends",
-    scene(async ({ world, a, b }) => {
-      const fs = await a.mount({ storeTimeoutMs: 100 });
-      await fs.writeFile("/f", "1");
-      const restored = outcome(fs.restore(fs.revision));
-      const resume = await stopAt(a, /list/);
-      const closed = fs.close();
-      a.skewMs = -3_600_000;
-      await world.sleep(1000);
-      await takeOver(b);
-      resume();
-      await closed;
-      expect(await restored).toMatch(/^EBADF/);
-    }),
+    scene(
+      async ({ world, a, b }) => {
+        const fs = await a.mount({ storeTimeoutMs: 100 });
+        await fs.writeFile("/f", "1");
+        const { revision } = fs;
+        await fs.writeFile("/g", "2");
+        const restored = outcome(fs.restore(revision));
+        const resume = await stopAt(a, /list/);
+        const closed = fs.close();
+        a.skewMs = -3_600_000;
+        await world.sleep(1000);
+        await takeOver(b);
+        resume();
+        await closed;
+        expect(await restored).toMatch(/^EBADF/);
+      },
+      { undoRows: 0 },
+    ),
   );
 });
 

@@ -31,6 +31,7 @@ async function story(world: World, writes: Write[], release: Release) {
   const weather = chooseWeather(random);
   const habits = chooseHabits(random);
   const tuning = {
+    undoRows: random.pick([0, 12, 4096]),
     blockBytes: 64,
     packBytes: random.pick([64, 128, 512]),
     checkpointRecords: random.pick([3, 6, 20]),

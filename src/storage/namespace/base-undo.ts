@@ -5,6 +5,8 @@ import type { TreeView } from "./tree-view.ts";
 
 /** Works out what taking back some commits does to the bases of merges, one span of them after another. Nothing is changed here. */
 export class BaseUndo {
+  /** The last `undo`'s operations for entries that a later merge has replaced. They make those unknown, unless the caller knows better. */
+  overtaken: { operation: Extract<BaseOperation, { op: "base" }>; entry: BaseEntry }[] = [];
   readonly #present: TreeView;
   /** As the operations so far leave them: by source, and by source and path. */
   readonly #sources = new Map<string, MergeSource | undefined>();
@@ -15,20 +17,29 @@ export class BaseUndo {
   }
 
   /**
-   * The operations that go back to `before`, wherever the base still is as `after` has it, and at the paths that `only`
-   * takes. A restore has the present itself as `after`. The chunks that they name have their places in `before`.
+   * The operations that go back to `before`, at the paths that `only` takes.
+   * A restore has the present itself as `after`. The chunks that they name have their places in `before`.
    */
   *undo(after: TreeView, before: TreeView, only?: (path: string) => boolean): Work<BaseOperation[]> {
     const operations: BaseOperation[] = [];
+    this.overtaken = [];
     for (const [source, paths] of candidates(after, before)) {
       const first = operations.length;
       for (const path of new Set(paths)) {
         yield;
         const [undone, wanted] = [after.baseEntry(source, path), before.baseEntry(source, path)];
         if (isDeepStrictEqual(undone, wanted) || (only && !only(path))) continue;
-        if (!isDeepStrictEqual(this.#entry(source, path), undone)) continue;
-        operations.push({ op: "base", source, path, ...wanted });
-        this.#entries.set(source + path, wanted);
+        const entry = this.#entry(source, path);
+        if (isDeepStrictEqual(entry, undone)) {
+          operations.push({ op: "base", source, path, ...wanted });
+          this.#entries.set(source + path, wanted);
+        } else if (entry && undone && (entry.at ?? 0) > (undone.at ?? 0) && !entry.declined) {
+          const unknown: BaseEntry = { type: "unknown", at: undone.at, seen: entry.seen };
+          const operation = { op: "base" as const, source, path, ...unknown };
+          operations.push(operation);
+          this.overtaken.push({ operation, entry });
+          this.#entries.set(source + path, unknown);
+        }
       }
       const current = this.#sources.has(source) ? this.#sources.get(source) : this.#present.mergeSource(source);
       const from = before.mergeSource(source);

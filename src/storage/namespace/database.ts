@@ -43,7 +43,7 @@ const ADDITIONS = `
 const OPTIONAL = `
   CREATE TABLE IF NOT EXISTS filters (revision INTEGER PRIMARY KEY, time INTEGER, bits BLOB);
   CREATE TABLE IF NOT EXISTS tags (revision INTEGER PRIMARY KEY, digests TEXT, plain INTEGER);
-  CREATE TABLE IF NOT EXISTS stamps (ino INTEGER PRIMARY KEY, at INTEGER, seen INTEGER);
+  CREATE TABLE IF NOT EXISTS stamps (ino INTEGER PRIMARY KEY, at INTEGER, seen INTEGER, declined INTEGER);
   CREATE TABLE IF NOT EXISTS undo_entries (parent INTEGER, name TEXT, revision INTEGER, ino INTEGER, path TEXT,
     PRIMARY KEY (parent, name, revision)) WITHOUT ROWID;
   CREATE INDEX IF NOT EXISTS undo_entries_by_revision ON undo_entries (revision);

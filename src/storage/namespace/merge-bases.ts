@@ -2,7 +2,8 @@ import type { Tables } from "./database.ts";
 import type { BaseEntry, BaseOperation, MergeSource } from "./operations.ts";
 import type { Tree } from "./tree.ts";
 
-interface Row extends Required<Omit<BaseEntry, "extents">> {
+interface Row extends Required<Omit<BaseEntry, "extents" | "declined">> {
+  declined: number | null;
   ino: number;
 }
 
@@ -36,13 +37,17 @@ export class MergeBases {
 
   entry(source: string, path: string): BaseEntry | undefined {
     const row = this.#tables.get<Row>(
-      `SELECT type, mode, mtime, target, ino, coalesce(at, 1) AS at, coalesce(seen, 0) AS seen
+      `SELECT type, mode, mtime, target, ino, coalesce(at, 1) AS at, coalesce(seen, 0) AS seen, declined
        FROM bases LEFT JOIN stamps USING (ino) WHERE source = ? AND path = ?`,
       ...[source, path],
     );
     if (!row) return undefined;
-    const { ino, ...entry } = row;
-    return { ...entry, extents: entry.type === "file" ? this.#tree.extents({ ino }) : [] };
+    const { ino, declined, ...entry } = row;
+    return {
+      ...entry,
+      ...(declined && { declined: true }),
+      extents: entry.type === "file" ? this.#tree.extents({ ino }) : [],
+    };
   }
 
   apply(operation: Exclude<BaseOperation, { op: "undone" }>): void {
@@ -66,7 +71,8 @@ export class MergeBases {
     if (!type) return;
     const ino = this.#tree.totals.nextIno++;
     tables.run("INSERT INTO bases VALUES (?, ?, ?, ?, ?, ?, ?)", source, path, type, mode, mtime, target, ino);
-    if (at !== undefined) tables.run("INSERT INTO stamps VALUES (?, ?, ?)", ino, at, seen);
+    if (at !== undefined)
+      tables.run("INSERT INTO stamps VALUES (?, ?, ?, ?)", ino, at, seen, Number(operation.declined === true));
     this.#tree.addExtents(ino, 0, extents);
   }
 

@@ -160,6 +160,7 @@ export class Namespace {
   copy(): Namespace {
     const copy = new Namespace(this.#lineage, this.image());
     copy.undo.readers = this.undo.readers;
+    copy.undo.leastRows = this.undo.leastRows;
     return copy;
   }
 

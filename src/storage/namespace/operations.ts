@@ -44,6 +44,8 @@ export interface BaseEntry {
   at?: number;
   /** The `at` of the entry that the source itself had then, for merges the other way. 0 if it had none. */
   seen?: number;
+  /** The receiver has kept its own in place of it, so the two never had it in common. */
+  declined?: true | undefined;
 }
 
 /** A change to the base of the merges from the workspace `source`. No file changes. */

@@ -56,6 +56,7 @@ export function* restorePaths(editor: Editor, { past, paths, needed, touches }: 
     if (current) editor.apply({ op: "remove", path, time });
     if (holder) {
       editor.apply({ op: "link", path, time, from: holder });
+      if (touches && !isSame) editor.apply({ op: "attributes", path, mtime });
     } else if (wanted.type === "symlink") {
       editor.apply({ op: "symlink", path, time, mtime, target: wanted.target });
     } else {

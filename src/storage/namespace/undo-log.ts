@@ -1,3 +1,4 @@
+import { DEFAULT_TUNING } from "../../limits.ts";
 import { baseName, parentPath } from "../../paths.ts";
 import type { Tables } from "./database.ts";
 import type { MergeBases } from "./merge-bases.ts";
@@ -5,8 +6,7 @@ import type { Operation } from "./operations.ts";
 import { BELOW } from "./subtree.ts";
 import type { Inode, Tree } from "./tree.ts";
 
-/** The log keeps this many rows, and one more for every `ENTRIES_PER_ROW` entries of the tree. */
-const LEAST_ROWS = 4096;
+/** The log keeps one row more than `leastRows` for so many entries of the tree. */
 const ENTRIES_PER_ROW = 32;
 /** A list of extents counts as one row more for each so many characters. */
 const CHARACTERS_PER_ROW = 64;
@@ -36,6 +36,7 @@ interface State {
  * It is bounded. An older revision is built from a checkpoint, whose own undo log then serves the revisions before it.
  */
 export class UndoLog {
+  leastRows: number = DEFAULT_TUNING.undoRows;
   /** What is being read, and must stay. A copy of the namespace shares it. */
   readers = new Set<{ revision: number }>();
   readonly #tables: Tables;
@@ -167,7 +168,7 @@ export class UndoLog {
   }
 
   get #mostRows(): number {
-    return LEAST_ROWS + Math.ceil(this.#tree.totals.entries / ENTRIES_PER_ROW);
+    return this.leastRows + Math.ceil(this.#tree.totals.entries / ENTRIES_PER_ROW);
   }
 
   /** If not, it gives up all revisions before the next commit. */

@@ -1,17 +1,16 @@
-import { FsError } from "../../errors.ts";
+import { FsError, hasCode } from "../../errors.ts";
 import { allClosed } from "../../in-flight-calls.ts";
 import { parentPath } from "../../paths.ts";
 import type { Head } from "../../storage/log/format/head.ts";
-import type { BaseEntry, BaseOperation } from "../../storage/namespace/operations.ts";
+import { seqOfCheckpoint } from "../../storage/log/format/names.ts";
+import type { BaseOperation } from "../../storage/namespace/operations.ts";
 import { backendKey, call, type Handle, isHandle } from "../mount/backend.ts";
 import type { CallContext } from "../mount/call-context.ts";
 import type { CloseHooks } from "../mount/close-hooks.ts";
 import type { MergeOptions, MergeResult, Scope } from "../types.ts";
-import { type Base, idOf } from "./merge/base.ts";
-import type { MergedContents } from "./merge/contents.ts";
+import { type Base, entryOf, idOf } from "./merge/base.ts";
 import { Relatives } from "./merge/relatives.ts";
 import { mergeStep } from "./merge/step.ts";
-import { UNKNOWN } from "./merge/three-way.ts";
 import { pacedEach, pacedMap } from "./pacing.ts";
 import { rewriteByMerge } from "./rewrite.ts";
 import { PathScope } from "./scope.ts";
@@ -40,17 +39,21 @@ export async function mergeRelative(
     await allClosed([hooks.saveBackground("go on"), theirHooks.saveBackground("go on")]);
     const revision = theirHooks.maySave ? await other.read(({ position }) => position.revision) : latest.revision;
     const source = latest.head.workspace;
-    return rewriteByMerge(context, hooks, options, {
+    const forkedAt = isForkOf(receiver, latest.head) ? seqOfCheckpoint(receiver.fork?.image.name ?? "") : 0;
+    const collected = (cause?: unknown): FsError =>
+      new FsError(
+        "ESTALE",
+        `revision ${revision} of ${description} was collected during the merge, which saved nothing`,
+        { cure: "try again", cause },
+      );
+    const merging = rewriteByMerge(context, hooks, options, {
       call: "merge",
       async run(merge, sides) {
         const ours = merge.ours.side;
         const mergedAt = ours.tree.mergeSource(source)?.revision ?? 0;
-        if (revision === 0 || revision < mergedAt) return undefined;
+        if (revision <= forkedAt || revision < mergedAt) return undefined;
         const theirs = await sides.ifKept(log, revision);
-        if (!theirs) {
-          const reason = `revision ${revision} of ${description} was collected during the merge, which saved nothing`;
-          throw new FsError("ESTALE", reason, { cure: "try again" });
-        }
+        if (!theirs) throw collected();
         if (idOf(theirs) !== source) throw new FsError("ESTALE", `${description} has been destroyed`);
         const scope = PathScope.of(options, [ours.tree, theirs.tree]);
         const relatives = new Relatives(sides, ours, theirs);
@@ -63,7 +66,7 @@ export async function mergeRelative(
         const baseAt = (path: string): Maybe => base.at(path);
         const oursDiffering = async (): Promise<string[]> => paths.concat(await relatives.changedIn(ours));
         const step = { theirs, baseAt, differing, oursDiffering, name: prefix, isUndo: false };
-        const { isInScope } = await mergeStep(merge, step, scope);
+        const { isInScope, declined } = await mergeStep(merge, step, scope);
         const merged = scope.isWhole ? new Set(differing) : await mergedWithin(differing, isInScope, theirs);
         if (merged.size === 0 && !isUnstored) return undefined;
         return {
@@ -72,13 +75,26 @@ export async function mergeRelative(
             const entries = await pacedMap(isUnstored ? candidates : merged, async (path): Promise<BaseOperation> => {
               const { version, seen } = base.find(path);
               const entry = await entryOf(merged.has(path) ? versionAt(theirs, path) : version, contents);
-              return { op: "base", source, path, ...entry, at: revision, seen };
+              return {
+                op: "base",
+                source,
+                path,
+                ...entry,
+                at: revision,
+                seen,
+                declined: declined.has(path) || undefined,
+              };
             });
             const from = { prefix, marker: relatives.fork.marker, revision: scope.isWhole ? revision : mergedAt };
             return [{ op: "merged", source, path: "/", from }, ...entries];
           },
         };
       },
+    });
+    return merging.catch((error) => {
+      throw hasCode(error, "ESTALE") && !error.cure && revision < log.present.position.horizon
+        ? collected(error)
+        : error;
     });
   });
 }
@@ -110,13 +126,4 @@ async function mergedWithin(
     (isMerged ? aboveMerged : aboveLeft).add(parentPath(path));
   });
   return merged;
-}
-
-async function entryOf(version: Maybe, contents: MergedContents): Promise<BaseEntry> {
-  if (!version || version === UNKNOWN) return { type: version ? "unknown" : "absent" };
-  const { type, mode, mtime, target } = version;
-  if (type === "directory") return { type, mode };
-  return type === "symlink"
-    ? { type, mode, mtime, target }
-    : { type, mode, mtime, extents: (await contents.of(version)).extents };
 }

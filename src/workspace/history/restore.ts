@@ -92,6 +92,7 @@ class Restore {
             versionAt(side, path),
       );
       restore.#units = await Units.of([restore.#scope.top, ...all.map(({ path }) => path)], readers);
+      restore.#units.checkTop(restore.#scope, /^(config|description|hooks|info)($|\/)/);
     }
     await pacedEach(all, (one) => restore.#takes(one.path) && restore.differences.push(one));
     return restore;

@@ -6,15 +6,17 @@ import type { CallContext } from "../mount/call-context.ts";
 import type { CloseHooks } from "../mount/close-hooks.ts";
 import type { MergeOptions, MergeResult, Scope } from "../types.ts";
 import type { BackgroundPaths } from "./background-paths.ts";
+import { mergeLines } from "./lines/merge.ts";
+import { entryOf, versionOfEntry } from "./merge/base.ts";
 import { noteUndone } from "./merge/format-1.ts";
 import { mergeStep } from "./merge/step.ts";
-import type { Step } from "./merge/three-way.ts";
+import { type Step, textOf, UNKNOWN } from "./merge/three-way.ts";
 import { paced, pacedEach, pacedMap } from "./pacing.ts";
 import { rewriteByMerge } from "./rewrite.ts";
 import { PathScope } from "./scope.ts";
 import { pathsBetween, revisionOf, type Side } from "./sides.ts";
 import { numberedTurn, taggedTurn } from "./turn.ts";
-import { sameVersion, versionAt } from "./version.ts";
+import { type Maybe, newFile, sameVersion, versionAt } from "./version.ts";
 
 /** Merges the inverse of whole revisions into the present, newest first, but for what is the background's. */
 export async function revert(
@@ -64,6 +66,15 @@ export async function revert(
           for (const { before, after, only } of undone) {
             const operations = await paced(bases.undo(after.tree, before.tree, only));
             contents.bringBack(before, operations.flatMap(extentsOf));
+            await pacedMap(bases.overtaken, async ({ operation, entry }) => {
+              const { path } = operation;
+              const version = await withoutChange(
+                versionOfEntry(ours, path, entry),
+                versionAt(before, path),
+                versionAt(after, path),
+              );
+              Object.assign(operation, await entryOf(version, contents), { mtime: entry.mtime });
+            });
             all.push(operations, only ? [] : noteUndone(ours.replica, revisionOf(before), revisionOf(after)));
           }
           return all.flat();
@@ -71,6 +82,16 @@ export async function revert(
       };
     },
   });
+}
+
+/** What a later merge has left as the base of a path, less the change from `before` to `after` that an earlier one brought. */
+async function withoutChange(base: Maybe, before: Maybe, after: Maybe): Promise<Maybe> {
+  if (await sameVersion(before, after)) return base;
+  if (!base || !before || !after) return UNKNOWN;
+  const [changed, now, wanted] = await Promise.all([textOf(after), textOf(base), textOf(before)]);
+  if (!changed || !now || !wanted) return UNKNOWN;
+  const { bytes, conflicted } = await paced(mergeLines([changed, now, wanted], "ours"));
+  return conflicted ? UNKNOWN : newFile(bytes, before.mode === after.mode ? base.mode : before.mode);
 }
 
 /** Tells the paths at which the present stays as it is, while the step from `before` to `after` is taken back. */

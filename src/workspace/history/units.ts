@@ -1,5 +1,5 @@
 import { logCaught } from "../../debug.ts";
-import { StaleReference } from "../../errors.ts";
+import { FsError, StaleReference } from "../../errors.ts";
 import { baseName, childPath, isWithin, parentPath } from "../../paths.ts";
 import { sqliteUnit } from "../../sqlite-files.ts";
 import { Contents } from "../io/reading.ts";
@@ -11,6 +11,14 @@ import type { Maybe, Version } from "./version.ts";
 export type Readers = ((path: string) => Maybe)[];
 
 const HEADER_BYTES = 100;
+/** The names that git gives the entries of a repository's folder. */
+const GIT_ENTRY =
+  /^([A-Z_]*HEAD|(AUTO|BISECT|COMMIT|MERGE|NOTES|SQUASH|TAG)_[A-Z_]+|config(\.worktree)?|description|packed-refs|shallow|index|sharedindex\..*|gc\.(log|pid)|objects|refs|reftable|logs|hooks|info|branches|remotes|modules|worktrees|common|lfs|rr-cache|rebase-(apply|merge)|sequencer)(\.lock)?$/;
+
+/** Whether a path under a repository's folder is a part of it. People keep worktrees, and more, in a bare one. */
+export function belongsTo(root: string, path: string): boolean {
+  return baseName(root) === ".git" || parentPath(path) !== root || GIT_ENTRY.test(baseName(path));
+}
 
 /** Tells the paths that only make sense together: those of a git repository, and those of a SQLite database. */
 export class Units {
@@ -46,10 +54,10 @@ export class Units {
     for (; !this.#repositories.has(at); at = parentPath(at)) unknown.push(at);
     let root = this.#repositories.get(at);
     for (const folder of unknown.reverse()) {
-      root ??= this.isRepository(folder) ? folder : undefined;
+      if (!root || !belongsTo(root, folder)) root = this.isRepository(folder) ? folder : undefined;
       this.#repositories.set(folder, root);
     }
-    return root ?? this.#repositories.get(path);
+    return root && belongsTo(root, path) ? root : this.#repositories.get(path);
   }
 
   /** A `.git`, or what git takes for a repository under another name, on any side. */
@@ -61,6 +69,14 @@ export class Units {
         : read(childPath(folder, "HEAD")) &&
           ["objects", "refs"].every((name) => isFolder(read(childPath(folder, name)))),
     );
+  }
+
+  /** Refuses a scope whose top lies inside a repository, unless `standsAlone` says so of its path in there. */
+  checkTop({ top }: PathScope, standsAlone?: RegExp): void {
+    const root = this.repositoryOf(top);
+    if (!root || root === top || standsAlone?.test(top.slice(root.length + 1))) return;
+    const reason = `'${top}' is a part of a git repository, which would not fit the rest`;
+    throw new FsError("EINVAL", reason, { cure: `name '${root}', or a folder above it`, path: top });
   }
 
   /** The main file of the database that `path` belongs to, if that has more files than one. */

@@ -72,6 +72,7 @@ export class Replica {
     this.head = head;
     this.namespace = namespace;
     this.position = position;
+    namespace.undo.leastRows = store.tuning.undoRows;
     this.tail = { records: 0, bytes: 0, turnover: namespace.tree.turnover };
   }
 

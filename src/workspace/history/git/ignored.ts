@@ -2,10 +2,11 @@ import { posix } from "node:path";
 import { LIMITS } from "../../../limits.ts";
 import { childPath, parentPath } from "../../../paths.ts";
 import { IgnoreList } from "../../../regex/ignore-list.ts";
-import { paced } from "../pacing.ts";
+import { pacedEach } from "../pacing.ts";
 import type { Side } from "../sides.ts";
 import { bytesUpTo, versionAt } from "../version.ts";
-import { idBytesOf, readIndex } from "./index-file.ts";
+import { idBytesOf } from "./config.ts";
+import { readIndex } from "./index-file.ts";
 
 interface Folder {
   isIgnored: boolean;
@@ -74,7 +75,8 @@ export class GitIgnore {
   async #readTracked(gitFolder: string): Promise<Set<string>> {
     const names = new Set<string>();
     const idBytes = idBytesOf(String(await this.#read(`${gitFolder}/config`)));
-    await paced(readIndex(await this.#read(`${gitFolder}/index`), idBytes, (name) => names.add(name)));
+    const entries = await readIndex((name) => this.#read(`${gitFolder}/${name}`), idBytes);
+    await pacedEach(entries ?? [], ([name]) => names.add(name));
     return names;
   }
 

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import type { Work } from "../../../pacer.ts";
+import { paced, pacedEach } from "../pacing.ts";
 
 // Git's index, versions 2 to 4, as gitformat-index(5) describes it.
 
@@ -12,20 +13,67 @@ const EXTENDED = 0x4000;
 const MEANT_FLAGS = 0xb000;
 const ENTRIES_A_STEP = 16;
 
-/** How long the object ids of a repository are, from the text of its `config`. */
-export function idBytesOf(config: string): number {
-  return /^\s*objectformat\s*=\s*"?sha256/im.test(config) ? 32 : 20;
+/** A name as Latin-1, and what is staged for it. */
+export type IndexEntry = [name: string, staged: string];
+
+/** Gives `index`, or another file beside it. Empty if there is none, and undefined if it cannot be read. */
+export type ReadBeside = (name: string) => Promise<Buffer | undefined>;
+
+/** In order. No index is an empty one. Undefined if it is none that we can read. */
+export async function readIndex(read: ReadBeside, idBytes: number): Promise<IndexEntry[] | undefined> {
+  const bytes = await read("index");
+  if (bytes?.length === 0) return [];
+  const own = bytes && (await paced(parse(bytes, idBytes)));
+  const sharedId = own?.link?.toString("hex", 0, idBytes) ?? "0";
+  if (!own?.link || /^0+$/.test(sharedId)) return own?.entries;
+  const sharedBytes = await read(`sharedindex.${sharedId}`);
+  const shared = sharedBytes && (await paced(parse(sharedBytes, idBytes)));
+  return shared && paced(joinSplit(shared.entries, own.entries, own.link.subarray(idBytes)));
 }
 
-/**
- * Shows `visit` each entry: its name as Latin-1, and what is staged for it. Returns the id of the shared index, if it is
- * a split one, or else "". Undefined if it is no index that we can read.
- */
-export function* readIndex(
-  bytes: Buffer,
-  idBytes: number,
-  visit: (name: string, staged: string) => void,
-): Work<string | undefined> {
+/** The same text for two indexes that stage the same, whatever they have cached of the files. */
+export async function stagedDigest(read: ReadBeside, idBytes: number): Promise<string | undefined> {
+  const entries = await readIndex(read, idBytes);
+  const hash = createHash("sha256");
+  await pacedEach(entries ?? [], ([name, staged]) => hash.update(`${name}\0${staged}\0`));
+  return entries && hash.digest("hex");
+}
+
+/** A split index has two bitmaps, of the shared entries that it removes and of those that its first ones replace. */
+function* joinSplit(shared: IndexEntry[], own: IndexEntry[], bitmaps: Buffer): Work<IndexEntry[]> {
+  const removed = readBitmap(bitmaps, shared.length);
+  const replaced = readBitmap(bitmaps.subarray(removed.bytes), shared.length);
+  const entries: IndexEntry[] = [];
+  let used = 0;
+  for (const [index, [name, staged]] of shared.entries()) {
+    const entry: IndexEntry = [name, replaced.bits[index] ? (own[used++]?.[1] ?? "") : staged];
+    if (!removed.bits[index]) entries.push(entry);
+    if (index % ENTRIES_A_STEP === 0) yield;
+  }
+  return entries.concat(own.slice(used)).sort(([a], [b]) => (a < b ? -1 : a > b ? 1 : 0));
+}
+
+/** EWAH: words of 64 bits. A marker tells of a run of equal words, and of how many literal ones follow it. */
+function readBitmap(bytes: Buffer, length: number): { bits: Uint8Array; bytes: number } {
+  const bits = new Uint8Array(length);
+  const end = bytes.length < 8 ? 0 : Math.min(8 + 8 * bytes.readUInt32BE(4), bytes.length);
+  for (let [at, bit, literals] = [8, 0, 0]; at + 8 <= end; at += 8) {
+    const word = bytes.readBigUInt64BE(at);
+    if (literals-- > 0) {
+      for (let place = 0n; place < 64n; place++) bits[bit++] = Number((word >> place) & 1n);
+    } else {
+      const run = 64 * Number((word >> 1n) & 0xffff_ffffn);
+      bits.fill(Number(word & 1n), bit, bit + run);
+      bit += run;
+      literals = Number(word >> 33n);
+    }
+  }
+  return { bits, bytes: end + 4 };
+}
+
+/** `link` is the extension that a split index has. */
+function* parse(bytes: Buffer, idBytes: number): Work<{ entries: IndexEntry[]; link?: Buffer } | undefined> {
+  const entries: IndexEntry[] = [];
   if (bytes.length < HEADER_BYTES + idBytes || bytes.toString("latin1", 0, 4) !== "DIRC") return undefined;
   const version = bytes.readUInt32BE(4);
   if (version < 2 || version > 4) return undefined;
@@ -49,21 +97,13 @@ export function* readIndex(
     const end = bytes.indexOf(0, start);
     if (end < 0) return undefined;
     name = kept + bytes.toString("latin1", start, end);
-    visit(name, staged);
+    entries.push([name, staged]);
     at = version === 4 ? end + 1 : at + ((end - at + 8) & ~7);
     if (left % ENTRIES_A_STEP === 0) yield;
   }
   for (; at + 8 <= last; at += 8 + bytes.readUInt32BE(at + 4)) {
     if (bytes.toString("latin1", at, at + 4) === "link")
-      return bytes.toString("hex", at + 8, at + 8 + bytes.readUInt32BE(at + 4));
+      return { entries, link: bytes.subarray(at + 8, at + 8 + bytes.readUInt32BE(at + 4)) };
   }
-  return "";
-}
-
-/** The same text for two indexes that stage the same, whatever they have cached of the files. No index is an empty one. */
-export function* stagedDigest(bytes: Buffer, idBytes: number): Work<string> {
-  const hash = createHash("sha256");
-  const shared =
-    bytes.length === 0 ? "" : yield* readIndex(bytes, idBytes, (name, staged) => hash.update(`${name}\0${staged}\0`));
-  return hash.update(shared ?? bytes).digest("hex");
+  return { entries };
 }

@@ -3,17 +3,28 @@ import { childPath, isWithin, parentPath } from "../../../paths.ts";
 import { FILE_MODE, FOLDER_MODE } from "../../../storage/namespace/edits.ts";
 import { type Step, type ThreeWayMerge, UNKNOWN } from "../merge/three-way.ts";
 import { paced, pacedEach, pacedMap } from "../pacing.ts";
-import type { Units } from "../units.ts";
+import { belongsTo, type Units } from "../units.ts";
 import { bytesOf, bytesUpTo, type Maybe, newFile, sameVersion, type Version, versionAt } from "../version.ts";
-import { idBytesOf, stagedDigest } from "./index-file.ts";
+import { idBytesOf, lackingPromisors } from "./config.ts";
+import { stagedDigest } from "./index-file.ts";
 import { type GitFiles, hasGrownFrom, readTips, refSegment, refsToKeep, type Tips } from "./refs.ts";
 
 type Name = "base" | "ours" | "theirs";
+
+interface Job {
+  merge: ThreeWayMerge;
+  step: Step;
+  units: Units;
+  /** Gets the paths of their state, where ours stays in place of it. */
+  declined: Set<string>;
+}
 
 /** Paths in a repository. What has its contents' hash for a name can be added to any other. */
 const OBJECT = /^(objects\/(?!info(\/|$)|pack$|pack\/multi-pack-index)|lfs\/objects\/)/;
 const MODULE = /^(worktrees\/[^/]+\/)?modules\/./;
 const INDEX = /^(worktrees\/[^/]+\/)?index$/;
+const SHARED_INDEX = /^(worktrees\/[^/]+\/)?sharedindex\./;
+const REFTABLE = /^(worktrees\/[^/]+\/)?reftable\//;
 const NEW_FOLDER: Version = { ino: 0, type: "directory", mode: FOLDER_MODE, size: 0, nlink: 2, target: "" };
 
 /**
@@ -23,7 +34,7 @@ const NEW_FOLDER: Version = { ino: 0, type: "directory", mode: FOLDER_MODE, size
 export class RepositoryMerge {
   readonly #merge: ThreeWayMerge;
   readonly #step: Step;
-  readonly #units: Units;
+  readonly #job: Job;
   readonly #root: string;
   /** Those at which theirs differs from the base. */
   readonly #differing: string[];
@@ -31,17 +42,17 @@ export class RepositoryMerge {
   readonly #state = new Set<string>();
   readonly #modules: RepositoryMerge[] = [];
 
-  private constructor(merge: ThreeWayMerge, step: Step, units: Units, root: string, differing: string[]) {
-    this.#merge = merge;
-    this.#step = step;
-    this.#units = units;
+  private constructor(job: Job, root: string, differing: string[]) {
+    this.#job = job;
+    this.#merge = job.merge;
+    this.#step = job.step;
     this.#root = root;
     this.#differing = differing.filter((path) => path !== root && isWithin(path, root));
   }
 
   /** Settles all that lies under `root`. That folder itself is left to the merge by path. */
-  static async run(merge: ThreeWayMerge, step: Step, units: Units, root: string, differing: string[]): Promise<void> {
-    const repository = new RepositoryMerge(merge, step, units, root, differing);
+  static async run(job: Job, root: string, differing: string[]): Promise<void> {
+    const repository = new RepositoryMerge(job, root, differing);
     await repository.#survey();
     await repository.#settle();
   }
@@ -50,8 +61,9 @@ export class RepositoryMerge {
     const modules = new Set<string>();
     const note = (path: string): boolean => {
       const name = this.#nameOf(path);
-      if (OBJECT.test(name) || [...modules].some((module) => isWithin(path, module))) return false;
-      const isModule = MODULE.test(name) && this.#units.isRepository(path);
+      if (!belongsTo(this.#root, path) || OBJECT.test(name) || [...modules].some((module) => isWithin(path, module)))
+        return false;
+      const isModule = MODULE.test(name) && this.#job.units.isRepository(path);
       if (isModule) modules.add(path);
       else this.#state.add(name);
       return !isModule;
@@ -60,7 +72,7 @@ export class RepositoryMerge {
     await paced(this.#step.theirs.tree.walk(this.#root, note));
     await pacedEach(this.#differing, note);
     for (const root of modules) {
-      const module = new RepositoryMerge(this.#merge, this.#step, this.#units, root, this.#differing);
+      const module = new RepositoryMerge(this.#job, root, this.#differing);
       await module.#survey();
       this.#modules.push(module);
     }
@@ -68,23 +80,20 @@ export class RepositoryMerge {
 
   async #settle(): Promise<void> {
     const { ours } = this.#merge;
+    const owns = (path: string): boolean => belongsTo(this.#root, path);
     const [inBase, inOurs, inTheirs] = (["base", "ours", "theirs"] as const).map((side) => this.#at(side, ""));
     if (inTheirs?.type !== "directory") {
       if (inOurs?.type === "directory" && inBase && !(await this.#differsAnywhere("base", "ours")))
-        await paced(ours.removeChildren(this.#root));
+        await paced(ours.removeChildren(this.#root, owns));
       return;
     }
     if (inOurs?.type !== "directory") {
-      // Their new commits would go with a repository that we have removed.
       const wasThere = inBase && (inBase.type === "directory" || inBase === UNKNOWN);
-      if (
-        wasThere &&
-        !((await this.#differsAnywhere("base", "theirs")) && this.#merge.conflict([this.#root], false, true))
-      )
-        return;
-      return paced(
-        this.#step.theirs.tree.walk(this.#root, (path) => this.#put(path, versionAt(this.#step.theirs, path))),
-      );
+      if (wasThere && !(await this.#differsAnywhere("base", "theirs"))) return;
+      // Their new commits would go with a repository that we have removed.
+      if (wasThere && !this.#merge.conflict([this.#root], false, true)) return this.#decline(this.#differing);
+      const { theirs } = this.#step;
+      return paced(theirs.tree.walk(this.#root, (path) => owns(path) && this.#put(path, versionAt(theirs, path))));
     }
 
     const theirsChanged = (await this.#differs("base", "theirs")) && (await this.#differs("ours", "theirs"));
@@ -103,17 +112,18 @@ export class RepositoryMerge {
       return version?.type === "directory" ? undefined : version;
     };
     const same = await pacedMap(names, (name) => sameVersion(file(a, name), file(b, name)));
-    const differing = names.filter((_, index) => !same[index]);
+    const differing = names.filter((name, index) => !same[index] && !SHARED_INDEX.test(name));
     if (!differing.every((name) => INDEX.test(name))) return true;
     for (const name of differing) {
-      const digests = new Set<string>();
+      const digests = new Set<string | undefined>();
       for (const side of [a, b]) {
-        const index = file(side, name);
-        const bytes = index ? await bytesUpTo(index, LIMITS.gitFileBytes) : Buffer.alloc(0);
-        if (!bytes) return true;
-        digests.add(await paced(stagedDigest(bytes, await this.#idBytes(side))));
+        const read = async (other: string): Promise<Buffer | undefined> => {
+          const version = file(side, name.replace(/index$/, other));
+          return version ? bytesUpTo(version, LIMITS.gitFileBytes) : Buffer.alloc(0);
+        };
+        digests.add(await stagedDigest(read, await this.#idBytes(side)));
       }
-      if (digests.size > 1) return true;
+      if (digests.size > 1 || digests.has(undefined)) return true;
     }
     return false;
   }
@@ -139,14 +149,16 @@ export class RepositoryMerge {
   }
 
   async #keepBoth(): Promise<void> {
-    const tables = [...this.#state].filter((name) => isWithin(name, "reftable"));
+    const tables = [...this.#state].filter((name) => REFTABLE.test(name));
     const hasTheirTable =
       (await this.#differs("base", "theirs", tables)) && (await this.#differs("ours", "theirs", tables));
-    if (hasTheirTable || (await this.#idBytes("ours")) !== (await this.#idBytes("theirs"))) {
-      if (this.#merge.conflict([this.#pathOf(hasTheirTable ? "reftable" : "config")], false, true))
-        await this.#takeTheirs();
-      return;
+    const isForeign = hasTheirTable || (await this.#idBytes("ours")) !== (await this.#idBytes("theirs"));
+    if (isForeign) {
+      const path = this.#pathOf(hasTheirTable ? "reftable" : "config");
+      if (this.#merge.conflict([path], false, true)) return this.#takeTheirs();
     }
+    this.#decline(Array.from(this.#state, (name) => this.#pathOf(name)));
+    if (isForeign) return;
     const [ourFiles, files] = [this.#files("ours"), this.#files("theirs")];
     const [ourTips, tips] = [await readTips(ourFiles), await readTips(files)];
     const wanted: Tips = new Map(tips);
@@ -161,14 +173,28 @@ export class RepositoryMerge {
     await pacedEach(kept, ([name, id]) => this.#write(name, `${id}\n`));
     await this.#addLines("shallow", await this.#shallowOnlyIn("theirs"));
     await this.#addLines("objects/info/alternates", await this.#lines("theirs", "objects/info/alternates"));
+    const config = await ourFiles.text("config");
+    const promisors = lackingPromisors(config, await files.text("config"), refSegment(this.#step.name));
+    if (promisors)
+      this.#write("config", Buffer.concat([await bytesOf(this.#at("ours", "config")), Buffer.from(promisors)]));
     await this.#addWorktrees(tips);
+  }
+
+  #decline(paths: string[]): void {
+    for (const path of paths) this.#job.declined.add(path);
   }
 
   /** One that they have added comes with its files, and would be no worktree without this. Its branch is not ours. */
   async #addWorktrees(tips: Tips): Promise<void> {
     for (const folder of [...this.#state].filter((name) => /^worktrees\/[^/]+$/.test(name))) {
       const inBase = this.#at("base", folder);
-      if (this.#at("ours", folder) || inBase?.type === "directory") continue;
+      if (inBase?.type === "directory" || !this.#at("theirs", folder)) continue;
+      if (this.#at("ours", folder)) {
+        // Two worktrees of one name would share a HEAD and an index.
+        const isOne = await sameVersion(this.#at("ours", `${folder}/gitdir`), this.#at("theirs", `${folder}/gitdir`));
+        if (isOne || !this.#merge.conflict([this.#pathOf(folder)], false, true)) continue;
+        await paced(this.#merge.ours.removeChildren(this.#pathOf(folder)));
+      }
       for (const name of [...this.#state].filter((name) => isWithin(name, folder)).sort()) {
         const version = this.#at("theirs", name);
         if (version) this.#put(this.#pathOf(name), version);
@@ -236,15 +262,15 @@ export class RepositoryMerge {
     return { paths: [...this.#state], text: async (name) => String(await bytesOf(this.#at(side, name))) };
   }
 
-  #write(name: string, text: string): void {
-    this.#put(this.#pathOf(name), newFile(Buffer.from(text), FILE_MODE));
+  #write(name: string, text: string | Buffer): void {
+    this.#put(this.#pathOf(name), newFile(Buffer.from(text), this.#at("ours", name)?.mode ?? FILE_MODE));
   }
 
   /** With the folders that it needs, up to the outermost repository's. */
   #put(path: string, version: Maybe): void {
     const { ours } = this.#merge;
     ours.set(path, version);
-    const outermost = this.#units.repositoryOf(path);
+    const outermost = this.#job.units.repositoryOf(path);
     for (let at = parentPath(path); at !== outermost && ours.get(at)?.type !== "directory"; at = parentPath(at)) {
       const theirs = versionAt(this.#step.theirs, at);
       ours.set(at, theirs?.type === "directory" ? theirs : NEW_FOLDER);

@@ -82,6 +82,9 @@ async function attempt(
               *steps(editor, edit) {
                 if (!(yield* ours.matches(editor.tree))) throw outdated;
                 yield* changeSteps(editor, changes, job.call);
+                // A name that is tied to another would have that one's time.
+                for (const { type, path } of changes)
+                  if (type === "link") yield editor.apply({ op: "attributes", path, mtime: editor.time });
                 for (const operation of bases) yield editor.apply(operation);
                 yield* contents.addPlacesTo(edit);
               },

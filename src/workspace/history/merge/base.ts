@@ -1,6 +1,7 @@
 import { type BaseEntry, sizeOf } from "../../../storage/namespace/operations.ts";
 import type { Side } from "../sides.ts";
 import { type Maybe, versionOf } from "../version.ts";
+import type { MergedContents } from "./contents.ts";
 import { UNKNOWN } from "./three-way.ts";
 
 const NONE = { at: 0, seen: 0 };
@@ -51,19 +52,32 @@ export class Base {
     const [weUndid, theyUndid] = [b.seen > a.at, a.seen > b.at];
     const oursCounts = weUndid ? !theyUndid : !theyUndid && a.seen === b.at;
     const theirsCounts = theyUndid ? !weUndid : !weUndid && b.seen === a.at;
-    if (oursCounts) return { ...stamps, version: this.#versionOf(this.#ours, path, mine), hasTheirTime: true };
+    if (oursCounts || other?.declined)
+      return { ...stamps, version: this.#versionOf(this.#ours, path, mine), hasTheirTime: true };
     if (theirsCounts) return { ...stamps, version: this.#versionOf(this.#theirs, path, other), hasTheirTime: !other };
     // Each merged the other without knowing of the other's merge.
     return { ...stamps, version: UNKNOWN, hasTheirTime: false };
   }
 
   #versionOf(holder: Side, path: string, entry: BaseEntry | undefined): Maybe {
-    if (!entry) return this.#first(path);
-    const { type, mode = 0, mtime = 0, target = "", extents = [] } = entry;
-    if (type === "absent" || type === "unknown") return type === "absent" ? undefined : UNKNOWN;
-    const size = sizeOf(extents) + Buffer.byteLength(target);
-    return versionOf(holder, path, { ino: 0, type, mode, mtime, size, nlink: 1, target, extents });
+    return entry ? versionOfEntry(holder, path, entry) : this.#first(path);
   }
+}
+
+export function versionOfEntry(holder: Side, path: string, entry: BaseEntry): Maybe {
+  const { type, mode = 0, mtime = 0, target = "", extents = [] } = entry;
+  if (type === "absent" || type === "unknown") return type === "absent" ? undefined : UNKNOWN;
+  const size = sizeOf(extents) + Buffer.byteLength(target);
+  return versionOf(holder, path, { ino: 0, type, mode, mtime, size, nlink: 1, target, extents });
+}
+
+export async function entryOf(version: Maybe, contents: MergedContents): Promise<BaseEntry> {
+  if (!version || version === UNKNOWN) return { type: version ? "unknown" : "absent" };
+  const { type, mode, mtime, target } = version;
+  if (type === "directory") return { type, mode };
+  return type === "symlink"
+    ? { type, mode, mtime, target }
+    : { type, mode, mtime, extents: (await contents.of(version)).extents };
 }
 
 interface Found {

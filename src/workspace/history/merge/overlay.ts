@@ -74,9 +74,9 @@ export class Overlay {
     }
   }
 
-  *removeChildren(top: string): Work<void> {
+  *removeChildren(top: string, only?: (path: string) => boolean): Work<void> {
     const paths: string[] = [];
-    yield* this.walk(top, (path) => paths.push(path));
+    yield* this.walk(top, (path) => (only?.(path) ?? true) && paths.push(path));
     for (const path of paths) yield this.set(path, undefined);
   }
 

@@ -2,6 +2,7 @@ import { crc32 } from "node:zlib";
 import { LIMITS } from "../../../limits.ts";
 import type { Work } from "../../../pacer.ts";
 import { baseName } from "../../../paths.ts";
+import { sqliteUnit } from "../../../sqlite-files.ts";
 import { paced, pacedEach, pacedMap } from "../pacing.ts";
 import { bytesUpTo, type Maybe, sameContents, sameVersion, type Version, versionAt } from "../version.ts";
 import { leaf, type Step, type Three, type ThreeWayMerge, UNKNOWN } from "./three-way.ts";
@@ -48,6 +49,14 @@ export async function followRenames(
     const to = (mine ?? other) as string;
     // Where the other side has added a file of that name too, the two meet by path.
     if (mine !== other && ((mine && theirs(mine)) || (other && ours(other)))) return;
+    // One side's log does not fit the other's database.
+    const logs = [from, mine ?? from, other ?? from].flatMap((path) =>
+      sqliteUnit(path).filter((file) => file !== path),
+    );
+    if (logs.some((log) => !log.endsWith("-shm") && [ours(log), theirs(log)].some((file) => file?.size))) {
+      if (mine && other && mine !== other) merge.conflict([from, mine, other], false, true);
+      return;
+    }
     const three: Three = [base(from), ours(mine ?? from), theirs(other ?? from)];
     fix(from, undefined);
     if (three[1] && three[2] && (other ?? to) === to) {

@@ -1,4 +1,3 @@
-import { FsError } from "../../../errors.ts";
 import { parentPath } from "../../../paths.ts";
 import { RepositoryMerge } from "../git/repository.ts";
 import { pacedEach } from "../pacing.ts";
@@ -14,6 +13,8 @@ export interface Taken {
   isInScope(path: string): boolean;
   /** The differing paths in the scope at which ours has stayed, since the step asked for that. */
   left: string[];
+  /** The paths of repositories at which they have a change, and ours has stayed. */
+  declined: Set<string>;
 }
 
 /** Merges one step, within `scope`: repositories and databases each as a whole, and the rest by path and by rename. */
@@ -26,11 +27,7 @@ export async function mergeStep(merge: ThreeWayMerge, step: Step, scope: PathSco
   ];
   const threeAt = (path: string): Three => readers.map((read) => read(path)) as Three;
   const units = await Units.of([scope.top, ...differing], readers);
-  const around = units.repositoryOf(scope.top);
-  if (around && around !== scope.top) {
-    const reason = `'${scope.top}' is a part of a git repository, which would not fit the rest`;
-    throw new FsError("EINVAL", reason, { cure: `name '${around}', or a folder above it`, path: scope.top });
-  }
+  units.checkTop(scope);
   const isInScope = (path: string): boolean =>
     scope.isWhole ||
     units.isIn(
@@ -60,7 +57,8 @@ export async function mergeStep(merge: ThreeWayMerge, step: Step, scope: PathSco
   const leaves = await followRenames(merge, step, plain, isPlain);
   for (const main of databases.keys())
     for (const [path, three] of await mergeDatabase(merge, main, threeAt)) leaves.set(path, three);
-  for (const [root, paths] of repositories) await RepositoryMerge.run(merge, step, units, root, paths);
+  const declined = new Set<string>();
+  for (const [root, paths] of repositories) await RepositoryMerge.run({ merge, step, units, declined }, root, paths);
 
   const paths = new Set([...plain, ...leaves.keys(), ...repositories.keys()]);
   await pacedEach(paths, (path) => paths.add(parentPath(path)));
@@ -74,5 +72,5 @@ export async function mergeStep(merge: ThreeWayMerge, step: Step, scope: PathSco
     },
     leaves,
   );
-  return { isInScope, left };
+  return { isInScope, left, declined };
 }
