@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { Random } from "../simulation/random.ts";
 import { mount } from "../workspace/helpers.ts";
 import { CLEAN, family, lines, names, text, write } from "./helpers.ts";
 
@@ -127,3 +128,32 @@ test("a scoped revert of a merge takes the base back within its scope", async ()
   await write(parent, { b: null });
   expect(await merge(parent, fork)).toEqual(["a"]);
 });
+
+test.each(Array.from({ length: Number(process.env.BASE_SEEDS ?? 6) }, (_, seed) => seed + 1))(
+  "a merge that looks only at the commits since the last one misses nothing, in history %i",
+  async (seed) => {
+    const random = new Random(seed);
+    const { parent, fork } = await family({ a: BODY, b: BODY, c: BODY });
+    for (let step = 0; step < 80; step++) {
+      const [fs, other] = random.chance(0.5) ? [parent, fork] : [fork, parent];
+      const name = random.pick(["a", "b", "c", "d"]);
+      const options = { onConflict: random.pick(["ours", "theirs"]), exclude: random.chance(0.25) ? [name] : [] };
+      const { revision } = random.pick((await fs.history({ limit: 6 })).concat({ revision: 0 }));
+      const kind = random.weighted({ edit: 5, remove: 1, merge: 5, revert: 2, restore: 1 });
+      const old = await text(fs, name).catch(() => BODY);
+      if (kind === "edit")
+        await write(fs, { [name]: old.replace(`line ${random.between(0, 19)}\n`, `step ${step}\n`) });
+      if (kind === "remove") await fs.rm(`/workspace/${name}`, { force: true });
+      if (kind === "merge") await fs.merge(other, options);
+      if (kind === "revert" && revision > 0) await fs.revert(revision, options);
+      if (kind === "restore") await fs.restore(revision, { exclude: options.exclude });
+      // A merge with a scope compares all that has changed since the fork began.
+      const dry = { dryRun: true, onConflict: "theirs" };
+      for (const [to, from] of [
+        [fs, other],
+        [other, fs],
+      ])
+        expect(await to.merge(from, dry), `step ${step}`).toEqual(await to.merge(from, { ...dry, exclude: ["none"] }));
+    }
+  },
+);

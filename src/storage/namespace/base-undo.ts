@@ -25,12 +25,15 @@ export class BaseUndo {
     this.overtaken = [];
     for (const [source, paths] of candidates(after, before)) {
       const first = operations.length;
+      let isExact = !only;
       for (const path of new Set(paths)) {
         yield;
         const [undone, wanted] = [after.baseEntry(source, path), before.baseEntry(source, path)];
         if (isDeepStrictEqual(undone, wanted) || (only && !only(path))) continue;
         const entry = this.#entry(source, path);
-        if (isDeepStrictEqual(entry, undone)) {
+        const stands = isDeepStrictEqual(entry, undone);
+        isExact &&= stands;
+        if (stands) {
           operations.push({ op: "base", source, path, ...wanted });
           this.#entries.set(source + path, wanted);
         } else if (entry && undone && (entry.at ?? 0) > (undone.at ?? 0) && !entry.declined) {
@@ -42,11 +45,13 @@ export class BaseUndo {
         }
       }
       const current = this.#sources.has(source) ? this.#sources.get(source) : this.#present.mergeSource(source);
-      const from = before.mergeSource(source);
-      const isMissing = !current && operations.length > first;
-      const isWhole = !only && isDeepStrictEqual(current, after.mergeSource(source));
-      if (!(isWhole || isMissing) || isDeepStrictEqual(current, from)) continue;
-      if (!from && (yield* this.#hasEntries(source))) continue;
+      const [last, earlier] = [after.mergeSource(source), before.mergeSource(source)];
+      if (operations.length === first && (only || isDeepStrictEqual(last, earlier))) continue;
+      isExact &&= after === this.#present || (isDeepStrictEqual(current, last) && last?.revision !== 0);
+      const known = current ?? earlier ?? last;
+      const goesBack = isExact && (earlier || !(yield* this.#hasEntries(source)));
+      const from = goesBack ? earlier : known && { ...known, revision: 0 };
+      if (isDeepStrictEqual(current, from)) continue;
       operations.push({ op: "merged", source, path: "/", from });
       this.#sources.set(source, from);
     }

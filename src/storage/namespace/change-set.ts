@@ -2,7 +2,7 @@ import { posix } from "node:path";
 import { pathError } from "../../errors.ts";
 import { LIMITS } from "../../limits.ts";
 import { finishNow } from "../../pacer.ts";
-import { exceeds } from "../../paths.ts";
+import { exceeds, parentPath } from "../../paths.ts";
 import { checkTarget, type Editor, FILE_MODE, FOLDER_MODE, makeParents, permissionBits } from "./edits.ts";
 import type { Extent } from "./operations.ts";
 import { find, type Resolved, tryFind, tryResolve } from "./resolve.ts";
@@ -30,6 +30,7 @@ export type PathChange = { path: string; mode?: number; mtime?: Date } & (
 );
 
 const CHUNKS_PER_STEP = 1000;
+const REMOVALS_AT_ONCE = 2048;
 
 type Attributes = Partial<Pick<Inode, "mode" | "mtime">>;
 
@@ -66,6 +67,12 @@ export function* changeSteps(editor: Editor, changes: PathChange[], call: string
   }
   // Last, since adding entries to a folder changes its mtime.
   for (const [path, attributes] of folders) yield setAttributes(editor, path, attributes);
+}
+
+/** What to remove so that these sorted paths are gone. A folder goes in one call, which for a large one cannot pause. */
+export function inRemovalOrder(paths: string[]): string[] {
+  const all = new Set(paths);
+  return all.size > REMOVALS_AT_ONCE ? paths.toReversed() : paths.filter((path) => !all.has(parentPath(path)));
 }
 
 /** `editor.reuse` for those of `chunks` that some file has already. */

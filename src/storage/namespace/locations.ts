@@ -321,12 +321,11 @@ export class Locations {
     return reference && slicesOf(reference, this.keySpaceOf(this.generation).scope);
   }
 
-  /** One query where the chunks' numbers are consecutive, as those of a block of small files are. Otherwise false. */
+  /** In one query. False for a few, which are as quickly placed again. */
   #areAllPlaced(chunks: PlacedBlock["chunks"]): boolean {
-    const first = chunks[0]?.[0] ?? 0;
-    if (chunks.length < 4 || !chunks.every(([chunk], index) => chunk === first + index)) return false;
-    const query = "SELECT count(*) AS value FROM chunks WHERE id BETWEEN ? AND ?";
-    return this.#tables.column(query, first, first + chunks.length - 1)[0] === chunks.length;
+    if (chunks.length < 4) return false;
+    const query = "SELECT 1 FROM json_each(?) WHERE NOT EXISTS (SELECT 1 FROM chunks WHERE chunks.id = value) LIMIT 1";
+    return !this.#tables.get(query, JSON.stringify(chunks.map(([chunk]) => chunk)));
   }
 
   #record(

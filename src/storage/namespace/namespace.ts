@@ -159,7 +159,6 @@ export class Namespace {
   /** For the caller to close. */
   copy(): Namespace {
     const copy = new Namespace(this.#lineage, this.image());
-    copy.undo.readers = this.undo.readers;
     copy.undo.leastRows = this.undo.leastRows;
     return copy;
   }

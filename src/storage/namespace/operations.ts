@@ -29,7 +29,7 @@ export interface MergeSource {
   prefix: string;
   /** The key of the fork's marker, without which the base is of no more use. */
   marker: string;
-  /** Its revision that was last merged as a whole. */
+  /** The revision of it that the base is at every path, or 0 after a merge or an undo of only some. */
   revision: number;
 }
 

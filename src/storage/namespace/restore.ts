@@ -1,6 +1,7 @@
 import { FsError, pathError } from "../../errors.ts";
 import type { Work } from "../../pacer.ts";
 import { parentPath } from "../../paths.ts";
+import { inRemovalOrder } from "./change-set.ts";
 import { sameChunks } from "./compare.ts";
 import { type Editor, FOLDER_MODE } from "./edits.ts";
 import type { Node, TreeView } from "./tree-view.ts";
@@ -24,20 +25,26 @@ export function* restorePaths(editor: Editor, { past, paths, needed, touches }: 
   const holders = new Map<number, string>();
   /** Present files that stand for a past one already, and so cannot stand for another. */
   const taken = new Set<number>();
+  const extras: string[] = [];
+  for (const path of paths) {
+    if (!needed.has(path) && !past.lookup(path) && tree.lookup(path)) extras.push(path);
+    yield;
+  }
+  for (const path of inRemovalOrder(extras)) yield editor.apply({ op: "remove", path, time });
+
   for (const path of paths) {
     yield;
     const [wanted, current] = [past.lookup(path), tree.lookup(path)];
-    if (needed.has(path) && wanted?.type !== "directory") {
-      if (!wanted) continue;
+    if (!wanted) continue;
+    if (needed.has(path) && wanted.type !== "directory") {
       const reason = `'${path}' was no folder then, and now holds excluded files, so nothing was restored`;
       throw new FsError("ENOTEMPTY", reason, { cure: "exclude all of it, or none", path });
     }
-    if (wanted && !current) restoreParents(editor, past, path);
-    if (!wanted || wanted.type === "directory") {
-      const fits = current?.type === wanted?.type;
-      if (current && !fits) editor.apply({ op: "remove", path, time });
-      if (wanted && !fits) editor.apply({ op: "mkdir", path, time, mode: wanted.mode });
-      if (wanted) folders.push([path, wanted]);
+    if (!current) restoreParents(editor, past, path);
+    if (wanted.type === "directory") {
+      if (current && current.type !== "directory") editor.apply({ op: "remove", path, time });
+      if (current?.type !== "directory") editor.apply({ op: "mkdir", path, time, mode: wanted.mode });
+      folders.push([path, wanted]);
       continue;
     }
 

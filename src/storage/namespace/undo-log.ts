@@ -28,6 +28,8 @@ interface State {
   /** In rows: of the commits so far, and of the edits since. */
   size: number;
   pending: number;
+  /** The revisions that cannot be shown, since some of their chunks have no place here. */
+  holes: number[];
 }
 
 /**
@@ -37,8 +39,8 @@ interface State {
  */
 export class UndoLog {
   leastRows: number = DEFAULT_TUNING.undoRows;
-  /** What is being read, and must stay. A copy of the namespace shares it. */
-  readers = new Set<{ revision: number }>();
+  /** What is being read, and must stay. An edit that is made on a copy does not heed it. */
+  readonly readers = new Set<{ revision: number }>();
   readonly #tables: Tables;
   readonly #tree: Tree;
   readonly #bases: MergeBases;
@@ -61,8 +63,16 @@ export class UndoLog {
 
   /** Whether it can show that revision, which is confirmed. */
   covers(revision: number): boolean {
-    if (revision < this.from || revision > this.revision) return false;
-    // A writer never learns the place of a chunk whose file it removed while the chunk's commit was in flight.
+    return revision >= this.from && revision <= this.revision && !this.#state.holes.includes(revision);
+  }
+
+  /** The last commit's chunks have been placed, but for those whose files were removed while it was in flight. */
+  confirm(): void {
+    const { revision, pending, holes } = this.#state;
+    if (pending > 0 && !this.#hasAllPlaces(revision)) this.#state.holes = [...holes, revision];
+  }
+
+  #hasAllPlaces(revision: number): boolean {
     return !this.#tables.get(
       `SELECT 1 FROM (SELECT extents FROM undo_inodes WHERE revision = ? UNION ALL
          SELECT value -> 'extents' FROM undo_bases WHERE revision = ?) AS saved, json_each(saved.extents) AS extent
@@ -141,6 +151,7 @@ export class UndoLog {
     const sizes = tables.column<number>("DELETE FROM undo_sizes WHERE revision < ? RETURNING size AS value", revision);
     for (const size of sizes) this.#state.size -= size;
     this.#state.from = Math.max(this.from, revision);
+    this.#state.holes = this.#state.holes.filter((hole) => hole >= revision);
   }
 
   /** For a workspace whose base is dropped for good. */
@@ -164,7 +175,7 @@ export class UndoLog {
   }
 
   #emptyAt(revision: number): State {
-    return { from: revision, revision, firstIno: this.#tree.totals.nextIno, size: 0, pending: 0 };
+    return { from: revision, revision, firstIno: this.#tree.totals.nextIno, size: 0, pending: 0, holes: [] };
   }
 
   get #mostRows(): number {

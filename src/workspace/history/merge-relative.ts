@@ -57,14 +57,13 @@ export async function mergeRelative(
         if (idOf(theirs) !== source) throw new FsError("ESTALE", `${description} has been destroyed`);
         const scope = PathScope.of(options, [ours.tree, theirs.tree]);
         const relatives = new Relatives(sides, ours, theirs);
-        const { base, paths, isUnstored } = await relatives.findBase();
-        const candidates = [...new Set(paths.concat(await relatives.changedIn(theirs)))].sort();
+        const { base, isUnstored, oursDiffering, ...found } = await relatives.findBase(scope.isWhole);
+        const candidates = [...new Set(found.candidates)].sort();
         const hasMoved = await pacedMap(candidates, (path) => differs(base, theirs, path, revision));
         const differing = candidates.filter((_, index) => hasMoved[index]);
         if (differing.length === 0 && !isUnstored) return undefined;
 
         const baseAt = (path: string): Maybe => base.at(path);
-        const oursDiffering = async (): Promise<string[]> => paths.concat(await relatives.changedIn(ours));
         const step = { theirs, baseAt, differing, oursDiffering, name: prefix, isUndo: false };
         const { isInScope, declined } = await mergeStep(merge, step, scope);
         const merged = scope.isWhole ? new Set(differing) : await mergedWithin(differing, isInScope, theirs);
@@ -85,7 +84,7 @@ export async function mergeRelative(
                 declined: declined.has(path) || undefined,
               };
             });
-            const from = { prefix, marker: relatives.fork.marker, revision: scope.isWhole ? revision : mergedAt };
+            const from = { prefix, marker: relatives.fork.marker, revision: scope.isWhole ? revision : 0 };
             return [{ op: "merged", source, path: "/", from }, ...entries];
           },
         };

@@ -202,6 +202,8 @@ export class Replica {
           const filter = commitFilter(record);
           if (filter) tables.run("INSERT OR REPLACE INTO filters VALUES (?, ?, ?)", record.seq, record.time, filter);
         });
+        // A replay seals its commit afterwards.
+        if (namespace.undo.revision === record.seq) namespace.undo.confirm();
         position.revision = record.seq;
         break;
       case "snapshot": {

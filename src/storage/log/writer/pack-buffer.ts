@@ -106,8 +106,10 @@ export class PackBuffer {
    * Resolves when every pack is stored (rule 6). Inline data goes up a second time, at the next checkpoint. So where
    * there are packs to wait for anyway, the rest becomes one too.
    */
-  async drain(): Promise<void> {
-    while (this.names.length > 0 && this.#looseBytes > this.#options.blockBytes) this.#start(this.#cut());
+  async drain(mostLooseChunks = Infinity): Promise<void> {
+    const { blockBytes } = this.#options;
+    while (this.loose.size > mostLooseChunks || (this.names.length > 0 && this.#looseBytes > blockBytes))
+      this.#start(this.#cut());
     await Promise.all([...this.#unstored].map((pack) => pack.upload ?? this.#start(pack)));
   }
 

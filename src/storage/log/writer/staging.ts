@@ -134,9 +134,9 @@ export class Staging {
     return this.#lengths.has(chunk);
   }
 
-  /** Resolves when every pack is stored (rule 6). */
-  drain(): Promise<void> {
-    return this.#buffer.drain();
+  /** Resolves when every pack is stored (rule 6). More chunks than `mostLooseChunks` go into packs, however small. */
+  drain(mostLooseChunks?: number): Promise<void> {
+    return this.#buffer.drain(mostLooseChunks);
   }
 
   /** Hands the data, which has been drained, to the edit that names it. */

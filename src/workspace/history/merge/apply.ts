@@ -1,7 +1,6 @@
 import { logCaught } from "../../../debug.ts";
 import { FsError } from "../../../errors.ts";
-import { parentPath } from "../../../paths.ts";
-import { changeSteps, type PathChange } from "../../../storage/namespace/change-set.ts";
+import { changeSteps, inRemovalOrder, type PathChange } from "../../../storage/namespace/change-set.ts";
 import type { BaseOperation } from "../../../storage/namespace/operations.ts";
 import { type StagedPlan, stage } from "../../io/staging.ts";
 import type { CallContext } from "../../mount/call-context.ts";
@@ -15,6 +14,8 @@ import { Overlay, type Replacement } from "./overlay.ts";
 import { ThreeWayMerge } from "./three-way.ts";
 
 const TRIES = 4;
+/** Inline chunks are placed at one go when their commit is confirmed, and those of packs with the edit, in slices. */
+const MOST_INLINE_CHUNKS = 2048;
 
 export interface MergeJob {
   call: string;
@@ -77,6 +78,7 @@ async function attempt(
             const contents = new MergedContents(ours.side, staging);
             const changes = await changesOf(ours, differences, contents);
             const bases = await merged.moveBases(contents);
+            await staging.drain(MOST_INLINE_CHUNKS);
             const plan: StagedPlan = {
               operations: changes.length + bases.length,
               *steps(editor, edit) {
@@ -120,9 +122,7 @@ async function changesOf(ours: Overlay, differences: Replacement[], contents: Me
   const removed = new Set(
     differences.filter(({ before, after }) => before && before.type !== after?.type).map(({ path }) => path),
   );
-  const removals = [...removed]
-    .filter((path) => !removed.has(parentPath(path)))
-    .map((path): PathChange => ({ type: "absent", path }));
+  const removals = inRemovalOrder([...removed]).map((path): PathChange => ({ type: "absent", path }));
   const made = await pacedMap(differences, async ({ path, after }): Promise<PathChange[]> => {
     if (!after || links.has(path)) return [];
     const { type, mode, target } = after;
