@@ -1,5 +1,5 @@
 import { baseName, isName, isWithin, parentPath } from "../../paths.ts";
-import type { KeySpace, Places } from "../blocks/block.ts";
+import type { KeySpace, PlacedBlock, Places } from "../blocks/block.ts";
 import { Tables } from "./database.ts";
 import { Hashes } from "./hashes.ts";
 import { ImportReceipts } from "./import-receipts.ts";
@@ -11,7 +11,7 @@ import { copySubtree, removeSubtree } from "./subtree.ts";
 import { type Inode, type InodeType, Tree } from "./tree.ts";
 import { UndoLog } from "./undo-log.ts";
 
-const BLOCKS_PER_STEP = 8;
+const CHUNKS_PER_STEP = 500;
 const REFERENCES_PER_STEP = 500;
 
 /** The tree of a workspace and where its data lies. It knows nothing of the network. */
@@ -119,11 +119,19 @@ export class Namespace {
   /** Says where chunks are that had no place. Their objects count as needed until `floor` reaches `seq`. */
   *place({ placements, references }: Places, seq: number): Generator<unknown, void> {
     for (const placement of placements) {
-      for (let start = 0; start === 0 || start < placement.blocks.length; start += BLOCKS_PER_STEP)
-        yield this.locations.place(
-          { ...placement, blocks: placement.blocks.slice(start, start + BLOCKS_PER_STEP) },
-          seq,
-        );
+      let [blocks, count]: [PlacedBlock[], number] = [[], 0];
+      for (const block of placement.blocks) {
+        for (let start = 0; start === 0 || start < block.chunks.length; start += CHUNKS_PER_STEP) {
+          if (count >= CHUNKS_PER_STEP) {
+            yield this.locations.place({ ...placement, blocks }, seq);
+            [blocks, count] = [[], 0];
+          }
+          const chunks = block.chunks.slice(start, start + CHUNKS_PER_STEP);
+          blocks.push({ ...block, chunks });
+          count += chunks.length;
+        }
+      }
+      yield this.locations.place({ ...placement, blocks }, seq);
     }
     for (let start = 0; start < references.length; start += REFERENCES_PER_STEP)
       yield this.references.place(references.slice(start, start + REFERENCES_PER_STEP), seq);
@@ -156,9 +164,9 @@ export class Namespace {
     }
   }
 
-  /** For the caller to close. */
-  copy(): Namespace {
-    const copy = new Namespace(this.#lineage, this.image());
+  /** Of an image of this one. For the caller to close. */
+  copyFrom(image: Uint8Array): Namespace {
+    const copy = new Namespace(this.#lineage, image);
     copy.undo.leastRows = this.undo.leastRows;
     return copy;
   }

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { allSettled, logCaught } from "../../../debug.ts";
 import { damaged, hasCode } from "../../../errors.ts";
+import { CountingPacer } from "../../../pacer.ts";
 import { type Checkpoint, endOfLog, type Head, isSameLog, newest, readExistingHead } from "../format/head.ts";
 import { recordName } from "../format/names.ts";
 import type { StoredRecord } from "../format/record.ts";
@@ -11,6 +12,7 @@ import { fetchRecords, type Listing, listRecords } from "./tail.ts";
 
 /** With more new records than this, a newer checkpoint is worth asking for before they are read. */
 const LONG_TAIL = 128;
+const OPERATIONS_A_SLICE = 1000;
 
 /** Keeps a replica up with the log. Its calls must not overlap. */
 export class Follower {
@@ -138,7 +140,13 @@ export async function replayFrom(
   const replica = await opened;
   try {
     const { listing, records } = await tail;
-    for (const record of records) replica.replay(record);
+    const pacer = new CountingPacer(OPERATIONS_A_SLICE);
+    for (const record of records) {
+      for (const work of replica.replaySteps(record)) {
+        const pause = pacer.before(work);
+        if (pause) await pause;
+      }
+    }
     return { replica, listing, asListed: records.every((record) => record.asListed) };
   } catch (error) {
     replica.release();

@@ -12,6 +12,8 @@ import type { WorkspaceStore } from "../workspace-store.ts";
 import { commitFilter } from "./commit-filter.ts";
 import { expireTags, type IndexedTags, indexTags, tagPattern } from "./tag-index.ts";
 
+const OPERATIONS_A_STEP = 500;
+
 /** What the records up to `seq` add up to, beside the namespace. It is stored in checkpoints. */
 export interface Position {
   seq: number;
@@ -153,23 +155,40 @@ export class Replica {
 
   /** Applies another's record: all of it, or, if it does not fit, none. */
   replay(stored: StoredRecord): void {
+    this.namespace.atomically(() => finishNow(this.replaySteps(stored)));
+  }
+
+  /** The same for a replica that nobody sees yet, and that is dropped if it fails. Each step gives the work that it did. */
+  *replaySteps(stored: StoredRecord): Generator<number, void> {
     const { record } = stored;
+    const { namespace } = this;
     try {
       const claim = record.kind === "claim" ? record.id : this.position.claim;
       if (record.seq !== this.position.seq + 1 || record.claim !== claim) {
         throw new Error(`it was written under another claim than record ${this.position.seq}`);
       }
-      this.namespace.atomically(() => {
-        if (record.kind === "commit") {
-          for (const operation of record.operations) this.namespace.apply(operation);
-          this.dateLetGo(record.seq);
-        }
-        this.confirm(stored);
-      });
-      if (record.kind === "commit") this.namespace.undo.seal(record.seq);
+      if (record.kind !== "commit") return this.confirm(stored);
+      for (let start = 0; start < record.operations.length; start += OPERATIONS_A_STEP) {
+        const operations = record.operations.slice(start, start + OPERATIONS_A_STEP);
+        namespace.atomically(() => {
+          for (const operation of operations) namespace.apply(operation);
+        });
+        yield operations.length;
+      }
+      this.dateLetGo(record.seq);
+      // `confirm` would place them at one go.
+      if (record.operations.length > OPERATIONS_A_STEP)
+        for (const _ of this.#place(record, stored.frameBytes)) yield OPERATIONS_A_STEP;
+      this.confirm(stored);
+      namespace.undo.seal(record.seq);
     } catch (error) {
       throw damaged(this.#store.root + recordName(record.seq), "does not fit the records before it", error);
     }
+  }
+
+  #place(record: CommitBody & { seq: number }, frameBytes: number): Generator<unknown, void> {
+    const placements = [...record.placements, ...this.inlinePlacement(record, frameBytes)];
+    return this.namespace.place({ placements, references: record.references ?? [] }, record.seq);
   }
 
   /** Notes that revision `seq` is the first without the chunks and references that have been let go of. */
@@ -193,8 +212,7 @@ export class Replica {
       case "commit":
         this.#store.noteRecord(record);
         tables.transaction(() => {
-          const placements = [...record.placements, ...this.inlinePlacement(record, stored.frameBytes)];
-          finishNow(namespace.place({ placements, references: record.references ?? [] }, record.seq));
+          finishNow(this.#place(record, stored.frameBytes));
           // Data in packs costs a replay nothing but the entries that name it.
           this.tail.bytes += record.inline.reduce((bytes, block) => bytes + block.stored, 0);
           tables.run("INSERT INTO commits VALUES (?, ?)", record.seq, record.time);

@@ -1,4 +1,5 @@
 import { Pacer } from "../../../pacer.ts";
+import type { Namespace } from "../../namespace/namespace.ts";
 import { emptyEdit, type LongPlan, planSteps, type Quota } from "./apply-plan.ts";
 import type { Writer } from "./writer.ts";
 
@@ -18,15 +19,18 @@ export function isWorthACopy(writer: Writer, operations: number): boolean {
  */
 export async function applyOnCopy(writer: Writer, quota: Quota, plan: LongPlan): Promise<LongPlan["onCopy"]> {
   const replica = writer.replica.hold();
-  const copy = replica.namespace.copy();
+  const image = replica.namespace.image();
   const { tables } = replica.namespace;
   const { version } = tables;
   const { draft } = writer;
   const holds = (): boolean => !writer.ended && writer.draft === draft && tables.version === version;
   const edit = emptyEdit();
   const pacer = new Pacer();
+  let copy: Namespace | undefined;
   let onCopy: LongPlan["onCopy"];
   try {
+    await pacer.pause();
+    copy = replica.namespace.copyFrom(image);
     await pacer.pause();
     const steps = planSteps(writer, copy, quota, plan, edit);
     while (holds()) {
@@ -44,7 +48,7 @@ export async function applyOnCopy(writer: Writer, quota: Quota, plan: LongPlan):
     }
     return undefined;
   } finally {
-    if (!onCopy) copy.tables.close();
+    if (!onCopy) copy?.tables.close();
     replica.release();
   }
 }
