@@ -67,6 +67,12 @@ export class CountingPacer {
   }
 }
 
+/** For after a long call that cannot be cut. One `setImmediate` may come before the timers that are due. */
+export async function wholeTurn(): Promise<void> {
+  await nextTurn();
+  await nextTurn();
+}
+
 /** Runs the same without a pause. */
 export function finishNow<T>(steps: Generator<unknown, T>): T {
   for (let step = steps.next(); ; step = steps.next()) if (step.done) return step.value;

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { allSettled, logCaught } from "../../../debug.ts";
 import { damaged, hasCode } from "../../../errors.ts";
-import { CountingPacer } from "../../../pacer.ts";
+import { CountingPacer, wholeTurn } from "../../../pacer.ts";
 import { type Checkpoint, endOfLog, type Head, isSameLog, newest, readExistingHead } from "../format/head.ts";
 import { recordName } from "../format/names.ts";
 import type { StoredRecord } from "../format/record.ts";
@@ -140,6 +140,7 @@ export async function replayFrom(
   const replica = await opened;
   try {
     const { listing, records } = await tail;
+    if (replica.namespace.tree.totals.entries >= store.tuning.threadEntries) await wholeTurn();
     const pacer = new CountingPacer(OPERATIONS_A_SLICE);
     for (const record of records) {
       for (const work of replica.replaySteps(record)) {

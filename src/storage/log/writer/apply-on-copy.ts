@@ -1,4 +1,4 @@
-import { Pacer } from "../../../pacer.ts";
+import { Pacer, wholeTurn } from "../../../pacer.ts";
 import type { Namespace } from "../../namespace/namespace.ts";
 import { emptyEdit, type LongPlan, planSteps, type Quota } from "./apply-plan.ts";
 import type { Writer } from "./writer.ts";
@@ -29,9 +29,9 @@ export async function applyOnCopy(writer: Writer, quota: Quota, plan: LongPlan):
   let copy: Namespace | undefined;
   let onCopy: LongPlan["onCopy"];
   try {
-    await pacer.pause();
+    await wholeTurn();
     copy = replica.namespace.copyFrom(image);
-    await pacer.pause();
+    await wholeTurn();
     const steps = planSteps(writer, copy, quota, plan, edit);
     while (holds()) {
       while (!pacer.isDue) {
