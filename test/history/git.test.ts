@@ -65,7 +65,9 @@ describe("undo", () => {
   });
 
   test("of a shallow fetch leaves git knowing that the commit lacks its parents", async () => {
-    const { parent, fork } = await family(`mkdir up; (cd up; ${init()}; ${commit("c")}); mkdir app; cd app; ${init()}`);
+    const { parent, fork } = await family(
+      `mkdir up; (cd up; ${init()}; ${commit("c")}; ${commit("d")}); mkdir app; cd app; ${init()}`,
+    );
     await sh(parent, 'cd app; git fetch -q --depth 1 "file://$PWD/../up" main:far', "1");
     await fork.merge(parent);
     await undo(parent, "1");
@@ -120,7 +122,7 @@ describe("merge", () => {
     await sh(parent, commit("a"));
     await sh(
       fork,
-      `git checkout -qb topic; ${commit("t")}; git tag -am tag v1; git gc -q; git checkout -q --detach; ${commit("d")}
+      `${commit("lone")}; git checkout -qb topic HEAD~; ${commit("t")}; git tag -am tag v1; git gc -q; git checkout -q --detach; ${commit("d")}
        for n in 1 2; do echo $n >> b; git stash -q; done`,
     );
     const all = async () => (await sh(fork, "git rev-list --all $(git stash list --format=%H)")).split("\n");
@@ -131,7 +133,7 @@ describe("merge", () => {
     );
     await sh(
       fork,
-      `git commit -q --amend -m again; git branch -qD topic; git checkout -qb topic/deep; ${commit("e")}; git checkout -q --detach`,
+      `git checkout -q main; git commit -q --amend -m again; git branch -qD topic; git checkout -qb topic/deep; ${commit("e")}; git checkout -q --detach`,
     );
     await parent.merge(fork);
     expect(await reachable(parent)).toEqual(expect.arrayContaining([...first, ...(await all())]));
