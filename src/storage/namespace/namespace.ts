@@ -28,6 +28,8 @@ export class Namespace {
   readonly #watchers = new Set<(operations: Operation[]) => void>();
   /** How often `atomically` and `takeOver` have run. While it stays the same, so does the tree. */
   edits = 0;
+  /** The same, but it does not rise before an edit has applied an operation. */
+  changes = 0;
 
   /** `lineage` has the workspace's ancestors, oldest first, and then itself. */
   constructor(lineage: KeySpace[], image?: Uint8Array) {
@@ -49,6 +51,7 @@ export class Namespace {
   apply(operation: Operation, grows = false): void {
     const { tree } = this;
     const { path } = operation;
+    this.changes++;
     this.undo.saveBefore(operation);
     switch (operation.op) {
       case "mkdir":
@@ -157,6 +160,7 @@ export class Namespace {
     try {
       return this.tables.transaction(work);
     } catch (error) {
+      this.changes++;
       this.tree.totals = before;
       this.tree.forget();
       this.locations.forgetAll();
@@ -175,6 +179,7 @@ export class Namespace {
   takeOver(copy: Namespace, operations: Operation[]): void {
     const { tree } = this;
     this.edits++;
+    this.changes++;
     this.tables.swapWith(copy.tables);
     this.undo.takeOver(copy.undo);
     // Uploads take chunk numbers without touching a row.

@@ -69,8 +69,8 @@ class Restore {
   readonly #path: string | undefined;
   readonly #scope: PathScope;
   #units: Units | undefined;
-  /** All of them, and the namespace's version for which they hold. */
-  #found: { differences: Difference[]; version: string } | undefined;
+  /** All of them, and the namespace's count of changes at which they hold. */
+  #found: { differences: Difference[]; changes: number } | undefined;
 
   private constructor(present: Side, past: Side, options: Scope) {
     const { path } = options;
@@ -117,11 +117,10 @@ class Restore {
   }
 
   *#compare(): Work<Difference[]> {
-    const { tables } = this.#present.replica.namespace;
-    const { version } = tables;
-    if (this.#found?.version !== version) {
+    const { changes } = this.#present.replica.namespace;
+    if (this.#found?.changes !== changes) {
       const tops = this.#scope.top === "/" ? ["/"] : sqliteUnit(this.#scope.top);
-      this.#found = { differences: yield* compare(this.#present.tree, this.#past.tree, tops), version };
+      this.#found = { differences: yield* compare(this.#present.tree, this.#past.tree, tops), changes };
     }
     return this.#found.differences;
   }
@@ -137,7 +136,10 @@ class Restore {
       for (const names of (yield* tree.namesOf([...paths])).values())
         for (const name of names) if (this.#takes(name)) paths.add(name);
     }
-    for (const path of paths) yield void (isWithin(parentPath(path), this.#scope.top) && paths.add(parentPath(path)));
+    for (const path of paths) {
+      if (isWithin(parentPath(path), this.#scope.top)) paths.add(parentPath(path));
+      yield;
+    }
     for (const path of needed) needed.add(parentPath(path));
     return { past: this.#past.tree, paths: [...paths].sort(), needed, touches: !this.#scope.isWhole };
   }

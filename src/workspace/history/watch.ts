@@ -10,7 +10,7 @@ import { pacedMap } from "./pacing.ts";
 import { readCommit } from "./records.ts";
 import { revisionBefore, Sides } from "./sides.ts";
 
-export type WatchedCommit = Commit & { changes: Change[] };
+type WatchedCommit = Commit & { changes: Change[] };
 
 /** How often a mount without the lease asks the store. */
 const POLL_MS = 1000;

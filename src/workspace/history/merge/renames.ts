@@ -3,6 +3,7 @@ import { LIMITS } from "../../../limits.ts";
 import type { Work } from "../../../pacer.ts";
 import { baseName } from "../../../paths.ts";
 import { sqliteUnit } from "../../../sqlite-files.ts";
+import { addTo } from "../groups.ts";
 import { paced, pacedEach, pacedMap } from "../pacing.ts";
 import { bytesUpTo, type Maybe, sameContents, sameVersion, type Version, versionAt } from "../version.ts";
 import { leaf, type Step, type Three, type ThreeWayMerge, UNKNOWN } from "./three-way.ts";
@@ -91,7 +92,7 @@ async function findRenames(
     added.delete(to);
   };
 
-  // Equal files first, and among them those that have kept their name. Empty files are all alike, so they take more.
+  // Equal files first, and among them those that have kept their name. An empty file counts only if it is the same inode.
   for (const keyOf of [
     ([path, version]: Named) => contentKey(version) && `${contentKey(version)}/${baseName(path)}`,
     ([, version]: Named) => contentKey(version),
@@ -100,7 +101,7 @@ async function findRenames(
     const targets = new Map<unknown, string[]>();
     await pacedEach([...added].reverse(), (named) => {
       const key = keyOf(named);
-      if (key) targets.get(key)?.push(named[0]) ?? targets.set(key, [named[0]]);
+      if (key) addTo(targets, key, named[0]);
     });
     await pacedEach(removed, (named) => {
       const to = targets.get(keyOf(named))?.pop();
@@ -137,10 +138,7 @@ async function similarPairs(sources: Named[], added: Named[]): Promise<[score: n
   await pacedMap(sources, async (source) => {
     const bytes = await bytesUpTo(source[1], LIMITS.mergedTextBytes);
     if (!bytes) return unread.push(source);
-    await pacedEach(
-      await paced(piecesOf(bytes)),
-      ([piece, count]) => holders.get(piece)?.push([source, count]) ?? holders.set(piece, [[source, count]]),
-    );
+    await pacedEach(await paced(piecesOf(bytes)), ([piece, count]) => addTo(holders, piece, [source, count]));
   });
   const pairs: [number, string, string][] = [];
   await pacedMap(targets, async ([to, version]) => {

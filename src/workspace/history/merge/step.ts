@@ -1,5 +1,6 @@
 import { parentPath } from "../../../paths.ts";
 import { RepositoryMerge } from "../git/repository.ts";
+import { addTo } from "../groups.ts";
 import { pacedEach } from "../pacing.ts";
 import type { PathScope } from "../scope.ts";
 import { Units } from "../units.ts";
@@ -42,7 +43,7 @@ export async function mergeStep(merge: ThreeWayMerge, step: Step, scope: PathSco
     if (!isInScope(path)) return;
     const root = units.repositoryOf(path);
     const [members, unit] = root ? [repositories, root] : [databases, units.databaseOf(path)];
-    if (unit) members.get(unit)?.push(path) ?? members.set(unit, [path]);
+    if (unit) addTo(members, unit, path);
     else (stays(path) ? left : plain).push(path);
   });
   for (const members of [repositories, databases]) {
