@@ -108,3 +108,24 @@ test("what is malformed or past a limit is refused", async () => {
     failure("EROFS"),
   );
 });
+
+test("a service is not lost while the policy that allows it is yet to be stored", async () => {
+  const config = folder();
+  const manager = machine();
+  await (await manager.mount({ ...config, history: { commands: false } })).close();
+  const open = await openMount(await manager.mount({ ...config, lease: "lazy" }));
+  // The claim waits behind the second mount's catch-up, and begins before that mount has named the new policy.
+  const { log } = open.context;
+  const { list } = log.store.objects;
+  let claimed: unknown;
+  await log.catchUp();
+  log.store.objects.list = async (...request) => {
+    claimed ??= Promise.resolve().then(() => log.claim());
+    return list(...request);
+  };
+  await manager.mount({ ...config, lease: "lazy", history: { commands: true } });
+  await claimed;
+  expect(log.present.policy.commands).toBe(false);
+  expect(await open.setService("web", web)).toBe(true);
+  expect(await servicesAt(config)).toEqual([web]);
+});

@@ -58,12 +58,15 @@ export async function setService(
     let result = await context.read(outcome, "latest");
     if (isRecord(result)) {
       // Taking the lease may bring another writer's records.
-      await context.withTenure("spawn", "/", ({ writer }) =>
-        writer.append(() => {
-          result = outcome();
+      await context.withTenure("spawn", "/", async ({ writer }) => {
+        // A replay goes by the log's policy, which may not yet have what this mount has named.
+        const isForbidden = (): boolean => service !== undefined && log.present.policy.commands === false;
+        if (isForbidden()) await log.storePolicy();
+        await writer.append(() => {
+          result = isForbidden() ? forbidden() : outcome();
           return isRecord(result) ? result : undefined;
-        }),
-      );
+        });
+      });
     }
     if (result instanceof FsError) throw result;
     return result !== false;
@@ -83,13 +86,12 @@ function asStored(name: string, service: StoredService): StoredService {
   return JSON.parse(JSON.stringify({ ...service, timeoutMs }));
 }
 
+function forbidden(): FsError {
+  return new FsError("EINVAL", "a service's command must be stored, which history.commands forbids in this workspace");
+}
+
 function refusalOf(log: Log, services: StoredService[]): FsError | undefined {
-  if (log.policy.commands === false) {
-    return new FsError(
-      "EINVAL",
-      "a service's command must be stored, which history.commands forbids in this workspace",
-    );
-  }
+  if (log.policy.commands === false) return forbidden();
   if (services.length > LIMITS.services) {
     return new FsError("EINVAL", `a workspace has at most ${LIMITS.services} services`, { cure: "kill one" });
   }
