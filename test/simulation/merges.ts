@@ -41,8 +41,11 @@ async function merge({ fs, machine, timeline, alone }: User, fork: User) {
   ledger.count(earlier.some(isMerge) ? "a merge on a stored base" : "a merge");
   // Of a fork that began in format 1 the base may be unknown, and then all that differs is a conflict.
   if (!fork.timeline.head.policy && (earlier.some(isMerge) || result.conflicts.length > 0)) return;
-  const theirs = fork.timeline.filesAt(Number(commit.labels.at(-1)?.split(" ").at(-1))).at(-1) ?? {};
+  const mergedBy = ({ labels }: Commit) => fork.timeline.filesAt(Number(labels.at(-1)?.split(" ").at(-1))).at(-1) ?? {};
+  const theirs = mergedBy(commit);
   const known = [...timeline.origins, commit.before, ...earlier.map(({ after }) => after)];
+  // An earlier merge may have settled a rename's conflict against the new name.
+  known.push(...earlier.filter(isMerge).map(mergedBy));
   // A new file with the bytes of one that the fork has removed is a rename, which an edit of ours follows.
   const hasLost = Object.keys(commit.before).some((path) => !(path in commit.after));
   for (const [path, text] of Object.entries(theirs)) {
