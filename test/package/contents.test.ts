@@ -17,7 +17,7 @@ const EXPORTS = {
     values: ["FsError", "S3CachedFs", "S3CachedFsManager"],
     types:
       `CallOptions Change Commit CopyOptions ExportOptions FsErrorCode GetOptions HistoryOptions ImportOptions ListOptions
-      MergeOptions MergeResult Tags ListPage ListedObject ListedWorkspace ManagerConfig MountConfig ObjectStore Place PutOptions PutResult Revision Snapshot Stat
+      MergeOptions MergeResult Tags ListPage ListedObject ListedWorkspace ManagerConfig MountConfig ObjectStore PatchOptions Place PutOptions PutResult Range Revision Scope WatchOptions Snapshot Stat
       Stats StoredObject TransferProgress TransferResult`.split(/\s+/),
   },
   shell: {

@@ -111,19 +111,24 @@ describe("rule 4: a replay counts only if the floor has not passed it", () => {
 
   test(
     "a past revision is not replayed through a slot that was filled again",
-    scene(async ({ world, a, b }) => {
-      const fs = await a.mount();
-      await fs.writeFile("/f", "1");
-      const key = `a/.s3cfs/log/${String(fs.revision).padStart(16, "0")}`;
-      const reader = await b.mount({ mode: "readonly" });
-      const diff = outcome(reader.diff(fs.revision));
-      const resume = await stopAt(b, /list .*log/);
-      await fs.writeFile("/f", "2");
-      await fs.gc({ keepMs: 0 });
-      world.bucket.put(key, await strayClaim(2));
-      resume();
-      expect(await diff).toMatch(/^EINVAL.*collected/);
-    }),
+    scene(
+      async ({ world, a, b }) => {
+        const fs = await a.mount();
+        await fs.writeFile("/f", "1");
+        const { revision } = fs;
+        const key = `a/.s3cfs/log/${String(revision).padStart(16, "0")}`;
+        await fs.writeFile("/g", "1");
+        const reader = await b.mount({ mode: "readonly" });
+        const diff = outcome(reader.diff(revision));
+        const resume = await stopAt(b, /list .*log/);
+        await fs.writeFile("/f", "2");
+        await fs.gc({ keepMs: 0 });
+        world.bucket.put(key, await strayClaim(2));
+        resume();
+        expect(await diff).toMatch(/^EINVAL.*collected/);
+      },
+      { undoRows: 0 },
+    ),
   );
 
   test(
