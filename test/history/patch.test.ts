@@ -15,7 +15,7 @@ test("a turn's patch has the agent's edit, no caches and nothing of .git, and gi
   await sh(fs, `echo 'two = 2' >> lib.py; ${build}; git commit -qam second`, "1");
   const turn = { tags: { turn: "1" } };
   const patch = await (await reader(config)).patch(turn);
-  expect(patch).toBe(`${await sh(fs, "git diff HEAD~")}\n`);
+  expect(patch).toBe(`${await sh(fs, "git diff HEAD~")}\n`.replace("@@ -1 ", "@@ -1,1 "));
   const checkout = folderOf(files);
   git(checkout, ["apply"], patch);
   expect(readFileSync(join(checkout, "lib.py"), "utf8")).toBe("one = 1\ntwo = 2\n");

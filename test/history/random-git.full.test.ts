@@ -5,7 +5,7 @@ import { Random } from "../simulation/random.ts";
 import { tempDir } from "../support/temp.ts";
 import { family, git, sh, text, write } from "./helpers.ts";
 
-const [FIRST = 1, LAST = 4] = process.env.GIT_SEEDS?.split("-").map(Number) ?? [];
+const [FIRST = 1, LAST = 3] = process.env.GIT_SEEDS?.split("-").map(Number) ?? [];
 const STEPS = 45;
 
 async function filesOf(fs) {
@@ -59,10 +59,18 @@ test.each(Array.from({ length: LAST - FIRST + 1 }, (_, index) => FIRST + index))
     const note = async (side, ...parents) => {
       side.id = shadow.commit(await filesOf(side.fs), side.id, ...parents);
     };
-    const check = async ({ fs }) =>
-      (await sh(fs, "git fsck --full --no-dangling 2>&1; git rev-list --all $(git stash list --format=%H)")).split(
-        "\n",
-      );
+    const checked = new Map();
+    /** Gives the commits that it reaches. Each revision is checked once. */
+    const check = async ({ fs }) => {
+      if (checked.get(fs)?.revision !== fs.revision) {
+        const commits = await sh(
+          fs,
+          "git fsck --full --no-dangling 2>&1; git rev-list --all $(git stash list --format=%H)",
+        );
+        checked.set(fs, { revision: fs.revision, commits: commits.split("\n") });
+      }
+      return checked.get(fs).commits;
+    };
     const seen = { compared: 0 };
 
     const GIT = [

@@ -49,5 +49,5 @@ function closeGroups(hunks: Hunk[]): Hunk[][] {
 }
 
 function range(start: number, end: number): string {
-  return end - start === 1 ? String(end) : `${end > start ? start + 1 : start},${end - start}`;
+  return `${end > start ? start + 1 : start},${end - start}`;
 }
