@@ -146,10 +146,15 @@ export function declareExclude(command: Command): Command {
   return command.option("--exclude <glob>", `leave out what matches, from ${DEFAULT_PATH}; may be repeated`, collect);
 }
 
+export function declarePathAndExclude(command: Command): Command {
+  return declareExclude(command).option("--path <path>", "only changes at or under this path", parseWorkspacePath);
+}
+
 export function declareScope(command: Command): Command {
-  return declareExclude(command)
-    .option("--path <path>", "only changes at or under this path", parseWorkspacePath)
-    .option("--relative", `only changes under the folder --path (default: ${DEFAULT_PATH}), named from there`);
+  return declarePathAndExclude(command).option(
+    "--relative",
+    `only changes under the folder --path (default: ${DEFAULT_PATH}), named from there`,
+  );
 }
 
 export function describeChange(change: Change): string {

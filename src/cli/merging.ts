@@ -1,16 +1,14 @@
 import { type Command, Option } from "commander";
 import type { S3CachedFs } from "../index.ts";
 import type { MergeOptions, MergeResult } from "../workspace/index.ts";
-import { parseWorkspacePath } from "./arguments.ts";
-import { declareExclude, describeChange } from "./changes.ts";
+import { declarePathAndExclude, describeChange } from "./changes.ts";
 import { count, paint, tell, visible } from "./output.ts";
 import type { Session } from "./session.ts";
 
 /** The options that `revert` and `merge` share. */
 export function declareMergeOptions(command: Command): Command {
   const choices = ["stop", "ours", "theirs", "markers"];
-  return declareExclude(command)
-    .option("--path <path>", "only changes at or under this path", parseWorkspacePath)
+  return declarePathAndExclude(command)
     .option("--dry-run", "list what would change, and change nothing")
     .addOption(
       new Option("--on-conflict <choice>", "ours keeps what this workspace has now (default: stop)").choices(choices),

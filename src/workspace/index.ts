@@ -20,6 +20,7 @@ export { commandLabel, someTags } from "./arguments.ts";
 export type { HistoryOptions } from "./history/commits.ts";
 export type { FilePatch, FileStat } from "./history/patch/file-patch.ts";
 export type { Patch } from "./history/patch/patch.ts";
+export { hasTags } from "./history/records.ts";
 export { checkFilesystem, type OpenCommand, type Workspace, workspaceOf } from "./internal.ts";
 export type { Located, Mirror, StoredEntry, Upload, Version } from "./io/mirror.ts";
 export { overtaken } from "./io/mirror.ts";

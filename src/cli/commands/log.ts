@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { logging } from "../../debug.ts";
 import { hasCode } from "../../errors.ts";
 import type { HistoryOptions, S3CachedFs } from "../../index.ts";
-import { type Commit, workspaceOf } from "../../workspace/index.ts";
+import { type Commit, hasTags, workspaceOf } from "../../workspace/index.ts";
 import { parseCount, parseWorkspacePath } from "../arguments.ts";
 import { type ChangeOptions, Changes, declareFormats } from "../changes.ts";
 import { collectTag, describeCommit } from "../commits.ts";
@@ -124,6 +124,6 @@ async function* newCommits(fs: S3CachedFs, { limit = FOLLOW_FROM_LAST, path, tag
   const after = fs.revision;
   yield* (await Array.fromAsync(commits(fs, { limit, before: after + 1, path, tags }))).reverse();
   for await (const { changes: _, ...commit } of fs.watch({ after, path })) {
-    if (Object.entries(tags ?? {}).every(([name, value]) => commit.tags?.[name] === value)) yield commit;
+    if (hasTags(commit, tags ?? {})) yield commit;
   }
 }

@@ -1,7 +1,6 @@
 import { posix } from "node:path";
 import { pathError } from "../../errors.ts";
 import { LIMITS } from "../../limits.ts";
-import { finishNow } from "../../pacer.ts";
 import { exceeds, parentPath } from "../../paths.ts";
 import { checkTarget, type Editor, FILE_MODE, FOLDER_MODE, makeParents, permissionBits } from "./edits.ts";
 import type { Extent } from "./operations.ts";
@@ -35,11 +34,6 @@ const REMOVALS_AT_ONCE = 2048;
 type Attributes = Partial<Pick<Inode, "mode" | "mtime">>;
 
 /** Applies `changes` in order, and skips those that would change nothing. `call` names the caller in errors. */
-export function applyChanges(editor: Editor, changes: PathChange[], call: string): void {
-  finishNow(changeSteps(editor, changes, call));
-}
-
-/** The same, yielding wherever it may be paused. */
 export function* changeSteps(editor: Editor, changes: PathChange[], call: string): Generator<unknown, void> {
   const { tree, time } = editor;
   const chunks = changes.flatMap((change) => (change.type === "file" ? change.content.extents.map(([id]) => id) : []));

@@ -1,7 +1,6 @@
 import { FsError, hasCode } from "../../errors.ts";
 import { allClosed } from "../../in-flight-calls.ts";
 import { parentPath } from "../../paths.ts";
-import type { Head } from "../../storage/log/format/head.ts";
 import { seqOfCheckpoint } from "../../storage/log/format/names.ts";
 import type { BaseOperation } from "../../storage/namespace/operations.ts";
 import { backendKey, call, type Handle, isHandle } from "../mount/backend.ts";
@@ -9,7 +8,7 @@ import type { CallContext } from "../mount/call-context.ts";
 import type { CloseHooks } from "../mount/close-hooks.ts";
 import type { MergeOptions, MergeResult, Scope } from "../types.ts";
 import { type Base, entryOf, idOf } from "./merge/base.ts";
-import { Relatives } from "./merge/relatives.ts";
+import { isForkOf, Relatives } from "./merge/relatives.ts";
 import { mergeStep } from "./merge/step.ts";
 import { pacedEach, pacedMap } from "./pacing.ts";
 import { rewriteByMerge } from "./rewrite.ts";
@@ -63,7 +62,7 @@ export async function mergeRelative(
         const differing = candidates.filter((_, index) => hasMoved[index]);
         if (differing.length === 0 && !isUnstored) return undefined;
 
-        const baseAt = (path: string): Maybe => base.at(path);
+        const baseAt = (path: string): Maybe => base.find(path).version;
         const step = { theirs, baseAt, differing, oursDiffering, name: prefix, isUndo: false };
         const { isInScope, declined } = await mergeStep(merge, step, scope);
         const merged = scope.isWhole ? new Set(differing) : await mergedWithin(differing, isInScope, theirs);
@@ -96,10 +95,6 @@ export async function mergeRelative(
         : error;
     });
   });
-}
-
-function isForkOf({ fork }: Head, parent: Head): boolean {
-  return fork?.ancestors.at(-1)?.workspace === parent.workspace;
 }
 
 /** A folder's time is no difference, and neither is a state older than one that has been merged. */

@@ -66,7 +66,7 @@ export async function commitsAfter(log: Log, after: number, which?: "retained"):
   return which || log.present.position.horizon <= after ? commits : undefined;
 }
 
-export function hasTags(label: Label, tags: Tags): boolean {
+export function hasTags(label: Pick<Label, "tags">, tags: Tags): boolean {
   return Object.entries(tags).every(([name, value]) => label.tags?.[name] === value);
 }
 

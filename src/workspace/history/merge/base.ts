@@ -29,14 +29,9 @@ export class Base {
     return [...stored(this.#ours, this.#theirs), ...stored(this.#theirs, this.#ours)];
   }
 
-  at(path: string): Maybe {
-    return this.#known.get(path)?.version ?? this.find(path, "in passing").version;
-  }
-
-  /** What is only asked `in passing` is not remembered, unless there is something. */
-  find(path: string, how?: "in passing"): Found {
+  find(path: string): Found {
     const found = this.#known.get(path) ?? this.#choose(path);
-    if (!how || found.version) this.#known.set(path, found);
+    this.#known.set(path, found);
     return found;
   }
 

@@ -1,4 +1,4 @@
-import type { Fork } from "../../../storage/log/format/head.ts";
+import type { Fork, Head } from "../../../storage/log/format/head.ts";
 import { seqOfCheckpoint } from "../../../storage/log/format/names.ts";
 import { openCheckpoint } from "../../../storage/log/replay/images.ts";
 import { pacedEach } from "../pacing.ts";
@@ -17,6 +17,10 @@ interface FoundBase {
   isUnstored: boolean;
 }
 
+export function isForkOf({ fork }: Head, parent: Head): boolean {
+  return fork?.ancestors.at(-1)?.workspace === parent.workspace;
+}
+
 /** A parent and its fork, one of which merges the other. */
 export class Relatives {
   readonly #sides: Sides;
@@ -27,7 +31,7 @@ export class Relatives {
   #origin: Side | undefined;
 
   constructor(sides: Sides, ours: Side, theirs: Side) {
-    const isFork = ours.replica.head.fork?.ancestors.at(-1)?.workspace === idOf(theirs);
+    const isFork = isForkOf(ours.replica.head, theirs.replica.head);
     this.#sides = sides;
     this.#ours = ours;
     this.#theirs = theirs;
