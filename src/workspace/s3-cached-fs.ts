@@ -282,7 +282,9 @@ export class S3CachedFs implements AsyncDisposable {
 
   /** Each commit after `after`, in order and once, whoever wrote it. `ESTALE` if some have been collected. */
   watch(options?: WatchOptions, ...surplus: undefined[]): AsyncIterable<Commit & { changes: Change[] }> {
-    return watch(this.#backend, options ?? {}, surplus);
+    checkSurplus(surplus, "watch({ path, exclude, after, signal })");
+    checkScope("watch", options);
+    return watch(this.#backend, options ?? {});
   }
 
   /** Brings back the whole tree or a part of it, as a new commit. */

@@ -45,7 +45,7 @@ test("it never skips what has been collected", async () => {
   await write(fs, { b: "" });
   await fs.gc({ keepMs: 0 });
   await expect(take(feed, 1)).rejects.toMatchObject(failure("ESTALE", "collected"));
-  await expect(take(fs.watch({ since: 1 }), 1)).rejects.toMatchObject(failure("EINVAL", "no option"));
+  expect(() => fs.watch({ since: 1 })).toThrow(expect.objectContaining(failure("EINVAL", "no option")));
   const resumed = take(fs.watch({ after: fs.revision }), 1);
   await write(fs, { c: "" });
   expect(changed(await resumed)).toEqual(["c"]);

@@ -1,8 +1,6 @@
 import { logCaught } from "../../debug.ts";
 import { FsError, hasCode } from "../../errors.ts";
-import { checkSurplus } from "../../options.ts";
 import type { Log } from "../../storage/log/log.ts";
-import { checkScope } from "../arguments.ts";
 import { call, type HandleBackend } from "../mount/backend.ts";
 import type { CallContext } from "../mount/call-context.ts";
 import type { Change, Commit, WatchOptions } from "../types.ts";
@@ -18,18 +16,10 @@ type WatchedCommit = Commit & { changes: Change[] };
 const POLL_MS = 1000;
 const COMMITS_A_PAGE = 32;
 
-/** The present is fixed by this call, and not by the first `next`. Every failure comes through the iterator. */
-export function watch(
-  backend: HandleBackend,
-  options: WatchOptions,
-  surplus: unknown[],
-): AsyncIterableIterator<WatchedCommit> {
+/** The present is fixed by this call, and not by the first `next`. Between two pages it holds nothing. */
+export function watch(backend: HandleBackend, options: WatchOptions): AsyncIterableIterator<WatchedCommit> {
   const seen = backend.summary().revision;
-  const start = (async () => {
-    checkSurplus(surplus, "watch({ path, exclude, after, signal })");
-    checkScope("watch", options);
-    return call(backend, (context) => startOf(context, options.after, seen));
-  })();
+  const start = call(backend, (context) => startOf(context, options.after, seen));
   start.catch(logCaught);
   const left = new AbortController();
   const { signal } = options;
