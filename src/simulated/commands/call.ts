@@ -2,6 +2,8 @@ import type { ExecResult, FsStat, ResolvedCommandContext } from "just-bash";
 import { CommandLine, OptionTable, UnknownOption } from "../../command-line.ts";
 import { allSettled, logCaught } from "../../debug.ts";
 import { FsError, type FsErrorCode } from "../../errors.ts";
+import { MiB } from "../../limits.ts";
+import { Pacer } from "../../pacer.ts";
 import { quoted } from "../../provider/script-text.ts";
 import { unlessPathError } from "../../vfs/errors.ts";
 import type { Vfs } from "../../vfs/vfs.ts";
@@ -9,7 +11,7 @@ import { type Execute, stdoutBytes, withMembers } from "../workarounds/command-b
 import type { Streams } from "../workarounds/devices.ts";
 import type { EndlessInput } from "../workarounds/endless-input.ts";
 import { REAL_PROGRAMS, Refusal } from "../workarounds/notices.ts";
-import { type Bytes, textToBytes } from "../workarounds/raw-bytes.ts";
+import { type Bytes, fromBuffer, textToBytes, toBuffer } from "../workarounds/raw-bytes.ts";
 import type { ScriptFs } from "../workarounds/script-fs.ts";
 
 /** A command that mends one of just-bash's, or that just-bash lacks. */
@@ -38,6 +40,7 @@ export interface ToolServices {
 }
 
 export const READ_AT_ONCE = 64;
+const CHUNK_BYTES = MiB;
 
 const NO_OPTIONS = new OptionTable([]);
 const tables = new WeakMap<Tool, OptionTable>();
@@ -84,11 +87,14 @@ export class Call {
   readonly endless: EndlessInput;
   readonly streams: Streams | undefined;
   options: CommandLine = new CommandLine([], NO_OPTIONS);
+  /** The mode bits that a new file or folder does not get. */
+  readonly umask: number = 0o022;
   exitCode = 0;
   stdout: Bytes = "";
   stderr = "";
   readonly #builtin: Execute | undefined;
   readonly #failure: number;
+  #pacer = new Pacer();
   #answers: Bytes[] | undefined;
 
   constructor(tool: Tool, args: string[], context: ResolvedCommandContext, { builtin, endless, fs }: ToolServices) {
@@ -123,6 +129,40 @@ export class Call {
 
   async read(name: string): Promise<Bytes> {
     return String(name === "-" ? this.context.stdin : await this.fs.readFileBytes(this.path(name)));
+  }
+
+  /** An input in parts, each the caller's to keep. Every step may pause, and throws once the script is stopped. */
+  async *chunks(name: string): AsyncGenerator<Buffer> {
+    const size = name === "-" ? 0 : ((await this.stat(name))?.size ?? 0);
+    if (size <= CHUNK_BYTES) {
+      const whole = toBuffer(await this.read(name));
+      for (let at = 0; at < whole.length; at += CHUNK_BYTES) yield whole.subarray(at, at + CHUNK_BYTES);
+      return;
+    }
+    for (let at = 0; at < size; at += CHUNK_BYTES) {
+      const part = await this.tree.readRange(this.path(name), at, Math.min(size, at + CHUNK_BYTES));
+      yield Buffer.from(part.buffer, part.byteOffset, part.length);
+    }
+  }
+
+  /** Leaves the last `length` bytes that were read from stdin to the next command, if stdin is a file. */
+  unread(_length: number): void {}
+
+  /** Whether a loop that has long been computing should `drain` now. It reads the clock, so ask only now and then. */
+  get pauseIsDue(): boolean {
+    return this.#pacer.isDue;
+  }
+
+  /** Hands on what was written, and lets others run. Throws if the script is stopped, or nobody reads the output. */
+  async drain(): Promise<void> {
+    this.#pacer = new Pacer();
+    await this.tree.exists(this.context.cwd);
+    this.context.executionScope?.throwIfAborted(this.name);
+  }
+
+  /** Writes to stderr. */
+  warn(text: string): void {
+    this.stderr += text;
   }
 
   /** Reports the error and gives undefined if the file cannot be read. */
@@ -161,9 +201,10 @@ export class Call {
     return /^y/i.test(this.#answers.pop() ?? "");
   }
 
-  write(bytes: Bytes): void {
+  /** A buffer is not copied, and must not be changed afterwards. */
+  write(bytes: Bytes | Uint8Array): void {
     this.checkRoom(bytes.length);
-    this.stdout += bytes;
+    this.stdout += typeof bytes === "string" ? bytes : fromBuffer(bytes);
   }
 
   /** Throws if `length` more bytes would exceed the output limit. */
