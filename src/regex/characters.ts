@@ -58,8 +58,7 @@ export function codePointAt(bytes: Uint8Array, at: number): number {
     if (byte >> 6 !== 2) return INVALID;
     codePoint = (codePoint << 6) | (byte & 0x3f);
   }
-  const isScalar = codePoint <= 0x10ffff && codePoint >> 11 !== 0x1b;
-  return width > 1 && widthOf(codePoint) === width && isScalar ? codePoint : INVALID;
+  return isEncodedIn(codePoint, width) ? codePoint : INVALID;
 }
 
 export function codePointBefore(bytes: Uint8Array, at: number): number {
@@ -67,4 +66,30 @@ export function codePointBefore(bytes: Uint8Array, at: number): number {
   while (start > 0 && at - start < 4 && (bytes[start] as number) >> 6 === 2) start--;
   const codePoint = codePointAt(bytes, start);
   return start + widthOf(codePoint) === at ? codePoint : INVALID;
+}
+
+/** As `codePointAt`, in a string that holds one byte a character. */
+export function characterIn(bytes: string, at: number): number {
+  const lead = bytes.charCodeAt(at);
+  if (lead < 0x80) return lead;
+  const width = Math.clz32(~lead << 24);
+  if (at + width > bytes.length) return INVALID;
+  let codePoint = lead & (0x7f >> width);
+  for (let index = 1; index < width; index++) {
+    const byte = bytes.charCodeAt(at + index);
+    if (byte >> 6 !== 2) return INVALID;
+    codePoint = (codePoint << 6) | (byte & 0x3f);
+  }
+  return isEncodedIn(codePoint, width) ? codePoint : INVALID;
+}
+
+/** Where the character starts that the byte at `at` is a part of. A byte that is part of none stands alone. */
+export function characterStart(bytes: string, at: number): number {
+  let start = at;
+  while (start > 0 && at - start < 3 && bytes.charCodeAt(start) >> 6 === 2) start--;
+  return start < at && start + widthOf(characterIn(bytes, start)) > at ? start : at;
+}
+
+function isEncodedIn(codePoint: number, width: number): boolean {
+  return width > 1 && widthOf(codePoint) === width && codePoint <= 0x10ffff && codePoint >> 11 !== 0x1b;
 }

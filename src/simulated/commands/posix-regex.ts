@@ -1,5 +1,45 @@
+import { PatternError } from "../../regex/pattern.ts";
+import { type PosixOptions, PosixParser } from "../../regex/posix-parser.ts";
+import { Searcher } from "../../regex/searcher.ts";
 import { Refusal } from "../workarounds/notices.ts";
-import { byteAsText, bytesToText, textToBytes } from "../workarounds/raw-bytes.ts";
+import { type Bytes, byteAsText, bytesToText, textToBytes } from "../workarounds/raw-bytes.ts";
+
+/** A POSIX pattern with GNU's additions. Of the matches that start leftmost it finds the longest. */
+export class ByteRegex {
+  /** How many groups it has. */
+  readonly groups: number;
+  readonly #searcher: Searcher;
+
+  /** Throws a `PatternError` in GNU's words if `source` is malformed. */
+  constructor(source: Bytes, options: PosixOptions) {
+    const parser = new PosixParser(source, options);
+    const pattern = parser.parse();
+    this.groups = parser.groups;
+    this.#searcher = new Searcher(pattern, parser.groups, !!options.singleBytes);
+  }
+
+  test(text: Bytes): boolean {
+    return this.#search(text, 0, true);
+  }
+
+  /** The start and end of the match, and then of each group, or -1. `^` holds only at 0, whatever `from` is. */
+  exec(text: Bytes, from = 0): Int32Array | undefined {
+    return this.find(text, from)?.slice();
+  }
+
+  /** As `exec` and quicker, but the next search overwrites the answer. */
+  find(text: Bytes, from = 0): Int32Array | undefined {
+    return this.#search(text, from, false) ? this.#searcher.found : undefined;
+  }
+
+  #search(text: Bytes, from: number, anyMatch: boolean): boolean {
+    try {
+      return this.#searcher.search(text, from, anyMatch);
+    } catch (error) {
+      throw error instanceof PatternError ? new Refusal(error.message, "simplify the pattern") : error;
+    }
+  }
+}
 
 export const CLASSES: Record<string, string> = {
   alnum: "a-zA-Z0-9",
