@@ -70,7 +70,7 @@ export class AcceleratedFlueSandboxApi {
     checkSurplus(surplus, "stat(path)");
     return this.#chain.run(async () => {
       const { type, size, mtime } = await this.#files.stat(path);
-      const isSymbolicLink = await (await this.#files.tree()).isSymlink(this.#files.resolve(path));
+      const isSymbolicLink = (await (await this.#files.tree()).lookup(this.#files.resolve(path)))?.type === "symlink";
       return { isFile: type === "file", isDirectory: type === "directory", isSymbolicLink, size, mtime };
     });
   }

@@ -68,6 +68,13 @@ export function pathError(
   return new FsError(code, `${PATH_WORDING[code]}, ${syscall} '${path}'${arrow}`, { path });
 }
 
+/** A file's mode forbids the call. Any other `EACCES` is the store's, and a failure of the workspace. */
+export class PermissionDenied extends FsError {
+  constructor(syscall: string, path: string) {
+    super("EACCES", `permission denied, ${syscall} '${path}'`, { path });
+  }
+}
+
 export function damaged(key: string, fault: string, cause?: unknown): FsError {
   return new FsError("EBADMSG", `the object '${key}' ${fault}`, { cure: "run check to see what this affects", cause });
 }

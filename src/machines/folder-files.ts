@@ -128,6 +128,13 @@ function typeOf(stats: BigIntStats): FileType {
 }
 
 function statusOf(stats: BigIntStats): FileStatus {
-  const { mode, size, mtime, ino } = stats;
-  return { type: typeOf(stats), mode: Number(mode) & 0o7777, size: Number(size), mtime, identity: `tmp:${ino}` };
+  const { mode, nlink, size, mtime, ino } = stats;
+  return {
+    type: typeOf(stats),
+    mode: Number(mode) & 0o7777,
+    nlink: Number(nlink),
+    size: Number(size),
+    mtime,
+    identity: `tmp:${ino}`,
+  };
 }

@@ -1,6 +1,7 @@
 import { UsageError } from "../command-line.ts";
 import { logCaught } from "../debug.ts";
 import { PatternError } from "../regex/pattern.ts";
+import { OwnerFiles } from "../vfs/owner.ts";
 import type { Vfs } from "../vfs/vfs.ts";
 import type { Printed } from "./command.ts";
 import { grepCommand } from "./grep/grep.ts";
@@ -40,7 +41,7 @@ export function readsOnlyStdin({ program, args, stdin }: SearchRequest): boolean
 /** A failure of the store rejects. Every few milliseconds it lets the event loop turn and calls `checkStopped`, which may throw. */
 export async function runSearch(request: SearchRequest, files: Vfs, checkStopped: () => void): Promise<SearchResult> {
   const { program, args, stdin } = request;
-  const search = new Search({ ...request, files, checkStopped });
+  const search = new Search({ ...request, files: new OwnerFiles(files), checkStopped });
   const said = (message: string): string => `${program === "rg" ? "rg" : "grep"}: ${message}\n`;
   try {
     const printed = await (program === "rg"

@@ -1,8 +1,9 @@
-import { posix } from "node:path";
 import { logCaught } from "../debug.ts";
 import { type FsErrorCode, StaleReference } from "../errors.ts";
 import { Pacer, type Work } from "../pacer.ts";
 import { isPathError } from "../vfs/errors.ts";
+import { OwnerFiles } from "../vfs/owner.ts";
+import { joinPath, resolvePath } from "../vfs/resolve-path.ts";
 import type { FolderEntry, Vfs } from "../vfs/vfs.ts";
 import type { Contents, SearchAccess, SearchEntry } from "../workspace/index.ts";
 
@@ -24,6 +25,7 @@ export class FileError extends Error {}
 const REASONS: Partial<Record<FsErrorCode, string>> = {
   ENOENT: "No such file or directory",
   ENOTDIR: "Not a directory",
+  EACCES: "Permission denied",
   EISDIR: "Is a directory",
   ELOOP: "Too many levels of symbolic links",
 };
@@ -72,7 +74,7 @@ export class Search {
   }
 
   resolve(name: string): string {
-    return posix.resolve(this.cwd, name);
+    return (this.files instanceof OwnerFiles ? joinPath : resolvePath)(this.cwd, name);
   }
 
   /** A folder's entries, with the places of their bytes where a workspace holds them. */

@@ -5,7 +5,7 @@ import { copyAcross } from "./copy-across.ts";
 import { unlessPathError } from "./errors.ts";
 import { followLinks } from "./follow-links.ts";
 import { SharedFiles } from "./shared.ts";
-import { type FolderEntry, METHODS, type Method, type StoredPath, type Vfs } from "./vfs.ts";
+import { type FileKind, type FolderEntry, METHODS, type Method, type StoredPath, type Vfs } from "./vfs.ts";
 import { type Call, Wrapper } from "./wrapper.ts";
 
 /** Where a path leads. `path` is what to give `files`, and `real` has no symlink in it. */
@@ -36,6 +36,12 @@ class AttachedFiles extends Wrapper {
 
   override async exists(path: string): Promise<boolean> {
     return (await unlessPathError(super.exists(path))) ?? false;
+  }
+
+  override async lookup(path: string): Promise<FileKind | undefined> {
+    const found = await this.#locate(path, false);
+    const kind = await found.files.lookup(found.path);
+    return kind?.type !== "directory" && this.#isAbove(found) ? { type: "directory", mode: 0o755 } : kind;
   }
 
   override async realpath(path: string): Promise<string> {
@@ -107,7 +113,7 @@ class AttachedFiles extends Wrapper {
       // The folders above an attached one are folders, whatever is stored there.
       if (this.#shared.some(({ at }) => at !== step && isWithin(at, step))) return undefined;
       const files = shared ?? this.inner;
-      return (await unlessPathError(files.isSymlink(step))) ? files.readlink(step) : undefined;
+      return (await unlessPathError(files.lookup(step)))?.type === "symlink" ? files.readlink(step) : undefined;
     });
     const shared = this.#sharedAt(real);
     return { files: shared ?? this.inner, path: shared || hasMetOne ? real : path, real };

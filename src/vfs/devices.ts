@@ -1,7 +1,7 @@
 import { pathError } from "../errors.ts";
 import { baseName, parentPath } from "../paths.ts";
 import { ReadOnlyFiles } from "./read-only.ts";
-import { byName, type FileStatus, type FolderEntry, virtualStatus } from "./vfs.ts";
+import { byName, type FileKind, type FileStatus, type FolderEntry, virtualStatus } from "./vfs.ts";
 
 export const SYSTEM_ROOTS: readonly string[] = ["/bin", "/dev", "/proc", "/usr/bin"];
 
@@ -39,6 +39,10 @@ export class SystemFiles extends ReadOnlyFiles {
 
   override async exists(path: string): Promise<boolean> {
     return this.#files.has(path) || this.#folders.has(path) || this.#descriptors.has(path);
+  }
+
+  override async lookup(path: string): Promise<FileKind | undefined> {
+    return (await this.exists(path)) ? this.lstat(path) : undefined;
   }
 
   async lstat(path: string): Promise<FileStatus> {

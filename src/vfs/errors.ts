@@ -1,5 +1,5 @@
 import { logCaught } from "../debug.ts";
-import { FsError, type FsErrorCode, hasCode } from "../errors.ts";
+import { FsError, type FsErrorCode, hasCode, PermissionDenied } from "../errors.ts";
 
 export const PATH_CODES = [
   ...["ENOENT", "EEXIST", "ENOTDIR", "EISDIR", "ENOTEMPTY"],
@@ -8,7 +8,7 @@ export const PATH_CODES = [
 
 /** Whether `error` is a true answer about a path, which a script may handle as it likes, and no failure of the workspace. */
 export function isPathError(error: unknown): error is FsError {
-  return hasCode(error, ...PATH_CODES);
+  return hasCode(error, ...PATH_CODES) || error instanceof PermissionDenied;
 }
 
 /** The result of `call`, or undefined where its path is at fault. */

@@ -36,7 +36,7 @@ export class HostPaths extends Wrapper {
     const path = workspacePath(given);
     let hasMetOne = false;
     const following = followLinks(path, followsLast, async (step) => {
-      if (!(await unlessPathError(this.inner.isSymlink(step)))) return undefined;
+      if ((await unlessPathError(this.inner.lookup(step)))?.type !== "symlink") return undefined;
       const stored = await this.inner.readlink(step);
       hasMetOne ||= workspacePath(stored) !== stored;
       return workspacePath(stored);

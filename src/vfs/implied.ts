@@ -1,7 +1,7 @@
 import { logCaught } from "../debug.ts";
 import { hasCode, pathError } from "../errors.ts";
 import { baseName, parentPath } from "../paths.ts";
-import { byName, type FileStatus, type FolderEntry, type Vfs, virtualStatus } from "./vfs.ts";
+import { byName, type FileKind, type FileStatus, type FolderEntry, type Vfs, virtualStatus } from "./vfs.ts";
 import { Wrapper } from "./wrapper.ts";
 
 /** Shows some folders even where they are not stored, so that looking costs no commit. A change to one stores it. */
@@ -24,6 +24,12 @@ export class ImpliedFolders extends Wrapper {
 
   override async exists(path: string): Promise<boolean> {
     return this.#folders.has(path) || this.inner.exists(path);
+  }
+
+  override async lookup(path: string): Promise<FileKind | undefined> {
+    return (
+      (await this.inner.lookup(path)) ?? (this.#folders.has(path) ? { type: "directory", mode: 0o755 } : undefined)
+    );
   }
 
   override stat(path: string): Promise<FileStatus> {

@@ -78,7 +78,11 @@ export class Mounts extends Wrapper {
   async #linkAcross(path: string): Promise<string | undefined> {
     const files = this.#holderOf(path);
     let at = path;
-    for (let hops = 0; hops < LIMITS.symlinkHops && (await unlessPathError(files.isSymlink(at))); hops++) {
+    for (
+      let hops = 0;
+      hops < LIMITS.symlinkHops && (await unlessPathError(files.lookup(at)))?.type === "symlink";
+      hops++
+    ) {
       at = resolvePath(parentPath(at), await files.readlink(at));
       if (this.#holderOf(at) !== files) return at;
     }

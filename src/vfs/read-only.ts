@@ -1,6 +1,6 @@
 import { pathError } from "../errors.ts";
 import { unlessPathError } from "./errors.ts";
-import type { FileStatus, FolderEntry, StoredPath, Vfs } from "./vfs.ts";
+import type { FileKind, FileStatus, FolderEntry, StoredPath, Vfs } from "./vfs.ts";
 
 /**
  * A tree that is no workspace, and refuses every change. It follows no symlink. A subclass gives the three reads, and
@@ -25,8 +25,8 @@ export abstract class ReadOnlyFiles implements Vfs {
     return (await unlessPathError(this.stat(path))) !== undefined;
   }
 
-  async isSymlink(_path: string): Promise<boolean> {
-    return false;
+  lookup(path: string): Promise<FileKind | undefined> {
+    return unlessPathError(this.lstat(path));
   }
 
   async realpath(path: string): Promise<string> {

@@ -3,7 +3,7 @@ import { under } from "../paths.ts";
 import type { SharedFolder } from "../workspace/index.ts";
 import type { Attachment } from "./attachments.ts";
 import { ReadOnlyFiles } from "./read-only.ts";
-import type { FileStatus, FolderEntry } from "./vfs.ts";
+import type { FileKind, FileStatus, FolderEntry } from "./vfs.ts";
 
 /** One attached folder, by the paths at which it is shown. The caller follows its symlinks. */
 export class SharedFiles extends ReadOnlyFiles {
@@ -19,12 +19,13 @@ export class SharedFiles extends ReadOnlyFiles {
   async lstat(path: string): Promise<FileStatus> {
     const inode = await this.#folder.lookup(this.#inside(path));
     if (!inode) throw pathError("ENOENT", "stat", path);
-    const { type, mode, size, mtime, ino } = inode;
-    return { type, mode, size, mtime: new Date(mtime), identity: `${this.at}:${ino}` };
+    const { type, mode, nlink, size, mtime, ino } = inode;
+    return { type, mode, nlink, size, mtime: new Date(mtime), identity: `${this.at}:${ino}` };
   }
 
-  override async isSymlink(path: string): Promise<boolean> {
-    return (await this.#folder.lookup(this.#inside(path)))?.type === "symlink";
+  override async lookup(path: string): Promise<FileKind | undefined> {
+    const inode = await this.#folder.lookup(this.#inside(path));
+    return inode && { type: inode.type, mode: inode.mode };
   }
 
   override async readlink(path: string): Promise<string> {

@@ -3,10 +3,10 @@ import { hasCode } from "../errors.ts";
 import { parentPath } from "../paths.ts";
 import { type S3CachedFs, type Stat, type Workspace, workspaceOf } from "../workspace/index.ts";
 import { tooLargeForText } from "./errors.ts";
-import type { FileStatus, FolderEntry, StoredPath, Vfs } from "./vfs.ts";
+import type { FileKind, FileStatus, FolderEntry, StoredPath, Vfs } from "./vfs.ts";
 
-function statusOf({ type, mode, size, mtime, ino }: Stat): FileStatus {
-  return { type, mode, size, mtime, identity: `inode:${ino}` };
+function statusOf({ type, mode, nlink, size, mtime, ino }: Stat): FileStatus {
+  return { type, mode, nlink, size, mtime, identity: `inode:${ino}` };
 }
 
 /** A workspace's own files. */
@@ -31,8 +31,8 @@ export class StoredFiles implements Vfs {
     return statusOf(await this.fs.lstat(path));
   }
 
-  isSymlink(path: string): Promise<boolean> {
-    return this.workspace.isSymlink(path);
+  lookup(path: string): Promise<FileKind | undefined> {
+    return this.workspace.lookup(path);
   }
 
   realpath(path: string): Promise<string> {

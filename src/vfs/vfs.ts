@@ -2,9 +2,15 @@ import type { S3CachedFs, Workspace } from "../workspace/index.ts";
 
 export type FileType = "file" | "directory" | "symlink";
 
-export interface FileStatus {
+/** What resolving a path needs to know of each name on the way. */
+export interface FileKind {
   type: FileType;
   mode: number;
+}
+
+export interface FileStatus extends FileKind {
+  /** How many names it has. A folder counts its `.`, and the `..` of each folder in it. */
+  nlink: number;
   size: number;
   mtime: Date;
   /** The same text for all names of one file. */
@@ -25,14 +31,15 @@ export interface StoredPath {
 
 /**
  * A tree of files, as commands, searches and tools see it. Paths are absolute and tidy, and every failure is an
- * `FsError`. `writeFile`, `appendFile`, `cp`, `rename`, `symlink` and `link` create missing parents.
+ * `FsError`. `writeFile`, `appendFile`, `cp`, `rename`, `symlink` and `link` create missing parents. `OwnerFiles`
+ * alone has Linux's rules instead.
  */
 export interface Vfs {
   exists(path: string): Promise<boolean>;
   stat(path: string): Promise<FileStatus>;
   lstat(path: string): Promise<FileStatus>;
-  /** Asks without the cost of an error where the path is absent. */
-  isSymlink(path: string): Promise<boolean>;
+  /** A cheaper `lstat`, without the cost of an error where the path is absent. */
+  lookup(path: string): Promise<FileKind | undefined>;
   realpath(path: string): Promise<string>;
   readlink(path: string): Promise<string>;
   /** Sorted by name. */
@@ -68,7 +75,7 @@ export const METHODS: Record<Method, { writes: boolean; follows: boolean; syscal
   exists: { writes: false, follows: true, syscall: "access" },
   stat: { writes: false, follows: true, syscall: "stat" },
   lstat: { writes: false, follows: false, syscall: "lstat" },
-  isSymlink: { writes: false, follows: false, syscall: "lstat" },
+  lookup: { writes: false, follows: false, syscall: "lstat" },
   realpath: { writes: false, follows: true, syscall: "realpath" },
   readlink: { writes: false, follows: false, syscall: "readlink" },
   readdir: { writes: false, follows: true, syscall: "scandir" },
@@ -94,5 +101,5 @@ export function byName(a: FolderEntry, b: FolderEntry): number {
 
 /** The status of something that is shown but not stored. */
 export function virtualStatus(path: string, type: FileType, mode: number, size = 0): FileStatus {
-  return { type, mode, size, mtime: new Date(0), identity: path };
+  return { type, mode, nlink: type === "directory" ? 2 : 1, size, mtime: new Date(0), identity: path };
 }

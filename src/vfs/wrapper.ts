@@ -1,4 +1,4 @@
-import type { FileStatus, FolderEntry, Method, StoredPath, Vfs } from "./vfs.ts";
+import type { FileKind, FileStatus, FolderEntry, Method, StoredPath, Vfs } from "./vfs.ts";
 
 /** One call, to be made on some tree at some path. */
 export type Call<T> = (files: Vfs, path: string) => Promise<T>;
@@ -27,8 +27,8 @@ export class Wrapper implements Vfs {
     return this.around("lstat", path, (files, at) => files.lstat(at));
   }
 
-  isSymlink(path: string): Promise<boolean> {
-    return this.around("isSymlink", path, (files, at) => files.isSymlink(at));
+  lookup(path: string): Promise<FileKind | undefined> {
+    return this.around("lookup", path, (files, at) => files.lookup(at));
   }
 
   realpath(path: string): Promise<string> {

@@ -10,15 +10,7 @@ import { readRange, readUpTo } from "./io/bounded-reads.ts";
 import { type Listing, listAhead, peekAhead, treeVersion } from "./io/read-ahead.ts";
 import { type SearchAccess, searchAccess } from "./io/search.ts";
 import { SharedFolder } from "./io/shared-folder.ts";
-import {
-  allPaths,
-  appendPaced,
-  isSymlink,
-  primePaths,
-  replaceIf,
-  rmdir,
-  writeFileWithParents,
-} from "./io/shell-files.ts";
+import { allPaths, appendPaced, lookup, primePaths, replaceIf, rmdir, writeFileWithParents } from "./io/shell-files.ts";
 import { backendKey, call, type HandleBackend, isHandle } from "./mount/backend.ts";
 import { type OpenBatch, openBatch } from "./mount/batch.ts";
 import type { CloseHooks } from "./mount/close-hooks.ts";
@@ -123,8 +115,8 @@ export class Workspace {
   }
 
   /** Asks without the cost of an error where the path is absent. */
-  isSymlink(path: string): Promise<boolean> {
-    return isSymlink(this.#backend, path);
+  lookup(path: string): ReturnType<typeof lookup> {
+    return lookup(this.#backend, path);
   }
 
   /** `end` is exclusive. */

@@ -328,8 +328,8 @@ describe("reading ahead and writing without waiting", () => {
     const { fs, shell } = await workbench().shell();
     const text = "é日0123456789\n".repeat(1_100_000);
     await fs.writeFile("/f", text);
-    const { stdout, exitCode } = await shell.exec("cat /f; cat /f > /g; cat /f | tee /new/h > /dev/null");
-    const copies = [stdout, await fs.readFile("/g", "utf8"), await fs.readFile("/new/h", "utf8")];
+    const { stdout, exitCode } = await shell.exec("cat /f; cat /f > /g; cat /f | tee /h > /dev/null");
+    const copies = [stdout, await fs.readFile("/g", "utf8"), await fs.readFile("/h", "utf8")];
     expect([exitCode, ...copies.map((copy) => copy === text)]).toEqual([0, true, true, true]);
     expect((await fs.history())[1].label).toBeUndefined();
     expect(await fs.check()).toEqual({ problems: [] });

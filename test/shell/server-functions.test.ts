@@ -86,11 +86,17 @@ describe("a custom command does what it does without isolation", () => {
       "[5000,3,[255,0,65]",
     ],
     [
-      "errors of files, and names that are spelt as folders",
+      "errors of files",
       async (args, { fs, cwd }) =>
         show(await Promise.all(args.map((name) => outcome(() => fs.readFile(fs.resolvePath(cwd, name)))))),
-      "echo x > f; c none . '' f/; c f",
+      "echo x > f; c none . '' f/g; c f",
       "ENOTDIR: ENOTDIR",
+    ],
+    [
+      "parents are created, modes not enforced, and `..` follows links",
+      async ([name], { fs, cwd }) => fs.writeFile(fs.resolvePath(cwd, name), "x").then(() => ok()),
+      "mkdir -p a/b; ln -s a/b l; chmod 500 a; c l/../new/f; find . -name f",
+      "./a/new/f",
     ],
     [
       "devices",

@@ -58,6 +58,7 @@ const REASONS: Partial<Record<FsErrorCode, string>> = {
   EISDIR: "Is a directory",
   ENOTEMPTY: "Directory not empty",
   ELOOP: "Too many levels of symbolic links",
+  EACCES: "Permission denied",
   EPERM: "Operation not permitted",
   EINVAL: "Invalid argument",
   ENAMETOOLONG: "File name too long",

@@ -104,7 +104,10 @@ export const cp: Tool = {
   name: "cp",
   options: `r|R|recursive a|archive p preserve? n|no-clobber u|update L|dereference P|no-dereference d H l|link parents reflink? ${PLACING}`,
   async run(call) {
-    for (const [source, target] of await destinations(call)) await copy(call, source, target, true);
+    for (const [source, target] of await destinations(call)) {
+      if (call.options.has("parents")) await call.fs.mkdir(call.path(posix.dirname(target)), { recursive: true });
+      await copy(call, source, target, true);
+    }
   },
 };
 

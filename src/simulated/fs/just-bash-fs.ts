@@ -27,14 +27,15 @@ function toDirent({ name, type }: FolderEntry): Dirent {
   return { name, isFile: type === "file", isDirectory: type === "directory", isSymbolicLink: type === "symlink" };
 }
 
-const tidy = (path: string): string => resolvePath("/", path);
-
 /** A `Vfs` in the shape that just-bash asks for. */
 export class JustBashFs implements Required<IFileSystem> {
   readonly #files: Vfs;
   readonly #layout: ShellLayout;
+  readonly #resolve: typeof resolvePath;
 
-  constructor(files: Vfs, layout: ShellLayout) {
+  /** `resolve` makes of a name the kind of path that `files` takes. */
+  constructor(files: Vfs, layout: ShellLayout, resolve: typeof resolvePath = resolvePath) {
+    this.#resolve = resolve;
     this.#files = files;
     this.#layout = layout;
   }
@@ -42,7 +43,7 @@ export class JustBashFs implements Required<IFileSystem> {
   /** For `new Bash()`, which lays out its folders only on a filesystem with this method. Nothing is stored. */
   mkdirSync(path: string): void {
     if (isSystemPath(path)) this.#layout.system.addFolder(path);
-    else this.#layout.imply(tidy(path));
+    else this.#layout.imply(resolvePath("/", path));
   }
 
   /** For `new Bash()`, which lists its commands in `/bin` only on a filesystem with this method. Nothing is stored. */
@@ -52,7 +53,7 @@ export class JustBashFs implements Required<IFileSystem> {
   }
 
   resolvePath(base: string, path: string): string {
-    return resolvePath(base, path);
+    return this.#resolve(base, path);
   }
 
   getAllPaths(): string[] {
@@ -60,7 +61,7 @@ export class JustBashFs implements Required<IFileSystem> {
   }
 
   async readFile(path: string, options?: EncodingOption): Promise<string> {
-    return toText(await this.#files.readFile(tidy(path), LIMITS.textBytes), options, path);
+    return toText(await this.#files.readFile(this.#absolute(path), LIMITS.textBytes), options, path);
   }
 
   readFileBytes(path: string): Promise<ByteString> {
@@ -68,79 +69,88 @@ export class JustBashFs implements Required<IFileSystem> {
   }
 
   readFileBuffer(path: string): Promise<Uint8Array> {
-    return this.#files.readFile(tidy(path));
+    return this.#files.readFile(this.#absolute(path));
   }
 
   async writeFile(path: string, content: FileContent, options?: EncodingOption): Promise<void> {
-    await this.#files.writeFile(tidy(path), toBytes(content, options));
+    await this.#files.writeFile(this.#absolute(path), toBytes(content, options));
   }
 
   async appendFile(path: string, content: FileContent, options?: EncodingOption): Promise<void> {
-    await this.#files.appendFile(tidy(path), toBytes(content, options));
+    await this.#files.appendFile(this.#absolute(path), toBytes(content, options));
   }
 
   exists(path: string): Promise<boolean> {
-    return this.#files.exists(tidy(path));
+    return this.#files.exists(this.#absolute(path));
   }
 
   async stat(path: string): Promise<FsStat> {
-    return toFsStat(await this.#files.stat(tidy(path)));
+    return toFsStat(await this.#files.stat(this.#absolute(path)));
   }
 
   async lstat(path: string): Promise<FsStat> {
-    return toFsStat(await this.#files.lstat(tidy(path)));
+    return toFsStat(await this.#files.lstat(this.#absolute(path)));
   }
 
   realpath(path: string): Promise<string> {
-    return this.#files.realpath(tidy(path));
+    return this.#files.realpath(this.#absolute(path));
   }
 
   readlink(path: string): Promise<string> {
-    return this.#files.readlink(tidy(path));
+    return this.#files.readlink(this.#absolute(path));
   }
 
   async readdir(path: string): Promise<string[]> {
-    return (await this.#files.readdir(tidy(path))).map(({ name }) => name);
+    return (await this.#files.readdir(this.#absolute(path))).map(({ name }) => name);
   }
 
   async readdirWithFileTypes(path: string): Promise<Dirent[]> {
-    return (await this.#files.readdir(tidy(path))).map(toDirent);
+    return (await this.#files.readdir(this.#absolute(path))).map(toDirent);
   }
 
   mkdir(path: string, options?: MkdirOptions): Promise<void> {
-    return this.#files.mkdir(tidy(path), { recursive: Boolean(options?.recursive) });
+    return this.#files.mkdir(this.#absolute(path), { recursive: Boolean(options?.recursive) });
   }
 
   createExclusive(path: string, { directory, mode }: CreateExclusiveOptions): Promise<void> {
-    return directory ? this.#files.mkdir(tidy(path), { mode }) : this.#files.createFile(tidy(path), mode);
+    return directory
+      ? this.#files.mkdir(this.#absolute(path), { mode })
+      : this.#files.createFile(this.#absolute(path), mode);
   }
 
   rm(path: string, options?: RmOptions): Promise<void> {
-    return this.#files.rm(tidy(path), { recursive: Boolean(options?.recursive), force: Boolean(options?.force) });
+    return this.#files.rm(this.#absolute(path), {
+      recursive: Boolean(options?.recursive),
+      force: Boolean(options?.force),
+    });
   }
 
   cp(from: string, to: string, options?: CpOptions): Promise<void> {
-    return this.#files.cp(tidy(from), tidy(to), { recursive: Boolean(options?.recursive) });
+    return this.#files.cp(this.#absolute(from), this.#absolute(to), { recursive: Boolean(options?.recursive) });
   }
 
   mv(from: string, to: string): Promise<void> {
-    return this.#files.rename(tidy(from), tidy(to));
+    return this.#files.rename(this.#absolute(from), this.#absolute(to));
   }
 
   link(existing: string, path: string): Promise<void> {
-    return this.#files.link(tidy(existing), tidy(path));
+    return this.#files.link(this.#absolute(existing), this.#absolute(path));
   }
 
   symlink(target: string, path: string): Promise<void> {
-    return this.#files.symlink(target, tidy(path));
+    return this.#files.symlink(target, this.#absolute(path));
   }
 
   chmod(path: string, mode: number): Promise<void> {
-    return this.#files.chmod(tidy(path), mode);
+    return this.#files.chmod(this.#absolute(path), mode);
   }
 
   async utimes(path: string, atime: Date, mtime: Date): Promise<void> {
     // A date that a command got from `stat` is a proxy, which dies with that command.
-    await this.#files.utimes(tidy(path), new Date(atime.getTime()), new Date(mtime.getTime()));
+    await this.#files.utimes(this.#absolute(path), new Date(atime.getTime()), new Date(mtime.getTime()));
+  }
+
+  #absolute(path: string): string {
+    return this.#resolve("/", path);
   }
 }

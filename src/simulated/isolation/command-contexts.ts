@@ -1,8 +1,7 @@
 import type { BashOptions, ByteString, IFileSystem, ResolvedCommandContext } from "just-bash";
-import { resolvePath } from "../../vfs/resolve-path.ts";
+import { joinPathLeniently } from "../../vfs/resolve-path.ts";
 import { type ShellParts, shellTree } from "../fs/shell-tree.ts";
 import { STDIN } from "../workarounds/devices.ts";
-import { FolderNames } from "../workarounds/folder-names.ts";
 import { CommandBudget } from "./command-budget.ts";
 import type { SentContext } from "./protocol.ts";
 import { handled } from "./remote-calls.ts";
@@ -60,7 +59,7 @@ export class CommandContexts {
     this.#files = files;
   }
 
-  open(args: string[], sent: SentContext): OpenContext {
+  open(sent: SentContext): OpenContext {
     const { members, origCommand, assignShellVariable } = sent;
     const stdin = this.#stdinOf(sent);
     const env = new MirroredMap(sent.env, sent.setVariable);
@@ -76,7 +75,7 @@ export class CommandContexts {
 
     const context: ResolvedCommandContext = {
       ...members,
-      fs: this.#fsOf(args, sent, markRead),
+      fs: this.#fsOf(sent, markRead),
       fsIdentity: this.#fsIdentity,
       env,
       get stdin() {
@@ -110,9 +109,7 @@ export class CommandContexts {
     return this.#longStdin.slice(-stdin.length);
   }
 
-  #fsOf(args: string[], { fs, systemPaths }: SentContext, onStdin: () => void): IFileSystem {
-    const names = new FolderNames({ resolvePath } as IFileSystem);
-    names.reset(args);
+  #fsOf({ fs, systemPaths }: SentContext, onStdin: () => void): IFileSystem {
     const reads = (["readFile", "readFileBytes", "readFileBuffer"] as const).map((method) => [
       method,
       (path: string, ...rest: unknown[]) => {
@@ -123,13 +120,7 @@ export class CommandContexts {
     return {
       ...fs,
       ...Object.fromEntries(reads),
-      resolvePath(base, name) {
-        const wasFolder = names.mustBeFolder(resolvePath(base, name));
-        const path = names.resolve(base, name);
-        // The interpreter too must know which names were spelt as folders.
-        if (wasFolder || names.mustBeFolder(path)) fs.resolvePath(base, name);
-        return path;
-      },
+      resolvePath: joinPathLeniently,
       getAllPaths: () => [...new Set([...shellTree(this.#files).files.allPaths(), ...systemPaths.split("\0")])],
     };
   }

@@ -102,7 +102,7 @@ export class ServerFunctions {
     }
 
     const execute = async (args: string[], sent: SentContext): Promise<ExecResult> => {
-      const { context, hasReadStdin, chargeScript } = this.#contexts.open(args, sent);
+      const { context, hasReadStdin, chargeScript } = this.#contexts.open(sent);
       const run = async (): Promise<ExecResult> => {
         const command = await load();
         context.signal?.throwIfAborted();

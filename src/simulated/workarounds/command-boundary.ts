@@ -48,7 +48,7 @@ export class CommandBoundary {
   }
 
   around(name: string, execute: Execute): Execute {
-    const { devices, names } = this.#fs;
+    const { devices } = this.#fs;
     return async (args, context) => {
       const place = this.next?.name === name ? this.next : ANYWHERE;
       const fromFile = this.#fs.lastRead;
@@ -72,14 +72,12 @@ export class CommandBoundary {
       };
       const outer = devices.streams;
       devices.streams = streams;
-      names.reset(args);
       // The context is this call's own, and a copy would cost more than most commands.
       Object.defineProperties(context, { stdin: { get: stdin }, hasStdin: { value: place.hasStdin } });
       try {
         return this.#leave(await execute(args, context), streams, place.isDirect);
       } finally {
         devices.streams = outer;
-        names.reset();
       }
     };
   }

@@ -4,7 +4,7 @@ import type { Vfs } from "../../vfs/vfs.ts";
 import { asCommand, type Tool } from "../commands/call.ts";
 import { ADDED, MENDED } from "../commands/index.ts";
 import type { ShellLayout } from "../fs/shell-tree.ts";
-import { CommandBoundary, type Execute } from "./command-boundary.ts";
+import { CommandBoundary, type Execute, withMembers } from "./command-boundary.ts";
 import { EndlessInput } from "./endless-input.ts";
 import { missingProgram } from "./missing-programs.ts";
 import { Notices } from "./notices.ts";
@@ -78,7 +78,10 @@ export class MendedShell {
       done.add(command);
       // A custom command keeps its place, and finds ours as `origCommand`.
       this.#mend(name, command.internalIsExtension ? command.internalOriginalCommand : command);
-      command.execute = boundary.around(name, command.execute);
+      const { execute } = command;
+      const isUsers = options.customCommands?.some((custom) => custom.name === name);
+      const lenient: Execute = (args, context) => execute(args, withMembers(context, { fs: this.#fs.lenient }));
+      command.execute = boundary.around(name, isUsers ? lenient : execute);
       return command;
     };
   }

@@ -22,14 +22,14 @@ export function memoryFiles(memory: InMemoryFs, full: (path: string) => FsError)
   async function status(path: string, call: Promise<FsStat>): Promise<FileStatus> {
     const stat = await coded(path, call);
     const { mode, size, mtime, identity = path } = stat;
-    return { type: typeOf(stat), mode, size, mtime, identity };
+    return { type: typeOf(stat), mode, nlink: stat.isDirectory ? 2 : 1, size, mtime, identity };
   }
 
   return {
     exists: (path) => coded(path, memory.exists(path)),
     stat: (path) => status(path, memory.stat(path)),
     lstat: (path) => status(path, memory.lstat(path)),
-    isSymlink: async (path) => (await unlessPathError(coded(path, memory.lstat(path))))?.isSymbolicLink ?? false,
+    lookup: (path) => unlessPathError(status(path, memory.lstat(path))),
     realpath: (path) => coded(path, memory.realpath(path)),
     readlink: (path) => coded(path, memory.readlink(path)),
     readdir: async (path) =>

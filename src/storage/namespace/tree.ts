@@ -18,6 +18,7 @@ export interface Inode {
 }
 
 export interface Entry {
+  mode: number;
   name: string;
   ino: number;
   type: InodeType;
@@ -120,11 +121,11 @@ export class Tree {
     const known = this.#listings.get(ino);
     if (known) return known;
     const entries = this.#partial.get(ino) ?? [];
-    const rows = this.#tables.all<{ name: string; ino: number; type: 0 | 1 | 2 }>(
-      "SELECT name, ino, type FROM entries JOIN inodes USING (ino) WHERE parent = ? AND name > ? ORDER BY name LIMIT ?",
+    const rows = this.#tables.all<{ name: string; ino: number; type: 0 | 1 | 2; mode: number }>(
+      "SELECT name, ino, type, mode FROM entries JOIN inodes USING (ino) WHERE parent = ? AND name > ? ORDER BY name LIMIT ?",
       ...[ino, entries.at(-1)?.name ?? "", ENTRIES_A_PAGE],
     );
-    for (const row of rows) entries.push({ name: row.name, ino: row.ino, type: TYPES[row.type] });
+    for (const row of rows) entries.push({ name: row.name, ino: row.ino, type: TYPES[row.type], mode: row.mode });
     if (rows.length === ENTRIES_A_PAGE) return void this.#partial.set(ino, entries);
     this.#partial.delete(ino);
     // SQLite orders by UTF-8, and JavaScript by UTF-16.
@@ -225,6 +226,10 @@ export class Tree {
     );
     this.totals.bytes += size - before.size;
     this.#inodes.set(ino, { ...before, mode, mtime, size, nlink });
+    if (mode === before.mode) return;
+    // Listings hold modes, and an inode does not know its folders.
+    if (this.#listings.size > 0) this.#listings.clear();
+    this.#partial.clear();
   }
 
   attach(parent: Inode, path: string, inode: Pick<Inode, "ino" | "type">, time: number): void {

@@ -9,8 +9,8 @@ import { Contents } from "./reading.ts";
 
 // Answers in bulk, for a shell in another process. None of them costs a request, and all take canonical paths.
 
-/** Names are joined by slashes, and a type is its first letter, since many small values are slow to send. */
-export type Listing = [folder: string, names: string, types: string];
+/** Names are joined by slashes, a type is its first letter and a mode one character, since many small values are slow to send. */
+export type Listing = [folder: string, names: string, types: string, modes: string];
 
 export function treeVersion(backend: HandleBackend): { tree: Tree; edits: number } | undefined {
   try {
@@ -40,7 +40,9 @@ export function listAhead(backend: HandleBackend, top: string, budget: number, d
         const folder = tree.lookup(path);
         if (folder?.type !== "directory" || (!(deep && path === top) && tree.holdsMore(folder, left))) continue;
         const entries = tree.list(folder);
-        listings.push([path, entries.map(({ name }) => name).join("/"), entries.map(({ type }) => type[0]).join("")]);
+        const names = entries.map(({ name }) => name).join("/");
+        const modes = entries.map(({ mode }) => String.fromCharCode(mode)).join("");
+        listings.push([path, names, entries.map(({ type }) => type[0]).join(""), modes]);
         left -= entries.length + 4;
         for (const { name } of deep ? entries.filter(isFolder).reverse() : []) waiting.push(childPath(path, name));
       }

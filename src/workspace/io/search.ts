@@ -13,11 +13,12 @@ import { listFolder } from "./listing.ts";
 import { Contents } from "./reading.ts";
 
 const ENTRIES_A_TURN = 4096;
+const OWNER_READS = 0o400;
 
 export interface SearchEntry {
   name: string;
   type: InodeType;
-  /** A file's, if they came with the listing. */
+  /** A file's, if they came with the listing. They never do if its owner may not read it. */
   contents: Contents | undefined;
 }
 
@@ -62,8 +63,8 @@ async function listWithContents(context: CallContext, folder: string): Promise<S
       // Once the folder has changed, its old entries' inodes may be gone, and its files are left to be opened by path.
       const isCurrent = inode && tree.listPage(inode) === entries;
       for (const entry of entries.slice(listed.length, listed.length + ENTRIES_A_TURN)) {
-        const { name, type } = entry;
-        const parts = isCurrent && type === "file" ? locations.pieces(entry) : undefined;
+        const { name, type, mode } = entry;
+        const parts = isCurrent && type === "file" && mode & OWNER_READS ? locations.pieces(entry) : undefined;
         const file = parts && { size: parts.reduce((sum, { length }) => sum + length, 0), parts };
         listed.push({ name, type, contents: file && new Contents(context.log, view, childPath(folder, name), file) });
       }

@@ -1,7 +1,7 @@
 import { closedError } from "../../storage/log/log.ts";
 import * as edits from "../../storage/namespace/edits.ts";
 import { tryFind } from "../../storage/namespace/resolve.ts";
-import type { Tree } from "../../storage/namespace/tree.ts";
+import type { Inode, Tree } from "../../storage/namespace/tree.ts";
 import { toBytes } from "../arguments.ts";
 import { call, type HandleBackend } from "../mount/backend.ts";
 import { openFile } from "./reading.ts";
@@ -49,11 +49,11 @@ export function rmdir(backend: HandleBackend, path: string): Promise<void> {
   return call(backend, (context) => context.write("rmdir", path, (editor) => edits.rmdir(editor, path)));
 }
 
-export function isSymlink(backend: HandleBackend, path: string): Promise<boolean> {
+export function lookup(backend: HandleBackend, path: string): Promise<Pick<Inode, "type" | "mode"> | undefined> {
   return call(backend, (context) =>
     context.read(({ namespace }) => {
       const found = tryFind(namespace.tree, path, "keep");
-      return typeof found !== "string" && found.inode.type === "symlink";
+      return typeof found === "string" ? undefined : { type: found.inode.type, mode: found.inode.mode };
     }),
   );
 }

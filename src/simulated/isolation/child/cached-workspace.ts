@@ -1,7 +1,7 @@
 import { FsError, pathError } from "../../../errors.ts";
 import { KiB, LIMITS } from "../../../limits.ts";
 import { baseName, exceeds, isName, parentPath } from "../../../paths.ts";
-import type { FileStatus, FolderEntry, Vfs } from "../../../vfs/vfs.ts";
+import type { FileKind, FileStatus, FolderEntry, Vfs } from "../../../vfs/vfs.ts";
 import type { ShellParts } from "../../fs/shell-tree.ts";
 import { CommandStopped } from "../../stopped.ts";
 import { checkLength, remoteFiles } from "./remote-files.ts";
@@ -11,6 +11,7 @@ import { type CachedEntry, type CachedFolder, TreeCache } from "./tree-cache.ts"
 /** How long a change by a parallel command, or a stop, may go unnoticed by a file call. */
 const FRESH_MS = 5;
 const UNAWAITED_BYTES = 64 * KiB;
+const NEW_FILE_MODE = 0o644;
 const TYPES = { f: "file", d: "directory", s: "symlink" } as const;
 
 /** The server's workspace, with the calls of scans and loops answered here. */
@@ -59,6 +60,18 @@ export function cachedWorkspace(
     if (!known) return missed(remote[method](path));
     cache.hit();
     return { ...known, mtime: new Date(known.mtime) };
+  }
+
+  async function lookup(path: string): Promise<FileKind | undefined> {
+    refresh();
+    const known = cache.kinds.get(path);
+    if (known) return known;
+    const found = find(path);
+    if (found) return found.entry && { type: TYPES[found.entry.type as keyof typeof TYPES], mode: found.entry.mode };
+    cache.missed();
+    const kind = link.ask("files", "workspace", "lookup", path) as FileKind | undefined;
+    if (kind) cache.kinds.set(path, kind);
+    return kind;
   }
 
   function takeBytes(path: string, mayPeek: boolean): Uint8Array | undefined {
@@ -123,7 +136,7 @@ export function cachedWorkspace(
     const name = baseName(path);
     if (found.entry) Object.assign(found.entry, { stat: undefined, bytes: undefined, index: undefined });
     else {
-      found.folder.byName.set(name, { name, type: "f" });
+      found.folder.byName.set(name, { name, type: "f", mode: NEW_FILE_MODE });
       const parent = parentPath(path);
       const folderEntry = cache.folders.get(parentPath(parent))?.byName.get(baseName(parent));
       if (folderEntry) folderEntry.stat = undefined;
@@ -144,7 +157,7 @@ export function cachedWorkspace(
       const found = find(path);
       return found ? found.entry !== undefined : implied.has(path) || missed(remote.exists(path));
     },
-    isSymlink: async (path) => (find(path) ? false : missed(remote.isSymlink(path))),
+    lookup,
     realpath: async (path) => (find(path)?.entry ? path : missed(remote.realpath(path))),
     stat: (path) => stat("stat", path),
     lstat: (path) => stat("lstat", path),

@@ -1,5 +1,5 @@
 import { KiB, MiB } from "../../../limits.ts";
-import type { FileStatus } from "../../../vfs/vfs.ts";
+import type { FileKind, FileStatus } from "../../../vfs/vfs.ts";
 import { PEEK_FIELDS } from "../protocol.ts";
 import type { ServerLink } from "./server-link.ts";
 
@@ -16,6 +16,7 @@ export interface CachedEntry {
   readonly name: string;
   /** The first letter of its type. */
   readonly type: string;
+  readonly mode: number;
   /** Its place in the folder, unless this command has written it. */
   index?: number;
   stat?: FileStatus;
@@ -28,9 +29,13 @@ export class CachedFolder {
   readonly listed: CachedEntry[];
   #byName: Map<string, CachedEntry> | undefined;
 
-  constructor(names: string, types: string) {
+  constructor(names: string, types: string, modes: string) {
     this.listed =
-      names === "" ? [] : names.split("/").map((name, index) => ({ name, type: types.charAt(index), index }));
+      names === ""
+        ? []
+        : names
+            .split("/")
+            .map((name, index) => ({ name, type: types.charAt(index), mode: modes.charCodeAt(index), index }));
   }
 
   get byName(): Map<string, CachedEntry> {
@@ -46,6 +51,8 @@ export class CachedFolder {
 /** What one command has read ahead of the workspace, by canonical path. Any change but its own plain writes empties it. */
 export class TreeCache {
   readonly folders: Map<string, CachedFolder> = new Map();
+  /** Of what was looked up and found. */
+  readonly kinds: Map<string, FileKind> = new Map();
   readonly #link: ServerLink;
   /** The credit that a folder is known to exceed. */
   readonly #tooLarge = new Map<string, number>();
@@ -101,7 +108,7 @@ export class TreeCache {
       // A write to another name of the same file would go unseen.
       if (isDirectory || (isFile && field(4) === 1)) {
         const [mode, mtime, identity] = [field(0), new Date(field(2)), `inode:${field(3)}`];
-        entry.stat = { type: isFile ? "file" : "directory", mode, size, mtime, identity };
+        entry.stat = { type: isFile ? "file" : "directory", mode, nlink: field(4), size, mtime, identity };
         if (field(5)) entry.bytes = reply.subarray(at, end);
       }
       this.#heldBytes += end - at;
@@ -110,8 +117,8 @@ export class TreeCache {
   }
 
   #list(path: string, deep: boolean): CachedFolder | undefined {
-    for (const [folder, names, types] of this.#link.ask("list", path, this.#credit, deep)) {
-      this.folders.set(folder, new CachedFolder(names, types));
+    for (const [folder, names, types, modes] of this.#link.ask("list", path, this.#credit, deep)) {
+      this.folders.set(folder, new CachedFolder(names, types, modes));
       if (!deep || folder !== path) this.#credit = Math.max(0, this.#credit - types.length - 1);
     }
     return this.folders.get(path);
@@ -123,6 +130,7 @@ export class TreeCache {
 
   #clear(): void {
     this.folders.clear();
+    this.kinds.clear();
     this.#heldBytes = 0;
   }
 }
