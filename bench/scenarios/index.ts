@@ -4,6 +4,7 @@ import type { Row } from "../results.ts";
 export const SCENARIOS: Record<string, () => Promise<() => AsyncIterable<Row>>> = {
   read: async () => (await import("./read.ts")).read,
   search: async () => (await import("./search.ts")).search,
+  text: async () => (await import("./text.ts")).text,
   write: async () => (await import("./write.ts")).write,
   import: async () => (await import("./import.ts")).importRxjs,
   references: async () => (await import("./references.ts")).references,

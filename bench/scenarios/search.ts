@@ -1,13 +1,11 @@
-import { spawn } from "node:child_process";
 import { hash, randomUUID } from "node:crypto";
-import { once } from "node:events";
 import { cpSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { createInterface } from "node:readline";
 import { ripgrep } from "../../test/support/ripgrep.ts";
 import { tempDir } from "../../test/support/temp.ts";
-import { ourShell, type Shell } from "../contenders.ts";
+import { ourShell } from "../contenders.ts";
+import { localShell } from "../local-shell.ts";
 import { type Entrant, race, wanted } from "../measure.ts";
 import { medianOf, type Row } from "../results.ts";
 import { settings } from "../settings.ts";
@@ -32,25 +30,6 @@ const SEARCHES = [
 ];
 
 const digest = (output: string): string => hash("sha1", output.split("\n").sort().join("\n"));
-
-/** One bash that stays, since starting a program from a process that holds a workspace costs more than a search. */
-function localShell(cwd: string): { shell: Shell; close(): Promise<unknown> } {
-  const bash = spawn("bash", {
-    cwd,
-    env: { PATH: process.env.PATH, LC_ALL: "C.UTF-8" },
-    stdio: ["pipe", "pipe", "inherit"],
-  });
-  const statuses = createInterface({ input: bash.stdout })[Symbol.asyncIterator]();
-  return {
-    async shell(command) {
-      bash.stdin.write(`${command} < /dev/null; echo $?\n`);
-      const { value } = await statuses.next();
-      if (value !== "0" && value !== "1") throw new Error(`${command} exited with ${value}`);
-      return "";
-    },
-    close: () => Promise.all([once(bash, "exit"), bash.stdin.end()]),
-  };
-}
 
 async function* searchTree(label: string, index: number): AsyncIterable<Row> {
   const searches = SEARCHES.filter(({ name }) => wanted(`grep -r for ${name}, ${label}`));
