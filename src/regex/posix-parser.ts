@@ -15,12 +15,24 @@ const ANCHORS: Record<string, Assertion> = {
 };
 const AWK_CONTROLS: Record<string, string> = { a: "\x07", b: "\b", f: "\f", n: "\n", r: "\r", t: "\t", v: "\v" };
 
+const SPACE = namedClass("space", "extended");
+const GRAPH = `[${namedClass("print", "extended")}--${SPACE}]`;
+/** Where GNU's library goes its own way beyond ASCII. To it, a no-break space is punctuation. */
+const GLIBC_CLASSES = new Map([
+  ["alpha", `[${namedClass("alnum", "extended")}--[0-9]]`],
+  ["blank", `[${namedClass("blank", "extended")}&&${SPACE}]`],
+  ["graph", GRAPH],
+  ["punct", `[${GRAPH}--${namedClass("alnum", "extended")}]`],
+]);
+
 export interface PosixOptions {
   /** `awk` is gawk's. `emacs` is find's: as `basic`, but with a bare `+` and `?`, and no counts. */
   syntax: "basic" | "extended" | "awk" | "emacs";
   fold?: boolean;
   /** `^` and `$` hold at each line, and `.` takes no newline. */
   multiline?: boolean;
+  /** What ends a line for `multiline`, if not a newline. */
+  lineEnd?: string;
   /** Each byte is a character, as in the C locale. */
   singleBytes?: boolean;
 }
@@ -165,15 +177,18 @@ export class PosixParser {
       const low = this.#bracketCharacter();
       if (!this.#match(/-(?!\])/y)) return escapeCharacter(low);
       if (this.#sees("[:")) throw new PatternError("Invalid range end");
-      const high = this.#bracketCharacter();
-      const [from = 0, to = 0] = [low.codePointAt(0), high.codePointAt(0)];
-      if (!this.#options.singleBytes && (from >> 8 === RAW_BYTE >> 8 || to >> 8 === RAW_BYTE >> 8))
-        throw new PatternError("Invalid collation character");
+      const [from, to] = [this.#rangeEnd(low), this.#rangeEnd(this.#bracketCharacter())];
       if (from > to) throw new PatternError("Invalid range end");
-      members = `${escapeCharacter(low)}-${escapeCharacter(high)}`;
+      members = `\\u{${from.toString(16)}}-\\u{${to.toString(16)}}`;
     }
     if (this.#match(/-(?!\])/y)) throw new PatternError("Invalid range end");
     return members;
+  }
+
+  /** Among characters, GNU takes a lone byte for the one with its number. */
+  #rangeEnd(value: string): number {
+    const codePoint = value.codePointAt(0) as number;
+    return value.isWellFormed() || this.#options.singleBytes ? codePoint : codePoint - RAW_BYTE;
   }
 
   #bracketCharacter(): string {
@@ -186,7 +201,8 @@ export class PosixParser {
   }
 
   #named(name: string): string {
-    return namedClass(name, this.#options.singleBytes ? "perl" : "extended");
+    if (this.#options.singleBytes) return namedClass(name, "perl");
+    return GLIBC_CLASSES.get(name) ?? namedClass(name, "extended");
   }
 
   #class(source: string): Pattern {

@@ -1,6 +1,7 @@
 import { characterIn, characterStart, INVALID, widthOf } from "./characters.ts";
 import { holdsBetween, type Side } from "./nfa.ts";
 import { namedClass, type Pattern, PatternError } from "./pattern.ts";
+import type { PosixOptions } from "./posix-parser.ts";
 import { type CharacterSet, END, MEMBER, STOPS, type Step, Steps, setOf } from "./steps.ts";
 
 const NONE = -1;
@@ -22,6 +23,7 @@ export class Searcher {
   readonly found: Int32Array;
   readonly #steps: Steps;
   readonly #singleBytes: boolean;
+  readonly #lineEnd: number;
   readonly #slots: Int32Array;
   /** The first step that does more than open a group. */
   readonly #lead: Step;
@@ -34,7 +36,8 @@ export class Searcher {
   #from = 0;
   #workLeft = 0;
 
-  constructor(pattern: Pattern, groups: number, singleBytes: boolean) {
+  constructor(pattern: Pattern, groups: number, { singleBytes = false, lineEnd = "\n" }: PosixOptions) {
+    this.#lineEnd = lineEnd.charCodeAt(0);
     this.#steps = new Steps(pattern, groups, singleBytes);
     this.#singleBytes = singleBytes;
     this.#slots = new Int32Array(this.#steps.slots);
@@ -247,7 +250,11 @@ export class Searcher {
 
   #sideAt(text: string, at: number): Side {
     this.#words ??= setOf(namedClass("word", "extended"), false, this.#singleBytes);
-    return text.charCodeAt(at) === 10 ? "newline" : pastMember(this.#words, text, at) === NONE ? "other" : "word";
+    return text.charCodeAt(at) === this.#lineEnd
+      ? "newline"
+      : pastMember(this.#words, text, at) === NONE
+        ? "other"
+        : "word";
   }
 
   #pastGroup({ slot, fold }: Step, text: string, at: number): number {

@@ -168,8 +168,7 @@ export class Steps {
         return pattern.min === 0 ? either(once, after) : once;
       }
       case "assertion":
-        if (pattern.value !== "text-end" && pattern.value !== "line-end") return after;
-        return after.map((kinds, byte) => (byte === END || (byte === 10 && pattern.value === "line-end") ? kinds : 0));
+        return pattern.value === "text-end" ? after.map((kinds, byte) => (byte === END ? kinds : 0)) : after;
       case "back-reference":
         return after.map((kinds) => kinds | TAKES);
       default:

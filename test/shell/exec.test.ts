@@ -97,7 +97,7 @@ describe("editing in place", () => {
   }
 
   test.each([
-    ["\xef\xbb\xbfa\r\n", "sed -i s/^a/b/ f", "\xef\xbb\xbfb\r\n"],
+    ["\xef\xbb\xbfa\r\n", "sed -i s/a/b/ f", "\xef\xbb\xbfb\r\n"],
     ["\xef\xbb\xbfa\n", "sed p f; echo b > f", "b\n"],
     ["a \xef\xbf\xbd\n", "sed -i s/a/b/ f", "b \xef\xbf\xbd\n"],
     ["a caf\xe9\n", "sed -i s/a/b/ f", "b caf\xe9\n"],

@@ -30,13 +30,11 @@ test("a file of 600 MiB is answered for, or refused unread", { timeout: 600_000 
   const { filesystem, meter, run } = await withLargeFile(`${"hay ".repeat(255)}hay\n`);
   for (const command of [
     "cat large",
-    "sed -n 1p large",
     "awk 1 large",
     "sort large",
     "md5sum large",
     "gzip -k large",
     "tar cf /tmp/a large",
-    "cut -c1 large",
     "wc -c < large",
     "head -c 500M large",
     "tail -c +2 large",
@@ -51,6 +49,7 @@ test("a file of 600 MiB is answered for, or refused unread", { timeout: 600_000 
   expect(await run("head -1 large; tail -1 large; wc -c large")).toEqual(ok(`first\nneedle\n${SIZE + 14} large\n`));
   // The last line may begin in the block before the last.
   expect(meter.gets).toBeLessThanOrEqual(3);
+  expect(await run("sed 1q large; sed -n '$p' large; cut -c1 large | uniq")).toEqual(ok("first\nneedle\nf\nh\n\nn\n"));
   const lines = SIZE / KiB + 3;
   expect(await run("grep -rn needle .; wc -l large")).toEqual(
     ok(`./large:${lines}:needle\n./small:1:needle\n${lines} large\n`),

@@ -8,7 +8,7 @@ test("a refusal reaches stderr, once, whatever the script does with its own", as
   for (const [command, refusal] of [
     ["sort --debug /dev/null", "sort: the option --debug is not supported"],
     ["find . -samefile x", "find: the predicate -samefile is not supported"],
-    ["echo aa | sed -E 's/(.)\\1/b/'", "sed: a back-reference in a pattern is not supported"],
+    ["sed --debug p /dev/null", "sed: the option --debug is not supported"],
     ["awk 'BEGIN { print typeof(1) }'", "awk: the function typeof"],
     ["cat --nonsense", "cat: unrecognized option"],
     ["grep --nonsense x", "grep: unrecognized option"],

@@ -66,7 +66,7 @@ const REASONS: Partial<Record<FsErrorCode, string>> = {
   EDQUOT: "Disk quota exceeded",
 };
 
-function reasonOf(error: unknown): string | undefined {
+export function reasonOf(error: unknown): string | undefined {
   return error instanceof FsError ? REASONS[error.code] : undefined;
 }
 

@@ -1,8 +1,26 @@
+import { characterIn, widthOf } from "../../regex/characters.ts";
 import { PatternError } from "../../regex/pattern.ts";
 import { type PosixOptions, PosixParser } from "../../regex/posix-parser.ts";
 import { Searcher } from "../../regex/searcher.ts";
 import { Refusal } from "../workarounds/notices.ts";
 import { type Bytes, byteAsText, bytesToText, textToBytes } from "../workarounds/raw-bytes.ts";
+import type { Call } from "./call.ts";
+
+/** Whether the command runs in the C locale, where each byte is a character. */
+export function hasSingleBytes({ context }: Call): boolean {
+  const { LC_ALL, LC_CTYPE, LANG } = context.exportedEnv ?? {};
+  return ["C", "POSIX"].includes(LC_ALL || LC_CTYPE || LANG || "");
+}
+
+export function charactersOf(text: Bytes, singleBytes: boolean): Bytes[] {
+  const characters: Bytes[] = [];
+  for (let at = 0; at < text.length; ) {
+    const start = at;
+    at += singleBytes ? 1 : widthOf(characterIn(text, at));
+    characters.push(text.slice(start, at));
+  }
+  return characters;
+}
 
 /** A POSIX pattern with GNU's additions. Of the matches that start leftmost it finds the longest. */
 export class ByteRegex {
@@ -15,7 +33,7 @@ export class ByteRegex {
     const parser = new PosixParser(source, options);
     const pattern = parser.parse();
     this.groups = parser.groups;
-    this.#searcher = new Searcher(pattern, parser.groups, !!options.singleBytes);
+    this.#searcher = new Searcher(pattern, parser.groups, options);
   }
 
   test(text: Bytes): boolean {

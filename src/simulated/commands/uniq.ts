@@ -1,38 +1,143 @@
-import type { Bytes } from "../workarounds/raw-bytes.ts";
-import { joinLines, type Tool } from "./call.ts";
-import { sizeOf } from "./size.ts";
+import type { CommandLine } from "../../command-line.ts";
+import { ByteWriter } from "./byte-writer.ts";
+import type { Tool } from "./call.ts";
+import { pastBlanks, pastWord, upperCase } from "./sort-fields.ts";
+import { eachWholeLines } from "./whole-lines.ts";
 
-/** just-bash's `uniq` pads its counts otherwise, and reads the file that it should write. */
+const COUNT_WIDTH = 7;
+const WHOLE_LINE = 2 ** 30 - 1;
+
+/** Where `--group` and `--all-repeated` put an empty line, besides between the groups. */
+const SPACINGS = ["none", "separate", "prepend", "append", "both"];
+
+function spacingOf(options: CommandLine): string {
+  const isGroup = options.has("group");
+  const given = isGroup ? options.value("group") || "separate" : options.value("all-repeated") || "none";
+  const spacing = (isGroup ? SPACINGS.slice(1) : SPACINGS.slice(0, 3)).find((one) => one.startsWith(given));
+  if (!spacing) throw new Error(`invalid argument '${given}' for '--${isGroup ? "group" : "all-repeated"}'`);
+  return spacing;
+}
+
+/** Takes lines, and writes what the options ask for of each run of equal ones. */
+class Runs {
+  readonly output = new ByteWriter();
+  readonly end: number;
+  readonly #fields: number;
+  readonly #skipped: number;
+  readonly #width: number;
+  readonly #ignoresCase: boolean;
+  readonly #counts: boolean;
+  readonly #showsSingle: boolean;
+  readonly #showsRepeated: boolean;
+  readonly #showsAll: boolean;
+  readonly #spacing: string;
+  /** The first line of a run is printed as soon as it is read. */
+  readonly #isEager: boolean;
+  /** The line that stands for the run: where it lies, where its key starts, and where its end is. */
+  #lines: Buffer = Buffer.alloc(0);
+  #start = 0;
+  #key = 0;
+  #stop = 0;
+  #count = 0;
+  #hasPrinted = false;
+
+  constructor(options: CommandLine) {
+    const showsRepeats = options.has("D", "all-repeated");
+    this.end = options.has("z") ? 0 : 10;
+    this.#fields = options.number("f") ?? 0;
+    this.#skipped = Math.min(options.number("s") ?? 0, WHOLE_LINE);
+    this.#width = Math.min(options.number("w") ?? WHOLE_LINE, WHOLE_LINE);
+    this.#ignoresCase = options.has("i");
+    this.#counts = options.has("c");
+    this.#showsSingle = !options.has("d") && !showsRepeats;
+    this.#showsRepeated = !options.has("u");
+    this.#showsAll = showsRepeats || options.has("group");
+    this.#spacing = spacingOf(options);
+    this.#isEager = !showsRepeats && !options.has("c", "d", "u");
+    if (options.has("group") && !this.#isEager) throw new Error("--group is mutually exclusive with -c/-d/-D/-u");
+    if (this.#counts && showsRepeats) throw new Error("printing all duplicated lines and repeat counts is meaningless");
+  }
+
+  take(lines: Buffer): void {
+    const { end } = this;
+    for (let start = 0, stop = 0; start < lines.length; start = stop + 1) {
+      for (stop = start; lines[stop] !== end; ) stop++;
+      let key = start;
+      for (let field = 0; field < this.#fields && key < stop; field++)
+        key = pastWord(lines, pastBlanks(lines, key, stop), stop);
+      key = Math.min(stop, key + this.#skipped);
+      if (this.#count === 0 || !this.#continues(lines, key, stop)) this.#endRun();
+      else if (this.#showsAll && !this.#isEager) this.#print(this.#count === 1);
+      if (++this.#count > 1 && !this.#showsAll) continue;
+      this.#lines = lines;
+      this.#start = start;
+      this.#key = key;
+      this.#stop = stop;
+      if (this.#isEager) this.#print(this.#count === 1);
+    }
+  }
+
+  finish(): void {
+    this.#endRun();
+    if (this.#hasPrinted && (this.#spacing === "append" || this.#spacing === "both")) this.output.push(this.end);
+  }
+
+  #continues(lines: Buffer, key: number, stop: number): boolean {
+    const length = Math.min(stop - key, this.#width);
+    if (length !== Math.min(this.#stop - this.#key, this.#width)) return false;
+    const held = this.#lines;
+    const heldKey = this.#key;
+    for (let at = length - 1; at >= 0; at--) {
+      const one = lines[key + at] as number;
+      const other = held[heldKey + at] as number;
+      if (one !== other && !(this.#ignoresCase && upperCase(one) === upperCase(other))) return false;
+    }
+    return true;
+  }
+
+  #endRun(): void {
+    const count = this.#count;
+    if (!this.#isEager && count > 0 && (count === 1 ? this.#showsSingle : this.#showsRepeated)) this.#print(false);
+    this.#count = 0;
+  }
+
+  #print(opensGroup: boolean): void {
+    const { output } = this;
+    const spacing = this.#spacing;
+    if (opensGroup && spacing !== "none" && (this.#hasPrinted || spacing === "prepend" || spacing === "both"))
+      output.push(this.end);
+    if (this.#counts) {
+      const digits = String(this.#count);
+      for (let column = digits.length; column < COUNT_WIDTH; column++) output.push(32);
+      for (let at = 0; at < digits.length; at++) output.push(digits.charCodeAt(at));
+      output.push(32);
+    }
+    output.copy(this.#lines, this.#start, this.#stop + 1);
+    this.#hasPrinted = true;
+  }
+}
+
 export const uniq: Tool = {
   name: "uniq",
-  options: "c|count d|repeated D u|unique i|ignore-case f|skip-fields= s|skip-chars= w|check-chars= z|zero-terminated",
+  options: `c|count d|repeated D all-repeated? group? u|unique i|ignore-case f|skip-fields= s|skip-chars= w|check-chars=
+    z|zero-terminated`,
+  prepare: (args) =>
+    args.map((arg, at) =>
+      /^-[fsw]$/.test(args[at - 1] ?? "") ? arg : arg.replace(/^-(?=\d+$)/, "-f").replace(/^\+(?=\d+$)/, "-s"),
+    ),
   async run(call) {
-    const { options } = call;
-    const [input = "-", output, extra] = call.operands;
+    const [input = "-", file = "-", extra] = call.operands;
     if (extra !== undefined) throw new Error(`extra operand '${extra}'`);
-    const [fields = 0, skipped = 0, width = Infinity] = ["f", "s", "w"].map((name) =>
-      options.values(name).map(sizeOf).at(-1),
+    const runs = new Runs(call.options);
+    await call.attempt(input, () =>
+      eachWholeLines(call, input, runs.end, (lines) => {
+        runs.take(lines);
+        if (file === "-") call.write(runs.output.take());
+      }),
     );
-    const leading = new RegExp(`^(?:[ \\t]*[^ \\t]*){${fields}}`);
-    const ignoresCase = options.has("i");
-    const end = options.has("z") ? "\0" : "\n";
-
-    const runs: Bytes[][] = [];
-    let last: Bytes | undefined;
-    for (const line of await call.readLines(end, [input])) {
-      const part = (fields > 0 ? line.replace(leading, "") : line).slice(skipped, skipped + width);
-      const key = ignoresCase ? part.replace(/[a-z]+/g, (run) => run.toUpperCase()) : part;
-      if (key === last) runs.at(-1)?.push(line);
-      else runs.push([line]);
-      last = key;
-    }
-    const [dropsSingle, dropsRepeated, counts, showsAll] = [["d", "D"], ["u"], ["c"], ["D"]].map((names) =>
-      options.has(...names),
-    );
-    const lines = runs
-      .filter((run) => !(run.length === 1 ? dropsSingle : dropsRepeated))
-      .flatMap((run) => (showsAll ? run : `${counts ? `${String(run.length).padStart(7)} ` : ""}${run[0]}`));
-    if (output === undefined) call.write(joinLines(lines, end));
-    else if (call.exitCode === 0) await call.attempt(output, () => call.save(output, joinLines(lines, end)));
+    if (call.exitCode !== 0) return;
+    runs.finish();
+    if (file === "-") call.write(runs.output.take());
+    else await call.attempt(file, () => call.fs.writeFile(call.path(file), runs.output.take()));
   },
 };

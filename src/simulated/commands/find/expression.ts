@@ -1,11 +1,11 @@
+import type { PosixOptions } from "../../../regex/posix-parser.ts";
 import { Refusal } from "../../workarounds/notices.ts";
 import type { Call } from "../call.ts";
-import type { Dialect } from "../posix-regex.ts";
 import { deleting, executing, printing } from "./actions.ts";
 import type { Test } from "./entry.ts";
 import { plainTest, testOf } from "./tests.ts";
 
-const SYNTAXES: Record<string, Dialect["syntax"]> = {
+const SYNTAXES: Record<string, PosixOptions["syntax"]> = {
   emacs: "emacs",
   "posix-extended": "extended",
   "posix-egrep": "extended",
@@ -34,7 +34,7 @@ export class Expression {
   readonly #call: Call;
   readonly #words: string[];
   #hasAction = false;
-  #syntax: Dialect["syntax"] = "emacs";
+  #syntax: PosixOptions["syntax"] = "emacs";
 
   constructor(call: Call, words: string[]) {
     this.#call = call;

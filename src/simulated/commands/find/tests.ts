@@ -1,10 +1,12 @@
 import type { FsStat } from "just-bash";
 import { globMatcher } from "../../../regex/glob.ts";
+import type { PosixOptions } from "../../../regex/posix-parser.ts";
 import { Refusal } from "../../workarounds/notices.ts";
+import { textToBytes } from "../../workarounds/raw-bytes.ts";
 import type { Call } from "../call.ts";
 import { parseDate, zoneOf } from "../dates.ts";
 import { modeAfter, shownSize } from "../file-status.ts";
-import { type Dialect, toRe2 } from "../posix-regex.ts";
+import { ByteRegex } from "../posix-regex.ts";
 import type { Test } from "./entry.ts";
 
 const SIZE_UNITS: Record<string, number> = { c: 1, w: 2, "": 512, b: 512, k: 2 ** 10, M: 2 ** 20, G: 2 ** 30 };
@@ -39,11 +41,13 @@ function permissions(arg: string): Test {
   );
 }
 
-/** just-bash's `find` runs the pattern, in linear time, over a folder that holds this name alone. */
-function matching(call: Call, pattern: string): Test {
-  const status = { isFile: true, isDirectory: false, isSymbolicLink: false, mode: 0, size: 0, mtime: new Date(0) };
-  const fs = { ...call.fs, stat: async () => status, lstat: async () => status };
-  return async ({ shown }) => (await call.builtin([`x${shown}x`, "-regex", pattern], { fs })).stdout !== "";
+function matching(pattern: string, options: PosixOptions): Test {
+  const regex = new ByteRegex(textToBytes(pattern), options);
+  return ({ shown }) => {
+    const path = textToBytes(shown);
+    const found = regex.find(path);
+    return found?.[0] === 0 && found[1] === path.length;
+  };
 }
 
 /** The tests that take no argument. */
@@ -59,18 +63,19 @@ export function plainTest(call: Call, option: string): Test | undefined {
 }
 
 /** The tests that take one. */
-export async function testOf(call: Call, option: string, next: () => string, syntax: Dialect["syntax"]): Promise<Test> {
+export async function testOf(
+  call: Call,
+  option: string,
+  next: () => string,
+  syntax: PosixOptions["syntax"],
+): Promise<Test> {
   if (/^-i?(?:name|path|wholename|lname)$/.test(option)) {
     const matches = globMatcher([next()], "name", option.startsWith("-i"));
     if (option.endsWith("lname"))
       return async ({ type, path }) => type === "l" && matches(await call.fs.readlink(path));
     return /^-i?name$/.test(option) ? ({ name }) => matches(name) : ({ shown }) => matches(shown);
   }
-  if (/^-i?regex$/.test(option))
-    return matching(
-      call,
-      `${option === "-iregex" ? "(?i)" : ""}\\Ax(?:${toRe2(next().replace(/^\^|(?<!\\)\$$/g, ""), { syntax })})x\\z`,
-    );
+  if (/^-i?regex$/.test(option)) return matching(next(), { syntax, fold: option === "-iregex" });
   if (option === "-type" || option === "-xtype") {
     const types = next().split(",");
     if (!types.every((type) => /^[fdlbcps]$/.test(type)))

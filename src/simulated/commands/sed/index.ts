@@ -1,117 +1,138 @@
-import type { IFileSystem } from "just-bash";
+import { FsError } from "../../../errors.ts";
+import { MiB } from "../../../limits.ts";
 import { Refusal } from "../../workarounds/notices.ts";
-import { BYTE_ORDER_MARK, type Bytes, bytesToText, textToBytes } from "../../workarounds/raw-bytes.ts";
-import type { Call, Tool } from "../call.ts";
-import { type Instruction, SedParser } from "./parse.ts";
-import { changesCase, withCaseChanged } from "./replacement.ts";
-import { BACKSLASH, EXIT_FILE, looksAtChangedCase, Simplifier } from "./simplify.ts";
+import { textToBytes } from "../../workarounds/raw-bytes.ts";
+import { type Call, reasonOf, type Tool } from "../call.ts";
+import { hasSingleBytes } from "../posix-regex.ts";
+import { Editor } from "./editor.ts";
+import { orFatal, ScriptFiles } from "./files.ts";
+import { InPlace, type Target } from "./in-place.ts";
+import { Input } from "./input.ts";
+import { Fatal, type Instruction, type Settings } from "./instruction.ts";
+import { Output } from "./output.ts";
+import { type ScriptPart, SedParser } from "./parse.ts";
 
-const INPUT = "/dev/sed-input";
+const UNREADABLE = 2;
+const FATAL = 4;
 
-function swapLineEnds(text: string): string {
-  return text.replace(/[\0\n]/g, (char) => (char === "\n" ? "\0" : "\n"));
-}
-
-async function scriptOf(call: Call): Promise<string> {
-  const parts: string[] = [];
-  for (const { name, value } of call.options.given) {
-    if (name === "e") parts.push(value);
-    if (name === "f") parts.push(bytesToText(await call.read(value)).replace(/\n$/, ""));
+async function scriptOf(call: Call): Promise<ScriptPart[]> {
+  const parts: ScriptPart[] = [];
+  for (const { name, value } of call.options.all("e", "f")) {
+    if (name === "e") parts.push({ text: textToBytes(value) });
+    else parts.push({ text: await orFatal(`couldn't open file ${value}`, () => call.read(value)), file: value });
   }
-  const script = parts.length > 0 ? parts.join("\n") : call.operands.shift();
+  if (parts.length > 0) return parts;
+  const script = call.operands.shift();
   if (script === undefined) throw new Error("no script specified");
-  return script;
+  return [{ text: textToBytes(script) }];
 }
 
-/** A row of substitutions can run one after another, so that each sees the case that the last one gave. */
-function passesOf(instructions: Instruction[], quiet: boolean): Instruction[][] {
-  if (!looksAtChangedCase(instructions)) return [instructions];
-  const isAlone = ({ letter, flags, args }: Instruction): boolean =>
-    letter === "s" && !flags.includes("p") && !/\\n|\n|^$/.test(`${args[0]} ${args[1]}`);
-  if (quiet || !instructions.every(isAlone))
-    throw new Refusal("matching text after \\U, \\L, \\u or \\l", "pipe it into a second sed");
-  return instructions.map((instruction) => [instruction]);
-}
-
-/** Returns what one pass makes of `input`, or undefined if it failed. */
-function runner(
-  call: Call,
-  instructions: Instruction[],
-  quiet: boolean,
-): (input: string, name: string) => Promise<string | undefined> {
-  const map = call.options.has("z") ? swapLineEnds : (char: string): string => char;
-  const simple = new Simplifier(instructions, { extended: call.options.has("E"), quiet, map });
-  const hasMarks = instructions.some(({ letter, args }) => letter === "s" && changesCase(args[1] ?? ""));
-  const args = [...(simple.quiet ? ["-n"] : []), "-e", simple.lines.join("\n")];
-  return async (input, name) => {
-    const shown = /^-./.test(name) || name === "-" ? INPUT : name;
-    const fs: IFileSystem = {
-      ...call.fs,
-      readFile: async (path) => (path === INPUT ? input : bytesToText(await call.read(path))),
-      resolvePath: (base, path) => (path === shown ? INPUT : call.fs.resolvePath(base, path)),
-      async writeFile(path, content) {
-        if (path.startsWith(EXIT_FILE)) call.exitCode = Number(path.slice(EXIT_FILE.length));
-        else await call.attempt(`couldn't open file ${path}`, () => call.fs.writeFile(path, content));
-      },
-    };
-    const result = await call.builtin([...args, shown], { fs });
-    if (result.exitCode !== 0) return void call.adopt(result);
-    const output = result.stdout.replaceAll(BACKSLASH, "\\");
-    return hasMarks ? withCaseChanged(output) : output;
+function settingsOf(call: Call, [first]: ScriptPart[]): Settings {
+  const { options } = call;
+  return {
+    quiet: options.has("n") || /^#n(?:\n|$)/.test(first?.text ?? ""),
+    extended: options.has("E"),
+    sandbox: options.has("sandbox"),
+    singleBytes: hasSingleBytes(call),
+    end: options.has("z") ? "\0" : "\n",
+    width: options.number("l") ?? 70,
   };
 }
 
-function backupName(name: string, suffix: string): string {
-  const start = name.lastIndexOf("/") + 1;
-  return suffix.includes("*") ? name.slice(0, start) + suffix.replaceAll("*", name.slice(start)) : name + suffix;
+/** `--posix` is taken where it changes nothing. */
+function checkPosix(parts: ScriptPart[], program: Instruction[]): void {
+  const isPortable = ({ letter, from, to, substitution }: Instruction): boolean =>
+    "{sydDpPgGhHxnqbt=".includes(letter) &&
+    !substitution?.evaluates &&
+    [from, to].every((one) => !one || (one.step === 0 && (one.kind !== "line" || one.line > 0)));
+  if (
+    !program.every(isPortable) ||
+    parts.some(({ text }) => /\\[^\d(){}.*[\]/\\^$&]|\W[gp]*[IiMm][gp]*(?:$|;)/m.test(text))
+  )
+    throw new Refusal("--posix with this script", "leave the option out");
 }
 
-/** just-bash's sed does the editing. This reads GNU's options and files for it, and restates the script. */
+/** A file that cannot be read is reported, and counts as empty. */
+async function* chunksOf(call: Call, name: string, isLookingAhead: () => boolean): AsyncGenerator<Buffer> {
+  try {
+    yield* call.chunks(name);
+  } catch (error) {
+    const reason = reasonOf(error);
+    if (!reason) throw error;
+    if (!(error instanceof FsError && error.code === "EISDIR")) call.fail(`can't read ${name}: ${reason}`, UNREADABLE);
+    else if (!isLookingAhead()) throw new Fatal(`read error on ${name}: ${reason}`);
+  }
+}
+
+async function editStreams(call: Call, editor: Editor, output: Output, end: string): Promise<void> {
+  for (const names of call.options.has("s") ? call.inputs.map((name) => [name]) : [call.inputs]) {
+    const input = new Input(names, (name) => chunksOf(call, name, () => editor.isInCycle), end);
+    await editor.edit(input, output);
+    if (editor.exitCode === undefined) continue;
+    if (input.unusedStdin > 0) call.unread(input.unusedStdin);
+    return input.close();
+  }
+}
+
+/** Its size is known, so a small file takes one call. */
+async function* contentOf(call: Call, { name, path, status }: Target): AsyncGenerator<Buffer> {
+  if (status.size > MiB) yield* call.chunks(name === "-" ? path : name);
+  else yield Buffer.from(await call.tree.readFile(path));
+}
+
+async function editFiles(call: Call, editor: Editor, suffix: string, end: string): Promise<void> {
+  if (call.operands.length === 0) throw new Fatal("no input files");
+  const inPlace = new InPlace(call, suffix);
+  const { maxStringLength } = call.context.limits;
+  for (const name of call.operands) {
+    const target = await inPlace.find(name);
+    if (!target) {
+      call.exitCode = UNREADABLE;
+      continue;
+    }
+    if (!(target.status.mode & 0o400)) {
+      call.fail(`can't read ${name}: Permission denied`, UNREADABLE);
+      continue;
+    }
+    const parts: Buffer[] = [];
+    let size = 0;
+    const output = new Output(end, (bytes) => {
+      size += bytes.length;
+      if (size > maxStringLength) throw new RangeError(`${name}: file size limit exceeded (${maxStringLength} bytes)`);
+      parts.push(bytes);
+    });
+    const input = new Input([target.name], () => contentOf(call, target), end);
+    await editor.edit(input, output);
+    await output.flush();
+    await inPlace.replace(target, Buffer.concat(parts));
+    if (editor.exitCode !== undefined) return input.close();
+  }
+}
+
+/** GNU sed 4.9. */
 export const sed: Tool = {
   name: "sed",
-  options:
-    "n|quiet|silent e|expression= f|file= E|r|regexp-extended i|in-place? s|separate z|null-data u|unbuffered follow-symlinks",
+  options: `n|quiet|silent e|expression= f|file= E|r|regexp-extended i|in-place? s|separate z|null-data|zero-terminated
+    l|line-length= u|unbuffered b|binary follow-symlinks posix sandbox`,
   async run(call) {
-    const { options } = call;
-    const script = await scriptOf(call);
-    const quiet = options.has("n") || script.startsWith("#n\n");
-    const instructions = new SedParser(script).instructions();
-    const passes = passesOf(instructions, quiet).map((pass) => runner(call, pass, quiet));
-    const swap = options.has("z") ? swapLineEnds : (text: string): string => text;
-    const edit = async (bytes: Bytes, name: string): Promise<Bytes | undefined> => {
-      let text: string | undefined = bytesToText(swap(bytes));
-      for (const pass of passes) text = text === undefined ? text : await pass(text, name);
-      return text === undefined ? text : swap(textToBytes(text));
-    };
-
-    const suffix = options.value("i");
-    if (suffix !== undefined && call.operands.length === 0) throw new Error("no input files");
-    const end = options.has("z") ? "\0" : "\n";
-    let joined: Bytes = "";
-    for (const name of call.inputs) {
-      const bytes = await call.attempt(`can't read ${name}`, () => call.read(name));
-      if (bytes === undefined) call.exitCode = 2;
-      else if (suffix === undefined && !options.has("s"))
-        joined += (joined && bytes && !joined.endsWith(end) ? end : "") + bytes;
-      else {
-        // In place, a byte order mark stays at the front and out of a pattern's way, unless the script names it.
-        const mark =
-          suffix !== undefined && bytes.startsWith(BYTE_ORDER_MARK) && !/\\xef|\\o357|\ufeff|\u{10e7ef}/iu.test(script)
-            ? BYTE_ORDER_MARK
-            : "";
-        const edited = await edit(bytes.slice(mark.length), name);
-        if (edited === undefined) return;
-        if (suffix === undefined) call.write(edited);
-        else {
-          await call.attempt(`couldn't edit ${name}`, async () => {
-            if (suffix) await call.fs.cp(call.path(name), call.path(backupName(name, suffix)));
-            await call.save(name, mark + edited);
-          });
-        }
-      }
+    let files: ScriptFiles | undefined;
+    try {
+      const parts = await scriptOf(call);
+      const settings = settingsOf(call, parts);
+      const program = new SedParser(parts, settings).parse();
+      if (call.options.has("posix")) checkPosix(parts, program);
+      files = new ScriptFiles(call, settings.end);
+      await files.create(program);
+      const editor = new Editor(call, program, settings, files);
+      const suffix = call.options.value("i");
+      if (suffix === undefined) await editStreams(call, editor, files.stdout, settings.end);
+      else await editFiles(call, editor, suffix, settings.end);
+      call.exitCode ||= editor.exitCode ?? 0;
+    } catch (error) {
+      if (!(error instanceof Fatal)) throw error;
+      call.fail(error.message, FATAL);
+    } finally {
+      await files?.flush();
     }
-    if (call.inputs.length > 1 && joined && instructions.some(({ letter }) => letter === "F"))
-      throw new Refusal("F on several files", "add -s");
-    if (joined) call.write((await edit(joined, call.inputs[0] ?? "-")) ?? "");
   },
 };

@@ -1,108 +1,249 @@
-import { Refusal } from "../../workarounds/notices.ts";
+import { PatternError } from "../../../regex/pattern.ts";
+import { type Bytes, bytesToText } from "../../workarounds/raw-bytes.ts";
+import { ByteRegex, charactersOf } from "../posix-regex.ts";
+import { unescapePattern, unescapeText } from "./escapes.ts";
+import { type Address, Fatal, Instruction, type Settings, type Substitution } from "./instruction.ts";
+import { Replacement, translator } from "./replacement.ts";
 
-export type Address =
-  | { kind: "line" | "plus" | "multiple"; line: number }
-  | { kind: "fixed"; text: string }
-  | { kind: "pattern"; source: string; flags: string };
+const BLANKS = /[ \t]*/y;
+const BRACKET = /\[\^?\]?(?:\[([:.=])[^\n]*?\1\]|\[(?![:.=])|[^[\]\n])*\]/y;
 
-export interface Instruction {
-  from?: Address;
-  to?: Address;
-  negated: boolean;
-  letter: string;
-  /** A label, a file, an exit code, a text, or the two halves of `s` and `y`. */
-  args: string[];
-  flags: string;
+/** One `-e`, or the `file` of one `-f`. */
+export interface ScriptPart {
+  text: Bytes;
+  file?: string;
 }
 
-const TEXT_ESCAPES: Record<string, string> = { t: "\t", n: "\n", r: "\r", a: "\x07", f: "\f", v: "\v" };
-
-/** Splits a script into instructions, by GNU sed's rules. */
+/** Turns a script into instructions, by GNU sed's rules and with its messages. */
 export class SedParser {
-  readonly #script: string;
+  readonly #parts: ScriptPart[];
+  readonly #script: Bytes;
+  readonly #partEnds = new Set<number>();
+  readonly #settings: Settings;
+  readonly #program: Instruction[] = [];
+  readonly #blocks: Instruction[] = [];
+  readonly #labels = new Map<Bytes, number>();
   #at = 0;
 
-  constructor(script: string) {
-    this.#script = script;
+  constructor(parts: ScriptPart[], settings: Settings) {
+    this.#parts = parts;
+    this.#script = parts.map(({ text }) => text).join("\n");
+    this.#settings = settings;
+    let start = 0;
+    for (const { text } of parts) {
+      this.#partEnds.add(start + text.length);
+      start += text.length + 1;
+    }
   }
 
-  instructions(): Instruction[] {
-    const found: Instruction[] = [];
-    for (this.#take(/(?:[\s;]|#.*)*/y); this.#at < this.#script.length; this.#take(/(?:[\s;]|#.*)*/y)) {
-      const from = this.#address();
-      const to = from && this.#take(/\s*,\s*/y) ? (this.#address() ?? this.#fail("unexpected `,'")) : undefined;
-      const negated = this.#take(/[ \t]*(?:![ \t]*)*/y).includes("!");
-      const letter = this.#take(/./y) || this.#fail("missing command");
-      const args = this.#arguments(letter);
-      const flags = letter === "s" ? this.#take(/[gpiImMe\d]*(?:w.*)?/y) : "";
-      if (!"{aic:".includes(letter) && !this.#peek(/[ \t]*(?:[;\n}#]|$)/y)) {
-        this.#fail(letter === "s" ? "unknown option to `s'" : "extra characters after command");
-      }
-      found.push({ from, to, negated, letter, args, flags });
+  parse(): Instruction[] {
+    const program = this.#program;
+    for (this.#take(/[\t-\r ;]*/y); this.#at < this.#script.length; this.#take(/[\t-\r ;]*/y)) {
+      const instruction = this.#head();
+      this.#arguments(instruction);
+      if (!"#:}v".includes(instruction.letter)) program.push(instruction);
     }
-    return found;
+    if (this.#blocks.length > 0) this.#fail("unmatched `{'", 0);
+    for (const jump of program.filter(({ letter }) => "btT".includes(letter))) {
+      jump.number = jump.text ? (this.#labels.get(jump.text) ?? -1) : program.length;
+      if (jump.number < 0) throw new Fatal(`can't find label for jump to \`${bytesToText(jump.text)}'`);
+    }
+    return program;
+  }
+
+  /** The addresses and the letter. */
+  #head(): Instruction {
+    const instruction = new Instruction();
+    const from = this.#address();
+    if (from?.kind === "plus" || from?.kind === "multiple") this.#fail("invalid usage of +N or ~N as first address");
+    const to =
+      from && this.#take(/[ \t]*,[ \t]*/y)
+        ? (this.#address() ?? this.#fail("unexpected `,'", this.#at + 1))
+        : undefined;
+    instruction.negated = this.#take(/[ \t]*(?:![ \t]*)?/y).includes("!");
+    const letter = this.#take(/./sy);
+    if (from?.kind === "line" && from.line === 0 && (to ? to.kind !== "pattern" : letter !== "r"))
+      this.#fail("invalid usage of line address 0");
+    if (letter === "") this.#fail("missing command");
+    if (letter === "!") this.#fail("multiple `!'s");
+    if (to && "qQ".includes(letter)) this.#fail("command only uses one address");
+    if (from && letter === "#") this.#fail("comments don't accept any addresses");
+    if (from && letter === ":") this.#fail(": doesn't want any addresses");
+    const looksAhead = "nN".includes(letter) || from?.kind === "last" || to?.kind === "last";
+    return Object.assign(instruction, { from, to, letter, looksAhead });
   }
 
   #address(): Address | undefined {
-    const fixed = this.#take(/\d+~\d+|\$/y);
-    if (fixed) return { kind: "fixed", text: fixed };
-    const number = this.#take(/[+~]?\d+/y);
-    if (number)
-      return {
-        kind: number[0] === "+" ? "plus" : number[0] === "~" ? "multiple" : "line",
-        line: Number(number.replace("~", "")),
-      };
-    const delimiter = this.#take(/\/|\\./uy).replace(/^\\/, "");
-    if (!delimiter) return undefined;
-    return { kind: "pattern", source: this.#until(delimiter, true, "address regex"), flags: this.#take(/[IM]*/y) };
+    const address = (kind: Address["kind"], line = 0, step = 0, regex?: ByteRegex): Address => ({
+      kind,
+      line,
+      step,
+      regex,
+    });
+    if (this.#take(/\$/y)) return address("last");
+    const line = this.#take(/\d+/y);
+    const sign = this.#take(line ? /[ \t]*~[ \t]*/y : /[+~][ \t]*/y).trim();
+    const step = sign ? Number(this.#take(/\d*/y)) : 0;
+    if (line) return address(step > 0 ? "every" : "line", Number(line), step);
+    if (sign) return address(sign === "+" ? "plus" : "multiple", 0, step);
+    const opening = this.#take(/\/|\\.?/sy);
+    if (!opening) return undefined;
+    const source = this.#until(opening.slice(-1), true, "address regex");
+    return address("pattern", 0, 0, this.#regex(source, this.#take(/(?:[ \t]*[IM])*/y)));
   }
 
-  #arguments(letter: string): string[] {
-    if ("{}=dDgGhHlnNpPxzF".includes(letter)) return [];
-    if (":btT".includes(letter)) return [this.#take(letter === ":" ? /[ \t]*[^\s;]*/y : /[ \t]*[^\s;}]*/y).trim()];
-    if ("qQ".includes(letter)) return [this.#take(/[ \t]*\d*/y).trim()];
-    if ("rRwW".includes(letter)) return [this.#take(/.*/y).trimStart()];
-    if ("aic".includes(letter)) return [this.#text()];
-    if ("ev".includes(letter)) throw new Refusal(`the command ${letter}`);
-    if (letter !== "s" && letter !== "y") this.#fail(`unknown command: \`${letter}'`);
-    const delimiter = this.#take(/./uy);
+  #arguments(instruction: Instruction): void {
+    const { letter } = instruction;
+    if (letter === "#") this.#take(/[^\n]*/y);
+    else if (letter === "{") this.#blocks.push(instruction);
+    else if (letter === "}") {
+      const block = this.#blocks.pop() ?? this.#fail("unexpected `}'");
+      if (instruction.from) this.#fail("`}' doesn't want any addresses");
+      block.number = this.#program.length;
+      this.#endOfCommand();
+    } else if (letter === ":") this.#labels.set(this.#label() || this.#fail('":" lacks a label'), this.#program.length);
+    else if ("btT".includes(letter)) instruction.text = this.#label();
+    else if ("aice".includes(letter)) instruction.text = this.#text(letter);
+    else if ("rRwW".includes(letter)) instruction.file = this.#fileName();
+    else if (letter === "s") instruction.substitution = this.#substitution(instruction);
+    else if (letter === "y") instruction.translate = this.#translation();
+    else if (letter === "v") {
+      if (this.#label().localeCompare("4.9", "en", { numeric: true }) > 0) this.#fail("expected newer version of sed");
+    } else if ("qQl".includes(letter)) {
+      instruction.number = Number(this.#take(/[ \t]*\d+/y) || -1);
+      this.#endOfCommand();
+    } else if ("=dDFgGhHnNpPxz".includes(letter)) this.#endOfCommand();
+    else this.#fail(`unknown command: \`${bytesToText(letter)}'`);
+  }
+
+  #endOfCommand(message = "extra characters after command"): void {
+    this.#take(BLANKS);
+    if (this.#take(/[^;\n}#]/y)) this.#fail(message);
+  }
+
+  #label(): Bytes {
+    this.#take(BLANKS);
+    return this.#take(/[^\t-\r ;}#]*/y);
+  }
+
+  #fileName(): string {
+    this.#checkSandbox();
+    this.#take(BLANKS);
+    return bytesToText(this.#take(/[^\n]*/y)) || this.#fail("missing filename in r/R/w/W commands");
+  }
+
+  #checkSandbox(): void {
+    if (this.#settings.sandbox) this.#fail("e/r/w commands disabled in sandbox mode");
+  }
+
+  #text(letter: string): Bytes {
+    if (letter === "e") this.#checkSandbox();
+    this.#take(BLANKS);
+    if (letter === "e" && !this.#take(/[^\n]/y, false)) return "";
+    if (this.#partEnds.has(this.#at)) this.#fail("expected \\ after `a', `c' or `i'");
+    const opening = this.#take(/\\.?/sy);
+    if (opening === "\\") return "";
+    const text = opening.slice(1).replace("\n", "") + this.#take(/(?:[^\\\n]+|\\.)*/sy);
+    this.#take(/\\/y);
+    return unescapeText(`${text}\n`);
+  }
+
+  #substitution(instruction: Instruction): Substitution {
+    const [source, given] = this.#halves("s");
+    let flags = "";
+    let occurrence = 0;
+    for (let flag = this.#flag(); flag; flag = this.#flag()) {
+      if (/\d/.test(flag)) {
+        if (occurrence > 0) this.#fail("multiple number options to `s' command");
+        occurrence = Number(flag) || this.#fail("number option to `s' command may not be zero");
+      } else if ("gp".includes(flag) && flags.includes(flag)) this.#fail(`multiple \`${flag}' options to \`s' command`);
+      flags += flag;
+    }
+    if (this.#take(/w/y)) instruction.file = this.#fileName();
+    else if (!this.#take(/;|\r?\n/y)) this.#endOfCommand("unknown option to `s'");
+    if (flags.includes("e")) this.#checkSandbox();
+    const regex = this.#regex(source, flags);
+    const replacement = new Replacement(given, this.#settings.singleBytes);
+    if (regex && replacement.highestGroup > regex.groups)
+      this.#fail(`invalid reference \\${replacement.highestGroup} on \`s' command's RHS`);
+    const printsCommand = /p.*e/.test(flags);
+    return {
+      regex,
+      replacement,
+      occurrence: occurrence || 1,
+      global: flags.includes("g"),
+      prints: flags.includes("p") && !printsCommand,
+      evaluates: flags.includes("e"),
+      printsCommand,
+    };
+  }
+
+  #flag(): string {
+    this.#take(BLANKS);
+    return this.#take(/[gpeiImM]|\d+/y);
+  }
+
+  #translation(): (text: Bytes) => Bytes {
+    const { singleBytes } = this.#settings;
+    const [from = [], to = []] = this.#halves("y").map((half) => charactersOf(unescapeText(half), singleBytes));
+    if (from.length !== to.length) this.#fail("strings for `y' command are different lengths");
+    this.#endOfCommand();
+    return translator(from, to, singleBytes);
+  }
+
+  #halves(letter: string): [Bytes, Bytes] {
+    const delimiter = this.#take(/./sy);
+    if (delimiter >= "\x80" && !this.#settings.singleBytes)
+      this.#fail("delimiter character is not a single-byte character");
     const what = `\`${letter}' command`;
     return [this.#until(delimiter, letter === "s", what), this.#until(delimiter, false, what)];
   }
 
-  #text(): string {
-    const lead = this.#take(/[ \t]*(?:\\[ \t]*\n|\\)?/y);
-    const text = this.#take(/(?:\\[\s\S]?|[^\\\n])*/y);
-    if (!text && !lead.includes("\\")) this.#fail("expected \\ after `a', `c' or `i'");
-    if (!text && !lead.endsWith("\n") && this.#at === this.#script.length)
-      throw new Refusal("an empty text after a, c or i");
-    // A backslash that opens the text is dropped, unless it escapes another.
-    return text.replace(/\\([\s\S]?)/g, (_, char: string) => TEXT_ESCAPES[char] ?? char);
+  /** Up to the next delimiter, which a bracket expression may hold. */
+  #until(delimiter: string, isPattern: boolean, what: string): Bytes {
+    let text = "";
+    while (!delimiter || this.#script[this.#at] !== delimiter) {
+      const piece = this.#take(isPattern && this.#script[this.#at] === "[" ? BRACKET : /\\.|[^\n]/sy);
+      if (!piece) this.#fail(`unterminated ${what}`, this.#at + this.#take(/[^\n]*/y).length);
+      const isPlain = piece === "\\\n" || (piece === `\\${delimiter}` && (isPattern || delimiter !== "&"));
+      text += isPlain ? piece.slice(1) : piece;
+    }
+    this.#at++;
+    return text;
   }
 
-  /** Up to the next delimiter, which a bracket expression may hold. */
-  #until(delimiter: string, isPattern: boolean, what: string): string {
-    let text = "";
-    for (;;) {
-      const set = isPattern && delimiter !== "[" ? this.#take(/\[\^?\]?(?:\[:\w+:\]|[^\]\n])*\]/y) : "";
-      const piece = set || this.#take(/\\[\s\S]|[^\n]/uy) || this.#fail(`unterminated ${what}`);
-      if (piece === delimiter) return text;
-      text += piece === `\\${delimiter}` && (isPattern || delimiter !== "&") ? delimiter : piece;
+  #regex(source: Bytes, flags: string): ByteRegex | undefined {
+    const { extended, singleBytes, end } = this.#settings;
+    const [fold, multiline] = [/i/i.test(flags), /m/i.test(flags)];
+    if (source === "") return fold || multiline ? this.#fail("cannot specify modifiers on empty regexp") : undefined;
+    try {
+      const syntax = extended ? "extended" : "basic";
+      return new ByteRegex(unescapePattern(source), { syntax, fold, multiline, singleBytes, lineEnd: end });
+    } catch (error) {
+      if (!(error instanceof PatternError)) throw error;
+      if (error.message.startsWith("character class syntax")) throw new Fatal(error.message);
+      return this.#fail(error.message);
     }
   }
 
-  #peek(pattern: RegExp): RegExpExecArray | null {
+  #take(pattern: RegExp, advances = true): string {
     pattern.lastIndex = this.#at;
-    return pattern.exec(this.#script);
-  }
-
-  #take(pattern: RegExp): string {
-    const [found = ""] = this.#peek(pattern) ?? [];
-    this.#at += found.length;
+    const found = pattern.exec(this.#script)?.[0] ?? "";
+    if (advances) this.#at += found.length;
     return found;
   }
 
-  #fail(message: string): never {
-    throw new Error(`-e expression #1, char ${this.#at}: ${message}`);
+  #fail(message: string, position: number = this.#at): never {
+    let at = position;
+    let expressions = 0;
+    let place = "";
+    for (const { text, file } of this.#parts) {
+      if (at < 0) break;
+      place = file
+        ? `file ${file} line ${text.slice(0, at).split("\n").length}`
+        : `-e expression #${++expressions}, char ${Math.min(at, text.length)}`;
+      at -= text.length + 1;
+    }
+    throw new Error(`${place}: ${message}`);
   }
 }
