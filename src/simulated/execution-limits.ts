@@ -9,7 +9,7 @@ const RAISED = {
   maxCommandCount: 1_000_000,
   // Also the budget of `seq`, `cut`, `tr`, `rg` and others.
   maxLoopIterations: 10_000_000,
-  maxAwkIterations: 10_000_000,
+  maxAwkIterations: 200_000_000,
   maxSedIterations: 10_000_000,
   maxArrayElements: 20_000_000,
   maxQueryElements: 20_000_000,

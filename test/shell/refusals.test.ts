@@ -9,7 +9,7 @@ test("a refusal reaches stderr, once, whatever the script does with its own", as
     ["sort --debug /dev/null", "sort: the option --debug is not supported"],
     ["find . -samefile x", "find: the predicate -samefile is not supported"],
     ["sed --debug p /dev/null", "sed: the option --debug is not supported"],
-    ["awk 'BEGIN { print typeof(1) }'", "awk: the function typeof"],
+    ["awk 'BEGIN { print SYMTAB[1] }'", "awk: gawk's SYMTAB"],
     ["cat --nonsense", "cat: unrecognized option"],
     ["grep --nonsense x", "grep: unrecognized option"],
     ["yes | wc -l", "yes: endless output is not supported"],

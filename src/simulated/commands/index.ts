@@ -1,5 +1,5 @@
 import { limitedCommands } from "./as-text.ts";
-import { awk } from "./awk/index.ts";
+import { awk, gawk } from "./awk/index.ts";
 import { shells } from "./bash.ts";
 import { bc } from "./bc.ts";
 import type { Tool } from "./call.ts";
@@ -101,6 +101,7 @@ export const ADDED: Tool[] = [
   bc,
   cmp,
   dd,
+  gawk,
   hexdump,
   checksum("sha512"),
   iconv,

@@ -1,213 +1,257 @@
-import { Refusal } from "../../workarounds/notices.ts";
-import { literally, toRe2 } from "../posix-regex.ts";
-import { type Analysis, isNumber, isString } from "./analysis.ts";
-import { NOTHING, type Tree, tree } from "./parse.ts";
-import { FIELD } from "./prelude.ts";
+import type { Bytes } from "../../workarounds/raw-bytes.ts";
+import type { ByteRegex } from "../posix-regex.ts";
+import { NUMBER_BUILTINS, TEXT_BUILTINS } from "./builtins.ts";
+import type { Builtin, Compiler } from "./compiler.ts";
+import type { Key } from "./key-order.ts";
+import { ARITHMETIC, assignment, COMPARISONS, increment, nameOf, numberInCell, update } from "./operators.ts";
+import { isAssignable, partOf, type Tree, WHOLE_RECORD } from "./parse-expression.ts";
+import { FieldCell } from "./record.ts";
+import type { Runtime } from "./runtime.ts";
+import type { Scope } from "./scope.ts";
+import { fatal, isTrue, type Scalar, TypedRegex, toNumber } from "./values.ts";
+import { type AwkArray, arrayIn, type Cell, cellOf, keyOf, scalarIn } from "./variables.ts";
 
-export const RECORD = tree("$", [tree("number", [], "0")]);
+const CONDITIONS = ["regex", "unary !", "&&", "||", "~", "!~", "in", ...Object.keys(COMPARISONS)];
+const NUMBERS = ["number", "unary -", "unary +", "before", "after", ...Object.keys(ARITHMETIC), ...CONDITIONS];
 
-const AS_GIVEN = /^(?:sqrt|exp|log|sin|cos|atan2|rand)$/;
-const ON_TEXT = /^(?:index|tolower|toupper)$/;
-const ON_HOST = /^(?:system|close|fflush|systime|strftime|mktime)$/;
-
-/** What the names of one function, or of the rules, stand for. */
-export interface Scope {
-  analysis: Analysis;
-  nameOf(name: string): string;
-  isArray(name: string): boolean;
-  /** Undefined if the program defines no such function. */
-  callOf(name: string, args: Tree[], expressions: Expressions): string | undefined;
-  /** Defines a function with this body, and returns its name. */
-  define(params: string, body: string): string;
+/** The type that an expression always has, if there is one. */
+function typeOf(node: Tree): "number" | "text" | undefined {
+  const { kind, text } = node;
+  if (kind === "group") return typeOf(partOf(node, 0));
+  if (kind === "builtin") return text in NUMBER_BUILTINS ? "number" : "text";
+  if (NUMBERS.includes(kind) || (kind === "assign" && text !== "=")) return "number";
+  return kind === "string" || kind === "concatenate" ? "text" : undefined;
 }
 
-export function quote(text: string): string {
-  return `"${text.replace(/[\\"\n]/g, (char) => (char === "\n" ? "\\n" : `\\${char}`))}"`;
-}
-
-/** Restates expressions, fully bracketed, around what just-bash's awk gets wrong. */
-export class Expressions {
+export class ExpressionCompiler implements Compiler {
+  readonly runtime: Runtime;
   readonly #scope: Scope;
 
-  constructor(scope: Scope) {
+  constructor(runtime: Runtime, scope: Scope) {
+    this.runtime = runtime;
     this.#scope = scope;
   }
 
-  value(node: Tree): string {
-    const { kind, text, parts } = node;
-    const [a = NOTHING, b = NOTHING, c = NOTHING] = parts;
-    switch (kind) {
+  value(node: Tree): () => Scalar {
+    const type = typeOf(node);
+    if (type) return type === "number" ? this.number(node) : this.text(node);
+    switch (node.kind) {
       case "nothing":
-        return "";
-      case "number":
-        return text;
-      case "string":
-        return quote(text);
-      case "regex":
-        return `($0 ~ ${this.#pattern(node)})`;
-      case "name":
-        return text === "FS" ? "__FS" : this.#scope.nameOf(text);
-      case "index":
-        return `${this.#scope.nameOf(text)}[${this.#key(parts)}]`;
-      case "$":
-        return `($(${this.value(a)}))`;
+        return () => null;
       case "group":
-        return `(${this.value(a)})`;
-      case "unary":
-      case "before":
-        return `(${text}${this.value(a)})`;
-      case "after":
-        return `(${this.value(a)}${text})`;
-      case "concatenate":
-        return `((${this.text(a)}) (${this.text(b)}))`;
-      case "?":
-        return `(${this.value(a)} ? ${this.value(b)} : ${this.value(c)})`;
-      case "in":
-        return `((${this.#key(a.kind === "list" ? a.parts : [a])}) in ${this.value(b)})`;
-      case "~":
-      case "!~":
-        return `(${this.text(a)} ${kind} ${this.#pattern(b)})`;
-      case "/":
-      case "%":
-        return `(${this.value(a)} ${kind} ${this.#divisor(b)})`;
+        return this.value(partOf(node, 0));
       case "assign":
-        if (text !== "=") return `(${this.value(a)} ${text} ${/[/%]/.test(text) ? this.#divisor(b) : this.value(b)})`;
-        return this.#assign(a, a.kind === "$" ? this.text(b) : this.value(b));
-      case "getline":
-        return this.#getline(text, a, b);
-      case "call":
-        return this.#scope.callOf(text, parts, this) ?? this.#builtIn(text, parts);
-      case "list":
-        throw new SyntaxError("syntax error at a list in brackets");
-      default:
-        return /^[<>]$|=$/.test(kind) ? this.#comparison(kind, a, b) : `(${this.value(a)} ${kind} ${this.value(b)})`;
-    }
-  }
-
-  /** just-bash turns a fraction into text with all its digits. */
-  text(node: Tree, format = "CONVFMT"): string {
-    return this.#scope.analysis.mayBeFraction(node) ? `__text(${this.value(node)}, ${format})` : this.value(node);
-  }
-
-  /** The arguments of `printf`, for the host. */
-  fields(args: Tree[]): string {
-    const field = (arg: Tree): string => {
-      if (!this.#scope.analysis.mayBeFraction(arg)) return `"${isString(arg) ? "s" : "v"}" (${this.value(arg)})`;
-      return isNumber(arg) ? `"n" (${this.value(arg)})` : `__typed(${this.value(arg)})`;
-    };
-    return args.map(field).join(` "${FIELD}" `);
-  }
-
-  #key(parts: Tree[]): string {
-    return parts.map((part) => `(${this.text(part)})`).join(" (SUBSEP) ");
-  }
-
-  #divisor(node: Tree): string {
-    return node.kind === "number" && Number(node.text) !== 0 ? node.text : `__divisor(${this.value(node)})`;
-  }
-
-  #assign(target: Tree, value: string): string {
-    if (target.kind === "index" && target.text === "ARGV") throw new Refusal("changing ARGV");
-    return target.kind === "name" && target.text === "FS" ? `__setFS(${value})` : `(${this.value(target)} = ${value})`;
-  }
-
-  /** just-bash compares whatever looks like a number as one, and an unset variable as text. */
-  #comparison(operator: string, a: Tree, b: Tree): string {
-    const asText = isString(a) || isString(b);
-    const side = (node: Tree, other: Tree): string => {
-      if (asText) return `("x" (${this.text(node)}))`;
-      const mayBeUnset = (node.kind === "name" || node.kind === "index") && !isNumber(node);
-      return mayBeUnset && isNumber(other) ? `__number(${this.value(node)})` : this.value(node);
-    };
-    return `(${side(a, b)} ${operator} ${side(b, a)})`;
-  }
-
-  #pattern(node: Tree): string {
-    if (node.kind === "regex" || node.kind === "string") return `/${toRe2(node.text, { syntax: "awk" }) || "(?:)"}/`;
-    return `__pattern(${this.value(node)})`;
-  }
-
-  #getline(how: string, target: Tree, source: Tree): string {
-    if (!how && target === NOTHING) return "__getline()";
-    const reading = how ? `__readFrom("${how}", ${this.value(source)})` : "__getlineInto()";
-    return `((__got = ${reading}) > 0 ? 1 + 0 * length(${this.#assign(target === NOTHING ? RECORD : target, "__line")}) : __got)`;
-  }
-
-  #split(text: Tree, array: string, separator: Tree | undefined): string {
-    const isLiteral = separator?.kind === "string" && /^[^ ]$/.test(separator.text);
-    const fixed = isLiteral
-      ? `/${literally(separator.text)}/`
-      : separator?.kind === "regex" && separator.text
-        ? this.#pattern(separator)
-        : undefined;
-    const byCharacter = `for (__at = 1; __at <= length(__s); __at++) ${array}[__at] = substr(__s, __at, 1); return length(__s)`;
-    const general = `if (!length(__by)) { ${byCharacter} }; if (length(__by) == 1) return split(__s, ${array}, __by); gsub(__pattern(__by), "${FIELD}", __s); return split(__s, ${array}, "${FIELD}")`;
-    const body = `delete ${array}; if (__by == " ") __s = __trim(__s); if (!length(__s)) return 0; ${fixed ? `return split(__s, ${array}, ${fixed})` : general}`;
-    const by = fixed ? '"x"' : separator ? (separator.kind === "regex" ? '""' : this.value(separator)) : "__FS";
-    return `${this.#scope.define("__s, __by", body)}(${this.text(text)}, ${by})`;
-  }
-
-  /** `match` with gawk's third argument, which gets the groups. */
-  #groups(text: Tree, pattern: Tree, array: string): string {
-    if (pattern.kind !== "regex" && pattern.kind !== "string")
-      throw new Refusal("match into an array with a computed pattern");
-    const regex = this.#pattern(pattern);
-    const count = regex.match(/\((?!\?)/g)?.length ?? 0;
-    const marks = Array.from({ length: count + 1 }, (_, group) => `${FIELD}\\\\${group}`).join("");
-    const body = `delete ${array}; if (!match(__s, ${regex})) return 0; split(gensub(${regex}, "${marks}${FIELD}", 1, __s), __parts, "${FIELD}"); for (__at = 0; __at <= ${count}; __at++) ${array}[__at] = __parts[__at + 2]; return RSTART`;
-    return `${this.#scope.define("__s", body)}(${this.text(text)})`;
-  }
-
-  #sorted(byKey: boolean, from: string, into: string): string {
-    const gather = `__s = "sort"; for (__key in ${from}) __s = __s "${FIELD}" (${byKey ? '"s" __key' : `"v" ${from}[__key]`})`;
-    return `${this.#scope.define("", `${gather}; __s = __host(__s); delete ${into}; return length(__s) ? split(substr(__s, 3), ${into}, "${FIELD}") : 0`)}()`;
-  }
-
-  #builtIn(name: string, args: Tree[]): string {
-    const [a = RECORD, b = NOTHING, c, d = RECORD] = args;
-    if (AS_GIVEN.test(name)) return `${name}(${args.map((arg) => this.value(arg)).join(", ")})`;
-    if (ON_TEXT.test(name)) return `${name}(${args.map((arg) => this.text(arg)).join(", ")})`;
-    if (ON_HOST.test(name))
-      return `__host(${[quote(name), ...args.map((arg) => `(${this.value(arg)})`)].join(` "${FIELD}" `)})`;
-    switch (name) {
-      case "int":
-        return `__int(${this.value(a)})`;
-      case "srand":
-        if (args.length > 0) throw new Refusal("a seed for rand");
-        return "srand()";
-      case "length":
-        if (a.kind !== "name" || !this.#scope.isArray(a.text)) return `length(${this.text(a)})`;
-        return `${this.#scope.define("", `__at = 0; for (__key in ${this.value(a)}) __at++; return __at`)}()`;
-      case "substr":
-        if (b.kind === "number" && Number(b.text) >= 1 && (!c || c.kind === "number"))
-          return `substr(${[this.text(a), b.text, c?.text ?? 1e9].join(", ")})`;
-        return `__substr(${this.text(a)}, ${this.value(b)}, ${c ? this.value(c) : 1e9})`;
-      case "sprintf":
-        return `__host("printf${FIELD}" ${this.fields(args)})`;
-      case "split":
-        if (args.length > 3) throw new Refusal("split with four arguments");
-        return this.#split(a, this.value(b), c);
-      case "match":
-        return c ? this.#groups(a, b, this.value(c)) : `match(${this.text(a)}, ${this.#pattern(b)})`;
-      case "gensub":
-        return `gensub(${this.#pattern(a)}, ${this.text(b)}, ${this.value(c ?? NOTHING)}, ${this.text(d)})`;
-      case "asort":
-      case "asorti":
-        if (c) throw new Refusal(`${name} with an order`);
-        return this.#sorted(name === "asorti", this.value(a), this.value(b === NOTHING ? a : b));
-      case "sub":
-      case "gsub": {
-        // just-bash drops a lone backslash, takes an element for $0, and rebuilds the record though nothing matched.
-        const replacement =
-          b.kind === "string"
-            ? quote(b.text.replace(/\\[\\&]?/g, (pair) => (pair === "\\" ? "\\\\" : pair)))
-            : this.text(b);
-        const target = c ?? RECORD;
-        const replacing = `${name}(${this.#pattern(a)}, ${replacement}, __target)`;
-        return `(length(__target = ${this.text(target)}) >= 0 && (__got = ${replacing}) ? __got + 0 * length(${this.#assign(target, "__target")}) : 0)`;
+        return assignment(this, node);
+      case "typed regex": {
+        const regex = new TypedRegex(node.text);
+        return () => regex;
       }
-      default:
-        throw new Refusal(`the function ${name}, which the program does not define,`);
+      case "$": {
+        const [{ record }, field] = [this.runtime, this.fieldNumber(node)];
+        return () => record.field(field());
+      }
+      case "?": {
+        const [condition, yes, no] = [
+          this.truth(partOf(node, 0)),
+          this.value(partOf(node, 1)),
+          this.value(partOf(node, 2)),
+        ];
+        return () => (condition() ? yes() : no());
+      }
+      default: {
+        const [cell, name] = [this.cell(node), nameOf(node)];
+        const global = node.kind === "name" && this.#scope.global(name);
+        return global ? () => scalarIn(global, name) : () => scalarIn(cell(), name);
+      }
     }
+  }
+
+  number(node: Tree): () => number {
+    const { kind, text } = node;
+    const first = partOf(node, 0);
+    const operator = ARITHMETIC[kind];
+    if (operator) return operator(this.number(first), this.number(partOf(node, 1)));
+    if (kind === "group" || kind === "unary +") return this.number(first);
+    if (kind === "before" || kind === "after") return increment(this, node);
+    if (kind === "assign" && text !== "=") return update(this, node);
+    if (kind === "builtin" && text in NUMBER_BUILTINS) return this.#builtin(NUMBER_BUILTINS, node);
+    if (kind === "number") {
+      const constant = Number(text);
+      return () => constant;
+    }
+    if (kind === "unary -") {
+      const operand = this.number(first);
+      return () => -operand();
+    }
+    if (kind === "$") {
+      const [{ record }, field] = [this.runtime, this.fieldNumber(node)];
+      return () => record.fieldNumber(field());
+    }
+    if (CONDITIONS.includes(kind)) {
+      const truth = this.truth(node);
+      return () => (truth() ? 1 : 0);
+    }
+    const global = kind === "name" && this.#scope.global(text);
+    if (global) return () => numberInCell(global, text);
+    const value = this.value(node);
+    return () => toNumber(value());
+  }
+
+  text(node: Tree): () => Bytes {
+    const { kind, text } = node;
+    const { record, formatter } = this.runtime;
+    if (kind === "string") return () => text;
+    if (kind === "group") return this.text(partOf(node, 0));
+    if (kind === "concatenate") return this.#joined(node.parts, () => "");
+    if (kind === "builtin" && text in TEXT_BUILTINS) return this.#builtin(TEXT_BUILTINS, node);
+    if (kind === "$") {
+      const field = this.fieldNumber(node);
+      return () => record.fieldText(field());
+    }
+    const value = this.value(node);
+    return () => formatter.text(value());
+  }
+
+  truth(node: Tree): () => boolean {
+    const { kind } = node;
+    const [first, second] = [partOf(node, 0), partOf(node, 1)];
+    if (kind === "group") return this.truth(first);
+    if (kind in COMPARISONS) return this.#comparison(kind, first, second);
+    if (kind === "regex") return this.#matches(WHOLE_RECORD, node, true);
+    if (kind === "~" || kind === "!~") return this.#matches(first, second, kind === "~");
+    if (kind === "unary !") {
+      const operand = this.truth(first);
+      return () => !operand();
+    }
+    if (kind === "&&" || kind === "||") {
+      const [a, b] = [this.truth(first), this.truth(second)];
+      return kind === "&&" ? () => a() && b() : () => a() || b();
+    }
+    if (kind === "in") {
+      const [key, array] = [this.key(first), this.array(second)];
+      return () => {
+        const wanted = key();
+        return array().find(wanted) !== undefined;
+      };
+    }
+    const value = this.value(node);
+    return () => isTrue(value());
+  }
+
+  regex(node: Tree): () => ByteRegex {
+    const { runtime } = this;
+    if (node.kind === "group") return this.regex(partOf(node, 0));
+    if (node.kind !== "regex") {
+      const source = this.text(node);
+      return () => runtime.regex(source());
+    }
+    let regex = runtime.regex(node.text, SyntaxError);
+    let { ignoresCase } = runtime;
+    return () => {
+      if (ignoresCase !== runtime.ignoresCase) [regex, ignoresCase] = [runtime.regex(node.text), runtime.ignoresCase];
+      return regex;
+    };
+  }
+
+  array(node: Tree): () => AwkArray {
+    if (node.kind !== "name" && node.kind !== "index") return () => fatal("attempt to use a scalar value as array");
+    const [cell, name, { mostElements }] = [this.cell(node), nameOf(node), this.runtime];
+    if (node.kind === "index" || !this.#scope.global(name)) return () => arrayIn(cell(), name, mostElements);
+    let array: AwkArray | undefined;
+    return () => (array ??= arrayIn(cell(), name, mostElements));
+  }
+
+  cell(node: Tree): () => Cell {
+    if (!isAssignable(node)) throw new SyntaxError("syntax error: a variable, an element or a field is needed");
+    if (node.kind === "name") return this.#scope.cell(node.text);
+    if (node.kind === "$") {
+      const [{ record }, field] = [this.runtime, this.fieldNumber(node)];
+      return () => new FieldCell(record, field());
+    }
+    const [array, key] = [this.array(partOf(node, 0)), this.key(partOf(node, 1))];
+    return () => array().at(key());
+  }
+
+  argument(node: Tree): () => Cell {
+    if (node.kind !== "name" && node.kind !== "index") {
+      const value = this.value(node);
+      return () => cellOf(value());
+    }
+    const cell = this.cell(node);
+    return () => {
+      const origin = cell();
+      const { value } = origin;
+      return cellOf(value, value === undefined ? origin : undefined);
+    };
+  }
+
+  /** The key that a list of subscripts stands for. */
+  key({ parts }: Tree): () => Key {
+    const { runtime } = this;
+    const [first] = parts as [Tree];
+    if (parts.length > 1 || first.kind === "$") {
+      const text = parts.length > 1 ? this.#joined(parts, () => runtime.subscriptSeparator) : this.text(first);
+      return () => keyOf(text());
+    }
+    const value = this.value(first);
+    return () => {
+      const subscript = value();
+      if (typeof subscript === "number" && (subscript | 0) === subscript) return subscript | 0;
+      return keyOf(runtime.formatter.text(subscript));
+    };
+  }
+
+  /** The number after a `$`. */
+  fieldNumber(node: Tree): () => number {
+    const operand = partOf(node, 0);
+    const constant = operand.kind === "number" ? Math.trunc(Number(operand.text)) : undefined;
+    if (constant !== undefined) return () => constant;
+    const number = this.number(operand);
+    return () => {
+      const field = Math.trunc(number());
+      return field >= 0 ? field : fatal(`attempt to access field ${field}`);
+    };
+  }
+
+  #builtin<Result>(table: Record<string, Builtin<Result>>, node: Tree): () => Result {
+    const builtin = table[node.text] as Builtin<Result>;
+    return builtin(this, partOf(node, 0), partOf(node, 1), partOf(node, 2), partOf(node, 3), node.parts);
+  }
+
+  #joined(parts: Tree[], separator: () => Bytes): () => Bytes {
+    const [first, ...rest] = parts.map((part) => this.text(part)) as [() => Bytes, ...(() => Bytes)[]];
+    const { runtime } = this;
+    return () => {
+      let text = first();
+      for (const next of rest) text += separator() + next();
+      return runtime.withinLimit(text);
+    };
+  }
+
+  #matches(subject: Tree, pattern: Tree, expected: boolean): () => boolean {
+    const [text, regex] = [this.text(subject), this.regex(pattern)];
+    return () => {
+      const searched = text();
+      return regex().test(searched) === expected;
+    };
+  }
+
+  #comparison(kind: string, left: Tree, right: Tree): () => boolean {
+    const { runtime } = this;
+    const holds = COMPARISONS[kind] as (typeof COMPARISONS)[string];
+    const types = [typeOf(left), typeOf(right)];
+    if (types.every((type) => type === "number")) return holds(this.number(left), this.number(right));
+    if (types.includes("text")) {
+      const [a, b] = [this.text(left), this.text(right)];
+      return holds(
+        () => runtime.folded(a()),
+        () => runtime.folded(b()),
+      );
+    }
+    const [a, b] = [this.value(left), this.value(right)];
+    return holds(
+      () => runtime.compare(a(), b()),
+      () => 0,
+    );
   }
 }
