@@ -90,7 +90,7 @@ export class InPlace {
     const call = this.#call;
     await orFatal(`couldn't readlink ${given}`, () => call.fs.stat(call.path(given)));
     let name = given;
-    while (await call.tree.isSymlink(call.path(name))) {
+    while ((await call.tree.lstat(call.path(name))).type === "symlink") {
       const target = await call.tree.readlink(call.path(name));
       name = target.startsWith("/") ? target : name.slice(0, name.lastIndexOf("/") + 1) + target;
     }
