@@ -39,8 +39,14 @@ export interface PosixOptions {
 
 /** gawk turns these escapes into bytes before it reads the pattern. */
 function withAwkBytes(source: string): string {
-  return source.replace(/\\(?:x([\da-fA-F]{1,2})|([0-7]{1,3})|(.))/gs, (whole, hex, octal, letter) =>
-    letter ? (AWK_CONTROLS[letter] ?? whole) : String.fromCharCode(Number.parseInt(hex ?? octal, hex ? 16 : 8) & 255),
+  return source.replace(
+    /\\(?:x([\da-fA-F]{1,2})|([0-7]{1,3})|u([\da-fA-F]{1,8})|(.))/gs,
+    (whole, hex, octal, code, letter) => {
+      if (letter) return AWK_CONTROLS[letter] ?? whole;
+      const value = Number.parseInt(hex ?? octal ?? code, octal ? 8 : 16);
+      if (!code) return String.fromCharCode(value & 255);
+      return value > 0x10ffff ? "?" : Buffer.from(String.fromCodePoint(value)).toString("latin1");
+    },
   );
 }
 
@@ -105,6 +111,7 @@ export class PosixParser {
     if (this.#take("*")) return { min: 0, max: Infinity };
     if (this.#take(this.#operator("+"))) return { min: 1, max: Infinity };
     if (this.#take(this.#operator("?"))) return { min: 0, max: 1 };
+    if (this.#awk && this.#sees("{}")) return undefined;
     if (this.#options.syntax === "emacs" || !this.#sees(this.#operator("{"))) return undefined;
     const interval = this.#match(this.#extended ? /\{(\d*)(,?)(\d*)\}/y : /\\\{(\d*)(,?)(\d*)\\\}/y);
     if (!interval && this.#awk) return undefined;
@@ -181,7 +188,7 @@ export class PosixParser {
       if (from > to) throw new PatternError("Invalid range end");
       members = `\\u{${from.toString(16)}}-\\u{${to.toString(16)}}`;
     }
-    if (this.#match(/-(?!\])/y)) throw new PatternError("Invalid range end");
+    if (!(this.#awk && name) && this.#match(/-(?!\])/y)) throw new PatternError("Invalid range end");
     return members;
   }
 

@@ -56,9 +56,12 @@ export class Searcher {
     const { length } = text;
     const { entry, hasBackReferences } = this.#steps;
     this.#visited = undefined;
+    // With back-references, the searches that go on along one text share their allowance.
+    if (!hasBackReferences || from <= this.#from) {
+      const base = hasBackReferences ? MAX_WORK_WITH_BACK_REFERENCES : FREE_WORK;
+      this.#workLeft = base + FREE_WORK_A_BYTE * (length - from);
+    }
     this.#from = from;
-    this.#workLeft =
-      (hasBackReferences ? MAX_WORK_WITH_BACK_REFERENCES : FREE_WORK) + FREE_WORK_A_BYTE * (length - from);
     const { outlook } = entry;
     if (lead.kind === "assertion" && lead.assertion === "text-start")
       return from === 0 && outlook[length > 0 ? text.charCodeAt(0) : END] !== 0 && this.#matchAt(text, 0, anyMatch);

@@ -39,6 +39,12 @@ test.each([{}, false])("sed -i that is stopped leaves the file as it was, with i
   expect(await shell.exec("ls; cat f")).toEqual(ok("f\n1\n2\n3\n"));
 });
 
+test("a slow substitution in one long line can be stopped without isolation", async () => {
+  const { shell } = await workbench().shell({ isolation: false });
+  const stdin = "a".repeat(500_000);
+  expect((await shell.exec("sed -E 's/a|a.*b/x/g'", { stdin, timeoutMs: 100 })).exitCode).toBe(124);
+});
+
 test("sed -i that outgrows a limit leaves the file as it was", async () => {
   const { shell } = await workbench().shell({ bashOptions: { executionLimits: { maxStringLength: 10_000 } } });
   for (const script of [":a;s/.*/&&/;ta", "H;g"])

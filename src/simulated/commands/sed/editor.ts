@@ -7,15 +7,20 @@ import type { Input } from "./input.ts";
 import type { Instruction, Settings, Substitution } from "./instruction.ts";
 import type { Output } from "./output.ts";
 import { Selector } from "./selector.ts";
+import { Substituter } from "./substituter.ts";
 
 const BETWEEN_CYCLES = -1;
 /** An instruction counts as so many bytes of work, besides those of the pattern space. */
 const INSTRUCTION_WORK = 16;
 const WORK_A_TURN = 1 << 16;
+/** A substitution in a longer text may pause between its matches. */
+const SHORT_BYTES = 4096;
+const MATCHES_A_TURN = 16;
 const FLUSH_BYTES = 1 << 16;
 
 /** Why the editor's loop has stopped: it has finished, it needs input, it has run long, or there is work to wait for. */
-type Stop = "done" | "input" | "turn" | (() => Promise<unknown>);
+type Stop = "done" | "input" | "turn" | Task;
+type Task = () => Promise<unknown>;
 
 /** Runs a script over lines. Its loop is synchronous, and comes back to `edit` for whatever has to be awaited. */
 export class Editor {
@@ -25,7 +30,7 @@ export class Editor {
   readonly #program: Instruction[];
   readonly #settings: Settings;
   readonly #files: ScriptFiles;
-  readonly #selector: Selector;
+  readonly #selector = new Selector();
   #next = BETWEEN_CYCLES;
   #space: Bytes = "";
   #hold: Bytes = "";
@@ -43,7 +48,6 @@ export class Editor {
     this.#program = program;
     this.#settings = settings;
     this.#files = files;
-    this.#selector = new Selector(settings.singleBytes);
   }
 
   get isInCycle(): boolean {
@@ -53,9 +57,7 @@ export class Editor {
   /** Line numbers, ranges and the hold space start afresh with each input. */
   async edit(input: Input, output: Output): Promise<void> {
     const call = this.#call;
-    for (const instruction of this.#program)
-      instruction.range =
-        instruction.to && instruction.from?.kind === "line" && instruction.from.line === 0 ? "open" : "waiting";
+    for (const instruction of this.#program) instruction.reset();
     this.#hold = "";
     this.#files.rewind();
     for (let stop = this.#run(input, output); stop !== "done"; stop = this.#run(input, output)) {
@@ -87,12 +89,7 @@ export class Editor {
       const instruction = program[this.#next] as Instruction;
       if (instruction.looksAhead && !input.isReady) return "input";
       this.#next++;
-      if (
-        instruction.letter === "r" &&
-        instruction.from?.line === 0 &&
-        instruction.from.kind === "line" &&
-        !instruction.to
-      ) {
+      if (instruction.prepends) {
         if (input.lineNumber === 1) return async () => output.insert(await this.#files.read(instruction.file));
       } else if (this.#selector.selects(instruction, input, this.#space) !== instruction.negated) {
         const stop = this.#execute(instruction, input, output);
@@ -214,12 +211,29 @@ export class Editor {
 
   #substitute(instruction: Instruction, output: Output): Stop | undefined {
     const substitution = instruction.substitution as Substitution;
-    const result = this.#selector.substitute(substitution, this.#space);
-    if (result === undefined) return undefined;
-    this.#space = this.#checked(result);
+    const regex = this.#selector.use(substitution.regex);
+    const substituter = new Substituter(substitution, regex, this.#space, this.#settings.singleBytes);
+    if (this.#space.length > SHORT_BYTES) return () => this.#substituteLong(substituter, instruction, output);
+    while (substituter.advance());
+    return this.#takeResult(substituter, instruction, output);
+  }
+
+  async #substituteLong(substituter: Substituter, instruction: Instruction, output: Output): Promise<void> {
+    for (let count = 1; substituter.advance(); count++) {
+      if (count % MATCHES_A_TURN > 0 || !this.#call.pauseIsDue) continue;
+      this.#checked(substituter.result);
+      await this.#call.drain();
+    }
+    await this.#takeResult(substituter, instruction, output)?.();
+  }
+
+  #takeResult(substituter: Substituter, instruction: Instruction, output: Output): Task | undefined {
+    if (!substituter.hasReplaced) return undefined;
+    const { printsCommand, evaluates } = instruction.substitution as Substitution;
+    this.#space = this.#checked(substituter.result);
     this.#replaced = true;
-    if (substitution.printsCommand) output.line(result, this.#isEnded);
-    if (substitution.evaluates) return () => this.#evaluate().then(() => this.#report(instruction, output));
+    if (printsCommand) output.line(this.#space, this.#isEnded);
+    if (evaluates) return () => this.#evaluate().then(() => this.#report(instruction, output));
     this.#report(instruction, output);
     return undefined;
   }

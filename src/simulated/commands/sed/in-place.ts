@@ -6,6 +6,7 @@ import type { Call } from "../call.ts";
 import { orFatal } from "./files.ts";
 import { Fatal } from "./instruction.ts";
 
+const OWNER_READS = 0o400;
 const OWNER_WRITES = 0o200;
 
 /** A file that is about to be edited. */
@@ -28,18 +29,18 @@ export class InPlace {
     this.#suffix = suffix;
   }
 
-  /** Reports a file that is missing, and gives undefined. */
+  /** Reports a file that cannot be read, and gives undefined. */
   async find(given: string): Promise<Target | undefined> {
     const call = this.#call;
     const name = call.options.has("follow-symlinks") ? await this.#followed(given) : given;
     const target = await call.attempt(`can't read ${name}`, async () => {
       const path = call.path(name);
-      if (name === "" || name.endsWith("/")) await call.fs.stat(path);
       const own = await call.tree.lstat(path);
       const isSymlink = own.type === "symlink";
       return { name, path, isSymlink, status: isSymlink ? await call.tree.stat(path) : own };
     });
     if (!target) return undefined;
+    if (!(target.status.mode & OWNER_READS)) return void call.fail(`can't read ${name}: Permission denied`);
     if (target.status.type !== "file" || target.path.startsWith("/dev/"))
       throw new Fatal(`couldn't edit ${name}: not a regular file`);
     const folder = posix.dirname(target.path);
@@ -76,7 +77,6 @@ export class InPlace {
     const spare = spareName(path);
     try {
       await orFatal(`cannot rename ${subject}`, async () => {
-        await tree.stat(posix.dirname(path));
         await make(spare);
         await tree.rename(spare, path);
       });

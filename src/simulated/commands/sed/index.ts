@@ -90,10 +90,6 @@ async function editFiles(call: Call, editor: Editor, suffix: string, end: string
       call.exitCode = UNREADABLE;
       continue;
     }
-    if (!(target.status.mode & 0o400)) {
-      call.fail(`can't read ${name}: Permission denied`, UNREADABLE);
-      continue;
-    }
     const parts: Buffer[] = [];
     let size = 0;
     const output = new Output(end, (bytes) => {

@@ -47,6 +47,8 @@ export class Instruction {
   range: "waiting" | "open" | "closed" = "waiting";
   /** It has to know whether another line follows. */
   looksAhead = false;
+  /** It is `0r`, which prints a file before the first line. */
+  prepends = false;
   /** A text with its newline, a label or a command. */
   text: Bytes = "";
   /** What it reads or writes. */
@@ -55,6 +57,11 @@ export class Instruction {
   number = -1;
   substitution: Substitution | undefined = undefined;
   translate: ((text: Bytes) => Bytes) | undefined = undefined;
+
+  /** The range `0,/PATTERN/` is open before the first line. */
+  reset(): void {
+    this.range = this.to && this.from?.kind === "line" && this.from.line === 0 ? "open" : "waiting";
+  }
 }
 
 /** What ends sed with the exit code 4. */

@@ -62,15 +62,15 @@ export class SedParser {
         : undefined;
     instruction.negated = this.#take(/[ \t]*(?:![ \t]*)?/y).includes("!");
     const letter = this.#take(/./sy);
-    if (from?.kind === "line" && from.line === 0 && (to ? to.kind !== "pattern" : letter !== "r"))
-      this.#fail("invalid usage of line address 0");
+    const isFromZero = from?.kind === "line" && from.line === 0;
+    if (isFromZero && (to ? to.kind !== "pattern" : letter !== "r")) this.#fail("invalid usage of line address 0");
     if (letter === "") this.#fail("missing command");
     if (letter === "!") this.#fail("multiple `!'s");
     if (to && "qQ".includes(letter)) this.#fail("command only uses one address");
     if (from && letter === "#") this.#fail("comments don't accept any addresses");
     if (from && letter === ":") this.#fail(": doesn't want any addresses");
     const looksAhead = "nN".includes(letter) || from?.kind === "last" || to?.kind === "last";
-    return Object.assign(instruction, { from, to, letter, looksAhead });
+    return Object.assign(instruction, { from, to, letter, looksAhead, prepends: isFromZero && !to });
   }
 
   #address(): Address | undefined {
