@@ -49,8 +49,9 @@ export function formatInteger(value: bigint, conversion: Conversion): string {
   const { letter, flags, precision } = conversion;
   const shown = "di".includes(letter) ? value : BigInt.asUintN(64, value);
   const digits = (shown < 0n ? -shown : shown).toString(letter === "o" ? 8 : "xX".includes(letter) ? 16 : 10);
-  const prefix = flags.includes("#") && value !== 0n ? ({ o: "0", x: "0x", X: "0X" }[letter] ?? "") : "";
   const padded = (letter === "X" ? digits.toUpperCase() : digits).padStart(precision ?? 0, "0");
+  const prefixes: Record<string, string> = { o: padded.startsWith("0") ? "" : "0", x: "0x", X: "0X" };
+  const prefix = flags.includes("#") && value !== 0n ? (prefixes[letter] ?? "") : "";
   return signed(shown < 0n, prefix, padded, conversion, precision === undefined);
 }
 
@@ -87,6 +88,7 @@ export function formatFloat(value: number, conversion: Conversion): string {
   if (Number.isFinite(value)) {
     if (style === "g") digits = general(size, precision || 1, flags.includes("#"));
     else digits = style === "f" ? fixed(size, precision) : exponential(size, precision);
+    if (flags.includes("#") && !digits.includes(".")) digits = digits.replace(/e|$/, ".$&");
   }
   const shown = style === letter ? digits : digits.toUpperCase();
   return signed(value < 0 || Object.is(value, -0), "", shown, conversion, Number.isFinite(value));

@@ -2,7 +2,8 @@ import type { Bytes } from "../../workarounds/raw-bytes.ts";
 import { strftime, zoneOf } from "../dates.ts";
 import type { Builtin } from "./compiler.ts";
 import { NOTHING, WHOLE_RECORD } from "./parse-expression.ts";
-import { gensub, match, patsplit, split, substitute } from "./pattern-builtins.ts";
+import { match, patsplit, split, substitute } from "./pattern-builtins.ts";
+import type { Runtime } from "./runtime.ts";
 import { constantValue, fatal, isNumeric, Strnum, TypedRegex, toNumber } from "./values.ts";
 import { AwkArray, type Content, scalarIn } from "./variables.ts";
 
@@ -35,6 +36,12 @@ function bitwise(name: string, compute: (...operands: bigint[]) => bigint): Buil
 
 function now(): number {
   return Math.floor(Date.now() / 1000);
+}
+
+/** The program may have set TZ. */
+function zoneIn(runtime: Runtime): string {
+  const zone = runtime.textIn(runtime.array("ENVIRON").find("TZ"));
+  return zone === runtime.call.context.exportedEnv?.TZ ? zoneOf(runtime.call) : zone || "UTC";
 }
 
 /** `mktime`. Fields out of their range carry over. */
@@ -127,12 +134,11 @@ export const NUMBER_BUILTINS: Record<string, Builtin<number>> = {
   },
   mktime(compile, first, second) {
     const [fields, isUtc] = [compile.text(first), compile.truth(second)];
-    return () => secondsOf(fields(), isUtc() ? "UTC" : zoneOf(compile.runtime.call));
+    return () => secondsOf(fields(), isUtc() ? "UTC" : zoneIn(compile.runtime));
   },
 };
 
 export const TEXT_BUILTINS: Record<string, Builtin<Bytes>> = {
-  gensub,
   substr(compile, first, second, third) {
     const { characters } = compile.runtime;
     const [text, start] = [compile.text(first), compile.number(second)];
@@ -172,7 +178,7 @@ export const TEXT_BUILTINS: Record<string, Builtin<Bytes>> = {
     return () => {
       const [template, seconds] = [format(), Math.trunc(time())];
       if (!(Math.abs(seconds) <= LATEST_SECOND)) return "";
-      if (!isUtc()) return strftime(template, new Date(seconds * 1000), zoneOf(runtime.call));
+      if (!isUtc()) return strftime(template, new Date(seconds * 1000), zoneIn(runtime));
       return strftime(
         template.replace(/%[%Z]/g, (found) => (found === "%Z" ? "GMT" : found)),
         new Date(seconds * 1000),

@@ -5,6 +5,7 @@ import type { Builtin, Compiler } from "./compiler.ts";
 import type { Key } from "./key-order.ts";
 import { ARITHMETIC, assignment, COMPARISONS, increment, nameOf, numberInCell, update } from "./operators.ts";
 import { isAssignable, partOf, type Tree, WHOLE_RECORD } from "./parse-expression.ts";
+import { gensub } from "./pattern-builtins.ts";
 import { FieldCell } from "./record.ts";
 import type { Runtime } from "./runtime.ts";
 import type { Scope } from "./scope.ts";
@@ -18,7 +19,7 @@ const NUMBERS = ["number", "unary -", "unary +", "before", "after", ...Object.ke
 function typeOf(node: Tree): "number" | "text" | undefined {
   const { kind, text } = node;
   if (kind === "group") return typeOf(partOf(node, 0));
-  if (kind === "builtin") return text in NUMBER_BUILTINS ? "number" : "text";
+  if (kind === "builtin") return text in NUMBER_BUILTINS ? "number" : text in TEXT_BUILTINS ? "text" : undefined;
   if (NUMBERS.includes(kind) || (kind === "assign" && text !== "=")) return "number";
   return kind === "string" || kind === "concatenate" ? "text" : undefined;
 }
@@ -40,6 +41,8 @@ export class ExpressionCompiler implements Compiler {
         return () => null;
       case "group":
         return this.value(partOf(node, 0));
+      case "builtin":
+        return this.#builtin({ gensub }, node);
       case "assign":
         return assignment(this, node);
       case "typed regex": {

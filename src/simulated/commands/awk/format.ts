@@ -54,7 +54,6 @@ function float(value: number, conversion: Conversion): Bytes {
   const { letter, precision = 6 } = conversion;
   if (letter === "a" || letter === "A") throw new Refusal(`the format %${letter}`);
   if (precision > MOST_DECIMALS) throw new Refusal(`a precision over ${MOST_DECIMALS}`);
-  if (precision === 0 && conversion.flags.includes("#")) throw new Refusal("the flag # with a precision of 0");
   const isPlain = letter === "f" && hasPlainFlags(conversion) && precision < 20;
   if (!isPlain || Math.abs(value) >= 1e21 || Object.is(value, -0) || mayTie(value, precision))
     return formatFloat(value, conversion);
@@ -146,7 +145,10 @@ export class Formatter {
 
   #convert(value: Scalar, conversion: Conversion): Bytes {
     const { letter, width, precision } = conversion;
-    if (letter === "c") return padded(this.#character(value), 1, conversion);
+    if (letter === "c") {
+      const character = this.#character(value);
+      return padded(character, isNumeric(value) ? character.length : 1, conversion);
+    }
     if (letter === "s") {
       const text = precision === undefined ? this.text(value) : this.#characters.slice(this.text(value), 0, precision);
       return width === 0 ? text : padded(text, this.#characters.count(text), conversion);

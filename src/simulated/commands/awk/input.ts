@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { Refusal } from "../../workarounds/notices.ts";
 import { type Bytes, bytesToText } from "../../workarounds/raw-bytes.ts";
 import { type Label, type Machine, NEXT_FILE } from "./machine.ts";
@@ -145,7 +146,7 @@ export class MainInput {
     const { call } = this.#runtime;
     if (name === "-") return this.#runtime.warn("inplace::begin: disabling in-place editing for invalid FILENAME `-'");
     if (name.startsWith("/dev/")) throw new Refusal("editing a device in place", "name a file");
-    await this.#streams.divertStdout(`${name}.gawk.${Math.random().toString(36).slice(2, 8)}`);
+    await this.#streams.divertStdout(`${name}.gawk.${randomBytes(3).toString("hex")}`);
     this.#edited = call.path(bytesToText(name));
   }
 }

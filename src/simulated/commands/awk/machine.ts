@@ -1,7 +1,7 @@
 import type { Runtime } from "./runtime.ts";
 import type { Streams } from "./streams.ts";
-import type { Scalar } from "./values.ts";
-import type { Cell } from "./variables.ts";
+import { fatal, type Scalar } from "./values.ts";
+import { type Cell, cellOf } from "./variables.ts";
 
 /*
  * A program is a list of steps, each a closure that returns the address of the next. Loops and calls are jumps, so a
@@ -54,6 +54,7 @@ export class Machine {
   #awaited: Promise<number> | undefined;
   #fuel = TURNS_BETWEEN_CHECKS;
   #turns = 0;
+  #isInSection = false;
 
   constructor(runtime: Runtime, streams: Streams) {
     this.#runtime = runtime;
@@ -75,14 +76,23 @@ export class Machine {
     return outcome;
   }
 
-  /** Runs a section. Another may be waiting meanwhile, since `getline` can reach the end of a file. */
+  /** Runs a section other than the main rules. Another may be waiting meanwhile, since `getline` can reach the end of a file. */
   async execute(start: number): Promise<number> {
-    const { frame } = this;
+    const [frame, wasInSection] = [this.frame, this.#isInSection];
     this.frame = this.top;
+    this.#isInSection = true;
     const outcome = this.run(start);
     const final = outcome === WAITING ? await this.finish() : outcome;
     this.frame = frame;
+    this.#isInSection = wasInSection;
     return final;
+  }
+
+  /** `next` and `nextfile`, which also end all calls. */
+  skip(outcome: number): number {
+    if (this.#isInSection && outcome === DONE) fatal("`next' cannot be called from a BEGIN or END rule");
+    this.frame = this.top;
+    return outcome;
   }
 
   /** For a step to return: the program goes on at the address that `next` gives. */
@@ -103,7 +113,7 @@ export class Machine {
   call(routine: Routine, cells: Cell[], returnTo: number): number {
     const depth = this.frame.depth + 1;
     if (depth > DEEPEST_CALLS) throw new RangeError(`call depth limit exceeded (${DEEPEST_CALLS})`);
-    while (cells.length < routine.cells) cells.push({ value: undefined, origin: undefined });
+    while (cells.length < routine.cells) cells.push(cellOf(undefined));
     this.frame = { cells, progress: [], caller: this.frame, returnTo, depth };
     return this.turn(routine.at);
   }

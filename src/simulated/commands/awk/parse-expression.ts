@@ -1,3 +1,4 @@
+import { Refusal } from "../../workarounds/notices.ts";
 import { type Bytes, bytesToText } from "../../workarounds/raw-bytes.ts";
 import { ARITIES, type Token } from "./tokens.ts";
 
@@ -50,6 +51,7 @@ const STRENGTHS: Record<string, number> = {
   "^": 13,
 };
 const ASSIGNMENT = /^[-+*/%^]?=$/;
+const LACKING_SETTINGS = /^(?:p?pid|pgrpid|e?[ug]id|errno|argv|identifiers|pty|NONFATAL|READ_TIMEOUT|RETRY)$/;
 export const REDIRECTIONS = [">", ">>", "|", "|&"];
 
 /** The grammar of awk's expressions. `inPrint` means that `>` and `|` begin a redirection. */
@@ -126,7 +128,10 @@ export class ExpressionParser {
   protected variable(): Tree {
     let variable = tree("name", [], this.expect("name").text);
     while (this.accept("[")) {
-      variable = tree("index", [variable, tree("list", this.expressions(false))]);
+      const subscripts = this.expressions(false);
+      const lacking = variable.text === "PROCINFO" && subscripts.find(({ text }) => LACKING_SETTINGS.test(text));
+      if (lacking) throw new Refusal(`PROCINFO["${lacking.text}"]`);
+      variable = tree("index", [variable, tree("list", subscripts)]);
       this.expect("]");
     }
     return variable;

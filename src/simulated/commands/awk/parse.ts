@@ -10,6 +10,7 @@ export interface Program {
 }
 
 const ENDS_STATEMENT = [";", "\n", "}"];
+const SPECIAL_VARIABLE = /^(?:NF|F?NR|O?[FR]S|RT|RSTART|RLENGTH|SUBSEP|FILENAME|ARG[CV]|ENVIRON|OFMT|CONVFMT)$/;
 const PRINT_RECORD = tree("print", [tree("list"), NOTHING]);
 
 /** The grammar of awk's rules and statements. */
@@ -36,6 +37,8 @@ export class AwkParser extends ExpressionParser {
     if (functions.has(name)) throw new SyntaxError(`function name \`${name}' previously defined`);
     if (new Set([name, ...params]).size <= params.length)
       throw new SyntaxError(`function \`${name}': each parameter needs a name of its own`);
+    const special = params.find((param) => SPECIAL_VARIABLE.test(param));
+    if (special) throw new SyntaxError(`function \`${name}': the special variable \`${special}' cannot be a parameter`);
     this.skip("\n");
     functions.set(name, { params, body: this.#block() });
   }

@@ -52,7 +52,7 @@ class Substitution {
     this.#characters = characters;
   }
 
-  /** Replaces match number `which`, or all if that is 0. An empty match right after another is none. */
+  /** Replaces match number `which`, or all if that is 0. An empty match right after a replaced one is none. */
   apply(regex: ByteRegex, text: Bytes, replacement: Replacement, which: number): Bytes {
     let result = "";
     let copied = 0;
@@ -65,8 +65,8 @@ class Substitution {
       const end = found[1] as number;
       at = end > start ? end : this.#characters.endOf(text, end);
       if (end === lastEnd) continue;
-      lastEnd = end;
       if (++this.count < which) continue;
+      lastEnd = end;
       result += text.slice(copied, start);
       for (const piece of replacement)
         result += typeof piece === "string" ? piece : text.slice(found[2 * piece] ?? 0, found[2 * piece + 1] ?? 0);
@@ -95,7 +95,8 @@ export function substitute(which: number): Builtin<number> {
   };
 }
 
-export const gensub: Builtin<Bytes> = (compile, pattern, replacementText, how, target) => {
+/** If nothing matches, input that looks like a number stays such. */
+export const gensub: Builtin<Scalar> = (compile, pattern, replacementText, how, target) => {
   const { runtime } = compile;
   const [regex, replacement] = [compile.regex(pattern), remembering(compile.text(replacementText), gensubReplacement)];
   const which = remembering(compile.value(how), (value) => {
@@ -103,11 +104,12 @@ export const gensub: Builtin<Bytes> = (compile, pattern, replacementText, how, t
     if (toNumber(value) <= 0) runtime.warn("gensub: third argument treated as 1");
     return Math.max(1, Math.trunc(toNumber(value)));
   });
-  const text = compile.text(target === NOTHING ? WHOLE_RECORD : target);
+  const subject = compile.value(target === NOTHING ? WHOLE_RECORD : target);
   const substitution = new Substitution(runtime.characters);
   return () => {
-    const [sought, pieces, nth] = [regex(), replacement(), which()];
-    return runtime.withinLimit(substitution.apply(sought, text(), pieces, nth));
+    const [sought, pieces, nth, given] = [regex(), replacement(), which(), subject()];
+    const result = substitution.apply(sought, runtime.formatter.text(given), pieces, nth);
+    return substitution.count === 0 && typeof given !== "number" ? given : runtime.withinLimit(result);
   };
 };
 

@@ -64,8 +64,10 @@ export class CurrentRecord {
     if (count > this.#mostFields) throw new RangeError(`field limit exceeded (${this.#mostFields})`);
     this.#has(ALL);
     this.#cuts.count = Math.min(this.#cuts.count, count);
-    if (this.#assigned) this.#assigned.length = Math.min(this.#assigned.length, count + 1);
-    if (this.#assigned) this.#assigned[0] = undefined;
+    if (this.#assigned) {
+      if (this.#assigned.length > count + 1) this.#assigned.length = count + 1;
+      this.#assigned[0] = undefined;
+    }
     this.#count = count;
     this.#text = undefined;
   }
@@ -96,6 +98,14 @@ export class CurrentRecord {
     return this.#assigned?.[field] ?? this.fieldText(field);
   }
 
+  /** A field that might be assigned to counts in NF from then on, but `$0` changes only once one is. */
+  reserve(field: number): void {
+    if (field === 0 || field <= this.count) return;
+    const text = this.#text;
+    this.count = field;
+    this.#text = text;
+  }
+
   assign(field: number, value: Scalar): void {
     if (field === 0) this.load(this.#formatter.text(value));
     else this.count = Math.max(this.count, field);
@@ -123,6 +133,7 @@ export class FieldCell implements Cell {
   constructor(record: CurrentRecord, field: number) {
     this.#record = record;
     this.#field = field;
+    record.reserve(field);
   }
 
   get value(): Content {

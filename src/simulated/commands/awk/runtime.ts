@@ -1,7 +1,7 @@
 import { PatternError } from "../../../regex/pattern.ts";
 import { type Bytes, bytesToText, textToBytes } from "../../workarounds/raw-bytes.ts";
 import type { Call } from "../call.ts";
-import { ByteRegex } from "../posix-regex.ts";
+import { ByteRegex, hasSingleBytes } from "../posix-regex.ts";
 import { Characters } from "./characters.ts";
 import { Formatter, USUAL_FORMAT } from "./format.ts";
 import { Random } from "./random.ts";
@@ -64,10 +64,7 @@ export class Runtime {
     this.#isCsv = call.options.has("k");
     this.mostElements = limits.maxArrayElements;
     this.longestText = limits.maxStringLength;
-    this.characters = new Characters(
-      call.options.has("b") || /^(?:C|POSIX)$/.test(exportedEnv.LC_ALL || exportedEnv.LC_CTYPE || ""),
-      (message) => this.warn(message),
-    );
+    this.characters = new Characters(call.options.has("b") || hasSingleBytes(call), (message) => this.warn(message));
     this.formatter = new Formatter(this.characters, (message) => this.warn(message));
     this.record = new CurrentRecord(this.formatter, this.mostElements);
     this.#defineVariables();

@@ -63,6 +63,7 @@ export class StatementCompiler {
         break;
       }
       case "task":
+        if (first.kind === "getline" && !first.text && this.#place.endsWith("FILE")) this.#misplaced(first);
         this.#tasks.task(first, this.#scope.slot(second.text));
         break;
       case "print":
@@ -225,10 +226,7 @@ export class StatementCompiler {
       const allowed = ["main", "function", node.kind === "nextfile" && "BEGINFILE"];
       if (!allowed.includes(this.#place)) this.#misplaced(node);
       const outcome = node.kind === "next" ? DONE : NEXT_FILE;
-      this.#tasks.emit(() => () => {
-        machine.frame = machine.top;
-        return outcome;
-      });
+      this.#tasks.emit(() => () => machine.skip(outcome));
     }
   }
 }

@@ -1,3 +1,4 @@
+import type { ExecResult } from "just-bash";
 import { KiB, MiB } from "../../../limits.ts";
 import { quoted } from "../../../provider/script-text.ts";
 import { stdoutBytes } from "../../workarounds/command-boundary.ts";
@@ -98,7 +99,8 @@ export class Streams {
 
   /** What `print > name` writes to, if that is open. */
   sink(name: Bytes): Sink | undefined {
-    return this.#sinks.get(name);
+    const sink = this.#sinks.get(name);
+    return sink === this.#stdout ? this.usual : sink;
   }
 
   async openSink(how: string, name: Bytes): Promise<Sink> {
@@ -111,10 +113,10 @@ export class Streams {
     else if (STDERR_NAMES.includes(name)) sink = sinkOf("stderr", name);
     else sink = await this.#createFile(name, how === ">>");
     this.#sinks.set(name, sink);
-    return sink;
+    return this.sink(name) as Sink;
   }
 
-  /** Sends what a plain `print` writes to a new file. */
+  /** Sends stdout, also that of commands, to a new file. */
   async divertStdout(name: Bytes): Promise<void> {
     this.usual = await this.#createFile(name, false);
   }
@@ -185,7 +187,7 @@ export class Streams {
 
   async system(command: Bytes): Promise<number> {
     await this.flush();
-    return this.#call.relay(await this.#run(command, ""));
+    return this.#relay(await this.#run(command, ""));
   }
 
   /** `end` is "to" if only the input of a two-way command is closed. */
@@ -216,7 +218,7 @@ export class Streams {
     const sink = this.#sinks.get(name) as Sink;
     this.#sinks.delete(name);
     await this.#writeFile(sink);
-    if (sink.kind === "|") return this.#call.relay(await this.#run(name, takeAll(sink).toString("latin1")));
+    if (sink.kind === "|") return this.#relay(await this.#run(name, takeAll(sink).toString("latin1")));
     if (sink.kind !== "|&") return 0;
     await this.#readCommand(name, takeAll(sink).toString("latin1"));
     return end === "to" ? 0 : this.close(name);
@@ -224,6 +226,13 @@ export class Streams {
 
   flushStdout(): void {
     if (this.#stdout.size > 0) this.#call.write(takeAll(this.#stdout));
+  }
+
+  #relay(result: ExecResult): number {
+    if (this.usual === this.#stdout) return this.#call.relay(result);
+    this.write(this.usual, stdoutBytes(result));
+    this.#call.warn(result.stderr);
+    return result.exitCode;
   }
 
   #allSinks(): Sink[] {
@@ -244,7 +253,7 @@ export class Streams {
   }
 
   /** A command gets the changes that the program has made to ENVIRON. */
-  #run(command: Bytes, stdin: Bytes): ReturnType<Call["shell"]> {
+  #run(command: Bytes, stdin: Bytes): Promise<ExecResult> {
     const environment = this.#runtime.array("ENVIRON");
     const inherited = this.#call.context.exportedEnv ?? {};
     const names = new Set([...Object.keys(inherited), ...environment.keys().map(String)]);
