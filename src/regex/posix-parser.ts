@@ -86,7 +86,7 @@ export class PosixParser {
     const items: Pattern[] = [];
     while (!this.#atSequenceEnd()) {
       const atom = this.#atom(items.length === 0);
-      items.push(atom.type === "assertion" ? atom : this.#repeated(atom));
+      items.push(atom.type === "assertion" && !this.#awk ? atom : this.#repeated(atom));
     }
     return { type: "sequence", items };
   }
@@ -100,7 +100,7 @@ export class PosixParser {
     let item = atom;
     for (let bounds = this.#bounds(), count = 0; bounds; bounds = this.#bounds()) {
       if (++count > MAX_NESTING) throw new PatternError("Regular expression too big");
-      item = { type: "repeat", item, ...bounds };
+      item = { type: "repeat", item, ...bounds, lazy: this.#awk && this.#take("?") };
       if (this.#options.syntax === "basic" && (this.#sees("*") || this.#sees("\\{")))
         throw new PatternError("Invalid preceding regular expression");
     }
@@ -111,10 +111,9 @@ export class PosixParser {
     if (this.#take("*")) return { min: 0, max: Infinity };
     if (this.#take(this.#operator("+"))) return { min: 1, max: Infinity };
     if (this.#take(this.#operator("?"))) return { min: 0, max: 1 };
-    if (this.#awk && this.#sees("{}")) return undefined;
     if (this.#options.syntax === "emacs" || !this.#sees(this.#operator("{"))) return undefined;
+    if (this.#awk && !/\d/.test(this.#text[this.#at + 1] ?? "")) return undefined;
     const interval = this.#match(this.#extended ? /\{(\d*)(,?)(\d*)\}/y : /\\\{(\d*)(,?)(\d*)\\\}/y);
-    if (!interval && this.#awk) return undefined;
     if (!interval && !this.#text.includes(this.#operator("}"), this.#at)) throw new PatternError("Unmatched \\{");
     const [, low, comma, high] = interval ?? [];
     const min = Number(low);
@@ -130,6 +129,7 @@ export class PosixParser {
     if (!this.#awk && this.#sees(this.#operator(")"))) throw new PatternError("Unmatched ) or \\)");
     if (syntax === "extended" ? this.#match(/[*+?{]/y) : syntax === "basic" && this.#sees("\\{"))
       throw new PatternError("Invalid preceding regular expression");
+    if (this.#awk && this.#match(/[*+?]|\{\d/y)) throw new PatternError("Invalid preceding regular expression");
     const value = this.#next();
     const whole = multiline ? "line" : "text";
     if (value === ".") return this.#class(multiline ? "[^\\n]" : "[^]");
@@ -192,10 +192,12 @@ export class PosixParser {
     return members;
   }
 
-  /** Among characters, GNU takes a lone byte for the one with its number. */
+  /** Among characters, GNU takes a lone byte for the one with its number, but gawk rejects it. */
   #rangeEnd(value: string): number {
     const codePoint = value.codePointAt(0) as number;
-    return value.isWellFormed() || this.#options.singleBytes ? codePoint : codePoint - RAW_BYTE;
+    if (value.isWellFormed() || this.#options.singleBytes) return codePoint;
+    if (this.#awk) throw new PatternError("Invalid range end");
+    return codePoint - RAW_BYTE;
   }
 
   #bracketCharacter(): string {

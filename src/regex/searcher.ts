@@ -159,13 +159,14 @@ export class Searcher {
         }
         case "goal":
           if (anyMatch) return true;
+          if (this.#steps.hasNestedLazyRepeats) throw new PatternError("a lazy repeat within a choice or a repeat");
           if (at > best) {
             const { found } = this;
             found[0] = start;
             found[1] = best = at;
             for (let slot = 2; slot < found.length; slot++) found[slot] = slots[slot] as number;
           }
-          if (at === length) return true;
+          if (at === length || this.#steps.hasLazyRepeats) return true;
           at = NONE;
           break;
         case "assertion":

@@ -69,6 +69,10 @@ function literalOf(pattern: Pattern): string | undefined {
     : String.fromCharCode(value.charCodeAt(0) - RAW_BYTE);
 }
 
+function holdsLazyRepeat(pattern: Pattern): boolean {
+  return partsOf(pattern).some((part) => part.type === "repeat" && part.lazy);
+}
+
 function either(first: Outlook, second: Outlook): Outlook {
   const both = first.slice();
   for (let byte = 0; byte <= END; byte++) (both[byte] as number) |= second[byte] as number;
@@ -80,6 +84,10 @@ export class Steps {
   readonly all: Step[] = [];
   readonly entry: Step;
   readonly hasBackReferences: boolean;
+  /** With a repeat such as gawk's `*?`, the first match that is found counts, and not the longest. */
+  readonly hasLazyRepeats: boolean;
+  /** Within a choice or another repeat, the first match is not always the one that gawk takes. */
+  readonly hasNestedLazyRepeats: boolean;
   /** Two for the match and for each group, and then one for each loop. */
   slots: number;
   /** How many forks and runs there are. */
@@ -91,6 +99,12 @@ export class Steps {
     this.slots = 2 * groups + 2;
     this.#singleBytes = singleBytes;
     this.hasBackReferences = partsOf(pattern).some(({ type }) => type === "back-reference");
+    this.hasLazyRepeats = holdsLazyRepeat(pattern);
+    this.hasNestedLazyRepeats =
+      this.hasLazyRepeats &&
+      partsOf(pattern).some((part) =>
+        part.type === "repeat" ? holdsLazyRepeat(part.item) : part.type === "choice" && holdsLazyRepeat(part),
+      );
     this.entry = this.#compile(pattern, this.#step({}));
   }
 
@@ -132,9 +146,9 @@ export class Steps {
   }
 
   #repeat(pattern: Pattern & { type: "repeat" }, next: Step): Step {
-    const { item, min, max } = pattern;
+    const { item, min, max, lazy } = pattern;
     const set = this.#setOf(item);
-    if (set) {
+    if (set && !lazy) {
       const isLast = (step: Step): boolean => step.kind === "goal" || (step.kind === "save" && isLast(step.next));
       const givesBack = !isLast(next) && set.bytes.some((kind, byte) => kind === MEMBER && next.outlook[byte] !== 0);
       const outlook = this.#outlook(pattern, next.outlook);
@@ -147,9 +161,14 @@ export class Steps {
       const outlook = either(this.#outlook(item, next.outlook), next.outlook);
       entry = this.#step({ kind: "fork", slot: this.choices++, other: next, outlook });
       entry.next = this.#save(slot, this.#compile(item, this.#step({ kind: "progress", slot, next: entry, outlook })));
+      if (lazy) [entry.next, entry.other] = [entry.other, entry.next];
       // A round of the loop must take something, but a back-reference needs a group that has matched, if only nothing.
       if (min === 0 && this.hasBackReferences) entry = this.#fork(this.#compile(item, entry), next);
-    } else for (let count = min; count < max; count++) entry = this.#fork(this.#compile(item, entry), next);
+    } else
+      for (let count = min; count < max; count++) {
+        const more = this.#compile(item, entry);
+        entry = lazy ? this.#fork(next, more) : this.#fork(more, next);
+      }
     for (let count = 0; count < min; count++) entry = this.#compile(item, entry);
     return entry;
   }

@@ -37,7 +37,7 @@ export interface Frame {
 /** Thrown by `exit`. */
 export class Exit extends Error {}
 
-const DEEPEST_CALLS = 1_000_000;
+const DEEPEST_CALLS = 250_000;
 const TURNS_BETWEEN_CHECKS = 64;
 /** Loops and calls may take this many turns for each record that `maxAwkIterations` allows. */
 const TURNS_PER_RECORD = 3;
