@@ -1,55 +1,96 @@
-import { hash } from "node:crypto";
-import { type Bytes, bytesToText, fromBuffer, toBuffer } from "../workarounds/raw-bytes.ts";
+import { createHash } from "node:crypto";
+import { type Bytes, bytesToText } from "../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "./call.ts";
-import { sizeOf } from "./size.ts";
+import { openInputs, partsOf } from "./ranged-input.ts";
 
-async function check(call: Call, digest: (bytes: Bytes) => string): Promise<void> {
+async function digest(algorithm: string, parts: AsyncIterable<Bytes>): Promise<string> {
+  const hash = createHash(algorithm);
+  for await (const part of parts) hash.update(part, "latin1");
+  return hash.digest("hex");
+}
+
+/** The digest and the name in a line of either form, or undefined. */
+function entryOf(line: string, algorithm: string): [expected: string, name: string] | undefined {
+  const hex = `(?<hex>[\\da-f]{${createHash(algorithm).digest("hex").length}})`;
+  const forms = [`${hex}[ \\t][ *]?(?<name>.+?)`, `${algorithm} ?\\((?<name>.*)\\) ?= ${hex}`];
+  const found = forms
+    .map((form) => new RegExp(`^\\s*(?<escaped>\\\\)?${form}\\r?$`, "i").exec(line)?.groups)
+    .find(Boolean);
+  if (!found) return undefined;
+  const { hex: expected = "", name = "", escaped } = found;
+  return [expected.toLowerCase(), escaped ? name.replace(/\\(.)/g, (_, next) => (next === "n" ? "\n" : next)) : name];
+}
+
+async function check(call: Call, algorithm: string): Promise<void> {
   const { options } = call;
-  const entries = (await call.readLines())
-    .map((line) => /^([\da-f]{32,}) [ *]?(.*?)\r?$/i.exec(bytesToText(line)))
-    .filter((found) => found !== null);
+  const lines = (await call.readLines()).filter((line) => line !== "" && !line.startsWith("#"));
+  const entries = lines.map((line) => entryOf(bytesToText(line), algorithm)).filter((entry) => entry !== undefined);
   if (entries.length === 0) throw new Error("no properly formatted checksum lines found");
-  let failed = 0;
-  for (const [, expected = "", name = ""] of entries) {
-    const bytes = await call.tryRead(name);
-    const verdict =
-      bytes === undefined ? "FAILED open or read" : digest(bytes) === expected.toLowerCase() ? "OK" : "FAILED";
-    if (verdict !== "OK") failed++;
+  let [checked, failed] = [0, 0];
+  for (const [expected, name] of entries) {
+    if (options.has("ignore-missing") && !(await call.stat(name))) continue;
+    const found = await call.attempt(name, () => digest(algorithm, partsOf(call, name)));
+    const verdict = found === undefined ? "FAILED open or read" : found === expected ? "OK" : "FAILED";
+    checked++;
+    if (verdict === "FAILED") failed++;
     if (!options.has("status") && !(options.has("quiet") && verdict === "OK")) call.print(`${name}: ${verdict}\n`);
   }
+  const malformed = lines.length - entries.length;
+  if (failed > 0 || checked === 0 || (malformed > 0 && options.has("strict"))) call.exitCode = 1;
+  if (options.has("status")) return;
+  if (malformed > 0)
+    call.warn(`${call.name}: WARNING: ${malformed} line${malformed === 1 ? " is" : "s are"} improperly formatted\n`);
+  if (checked === 0) call.fail("no file was verified");
   if (failed > 0) call.fail(`WARNING: ${failed} computed checksum${failed === 1 ? "" : "s"} did NOT match`);
 }
 
 /** just-bash's checksum commands print their errors on stdout, where they pass for a checksum. */
 export function checksum(algorithm: string): Tool {
-  const digest = (bytes: Bytes): string => hash(algorithm, toBuffer(bytes));
   return {
     name: `${algorithm}sum`,
-    options: "c|check quiet status b|binary t|text",
+    options: "c|check quiet status strict ignore-missing w|warn b|binary t|text tag",
     async run(call) {
-      if (call.options.has("c")) return check(call, digest);
-      for await (const [name, bytes] of call.readInputs())
-        call.print(`${digest(bytes)} ${call.options.has("b") ? "*" : " "}${name}\n`);
+      const { options } = call;
+      if (options.has("c")) return check(call, algorithm);
+      for await (const { name, parts } of openInputs(call)) {
+        const hex = await call.attempt(name, () => digest(algorithm, parts));
+        if (hex === undefined) continue;
+        const shown = name.replaceAll("\\", "\\\\").replaceAll("\n", "\\n");
+        const line = options.has("tag")
+          ? `${algorithm.toUpperCase()} (${shown}) = ${hex}`
+          : `${hex} ${options.isOn("b", "t") ? "*" : " "}${shown}`;
+        call.print(`${shown === name ? "" : "\\"}${line}\n`);
+      }
     },
   };
 }
 
-/** just-bash's `base64` decodes anything without complaint. */
-export const base64: Tool = {
-  name: "base64",
-  options: "d|decode w|wrap= i|ignore-garbage",
+let crcTable: Int32Array | undefined;
+
+/** POSIX's CRC takes the high bit first, unlike zlib's. */
+function withByte(crc: number, byte: number): number {
+  crcTable ??= Int32Array.from({ length: 256 }, (_, index) => {
+    let value = index << 24;
+    for (let bit = 0; bit < 8; bit++) value = (value << 1) ^ (value < 0 ? 0x04c11db7 : 0);
+    return value;
+  });
+  return (crc << 8) ^ (crcTable[(crc >>> 24) ^ byte] as number);
+}
+
+export const cksum: Tool = {
+  name: "cksum",
+  options: "",
   async run(call) {
-    const { options } = call;
-    if (call.operands.length > 1) throw new Error(`extra operand '${call.operands[1]}'`);
-    const bytes = (await call.tryRead(call.inputs[0] ?? "-")) ?? "";
-    if (!options.has("d")) {
-      const [encoded, width] = [toBuffer(bytes).toString("base64"), sizeOf(options.value("w") ?? "76")];
-      return call.write(width > 0 ? encoded.replace(new RegExp(`.{1,${width}}`, "g"), "$&\n") : encoded);
+    for await (const { name, parts } of openInputs(call)) {
+      let [crc, size] = [0, 0];
+      await call.attempt(name, async () => {
+        for await (const part of parts) {
+          for (let at = 0; at < part.length; at++) crc = withByte(crc, part.charCodeAt(at));
+          size += part.length;
+        }
+        for (let left = size; left > 0; left = Math.floor(left / 256)) crc = withByte(crc, left % 256);
+        call.print(`${~crc >>> 0} ${size}${call.operands.length > 0 ? ` ${name}` : ""}\n`);
+      });
     }
-    const given = bytes.replace(options.has("i") ? /[^A-Za-z\d+/=]/g : /\n/g, "");
-    const end = given.search(/[^A-Za-z\d+/=]/);
-    for (const part of given.slice(0, end < 0 ? undefined : end).split(/=+/))
-      call.write(fromBuffer(Buffer.from(part, "base64")));
-    if (end >= 0 || given.length % 4 !== 0) call.fail("invalid input");
   },
 };

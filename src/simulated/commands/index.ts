@@ -1,4 +1,3 @@
-import { limitedCommands } from "./as-text.ts";
 import { awk, gawk } from "./awk/index.ts";
 import { shells } from "./bash.ts";
 import { bc } from "./bc.ts";
@@ -9,28 +8,37 @@ import { cp, ln, mv } from "./copy-move.ts";
 import { cut } from "./cut.ts";
 import { date, touch } from "./date.ts";
 import { diff } from "./diff.ts";
-import { base64, checksum } from "./digests.ts";
-import { hexdump, od, xxd } from "./dump.ts";
+import { checksum, cksum } from "./digests.ts";
+import { base32, base64 } from "./encodings.ts";
 import { env, printenv } from "./env.ts";
 import { expr } from "./expr.ts";
 import { file } from "./file.ts";
 import { find } from "./find/index.ts";
+import { fmt } from "./fmt.ts";
 import { head, tail } from "./head-tail.ts";
+import { hexdump } from "./hexdump.ts";
 import { iconv } from "./iconv.ts";
+import { comm, join } from "./join.ts";
 import { jq } from "./jq.ts";
-import { nl, paste, seq, shuf, tac } from "./lines.ts";
+import { nl, paste, rev, shuf, tac } from "./lines.ts";
 import { ls } from "./ls.ts";
+import { id, nproc, uname } from "./machine.ts";
 import { chmod, mkdir } from "./modes.ts";
 import { numfmt } from "./numfmt.ts";
+import { od } from "./od.ts";
 import { patch } from "./patch.ts";
 import { echo, printf } from "./printf.ts";
 import { readlink, realpath } from "./realpath.ts";
 import { dd, truncate } from "./resize.ts";
 import { rm } from "./rm.ts";
 import { sed } from "./sed/index.ts";
+import { seq } from "./seq.ts";
+import { basename, dirname, envsubst, factor, tsort } from "./small-tools.ts";
 import { sort } from "./sort.ts";
+import { csplit, split } from "./split.ts";
 import { sqlite3 } from "./sqlite3.ts";
 import { du, stat } from "./stat.ts";
+import { expand, fold, unexpand } from "./tabs.ts";
 import { tar } from "./tar.ts";
 import { timeout } from "./timeout.ts";
 import { tr } from "./tr.ts";
@@ -39,6 +47,7 @@ import { tree } from "./tree.ts";
 import { uniq } from "./uniq.ts";
 import { wc } from "./wc.ts";
 import { xargs } from "./xargs.ts";
+import { xxd } from "./xxd.ts";
 import { yes } from "./yes.ts";
 import { unzip, zip } from "./zip.ts";
 
@@ -91,19 +100,37 @@ export const MENDED: Tool[] = [
     yes,
     ...shells,
     timeout,
+    rev,
+    expand,
+    unexpand,
+    fold,
+    join,
+    comm,
+    split,
+    basename,
+    dirname,
     ...["md5", "sha1", "sha256"].map(checksum),
-    ...limitedCommands,
   ],
 ];
 
 /** just-bash lacks these. */
 export const ADDED: Tool[] = [
+  id,
+  nproc,
+  uname,
+  factor,
+  tsort,
+  envsubst,
+  csplit,
+  fmt,
+  cksum,
+  base32,
   bc,
   cmp,
   dd,
   gawk,
   hexdump,
-  checksum("sha512"),
+  ...["sha224", "sha384", "sha512"].map(checksum),
   iconv,
   numfmt,
   patch,

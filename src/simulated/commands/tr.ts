@@ -1,11 +1,12 @@
-import { type Bytes, fromBuffer, textToBytes, toBuffer } from "../workarounds/raw-bytes.ts";
+import { type Bytes, textToBytes } from "../workarounds/raw-bytes.ts";
 import type { Tool } from "./call.ts";
 import { CONTROLS } from "./escapes.ts";
 import { CLASSES } from "./posix-regex.ts";
 
 const ALL = Array.from({ length: 256 }, (_, code) => code);
+const MOST_REPEATS = 65_536;
 const CHAR = String.raw`\\[0-7]{1,3}|\\?[^]`;
-const ITEM = new RegExp(String.raw`\[:(\w+):\]|\[(${CHAR})\*(\d*)\]|(${CHAR})(?:-(${CHAR}))?`, "g");
+const ITEM = new RegExp(String.raw`\[:(\w+):\]|\[=(${CHAR})=\]|\[(${CHAR})\*(\d*)\]|(${CHAR})(?:-(${CHAR}))?`, "g");
 
 function codeOf(char: Bytes): number {
   if (/^\\[0-7]/.test(char)) return Number.parseInt(char.slice(1), 8) & 255;
@@ -13,9 +14,12 @@ function codeOf(char: Bytes): number {
   return (char.length > 1 && !/[eE]/.test(last) ? (CONTROLS[last] ?? last) : last).charCodeAt(0);
 }
 
-function expand(set: string): number[] {
-  return Array.from(textToBytes(set).matchAll(ITEM)).flatMap(([item, name, repeated, times, from = "", to = from]) => {
-    if (repeated) return Array<number>(Math.min(Number(times) || 1, 256)).fill(codeOf(repeated));
+/** `fill` is how many times `[c*]` stands for its character. */
+function expand(set: string, fill = 0): number[] {
+  const items = Array.from(textToBytes(set).matchAll(ITEM));
+  return items.flatMap(([item, name, alike, repeated, times = "", from = alike ?? "", to = from]) => {
+    const count = Number.parseInt(times, times.startsWith("0") ? 8 : 10) || fill;
+    if (repeated) return Array<number>(Math.min(count, MOST_REPEATS)).fill(codeOf(repeated));
     if (name && !Object.hasOwn(CLASSES, name)) throw new Error(`invalid character class '${name}'`);
     if (name) return ALL.filter((code) => new RegExp(`[${CLASSES[name]}]`).test(String.fromCharCode(code)));
     if (codeOf(to) < codeOf(from))
@@ -31,24 +35,39 @@ export const tr: Tool = {
   ordered: true,
   async run(call) {
     const { options } = call;
-    const [given, second, extra] = call.operands.map(expand);
-    const deletes = options.has("d");
-    if (!given || (!second && deletes === options.has("s"))) throw new Error("missing operand");
-    if (extra || (second && deletes && !options.has("s"))) throw new Error(`extra operand '${call.operands.at(-1)}'`);
-    if (second?.length === 0 && !deletes && !options.has("t"))
-      throw new Error("when not truncating set1, string2 must be non-empty");
+    const [from, to, extra] = call.operands;
+    if (from === undefined) throw new Error("missing operand");
+    const given = expand(from);
     const first = options.has("c") ? ALL.filter((code) => !given.includes(code)) : given;
+    const second = to === undefined ? undefined : expand(to, Math.max(0, first.length - expand(to).length));
+    const deletes = options.has("d");
+    if (!second && deletes === options.has("s")) throw new Error("missing operand");
+    if (extra !== undefined || (second && deletes && !options.has("s")))
+      throw new Error(`extra operand '${call.operands.at(-1)}'`);
+    if (second?.length === 0 && first.length > 0 && !deletes && !options.has("t"))
+      throw new Error("when not truncating set1, string2 must be non-empty");
+    if (!deletes && /\[:(?!upper|lower)\w+:\]/.test(to ?? ""))
+      throw new Error(
+        "when translating, the only character classes that may appear in string2 are 'upper' and 'lower'",
+      );
     const into = [...ALL];
     for (const [at, code] of first.entries()) {
       into[code] = deletes ? -1 : (second?.[at] ?? (options.has("t") ? code : (second?.at(-1) ?? code)));
     }
     const squeezed = new Set(options.has("s") ? (second ?? first) : []);
-    const data = toBuffer(await call.read("-"));
-    let length = 0;
-    for (const byte of data) {
-      const code = into[byte] as number;
-      if (code >= 0 && !(data[length - 1] === code && squeezed.has(code))) data[length++] = code;
+    const table = Int16Array.from(into);
+    const isSqueezed = Uint8Array.from(ALL, (code) => Number(squeezed.has(code)));
+    let last = -1;
+    for await (const data of call.chunks("-")) {
+      let length = 0;
+      for (let at = 0; at < data.length; at++) {
+        const code = table[data[at] as number] as number;
+        if (code < 0 || (code === last && isSqueezed[code])) continue;
+        data[length++] = code;
+        last = code;
+      }
+      call.write(data.subarray(0, length));
+      await call.drain();
     }
-    call.write(fromBuffer(data.subarray(0, length)));
   },
 };

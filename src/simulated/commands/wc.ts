@@ -1,57 +1,71 @@
-import { type Bytes, bytesToText, isAscii } from "../workarounds/raw-bytes.ts";
-import { linesOf, type Tool } from "./call.ts";
-import { type RangedInput, rangedInputs } from "./ranged-input.ts";
-
-function countLines(bytes: Bytes): number {
-  let count = 0;
-  for (let at = bytes.indexOf("\n"); at >= 0; at = bytes.indexOf("\n", at + 1)) count++;
-  return count;
-}
-
-function countWords(bytes: Bytes): number {
-  let count = 0;
-  let inWord = false;
-  for (let at = 0; at < bytes.length; at++) {
-    const code = bytes.charCodeAt(at);
-    const isSpace = code === 32 || (code >= 9 && code <= 13);
-    if (!isSpace && !inWord) count++;
-    inWord = !isSpace;
-  }
-  return count;
-}
-
-function countCharacters(bytes: Bytes): number {
-  return isAscii(bytes) ? bytes.length : bytes.replace(/[\x80-\xbf]/g, "").length;
-}
-
-function widestLine(bytes: Bytes): number {
-  const width = (line: string): number =>
-    Array.from(line).reduce((at, char) => (char === "\t" ? at + 8 - (at % 8) : char < " " ? at : at + 1), 0);
-  return linesOf(bytesToText(bytes)).reduce((most, line) => Math.max(most, width(line)), 0);
-}
+import { characterIn, INVALID, widthOf } from "../../regex/characters.ts";
+import type { Bytes } from "../workarounds/raw-bytes.ts";
+import type { Call, Tool } from "./call.ts";
+import { displayWidth, nextTabStop } from "./display-width.ts";
+import { type Input, openInputs } from "./ranged-input.ts";
 
 const COLUMNS = ["l", "w", "m", "c", "L"] as const;
 type Column = (typeof COLUMNS)[number];
 
-/** The size alone needs none of the bytes. */
-async function count(input: RangedInput, columns: Column[]): Promise<number[]> {
-  const counts = { l: 0, w: 0, m: 0, c: input.size, L: 0 };
-  let last = "";
-  let openLine = "";
-  for await (const [at, bytes] of columns.some((name) => name !== "c") ? input.forwards() : []) {
-    if (columns.includes("l")) counts.l += countLines(bytes);
-    // A word that two parts share is counted in the first.
-    if (columns.includes("w"))
-      counts.w +=
-        countWords(bytes) - (countWords(last + bytes.slice(0, 1)) < countWords(`${last} ${bytes.slice(0, 1)}`) ? 1 : 0);
-    if (columns.includes("m")) counts.m += countCharacters(bytes);
-    last = bytes.slice(-1);
-    if (!columns.includes("L")) continue;
-    const end = at + bytes.length < input.size ? bytes.lastIndexOf("\n") + 1 : bytes.length;
-    if (end > 0) counts.L = Math.max(counts.L, widestLine(openLine + bytes.slice(0, end)));
-    openLine = (end > 0 ? "" : openLine) + bytes.slice(end);
+const CUT_CHARACTER = /(?:[\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})$/;
+const PIPE_WIDTH = 7;
+
+class Counter {
+  readonly counts: Record<Column, number> = { l: 0, w: 0, m: 0, c: 0, L: 0 };
+  #inWord = false;
+  #column = 0;
+  /** The start of a character that the next part ends. */
+  #cut = "";
+
+  addLines(bytes: Bytes): void {
+    this.counts.c += bytes.length;
+    for (let at = bytes.indexOf("\n"); at >= 0; at = bytes.indexOf("\n", at + 1)) this.counts.l++;
   }
-  return columns.map((name) => counts[name]);
+
+  /** A control character, or a byte that is no character, neither begins nor ends a word. */
+  addCharacters(part: Bytes): void {
+    const bytes = this.#cut + part;
+    this.#cut = CUT_CHARACTER.exec(bytes.slice(-3))?.[0] ?? "";
+    let { w: words, m: characters, L: widest } = this.counts;
+    let [inWord, column] = [this.#inWord, this.#column];
+    for (let at = 0, end = bytes.length - this.#cut.length; at < end; at++) {
+      let code = bytes.charCodeAt(at);
+      let isSpace = code === 32 || (code >= 9 && code <= 13);
+      if (code >= 0x80) {
+        code = characterIn(bytes, at);
+        if (code === INVALID) continue;
+        at += widthOf(code) - 1;
+        const character = String.fromCodePoint(code);
+        isSpace = /[\p{Z}\u2060]/u.test(character);
+        column += displayWidth(character);
+      } else if (code >= 32 && code < 127) column++;
+      else if (code === 9) column = nextTabStop(column);
+      else if (isSpace && code !== 11) column = 0;
+      characters++;
+      if (column > widest) widest = column;
+      if (isSpace) inWord = false;
+      else if (!inWord && code > 32 && (code < 127 || code >= 0xa0)) {
+        inWord = true;
+        words++;
+      }
+    }
+    Object.assign(this.counts, { w: words, m: characters, L: widest });
+    [this.#inWord, this.#column] = [inWord, column];
+  }
+}
+
+/** The size of a file needs none of its bytes. */
+async function count(call: Call, { name, file, parts }: Input, columns: Column[]): Promise<Record<Column, number>> {
+  const counter = new Counter();
+  if (file && columns.join() === "c") return { ...counter.counts, c: file.size };
+  await call.attempt(name, async () => {
+    for await (const part of parts) {
+      counter.addLines(part);
+      if (columns.some((column) => "wmL".includes(column))) counter.addCharacters(part);
+      if (call.pauseIsDue) await call.drain();
+    }
+  });
+  return counter.counts;
 }
 
 /** just-bash's `wc` pads its columns otherwise, and lacks `-L`. */
@@ -62,22 +76,20 @@ export const wc: Tool = {
     const isAsked = (name: string): boolean =>
       call.options.given.length > 0 ? call.options.has(name) : "lwc".includes(name);
     const columns = COLUMNS.filter(isAsked);
-    const rows: { counts: number[]; name: string }[] = [];
-    let size = 0;
-    for await (const [name, input] of rangedInputs(call)) {
-      rows.push({ counts: await count(input, columns), name });
-      size += input.size;
+    const rows: [name: string, counts: Record<Column, number>][] = [];
+    const { counts: total } = new Counter();
+    let [fileBytes, leastWidth] = [0, 1];
+    for await (const input of openInputs(call)) {
+      const counts = await count(call, input, columns);
+      rows.push([input.name, counts]);
+      for (const name of COLUMNS) total[name] = name === "L" ? Math.max(total.L, counts.L) : total[name] + counts[name];
+      if (input.file || (input.name === "-" && call.streams?.isFile)) fileBytes += counts.c;
+      else leastWidth = PIPE_WIDTH;
     }
-    if (call.inputs.length > 1) {
-      const totals = columns.map((name, at) =>
-        rows.reduce((all, { counts }) => (name === "L" ? Math.max(all, counts[at] ?? 0) : all + (counts[at] ?? 0)), 0),
-      );
-      rows.push({ counts: totals, name: "total" });
-    }
-    const isPiped = call.inputs.includes("-") && !call.streams?.isFile;
-    const width = columns.length === 1 && call.inputs.length === 1 ? 1 : Math.max(String(size).length, isPiped ? 7 : 1);
-    for (const { counts, name } of rows) {
-      const cells = counts.map((count) => String(count).padStart(width));
+    if (call.inputs.length > 1) rows.push(["total", total]);
+    const width = columns.length === 1 && call.inputs.length === 1 ? 1 : Math.max(String(fileBytes).length, leastWidth);
+    for (const [name, counts] of rows) {
+      const cells = columns.map((column) => String(counts[column]).padStart(width));
       call.print(`${(call.operands.length > 0 ? [...cells, name] : cells).join(" ")}\n`);
     }
   },
