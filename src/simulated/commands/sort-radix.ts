@@ -1,7 +1,10 @@
+import type { ByteWriter } from "./byte-writer.ts";
+
 /** Up to so many are sorted by insertion. */
 const FEW = 24;
 const WORD_BYTES = 4;
 const MAX_DIGIT_BITS = 11;
+const ROWS_A_FETCH = 128;
 const WORK_A_TURN = 1 << 17;
 /** In the place of a depth: the rows have ended, and can differ only in how many zero bytes they end with. */
 const BY_LENGTH = -1;
@@ -20,6 +23,36 @@ export function compareRows({ bytes, starts }: Rows, first: number, second: numb
   for (; one < oneEnd && other < otherEnd; one++, other++)
     if (bytes[one] !== bytes[other]) return (bytes[one] as number) - (bytes[other] as number);
   return oneEnd - one - (otherEnd - other);
+}
+
+/** Copies rows with their ends. It first touches a batch of them, so that the processor fetches them all at once. */
+export function copyRows({ bytes, starts }: Rows, rows: Uint32Array, output: ByteWriter): void {
+  const source = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  const edges = new Uint32Array(2 * ROWS_A_FETCH + 1);
+  for (let first = 0; first < rows.length; first += ROWS_A_FETCH) {
+    const count = 2 * Math.min(ROWS_A_FETCH, rows.length - first);
+    let size = 0;
+    for (let edge = 0; edge < count; edge += 2) {
+      const row = rows[first + (edge >> 1)] as number;
+      edges[edge] = starts[row] as number;
+      edges[edge + 1] = starts[row + 1] as number;
+      size += (edges[edge + 1] as number) - (edges[edge] as number);
+    }
+    let touched = 0;
+    for (let edge = 0; edge < count; edge++) touched += bytes[(edges[edge] as number) - (edge & 1)] as number;
+    // Kept, or the compiler would drop the loop.
+    edges[count] = touched;
+    const room = output.reserve(size);
+    const target = new DataView(room.buffer, room.byteOffset, room.length);
+    let { length } = output;
+    for (let edge = 0; edge < count; edge += 2) {
+      let at = edges[edge] as number;
+      const end = edges[edge + 1] as number;
+      for (; at + 4 <= end; at += 4, length += 4) target.setInt32(length, source.getInt32(at, true), true);
+      while (at < end) room[length++] = bytes[at++] as number;
+    }
+    output.length = length;
+  }
 }
 
 /**
@@ -70,6 +103,11 @@ export class RadixSort {
   #load({ bytes, starts }: Rows, low: number, high: number, depth: number, mask: number): boolean {
     const order = this.#order;
     const words = this.#words;
+    // Loops this short let the processor fetch many rows at once.
+    if (depth > 0 && high - low > FEW) {
+      for (let place = low; place < high; place++) words[place] = starts[order[place] as number] as number;
+      for (let place = low; place < high; place++) words[place] = bytes[(words[place] as number) + depth] ?? 0;
+    }
     let goesOn = false;
     for (let place = low; place < high; place++) {
       const row = order[place] as number;

@@ -4,11 +4,10 @@ import { bytesToText, textToBytes } from "../workarounds/raw-bytes.ts";
 import { ByteWriter } from "./byte-writer.ts";
 import type { Call, Tool } from "./call.ts";
 import { KeyField, NO_SEPARATOR } from "./sort-fields.ts";
-import { type Encoder, encoderOf } from "./sort-order.ts";
-import { compareRows, RadixSort, type Rows } from "./sort-radix.ts";
-import { eachWholeLines } from "./whole-lines.ts";
+import { encoderOf } from "./sort-order.ts";
+import { copyRows, RadixSort, type Rows } from "./sort-radix.ts";
+import { compare, inTurns, type Key, readTable, type Table } from "./sort-table.ts";
 
-const ROWS_A_TURN = 1 << 13;
 const ORDERS: Record<string, string> = {
   "general-numeric": "g",
   "human-numeric": "h",
@@ -17,26 +16,6 @@ const ORDERS: Record<string, string> = {
   random: "R",
   version: "V",
 };
-
-interface Key {
-  field: KeyField;
-  encode: Encoder;
-}
-
-/** All that was read, and how it is ordered. */
-interface Table {
-  lines: Rows;
-  count: number;
-  /** The number of each input's first line, and then `count`. */
-  firsts: number[];
-  /** The keys of each line as bytes that compare. Undefined if whole lines are compared as they are. */
-  keys: Rows | undefined;
-  /** Lines whose keys are equal are compared whole. */
-  breaksTies: boolean;
-  /** Of whole lines. */
-  isReversed: boolean;
-  isUnique: boolean;
-}
 
 function keysOf(options: CommandLine): Key[] {
   const tabs = new Set(options.values("t").map((tab) => (tab === "\\0" ? "\0" : textToBytes(tab))));
@@ -55,81 +34,6 @@ function keysOf(options: CommandLine): Key[] {
     const field = new KeyField(spec, common, tab?.charCodeAt(0) ?? NO_SEPARATOR);
     return { field, encode: encoderOf(field.letters) };
   });
-}
-
-/** Gives `work` the numbers below `count` in stretches, with pauses between them. */
-async function inTurns(call: Call, count: number, work: (from: number, to: number) => void): Promise<void> {
-  for (let from = 0; from < count; from += ROWS_A_TURN) {
-    work(from, Math.min(count, from + ROWS_A_TURN));
-    if (call.pauseIsDue) await call.drain();
-  }
-}
-
-/** Undefined if an input cannot be read. */
-async function readAll(call: Call, names: string[]): Promise<Pick<Table, "lines" | "count" | "firsts"> | undefined> {
-  const { maxStringLength, maxArrayElements } = call.context.limits;
-  const end = call.options.has("z") ? 0 : 10;
-  const text = new ByteWriter();
-  const firsts = [0];
-  let starts = new Uint32Array(1024);
-  let count = 0;
-  const reserve = (bytes: number): void => {
-    if (text.length + bytes > maxStringLength)
-      throw new RangeError(`input size limit exceeded (${maxStringLength} bytes)`);
-    text.reserve(bytes);
-  };
-  const take = (lines: Buffer): void => {
-    const offset = text.length + 1;
-    reserve(lines.length);
-    text.copy(lines);
-    if (count + lines.length >= starts.length) {
-      const grown = new Uint32Array(2 * count + lines.length + 1);
-      grown.set(starts.subarray(0, count + 1));
-      starts = grown;
-    }
-    count = markLines(lines, end, offset, starts, count);
-    if (count > maxArrayElements) throw new RangeError(`array element limit exceeded (${maxArrayElements} lines)`);
-  };
-  for (const name of names) {
-    await call.attempt(`cannot read: ${name}`, async () => {
-      if (name !== "-") reserve((await call.stat(name))?.size ?? 0);
-      await eachWholeLines(call, name, end, take);
-    });
-    if (call.exitCode !== 0) return undefined;
-    firsts.push(count);
-  }
-  return { lines: { bytes: text.bytes, starts }, count, firsts };
-}
-
-/** Adds where the line after each of `lines` starts, and returns the new count. */
-function markLines(lines: Buffer, end: number, offset: number, starts: Uint32Array, before: number): number {
-  let count = before;
-  for (let at = 0; at < lines.length; at++) if (lines[at] === end) starts[++count] = offset + at;
-  return count;
-}
-
-async function encodeKeys(call: Call, { bytes, starts }: Rows, count: number, keys: Key[]): Promise<Rows> {
-  const output = new ByteWriter(8 * count);
-  const keyStarts = new Uint32Array(count + 1);
-  await inTurns(call, count, (first, last) => {
-    for (let row = first; row < last; row++) {
-      const start = starts[row] as number;
-      const stop = (starts[row + 1] as number) - 1;
-      for (const { field, encode } of keys) {
-        const from = field.from(bytes, start, stop);
-        encode(bytes, from, Math.max(from, field.to(bytes, start, stop)), output);
-      }
-      output.push(0);
-      keyStarts[row + 1] = output.length;
-    }
-  });
-  return { bytes: output.bytes, starts: keyStarts };
-}
-
-function compare({ lines, keys, breaksTies, isReversed }: Table, first: number, second: number): number {
-  const outcome = keys ? compareRows(keys, first, second) : 0;
-  if (outcome !== 0 || (keys && !breaksTies)) return outcome;
-  return isReversed ? compareRows(lines, second, first) : compareRows(lines, first, second);
 }
 
 async function sorted(
@@ -188,15 +92,14 @@ function check(call: Call, table: Table, isQuiet: boolean): void {
   call.exitCode = 1;
 }
 
-async function print(call: Call, { bytes, starts }: Rows, order: Uint32Array): Promise<void> {
+async function print(call: Call, lines: Rows, order: Uint32Array): Promise<void> {
   const file = call.options.value("o");
-  const output = new ByteWriter(file === undefined ? undefined : starts[order.length]);
-  await inTurns(call, order.length, (from, to) => {
-    for (let place = from; place < to; place++) {
-      const row = order[place] as number;
-      output.copy(bytes, starts[row], starts[row + 1]);
-    }
-    if (file === undefined && (output.length >= MiB || to === order.length)) call.write(output.take());
+  const output = new ByteWriter(file === undefined ? undefined : lines.starts[order.length]);
+  await inTurns(call, order.length, async (from, to) => {
+    copyRows(lines, order.subarray(from, to), output);
+    if (file !== undefined || (output.length < MiB && to < order.length)) return;
+    call.write(output.take());
+    if (to < order.length) await call.drain();
   });
   if (file === undefined) return;
   const whole = output.bytes.subarray(0, output.length);
@@ -217,13 +120,10 @@ function withOldKeys(args: string[]): string[] {
   });
 }
 
-async function inputsOf(call: Call): Promise<string[]> {
-  const list = call.options.value("files0-from");
-  if (list === undefined) return call.inputs;
-  if (call.operands.length > 0) throw new Error("file operands cannot be combined with --files0-from");
-  const names = bytesToText(await call.read(list)).replace(/\0$/, "");
-  if (names === "") throw new Error(`no input from '${list}'`);
-  return names.split("\0");
+/** Gives no keys back, so that their memory is free while the lines are printed. */
+async function readInOrder(call: Call, keys: Key[]): Promise<[lines: Rows, order: Uint32Array] | undefined> {
+  const table = await readTable(call, keys);
+  return table && [table.lines, await (call.options.has("m") ? merged : sorted)(call, table)];
 }
 
 /** In byte order, as in the locales C and C.UTF-8, and as `comm` and `join` expect. */
@@ -241,16 +141,12 @@ export const sort: Tool = {
     const checks = options.has("c", "C", "check");
     if (checks && call.operands.length > 1) throw new Error(`extra operand '${call.operands[1]}' not allowed with -c`);
     if (checks && options.has("o")) throw new Error("options '-co' are incompatible");
-    const read = await readAll(call, await inputsOf(call));
-    if (!read) return;
-    const table: Table = {
-      ...read,
-      keys: keys.length > 0 ? await encodeKeys(call, read.lines, read.count, keys) : undefined,
-      breaksTies: !options.has("s", "u"),
-      isReversed: options.has("r"),
-      isUnique: options.has("u"),
-    };
-    if (checks) check(call, table, options.has("C") || /^[qs]/.test(options.value("check") ?? ""));
-    else await print(call, table.lines, await (options.has("m") ? merged : sorted)(call, table));
+    if (checks) {
+      const table = await readTable(call, keys);
+      if (table) check(call, table, options.has("C") || /^[qs]/.test(options.value("check") ?? ""));
+      return;
+    }
+    const result = await readInOrder(call, keys);
+    if (result) await print(call, ...result);
   },
 };
