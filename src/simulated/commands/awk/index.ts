@@ -1,5 +1,4 @@
 import type { Tool } from "../call.ts";
-import { runAwk } from "./run.ts";
 
 /** It answers as gawk 5 does. */
 export const awk: Tool = {
@@ -7,7 +6,9 @@ export const awk: Tool = {
   options: "F|field-separator= v|assign= f|file= e|source= i|include= k|csv b|characters-as-bytes r|re-interval",
   ordered: true,
   failure: 2,
-  run: runAwk,
+  // The evaluator is large, and most scripts do without it.
+  loadsLibrary: true,
+  run: async (call) => (await import("./run.ts")).runAwk(call),
 };
 
 export const gawk: Tool = { ...awk, name: "gawk" };
