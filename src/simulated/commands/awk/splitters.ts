@@ -13,6 +13,10 @@ export class Cuts {
   bounds: Int32Array = new Int32Array(64);
   /** The fields are CSV, and may be in quotes. */
   areQuoted = false;
+  /** For `byBlanks`: where it last found each kind of blank. */
+  space = -1;
+  tab = -1;
+  newline = -1;
 
   reset(text: Bytes): void {
     this.text = text;
@@ -59,25 +63,29 @@ export type Splitter = (cuts: Cuts, wanted: number) => void;
 /** For `wanted`. */
 export const ALL = 2 ** 30 - 1;
 
-function isBlank(code: number): boolean {
-  return code <= 32 && (code === 32 || code === 9 || code === 10);
+function positionOf(blank: Bytes, text: Bytes, from: number): number {
+  const at = text.indexOf(blank, from);
+  return at < 0 ? text.length : at;
 }
 
+/** `indexOf` is several times as quick as a loop over the bytes, so each kind of blank is sought on its own. */
 export const byBlanks: Splitter = (cuts, wanted) => {
   const { text } = cuts;
   const { length } = text;
-  let { at } = cuts;
-  while (cuts.count < wanted) {
-    while (at < length && isBlank(text.charCodeAt(at))) at++;
-    if (at === length) {
-      at = -1;
-      break;
-    }
-    const start = at++;
-    while (at < length && !isBlank(text.charCodeAt(at))) at++;
-    cuts.add(start, at);
+  let { at, space, tab, newline } = cuts;
+  if (at === 0) space = tab = newline = -1;
+  while (cuts.count < wanted && at < length) {
+    if (space < at) space = positionOf(" ", text, at);
+    if (tab < at) tab = positionOf("\t", text, at);
+    if (newline < at) newline = positionOf("\n", text, at);
+    const end = Math.min(space, tab, newline);
+    if (end > at) cuts.add(at, end);
+    at = end + 1;
   }
-  cuts.at = at;
+  cuts.at = at < length ? at : -1;
+  cuts.space = space;
+  cuts.tab = tab;
+  cuts.newline = newline;
 };
 
 export function byText(separator: Bytes): Splitter {
