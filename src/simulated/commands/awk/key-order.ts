@@ -10,6 +10,8 @@ export type Key = number | Bytes;
 
 export interface KeyTable {
   readonly size: number;
+  /** How many keys are stored as text, though they may spell integers. These are listed first. */
+  readonly textCount: number;
   /** The key must be new. */
   add(key: Key): void;
   /** False if the key is not there. */
@@ -25,6 +27,7 @@ abstract class Buckets implements KeyTable {
   size = 0;
   #buckets: (Key[] | undefined)[] = new Array(BUCKET_COUNTS[0]);
 
+  abstract readonly textCount: number;
   protected abstract hash(key: Key): number;
   protected abstract inOrder(bucket: Key[]): Key[];
   protected abstract removeAt(bucket: Key[], index: number): void;
@@ -65,6 +68,10 @@ abstract class Buckets implements KeyTable {
 
 /** The sdbm hash. A bucket lists its newest key first. */
 class TextBuckets extends Buckets {
+  get textCount(): number {
+    return this.size;
+  }
+
   protected hash(key: Key): number {
     const text = String(key);
     let hash = 0;
@@ -84,6 +91,8 @@ class TextBuckets extends Buckets {
 
 /** The final mix of SuperFastHash. A bucket holds pairs, and lists its newest pair first. */
 class IntegerBuckets extends Buckets {
+  readonly textCount = 0;
+
   protected hash(key: Key): number {
     let hash = key as number;
     hash ^= hash << 3;
@@ -115,6 +124,7 @@ const MOST_UNUSED_SLOTS = 2048;
 
 /** Integers from 0 up, in order. They take slots in blocks, which are larger for larger integers. */
 class Ascending implements KeyTable {
+  readonly textCount = 0;
   readonly #keys = new Set<number>();
   /** How many keys each block holds, by its first slot. */
   readonly #blocks = new Map<number, number>();
@@ -178,6 +188,10 @@ class WithOverflow implements KeyTable {
 
   get size(): number {
     return this.#main.size + (this.#overflow?.size ?? 0);
+  }
+
+  get textCount(): number {
+    return this.#main.textCount + (this.#overflow?.textCount ?? 0);
   }
 
   add(key: Key): void {

@@ -19,6 +19,8 @@ export class CurrentRecord {
   #assigned: (Scalar | undefined)[] | undefined;
   /** NF, once the program has changed it or a field. Otherwise -1. */
   #count = -1;
+  /** `$0` is made of its fields, and so is text even if it looks like a number. */
+  #isJoined = false;
 
   constructor(formatter: Formatter, mostFields: number) {
     this.#formatter = formatter;
@@ -32,6 +34,7 @@ export class CurrentRecord {
     this.#presentSplitter = this.splitter;
     this.#assigned = undefined;
     this.#count = -1;
+    this.#isJoined = false;
   }
 
   /** OFS */
@@ -61,7 +64,7 @@ export class CurrentRecord {
 
   set count(count: number) {
     if (count < 0) fatal("NF set to negative value");
-    if (count > this.#mostFields) throw new RangeError(`field limit exceeded (${this.#mostFields})`);
+    this.#checkRoom(count);
     this.#has(ALL);
     this.#cuts.count = Math.min(this.#cuts.count, count);
     if (this.#assigned) {
@@ -70,6 +73,7 @@ export class CurrentRecord {
     }
     this.#count = count;
     this.#text = undefined;
+    this.#isJoined = true;
   }
 
   fieldText(field: number): Bytes {
@@ -89,6 +93,7 @@ export class CurrentRecord {
   }
 
   field(field: number): Scalar {
+    if (field === 0 && this.#isJoined) return this.text;
     const assigned = this.#assigned?.[field];
     return assigned === undefined ? fromInput(this.fieldText(field)) : assigned;
   }
@@ -101,9 +106,8 @@ export class CurrentRecord {
   /** A field that might be assigned to counts in NF from then on, but `$0` changes only once one is. */
   reserve(field: number): void {
     if (field === 0 || field <= this.count) return;
-    const text = this.#text;
-    this.count = field;
-    this.#text = text;
+    this.#checkRoom(field);
+    this.#count = field;
   }
 
   assign(field: number, value: Scalar): void {
@@ -116,6 +120,10 @@ export class CurrentRecord {
   /** Whether a field is neither in the input nor assigned. */
   lacks(field: number): boolean {
     return field > 0 && !this.#has(field) && this.#assigned?.[field] === undefined;
+  }
+
+  #checkRoom(count: number): void {
+    if (count > this.#mostFields) throw new RangeError(`field limit exceeded (${this.#mostFields})`);
   }
 
   #has(field: number): boolean {

@@ -11,16 +11,19 @@ interface Entry {
   key: Key;
   index: Bytes;
   value: Content;
-  /** What is compared: the rank first, then the number, then the text. */
+  /** What is compared: the rank first, then the number, the text and the tie-breaker. */
   rank: number;
   number: number;
   text: Bytes;
+  tieBreaker: Bytes;
 }
 
 const BUILT_IN_ORDER = /^@(ind_str|ind_num|val_str|val_num|val_type)_(asc|desc)$/;
 
-function entryOf(runtime: Runtime, key: Key, value: Content, by: string): Entry {
-  const entry: Entry = { key, index: String(key), value, rank: 0, number: 0, text: "" };
+function entryOf(runtime: Runtime, key: Key, value: Content, by: string, isText: boolean): Entry {
+  const index = String(key);
+  // Equal values go by their indices, but those that gawk stores as integers keep their order.
+  const entry: Entry = { key, index, value, rank: 0, number: 0, text: "", tieBreaker: isText ? index : "" };
   if (by === "ind_str") entry.text = runtime.folded(entry.index);
   else if (by === "ind_num") entry.number = numberIn(entry.index);
   else if (value instanceof AwkArray) entry.rank = 2;
@@ -28,14 +31,14 @@ function entryOf(runtime: Runtime, key: Key, value: Content, by: string): Entry 
   else {
     entry.rank = 1;
     const text = runtime.formatter.text(value ?? null);
-    entry.text = by === "val_num" ? text : runtime.folded(text);
+    entry.text = runtime.ignoresCase ? `${runtime.folded(text)}\0${text}` : text;
     if (by === "val_num") entry.number = toNumber(value ?? null);
   }
   return entry;
 }
 
 function compareEntries(a: Entry, b: Entry): number {
-  return a.rank - b.rank || order(a.number, b.number) || order(a.text, b.text) || order(a.index, b.index);
+  return a.rank - b.rank || order(a.number, b.number) || order(a.text, b.text) || order(a.tieBreaker, b.tieBreaker);
 }
 
 function* mergeSorted(entries: Entry[], comparer: Bytes): Calling<Entry[]> {
@@ -58,9 +61,13 @@ export function* sortedKeys(runtime: Runtime, array: AwkArray, how: Bytes): Call
   if (how === "" || how === "@unsorted") return array.keys();
   const [, by, direction] = BUILT_IN_ORDER.exec(how) ?? [];
   if (!by && how.startsWith("@")) fatal(`\`${how}' is invalid as a function name`);
-  const entries = array.keys().map((key) => entryOf(runtime, key, array.at(key).value, by ?? "ind_str"));
-  const sorted = by ? entries.sort(compareEntries) : yield* mergeSorted(entries, how);
-  return (direction === "desc" ? sorted.reverse() : sorted).map(({ key }) => key);
+  const { textCount } = array;
+  const entries = array
+    .keys()
+    .map((key, at) => entryOf(runtime, key, array.at(key).value, by ?? "ind_str", at < textCount));
+  const sign = direction === "desc" ? -1 : 1;
+  const sorted = by ? entries.sort((a, b) => sign * compareEntries(a, b)) : yield* mergeSorted(entries, how);
+  return sorted.map(({ key }) => key);
 }
 
 /** `asort`, or `asorti` if it is the indices that are kept. */

@@ -85,6 +85,11 @@ export class AwkArray {
     return this.#others ? this.#keyTable().list() : this.#sequence.map((_, index) => index + 1);
   }
 
+  /** How many of the first of `keys` gawk stores as text. */
+  get textCount(): number {
+    return this.#others ? this.#keyTable().textCount : 0;
+  }
+
   copy(): AwkArray {
     const copy = new AwkArray(this.#most);
     for (const key of this.keys()) {
