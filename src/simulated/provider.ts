@@ -118,8 +118,9 @@ class JustBashRunner implements Runner {
   }
 }
 
-/** just-bash needs all of stdin before it starts. */
-async function wholeInput({ stdin, cancellation }: Job): Promise<string | Uint8Array | undefined> {
-  if (typeof stdin !== "object" || stdin instanceof Uint8Array) return stdin;
+/** just-bash needs all of stdin before it starts, and is slow to encode a text itself. */
+async function wholeInput({ stdin, cancellation }: Job): Promise<Uint8Array | undefined> {
+  if (typeof stdin === "string") return Buffer.from(stdin);
+  if (stdin === undefined || stdin instanceof Uint8Array) return stdin;
   return cancellation.unlessStopped(buffer(stdin));
 }

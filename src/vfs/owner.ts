@@ -7,6 +7,9 @@ import { type FileKind, type FileStatus, type FolderEntry, METHODS, type StoredP
 
 export type Access = "r" | "w" | "x";
 
+/** What `lookup` would answer, if that is known without waiting. It spares a path one call for each of its names. */
+export type Recall = (path: string) => FileKind | "absent" | undefined;
+
 const [READ, WRITE, SEARCH] = [0o400, 0o200, 0o100];
 const BITS: Record<Access, number> = { r: READ, w: WRITE, x: SEARCH };
 const ROOT: FileKind = { type: "directory", mode: 0o755 };
@@ -35,9 +38,11 @@ function allows({ mode }: FileKind, bits: number): boolean {
  */
 export class OwnerFiles implements Vfs {
   readonly #inner: Vfs;
+  readonly #recall: Recall | undefined;
 
-  constructor(inner: Vfs) {
+  constructor(inner: Vfs, recall?: Recall) {
     this.#inner = inner;
+    this.#recall = recall;
   }
 
   /** Whether `path` exists, and the owner may read, write, or run or enter it. */
@@ -192,7 +197,8 @@ export class OwnerFiles implements Vfs {
       if (name === "." || name === "..") continue;
       if (exceeds(name, LIMITS.nameBytes)) throw pathError("ENAMETOOLONG", syscall, path);
       const next = childPath(real, name);
-      const kind = await this.#inner.lookup(next);
+      const recalled = this.#recall?.(next);
+      const kind = recalled === "absent" ? undefined : (recalled ?? (await this.#inner.lookup(next)));
       if (!kind && rest.length > 0) throw pathError("ENOENT", syscall, path);
       if (!kind) return { real: next, kind, parent, isSlashed };
       if (kind.type !== "symlink" || (rest.length === 0 && !followsLast)) {

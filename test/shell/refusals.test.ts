@@ -7,7 +7,7 @@ test("a refusal reaches stderr, once, whatever the script does with its own", as
   const { shell } = await workbench().shell();
   for (const [command, refusal] of [
     ["sort --debug /dev/null", "sort: the option --debug is not supported"],
-    ["find . -samefile x", "find: the predicate -samefile is not supported"],
+    ["find . -fstype x", "find: the predicate -fstype is not supported"],
     ["sed --debug p /dev/null", "sed: the option --debug is not supported"],
     ["awk 'BEGIN { print SYMTAB[1] }'", "awk: gawk's SYMTAB"],
     ["cat --nonsense", "cat: unrecognized option"],

@@ -6,7 +6,6 @@ import { MiB } from "../../limits.ts";
 import { Pacer } from "../../pacer.ts";
 import { quoted } from "../../provider/script-text.ts";
 import { unlessPathError } from "../../vfs/errors.ts";
-import type { Vfs } from "../../vfs/vfs.ts";
 import { type Execute, stdoutBytes, withMembers } from "../workarounds/command-boundary.ts";
 import type { Streams } from "../workarounds/devices.ts";
 import type { EndlessInput } from "../workarounds/endless-input.ts";
@@ -84,7 +83,7 @@ export class Call {
   readonly context: ResolvedCommandContext;
   readonly fs: ScriptFs["files"];
   /** For what just-bash's filesystem has no call for. */
-  readonly tree: Vfs;
+  readonly tree: ScriptFs["tree"];
   readonly endless: EndlessInput;
   readonly streams: Streams | undefined;
   options: CommandLine = new CommandLine([], NO_OPTIONS);

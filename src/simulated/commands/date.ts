@@ -28,34 +28,3 @@ export const date: Tool = {
     call.print(`${strftime(format, await chosenDate(call, zone), zone)}\n`);
   },
 };
-
-function stampAsDate(stamp: string): string {
-  const [, year = "", month, day, hour, minute, second = "00"] =
-    /^(\d{4}|\d\d)?(\d\d)(\d\d)(\d\d)(\d\d)(?:\.(\d\d))?$/.exec(stamp) ?? [];
-  if (!month) throw new Error(`invalid date format '${stamp}'`);
-  const whole = year.length === 2 ? (Number(year) < 69 ? "20" : "19") + year : year || new Date().getUTCFullYear();
-  return `${whole}-${month}-${day} ${hour}:${minute}:${second}`;
-}
-
-/** just-bash's `touch` ignores `-r` and `-t`, and reads `-d` in the host's time zone. */
-export const touch: Tool = {
-  name: "touch",
-  options: "d|date= r|reference= t= c|no-create a m",
-  async run(call) {
-    const { options, fs } = call;
-    if (call.operands.length === 0) throw new Error("missing file operand");
-    if (options.has("r") && options.has("d")) throw new Refusal("-r together with -d");
-    const stamp = options.value("t");
-    const time =
-      stamp === undefined ? await chosenDate(call, zoneOf(call)) : parseDate(stampAsDate(stamp), zoneOf(call));
-    for (const name of call.operands) {
-      await call.attempt(`cannot touch '${name}'`, async () => {
-        const path = call.path(name);
-        const exists = await fs.exists(path);
-        if (!exists && options.has("c")) return;
-        if (!exists) await fs.appendFile(path, "");
-        if (options.has("m") || !options.has("a")) await fs.utimes(path, time, time);
-      });
-    }
-  },
-};

@@ -4,16 +4,14 @@ import { bc } from "./bc.ts";
 import type { Tool } from "./call.ts";
 import { cmp } from "./cmp.ts";
 import { column } from "./column.ts";
-import { cp, ln, mv } from "./copy-move.ts";
 import { cut } from "./cut.ts";
-import { date, touch } from "./date.ts";
+import { date } from "./date.ts";
 import { diff } from "./diff.ts";
 import { checksum, cksum } from "./digests.ts";
 import { base32, base64 } from "./encodings.ts";
 import { env, printenv } from "./env.ts";
 import { expr } from "./expr.ts";
-import { file } from "./file.ts";
-import { find } from "./find/index.ts";
+import { ADDED_FILE_TOOLS, MENDED_FILE_TOOLS } from "./files/index.ts";
 import { fmt } from "./fmt.ts";
 import { head, tail } from "./head-tail.ts";
 import { hexdump } from "./hexdump.ts";
@@ -21,79 +19,39 @@ import { iconv } from "./iconv.ts";
 import { comm, join } from "./join.ts";
 import { jq } from "./jq.ts";
 import { nl, paste, rev, shuf, tac } from "./lines.ts";
-import { ls } from "./ls.ts";
 import { id, nproc, uname } from "./machine.ts";
-import { chmod, mkdir } from "./modes.ts";
 import { numfmt } from "./numfmt.ts";
 import { od } from "./od.ts";
 import { patch } from "./patch.ts";
 import { echo, printf } from "./printf.ts";
-import { readlink, realpath } from "./realpath.ts";
-import { dd, truncate } from "./resize.ts";
-import { rm } from "./rm.ts";
 import { sed } from "./sed/index.ts";
 import { seq } from "./seq.ts";
 import { basename, dirname, envsubst, factor, tsort } from "./small-tools.ts";
 import { sort } from "./sort.ts";
 import { csplit, split } from "./split.ts";
 import { sqlite3 } from "./sqlite3.ts";
-import { du, stat } from "./stat.ts";
 import { expand, fold, unexpand } from "./tabs.ts";
-import { tar } from "./tar.ts";
 import { timeout } from "./timeout.ts";
 import { tr } from "./tr.ts";
 import { trap } from "./trap.ts";
-import { tree } from "./tree.ts";
 import { uniq } from "./uniq.ts";
 import { wc } from "./wc.ts";
 import { xargs } from "./xargs.ts";
 import { xxd } from "./xxd.ts";
 import { yes } from "./yes.ts";
-import { unzip, zip } from "./zip.ts";
 
 /** These take the place of just-bash's. test/shell/upstream-commands.test.ts shows why each is needed. */
 export const MENDED: Tool[] = [
+  ...MENDED_FILE_TOOLS,
+  ...[awk, base64, column, cut, date, diff, echo, env, expr, head, jq, nl, od, paste, printenv, printf],
   ...[
-    awk,
-    base64,
-    column,
-    tar,
-    chmod,
-    cp,
-    cut,
-    date,
-    diff,
-    du,
-    echo,
-    env,
-    expr,
-    file,
-    find,
-    head,
-    jq,
-    ln,
-    ls,
-    mkdir,
-    mv,
-    nl,
-    od,
-    paste,
-    printenv,
-    printf,
-    readlink,
-  ],
-  ...[
-    rm,
     sed,
     seq,
     sort,
     sqlite3,
-    stat,
     tac,
     tail,
-    touch,
     tr,
-    tree,
     uniq,
     wc,
     xargs,
@@ -115,6 +73,7 @@ export const MENDED: Tool[] = [
 
 /** just-bash lacks these. */
 export const ADDED: Tool[] = [
+  ...ADDED_FILE_TOOLS,
   id,
   nproc,
   uname,
@@ -127,18 +86,13 @@ export const ADDED: Tool[] = [
   base32,
   bc,
   cmp,
-  dd,
   gawk,
   hexdump,
   ...["sha224", "sha384", "sha512"].map(checksum),
   iconv,
   numfmt,
   patch,
-  realpath,
   shuf,
   trap,
-  truncate,
-  unzip,
   xxd,
-  zip,
 ];

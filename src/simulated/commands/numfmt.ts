@@ -1,6 +1,6 @@
 import { Refusal } from "../workarounds/notices.ts";
 import type { Tool } from "./call.ts";
-import { humanSize } from "./file-status.ts";
+import { humanSize } from "./files/status.ts";
 
 const BASES: Record<string, number> = { si: 1000, iec: 1024, "iec-i": 1024 };
 

@@ -76,7 +76,9 @@ export class CallQueue {
     const stopped = this.#surroundings.cancellation.isStopped;
     if (call !== this.#asked) return;
     const now = workspaceOf(this.#fs).treeVersion();
-    const changed = !now || now.tree !== this.#known?.tree || now.edits !== this.#known.edits;
+    const known = this.#known;
+    const keepsFolders = now && now.tree === known?.tree && now.folders === known.folders;
+    const changed = !keepsFolders ? "folders" : now.edits === known.edits ? "nothing" : "entries";
     this.#known = before;
     this.#asked = undefined;
     this.#send([changed, stopped, error, value]);
@@ -115,6 +117,6 @@ export class CallQueue {
     // A logger still hears how the script ends.
     if (!call || call[1] === "tell") return;
     this.#asked = undefined;
-    this.#send([true, true, call[1] === "poll" ? undefined : packError(new CommandStopped())]);
+    this.#send(["folders", true, call[1] === "poll" ? undefined : packError(new CommandStopped())]);
   }
 }

@@ -151,8 +151,9 @@ export interface Reports {
 export type Outcome = ({ exit: Exit } | { rejection: SentError }) & { reusable: boolean };
 
 export type Call = [kind: "question" | "order" | "report", name: string, ...args: unknown[]];
-/** `changed`: someone may have changed the tree since the last reply. */
-export type Reply = [changed: boolean, stopped: boolean, error: SentError | undefined, value?: unknown];
+/** What someone may have changed since the last reply. After `entries`, each folder still has its path and its mode. */
+export type Changed = "nothing" | "entries" | "folders";
+export type Reply = [changed: Changed, stopped: boolean, error: SentError | undefined, value?: unknown];
 
 export type SentError = {
   code?: FsErrorCode | CommandStopped["code"];

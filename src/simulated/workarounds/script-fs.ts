@@ -47,7 +47,7 @@ export class ScriptFs {
 
   /** `onMissing` is told of each command that was not found. */
   constructor(files: Vfs, layout: ShellLayout, onMissing: (name: string) => void) {
-    this.tree = new OwnerFiles(files);
+    this.tree = new OwnerFiles(files, layout.recall);
     this.files = this.#withDevices(new JustBashFs(this.tree, layout, joinPath), onMissing);
     this.lenient = this.#withDevices(new JustBashFs(new LenientFiles(files), layout, joinPathLeniently), onMissing);
   }

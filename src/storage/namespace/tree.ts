@@ -51,6 +51,8 @@ export function boundedCache<Key extends string | number, Value extends {}>(
 /** Inodes, entries and extents, with what was used lately kept as objects. It takes canonical paths only. */
 export class Tree {
   totals: Totals;
+  /** While it stays the same, each folder keeps its path and its mode. */
+  folderChanges = 0;
   readonly #tables: Tables;
   readonly #inos = boundedCache<string, number>();
   readonly #inodes = boundedCache<number, Inode>();
@@ -227,6 +229,7 @@ export class Tree {
     this.totals.bytes += size - before.size;
     this.#inodes.set(ino, { ...before, mode, mtime, size, nlink });
     if (mode === before.mode) return;
+    if (before.type === "directory") this.folderChanges++;
     // Listings hold modes, and an inode does not know its folders.
     if (this.#listings.size > 0) this.#listings.clear();
     this.#partial.clear();
@@ -243,6 +246,7 @@ export class Tree {
     this.#tables.run("DELETE FROM entries WHERE parent = ? AND name = ?", parent.ino, baseName(path));
     if (inode.type === "directory") this.#inos.clear();
     else this.#inos.delete(path);
+    if (inode.type === "directory") this.folderChanges++;
     this.#entriesChanged(parent.ino, inode.type, -1, time);
   }
 
@@ -289,6 +293,7 @@ export class Tree {
 
   /** For when rows have changed by another way. */
   forget(): void {
+    this.folderChanges++;
     this.#absent = undefined;
     this.#inos.clear();
     this.#inodes.clear();

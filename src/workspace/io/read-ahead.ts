@@ -12,10 +12,10 @@ import { Contents } from "./reading.ts";
 /** Names are joined by slashes, a type is its first letter and a mode one character, since many small values are slow to send. */
 export type Listing = [folder: string, names: string, types: string, modes: string];
 
-export function treeVersion(backend: HandleBackend): { tree: Tree; edits: number } | undefined {
+export function treeVersion(backend: HandleBackend): { tree: Tree; edits: number; folders: number } | undefined {
   try {
     const namespace = backend.current()?.view.namespace;
-    return namespace && { tree: namespace.tree, edits: namespace.edits };
+    return namespace && { tree: namespace.tree, edits: namespace.edits, folders: namespace.tree.folderChanges };
   } catch (error) {
     logCaught(error);
     // The next call meets the same failure.

@@ -14,6 +14,10 @@ const UNAWAITED_BYTES = 64 * KiB;
 const NEW_FILE_MODE = 0o644;
 const TYPES = { f: "file", d: "directory", s: "symlink" } as const;
 
+function kindOf({ type, mode }: CachedEntry): FileKind {
+  return { type: TYPES[type as keyof typeof TYPES], mode };
+}
+
 /** The server's workspace, with the calls of scans and loops answered here. */
 export function cachedWorkspace(
   link: ServerLink,
@@ -62,16 +66,31 @@ export function cachedWorkspace(
     return { ...known, mtime: new Date(known.mtime) };
   }
 
+  function recall(path: string): FileKind | "absent" | undefined {
+    if (!link.hasNews(FRESH_MS) || link.signal.aborted) return undefined;
+    const known = cache.folderKinds.get(path);
+    if (known) return known;
+    const entry = cache.folders.get(parentPath(path))?.byName.get(baseName(path));
+    return entry ? remember(path, kindOf(entry)) : cache.kinds.get(path);
+  }
+
+  function remember(path: string, kind: FileKind): FileKind {
+    if (kind.type === "directory") cache.folderKinds.set(path, kind);
+    return kind;
+  }
+
   async function lookup(path: string): Promise<FileKind | undefined> {
     refresh();
-    const known = cache.kinds.get(path);
-    if (known) return known;
+    const known = recall(path);
+    if (known) return known === "absent" ? undefined : known;
     const found = find(path);
-    if (found) return found.entry && { type: TYPES[found.entry.type as keyof typeof TYPES], mode: found.entry.mode };
+    if (found) return found.entry && remember(path, kindOf(found.entry));
     cache.missed();
     const kind = link.ask("files", "workspace", "lookup", path) as FileKind | undefined;
-    if (kind) cache.kinds.set(path, kind);
-    return kind;
+    // A symlink on the way may come to lead elsewhere while no folder changes.
+    const isCanonical = parentPath(path) === "/" || cache.folderKinds.has(parentPath(path));
+    if (isCanonical && kind?.type !== "directory") cache.kinds.set(path, kind ?? "absent");
+    return kind && isCanonical ? remember(path, kind) : kind;
   }
 
   function takeBytes(path: string, mayPeek: boolean): Uint8Array | undefined {
@@ -136,6 +155,7 @@ export function cachedWorkspace(
     const name = baseName(path);
     if (found.entry) Object.assign(found.entry, { stat: undefined, bytes: undefined, index: undefined });
     else {
+      cache.kinds.delete(path);
       found.folder.byName.set(name, { name, type: "f", mode: NEW_FILE_MODE });
       const parent = parentPath(path);
       const folderEntry = cache.folders.get(parentPath(parent))?.byName.get(baseName(parent));
@@ -147,6 +167,7 @@ export function cachedWorkspace(
     if (!implied.has(path)) link.imply(path);
     for (let folder = path; folder !== "/"; folder = parentPath(folder)) {
       implied.add(folder);
+      cache.kinds.delete(folder);
       impliedIn.add(parentPath(folder));
     }
   }
@@ -166,5 +187,5 @@ export function cachedWorkspace(
     writeFile: (path, data) => write("writeFile", path, data),
     appendFile: (path, data) => write("appendFile", path, data),
   };
-  return { workspace, imply };
+  return { workspace, imply, recall };
 }

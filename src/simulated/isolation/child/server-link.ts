@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { Cancellation } from "../../../provider/cancellation.ts";
 import { CommandStopped } from "../../stopped.ts";
-import { type Orders, type Questions, type Reply, unpackError } from "../protocol.ts";
+import { type Changed, type Orders, type Questions, type Reply, unpackError } from "../protocol.ts";
 import { receive, send } from "./pipe.ts";
 
 /** How old the news of a stop may be, for a script that touches no file. */
@@ -9,7 +9,7 @@ const STOP_POLL_MS = 20;
 
 /** One command's line to the server. It is also its `Cancellation`, since every reply says whether to stop. */
 export class ServerLink extends Cancellation {
-  onChange: () => void = () => {};
+  onChange: (changed: Changed) => void = () => {};
   readonly #outside = AsyncLocalStorage.snapshot();
   readonly #implied: string[] = [];
   #repliedAt = Date.now();
@@ -31,7 +31,11 @@ export class ServerLink extends Cancellation {
 
   /** Asks for news, unless the last reply is younger than `maxAgeMs`. */
   refresh(maxAgeMs: number): void {
-    if (Math.abs(Date.now() - this.#repliedAt) >= maxAgeMs) this.#outside(() => this.ask("poll"));
+    if (!this.hasNews(maxAgeMs)) this.#outside(() => this.ask("poll"));
+  }
+
+  hasNews(maxAgeMs: number): boolean {
+    return Math.abs(Date.now() - this.#repliedAt) < maxAgeMs;
   }
 
   /** Makes the next `refresh` ask. */
@@ -43,7 +47,7 @@ export class ServerLink extends Cancellation {
     this.#send(["question", name, ...args]);
     const [changed, stopped, error, value] = receive() as Reply;
     this.#repliedAt = Date.now();
-    if (changed) this.onChange();
+    if (changed !== "nothing") this.onChange(changed);
     if (stopped) this.stop();
     if (error) throw unpackError(error);
     return value as ReturnType<Questions[Name]>;

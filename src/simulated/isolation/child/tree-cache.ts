@@ -51,8 +51,10 @@ export class CachedFolder {
 /** What one command has read ahead of the workspace, by canonical path. Any change but its own plain writes empties it. */
 export class TreeCache {
   readonly folders: Map<string, CachedFolder> = new Map();
-  /** Of what was looked up and found. */
-  readonly kinds: Map<string, FileKind> = new Map();
+  /** What was looked up, but for folders. */
+  readonly kinds: Map<string, FileKind | "absent"> = new Map();
+  /** Every path leads through these, so they outlive all changes but those to folders. */
+  readonly folderKinds: Map<string, FileKind> = new Map();
   readonly #link: ServerLink;
   /** The credit that a folder is known to exceed. */
   readonly #tooLarge = new Map<string, number>();
@@ -61,7 +63,10 @@ export class TreeCache {
 
   constructor(link: ServerLink) {
     this.#link = link;
-    link.onChange = () => this.#clear();
+    link.onChange = (changed) => {
+      this.#clear();
+      if (changed === "folders") this.folderKinds.clear();
+    };
   }
 
   missed(): void {

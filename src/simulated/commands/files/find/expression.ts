@@ -1,8 +1,12 @@
-import type { PosixOptions } from "../../../regex/posix-parser.ts";
-import { Refusal } from "../../workarounds/notices.ts";
-import type { Call } from "../call.ts";
-import { deleting, executing, printing } from "./actions.ts";
+import type { PosixOptions } from "../../../../regex/posix-parser.ts";
+import { Refusal } from "../../../workarounds/notices.ts";
+import { textToBytes, toBuffer } from "../../../workarounds/raw-bytes.ts";
+import type { Call } from "../../call.ts";
+import { parseDate, zoneOf } from "../../dates.ts";
+import { writeWhole } from "../paths.ts";
+import { deleting, executing } from "./actions.ts";
 import type { Test } from "./entry.ts";
+import { listing, type Output, printing } from "./formats.ts";
 import { plainTest, testOf } from "./tests.ts";
 
 const SYNTAXES: Record<string, PosixOptions["syntax"]> = {
@@ -28,39 +32,62 @@ function chain(first: Test, second: Test, continueOn: boolean): Test {
 export class Expression {
   minDepth = 0;
   maxDepth = Infinity;
+  syntax: PosixOptions["syntax"] = "emacs";
   isDepthFirst = false;
   hasQuit = false;
+  /** `-P`, `-H` or `-L`. */
+  links: string;
+  /** What ages are counted from. */
+  now: number = Date.now();
   readonly lastSteps: (() => Promise<void>)[] = [];
   readonly #call: Call;
   readonly #words: string[];
+  /** What `-fprint` and its like have for each file. */
+  readonly #reports = new Map<string, string[]>();
   #hasAction = false;
-  #syntax: PosixOptions["syntax"] = "emacs";
 
-  constructor(call: Call, words: string[]) {
+  constructor(call: Call, words: string[], links: string) {
+    this.links = links;
     this.#call = call;
     this.#words = [...words];
   }
 
   async compile(): Promise<Test> {
     const prunes = this.#words.includes("-prune") && !this.#words.includes("-depth");
-    const test = this.#words.length > 0 ? await this.#either() : () => true;
+    const test = this.#words.length > 0 ? await this.#list() : () => true;
     if (this.#words.length > 0) throw new Error("you have too many ')'");
     if (prunes && this.isDepthFirst)
       throw new Error(
         "The -delete action automatically turns on -depth, but -prune does nothing when -depth is in effect",
       );
-    return this.#hasAction ? test : chain(test, this.#print("\n"), true);
+    return this.#hasAction
+      ? test
+      : chain(
+          test,
+          this.#print("\n", (text) => this.#call.print(text)),
+          true,
+        );
   }
 
-  #print(end: string): Test {
+  #print(end: string, output: Output): Test {
     return ({ shown }) => {
-      this.#call.print(shown + end);
+      output(shown + end);
       return true;
     };
   }
 
   #accept(...words: string[]): boolean {
     return words.includes(this.#words[0] ?? "") && this.#words.shift() !== undefined;
+  }
+
+  async #list(): Promise<Test> {
+    const first = await this.#either();
+    if (!this.#accept(",")) return first;
+    const rest = await this.#list();
+    return async (entry) => {
+      await first(entry);
+      return rest(entry);
+    };
   }
 
   async #either(): Promise<Test> {
@@ -71,7 +98,7 @@ export class Expression {
 
   async #both(): Promise<Test> {
     let test = await this.#one();
-    while (this.#accept("-a", "-and") || ![undefined, ")", "-o", "-or"].includes(this.#words[0]))
+    while (this.#accept("-a", "-and") || ![undefined, ")", ",", "-o", "-or"].includes(this.#words[0]))
       test = chain(test, await this.#one(), true);
     return test;
   }
@@ -91,14 +118,14 @@ export class Expression {
       };
     }
     if (option === "(") {
-      const test = await this.#either();
+      const test = await this.#list();
       if (!this.#accept(")")) throw new Error("missing closing `)'");
       return test;
     }
     if (this.#setting(option, next)) return () => true;
-    const action = this.#action(option, next);
+    const action = await this.#action(option, next);
     this.#hasAction ||= action !== undefined && option !== "-prune" && option !== "-quit";
-    return action ?? plainTest(this.#call, option) ?? testOf(this.#call, option, next, this.#syntax);
+    return action ?? plainTest(this.#call, option) ?? testOf(this.#call, option, next, this);
   }
 
   #setting(option: string, next: () => string): boolean {
@@ -109,19 +136,38 @@ export class Expression {
     } else if (option === "-regextype") {
       const name = next();
       if (!Object.hasOwn(SYNTAXES, name)) throw new Refusal(`-regextype ${name}`);
-      this.#syntax = SYNTAXES[name] ?? this.#syntax;
-    } else if (option === "-depth") this.isDepthFirst = true;
-    else return ["-xdev", "-mount", "-noleaf", "-nowarn"].includes(option);
+      this.syntax = SYNTAXES[name] ?? this.syntax;
+    } else if (option === "-depth" || option === "-d") this.isDepthFirst = true;
+    else if (option === "-follow") this.links = "-L";
+    else if (option === "-daystart") this.now = parseDate("tomorrow 00:00", zoneOf(this.#call)).getTime();
+    else return ["-xdev", "-mount", "-noleaf", "-warn", "-nowarn", "-ignore_readdir_race"].includes(option);
     return true;
   }
 
-  #action(option: string, next: () => string): Test | undefined {
-    switch (option) {
+  async #toFile(name: string): Promise<Output> {
+    const call = this.#call;
+    const texts = this.#reports.get(name) ?? [];
+    if (!this.#reports.has(name)) {
+      this.#reports.set(name, texts);
+      await writeWhole(call, name, Buffer.of());
+      this.lastSteps.push(() => writeWhole(call, name, toBuffer(textToBytes(texts.join("")))));
+    }
+    return (text) => void texts.push(text);
+  }
+
+  async #action(option: string, next: () => string): Promise<Test | undefined> {
+    const isToFile = /^-f(?:print[0f]?|ls)$/.test(option);
+    const output: Output = isToFile ? await this.#toFile(next()) : (text) => this.#call.print(text);
+    switch (isToFile ? option.replace("f", "") : option) {
       case "-print":
       case "-print0":
-        return this.#print(option === "-print" ? "\n" : "\0");
+        return this.#print(option.endsWith("0") ? "\0" : "\n", output);
       case "-printf":
-        return printing(this.#call, next());
+        return printing(this.#call, next(), output);
+      case "-ls":
+        return listing(this.#call, output);
+      case "-ok":
+      case "-okdir":
       case "-exec":
       case "-execdir":
         return executing(this.#call, option, next, (step) => this.lastSteps.push(step));

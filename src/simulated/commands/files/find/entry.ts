@@ -1,4 +1,4 @@
-import type { FsStat } from "just-bash";
+import type { FileStatus } from "../../../../vfs/vfs.ts";
 
 /** One file that `find` visits. */
 export interface Entry {
@@ -11,7 +11,7 @@ export interface Entry {
   /** `f`, `d` or `l`. */
   type: string;
   isPruned: boolean;
-  stat(): Promise<FsStat>;
+  stat(): Promise<FileStatus>;
 }
 
 /** Most tests answer synchronously, since a promise for each would halve the speed. */

@@ -1,17 +1,18 @@
-import { posix } from "node:path";
-import { type Call, inside, type Tool } from "../call.ts";
-import { typeLetter } from "../file-status.ts";
+import { hasCode } from "../../../../errors.ts";
+import { type Call, inside, type Tool } from "../../call.ts";
+import { lastName, look, succeeds } from "../paths.ts";
+import { TYPE_LETTERS } from "../status.ts";
 import type { Entry } from "./entry.ts";
 import { Expression } from "./expression.ts";
 
 async function run(call: Call): Promise<void> {
-  const { fs, context } = call;
+  const { tree, context } = call;
   const args = [...call.args];
   let links = "-P";
   while (/^-[HLP]$/.test(args[0] ?? "")) links = args.shift() ?? links;
   const start = args.findIndex((arg) => /^(?:-.+|[(!])$/.test(arg));
   const roots = args.splice(0, start < 0 ? args.length : start);
-  const expression = new Expression(call, args);
+  const expression = new Expression(call, args, links);
   const test = await expression.compile();
   const { minDepth, maxDepth, isDepthFirst } = expression;
   let visited = 0;
@@ -25,7 +26,7 @@ async function run(call: Call): Promise<void> {
       depth,
       type,
       isPruned: false,
-      stat: () => (entry.type === "l" ? fs.lstat(path) : fs.stat(path)),
+      stat: () => (entry.type === "l" ? tree.lstat(path) : tree.stat(path)),
     };
     if (++visited > context.limits.maxTraversalEntries)
       throw new RangeError(`traversal entry limit exceeded (${context.limits.maxTraversalEntries})`);
@@ -34,8 +35,8 @@ async function run(call: Call): Promise<void> {
 
   async function enter(folder: Entry, above: string[]): Promise<void> {
     const { shown, path, root, depth } = folder;
-    context.executionScope?.throwIfAborted("find");
-    for (const child of (await call.attempt(`'${shown}'`, () => fs.readdirWithFileTypes(path))) ?? []) {
+    await call.drain();
+    for (const child of (await call.attempt(`'${shown}'`, () => tree.readdir(path))) ?? []) {
       if (expression.hasQuit) return;
       const entry = entryOf(
         inside(shown, child.name),
@@ -43,28 +44,36 @@ async function run(call: Call): Promise<void> {
         inside(path, child.name),
         root,
         depth + 1,
-        typeLetter(child),
+        TYPE_LETTERS[child.type],
       );
-      const outcome = child.isFile ? depth + 1 >= minDepth && test(entry) : visit(entry, above);
+      const outcome = child.type === "file" ? depth + 1 >= minDepth && test(entry) : visit(entry, above);
       if (typeof outcome !== "boolean") await call.attempt(`'${entry.shown}'`, async () => outcome);
     }
   }
 
+  /** Rejects if a link leads nowhere for another reason than that its target is missing. */
+  function checkLink(path: string): Promise<unknown> {
+    return tree.stat(path).catch((error) => {
+      if (!hasCode(error, "ENOENT", "ENOTDIR")) throw error;
+    });
+  }
+
   async function visit(entry: Entry, above: string[]): Promise<void> {
-    const follows = links === "-L" || (links === "-H" && entry.depth === 0);
-    const stat = follows ? await call.stat(entry.path) : undefined;
-    if (stat) entry.type = typeLetter(stat);
-    if (stat?.identity && above.includes(stat.identity))
-      return call.fail(`File system loop detected at '${entry.shown}'`);
+    const follows = expression.links === "-L" || (links === "-H" && entry.depth === 0);
+    const stat = follows ? await look(call, entry.path) : undefined;
+    if (follows && !stat && !(await succeeds(call, `'${entry.shown}'`, () => checkLink(entry.path)))) return;
+    if (stat) entry.type = TYPE_LETTERS[stat.type];
+    if (stat && above.includes(stat.identity)) return call.fail(`File system loop detected at '${entry.shown}'`);
     if (!isDepthFirst && entry.depth >= minDepth) await test(entry);
     if (entry.type === "d" && !entry.isPruned && entry.depth < maxDepth)
-      await enter(entry, stat?.identity ? [...above, stat.identity] : above);
+      await enter(entry, stat ? [...above, stat.identity] : above);
     if (isDepthFirst && entry.depth >= minDepth && !expression.hasQuit) await test(entry);
   }
 
   for (const root of roots.length > 0 ? roots : ["."]) {
-    const stat = expression.hasQuit ? undefined : await call.attempt(`'${root}'`, () => fs.lstat(call.path(root)));
-    if (stat) await visit(entryOf(root, posix.basename(root) || root, call.path(root), root, 0, typeLetter(stat)), []);
+    const stat = expression.hasQuit ? undefined : await call.attempt(`'${root}'`, () => tree.lstat(call.path(root)));
+    const entry = stat && entryOf(root, lastName(root), call.path(root), root, 0, TYPE_LETTERS[stat.type]);
+    if (entry) await call.attempt(`'${root}'`, () => visit(entry, []));
   }
   for (const step of expression.lastSteps) await step();
 }
