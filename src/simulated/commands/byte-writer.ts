@@ -1,13 +1,23 @@
 /** From this length on, the platform's copy is quicker than a loop. */
-const LONG = 96;
+const LONG = 256;
+const WORD_BYTES = 4;
+
+export function viewOf(bytes: Buffer): DataView {
+  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+}
 
 /** A buffer that grows. */
 export class ByteWriter {
   bytes: Buffer;
   length = 0;
+  #view: DataView;
+  /** What was last copied from, since a view is dear to make. */
+  #source: Buffer;
+  #sourceView: DataView;
 
   constructor(capacity = 1024) {
-    this.bytes = Buffer.allocUnsafe(capacity);
+    this.bytes = this.#source = Buffer.allocUnsafe(capacity);
+    this.#view = this.#sourceView = viewOf(this.bytes);
   }
 
   /** Makes room for `count` more, which the caller may put into the buffer that it gets. */
@@ -16,6 +26,7 @@ export class ByteWriter {
       const grown = Buffer.allocUnsafe(Math.max(this.length + count, 2 * this.bytes.length));
       this.bytes.copy(grown, 0, 0, this.length);
       this.bytes = grown;
+      this.#view = viewOf(grown);
     }
     return this.bytes;
   }
@@ -26,10 +37,18 @@ export class ByteWriter {
 
   copy(source: Buffer, start = 0, end: number = source.length): void {
     const bytes = this.reserve(end - start);
-    let { length } = this;
-    if (end - start >= LONG) length += source.copy(bytes, length, start, end);
-    else for (let at = start; at < end; at++) bytes[length++] = source[at] as number;
-    this.length = length;
+    const shift = this.length - start;
+    this.length += end - start;
+    if (end - start < WORD_BYTES) for (let at = start; at < end; at++) bytes[at + shift] = source[at] as number;
+    else if (end - start >= LONG) source.copy(bytes, start + shift, start, end);
+    else {
+      if (source !== this.#source) [this.#source, this.#sourceView] = [source, viewOf(source)];
+      const from = this.#sourceView;
+      const to = this.#view;
+      const last = end - WORD_BYTES;
+      for (let at = start; at < last; at += WORD_BYTES) to.setInt32(at + shift, from.getInt32(at, true), true);
+      to.setInt32(last + shift, from.getInt32(last, true), true);
+    }
   }
 
   /** What was written since the last time, for the caller to keep. */

@@ -1,7 +1,7 @@
 import { textToBytes, toBuffer } from "../workarounds/raw-bytes.ts";
-import { ByteWriter } from "./byte-writer.ts";
+import { ByteWriter, viewOf } from "./byte-writer.ts";
 import type { Tool } from "./call.ts";
-import { eachWholeLines } from "./whole-lines.ts";
+import { eachWholeLines, lineEnd } from "./whole-lines.ts";
 
 /** Beyond every line, and still a small integer. */
 const OPEN_END = 2 ** 30 - 1;
@@ -46,8 +46,9 @@ function rangesOf(list: string, unit: string, complement: boolean): Range[] {
 }
 
 function cutBytes(lines: Buffer, { ranges, joiner, end }: Cutting, output: ByteWriter): void {
+  const view = viewOf(lines);
   for (let start = 0, stop = 0; start < lines.length; start = stop + 1) {
-    for (stop = start; lines[stop] !== end; ) stop++;
+    stop = lineEnd(view, start, end);
     for (let index = 0; index < ranges.length; index++) {
       const { from, to } = ranges[index] as Range;
       if (from >= stop - start) break;
@@ -62,6 +63,7 @@ function cutFields(lines: Buffer, cutting: Cutting, output: ByteWriter): void {
   const { ranges, delimiter, joiner, end, skipsPlain } = cutting;
   // If the line's end is the delimiter too, all is one line.
   const isOneLine = delimiter === end;
+  const view = viewOf(lines);
   for (let at = 0; at < lines.length; at++) {
     let index = 0;
     let hasPrinted = false;
@@ -81,7 +83,7 @@ function cutFields(lines: Buffer, cutting: Cutting, output: ByteWriter): void {
         if (field + 1 === range.to) index++;
       }
       if (!isLast && (index < ranges.length || isOneLine)) continue;
-      while (lines[at] !== end) at++;
+      at = lineEnd(view, at, end);
       output.push(end);
       break;
     }

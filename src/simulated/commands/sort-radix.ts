@@ -27,31 +27,19 @@ export function compareRows({ bytes, starts }: Rows, first: number, second: numb
 
 /** Copies rows with their ends. It first touches a batch of them, so that the processor fetches them all at once. */
 export function copyRows({ bytes, starts }: Rows, rows: Uint32Array, output: ByteWriter): void {
-  const source = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   const edges = new Uint32Array(2 * ROWS_A_FETCH + 1);
   for (let first = 0; first < rows.length; first += ROWS_A_FETCH) {
     const count = 2 * Math.min(ROWS_A_FETCH, rows.length - first);
-    let size = 0;
     for (let edge = 0; edge < count; edge += 2) {
       const row = rows[first + (edge >> 1)] as number;
       edges[edge] = starts[row] as number;
       edges[edge + 1] = starts[row + 1] as number;
-      size += (edges[edge + 1] as number) - (edges[edge] as number);
     }
     let touched = 0;
     for (let edge = 0; edge < count; edge++) touched += bytes[(edges[edge] as number) - (edge & 1)] as number;
     // Kept, or the compiler would drop the loop.
     edges[count] = touched;
-    const room = output.reserve(size);
-    const target = new DataView(room.buffer, room.byteOffset, room.length);
-    let { length } = output;
-    for (let edge = 0; edge < count; edge += 2) {
-      let at = edges[edge] as number;
-      const end = edges[edge + 1] as number;
-      for (; at + 4 <= end; at += 4, length += 4) target.setInt32(length, source.getInt32(at, true), true);
-      while (at < end) room[length++] = bytes[at++] as number;
-    }
-    output.length = length;
+    for (let edge = 0; edge < count; edge += 2) output.copy(bytes, edges[edge], edges[edge + 1]);
   }
 }
 

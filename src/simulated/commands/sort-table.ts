@@ -1,10 +1,10 @@
 import { bytesToText } from "../workarounds/raw-bytes.ts";
-import { ByteWriter } from "./byte-writer.ts";
+import { ByteWriter, viewOf } from "./byte-writer.ts";
 import type { Call } from "./call.ts";
 import type { KeyField } from "./sort-fields.ts";
 import type { Encoder } from "./sort-order.ts";
 import { compareRows, type Rows } from "./sort-radix.ts";
-import { eachWholeLines } from "./whole-lines.ts";
+import { eachWholeLines, lineEnd } from "./whole-lines.ts";
 
 const ROWS_A_TURN = 1 << 13;
 
@@ -75,7 +75,11 @@ async function readAll(call: Call, names: string[]): Promise<Pick<Table, "lines"
 /** Adds where the line after each of `lines` starts, and returns the new count. */
 function markLines(lines: Buffer, end: number, offset: number, starts: Uint32Array, before: number): number {
   let count = before;
-  for (let at = 0; at < lines.length; at++) if (lines[at] === end) starts[++count] = offset + at;
+  const view = viewOf(lines);
+  for (let at = 0; at < lines.length; at++) {
+    at = lineEnd(view, at, end);
+    starts[++count] = offset + at;
+  }
   return count;
 }
 

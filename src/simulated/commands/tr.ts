@@ -1,7 +1,21 @@
 import { type Bytes, textToBytes } from "../workarounds/raw-bytes.ts";
 import type { Tool } from "./call.ts";
 import { CONTROLS } from "./escapes.ts";
-import { CLASSES } from "./posix-regex.ts";
+
+const CLASSES: Record<string, string> = {
+  alnum: "a-zA-Z0-9",
+  alpha: "a-zA-Z",
+  blank: " \\t",
+  cntrl: "\\x00-\\x1f\\x7f",
+  digit: "0-9",
+  graph: "\\x21-\\x7e",
+  lower: "a-z",
+  print: "\\x20-\\x7e",
+  punct: "\\x21-\\x2f\\x3a-\\x40\\x5b-\\x60\\x7b-\\x7e",
+  space: "\\x09-\\x0d ",
+  upper: "A-Z",
+  xdigit: "0-9A-Fa-f",
+};
 
 const ALL = Array.from({ length: 256 }, (_, code) => code);
 const MOST_REPEATS = 65_536;

@@ -1,8 +1,8 @@
 import type { CommandLine } from "../../command-line.ts";
-import { ByteWriter } from "./byte-writer.ts";
+import { ByteWriter, viewOf } from "./byte-writer.ts";
 import type { Tool } from "./call.ts";
 import { pastBlanks, pastWord, upperCase } from "./sort-fields.ts";
-import { eachWholeLines } from "./whole-lines.ts";
+import { eachWholeLines, lineEnd } from "./whole-lines.ts";
 
 const COUNT_WIDTH = 7;
 const WHOLE_LINE = 2 ** 30 - 1;
@@ -60,8 +60,9 @@ class Runs {
 
   take(lines: Buffer): void {
     const { end } = this;
+    const view = viewOf(lines);
     for (let start = 0, stop = 0; start < lines.length; start = stop + 1) {
-      for (stop = start; lines[stop] !== end; ) stop++;
+      stop = lineEnd(view, start, end);
       let key = start;
       for (let field = 0; field < this.#fields && key < stop; field++)
         key = pastWord(lines, pastBlanks(lines, key, stop), stop);
@@ -107,10 +108,14 @@ class Runs {
     if (opensGroup && spacing !== "none" && (this.#hasPrinted || spacing === "prepend" || spacing === "both"))
       output.push(this.end);
     if (this.#counts) {
-      const digits = String(this.#count);
-      for (let column = digits.length; column < COUNT_WIDTH; column++) output.push(32);
-      for (let at = 0; at < digits.length; at++) output.push(digits.charCodeAt(at));
-      output.push(32);
+      const width = this.#count < 10 ** COUNT_WIDTH ? COUNT_WIDTH : String(this.#count).length;
+      const bytes = output.reserve(width + 1);
+      const { length } = output;
+      let column = length + width;
+      bytes[column] = 32;
+      for (let rest = this.#count; rest > 0; rest = Math.floor(rest / 10)) bytes[--column] = 48 + (rest % 10);
+      while (column > length) bytes[--column] = 32;
+      output.length += width + 1;
     }
     output.copy(this.#lines, this.#start, this.#stop + 1);
     this.#hasPrinted = true;

@@ -23,3 +23,16 @@ export async function eachWholeLines(
   }
   if (partialBytes > 0) await take(Buffer.concat([...partial, Buffer.of(end)]));
 }
+
+/** Where the next `end` is, which there must be. It tests four bytes at once: `indexOf` costs more for a short line. */
+export function lineEnd(lines: DataView, from: number, end: number): number {
+  const ends = Math.imul(end, 0x01010101);
+  let at = from;
+  for (const last = lines.byteLength - 4; at <= last; at += 4) {
+    const word = lines.getInt32(at, true) ^ ends;
+    const zeros = ((word - 0x01010101) | 0) & ~word & 0x80808080;
+    if (zeros !== 0) return at + ((31 - Math.clz32(zeros & -zeros)) >> 3);
+  }
+  while (lines.getUint8(at) !== end) at++;
+  return at;
+}
