@@ -5,6 +5,7 @@ export const SCENARIOS: Record<string, () => Promise<() => AsyncIterable<Row>>> 
   read: async () => (await import("./read.ts")).read,
   search: async () => (await import("./search.ts")).search,
   text: async () => (await import("./text.ts")).text,
+  input: async () => (await import("./input.ts")).input,
   write: async () => (await import("./write.ts")).write,
   import: async () => (await import("./import.ts")).importRxjs,
   references: async () => (await import("./references.ts")).references,

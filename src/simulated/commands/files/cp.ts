@@ -118,8 +118,12 @@ class Copying {
   }
 
   async #stream(source: string, target: string): Promise<void> {
-    await copyBytes(this.#call, source, target);
-    if (this.#call.options.has("v")) this.#call.print(`${quote(source)} -> ${quote(target)}\n`);
+    const call = this.#call;
+    const isNew = !isStream(call, target) && !(await look(call, target));
+    await copyBytes(call, source, target);
+    // The copy gets the mode of a pipe.
+    if (isNew && /^\/dev\/(?:stdin|fd)/.test(call.path(source))) await setMode(call, target, 0o600);
+    if (call.options.has("v")) call.print(`${quote(source)} -> ${quote(target)}\n`);
   }
 
   /** Whether the copy would destroy its source. */

@@ -2,7 +2,7 @@ import type { PosixOptions } from "../../../../regex/posix-parser.ts";
 import { Refusal } from "../../../workarounds/notices.ts";
 import { textToBytes, toBuffer } from "../../../workarounds/raw-bytes.ts";
 import type { Call } from "../../call.ts";
-import { parseDate, zoneOf } from "../../dates.ts";
+import { parseDate, strftime, zoneOf } from "../../dates.ts";
 import { writeWhole } from "../paths.ts";
 import { deleting, executing } from "./actions.ts";
 import type { Test } from "./entry.ts";
@@ -18,6 +18,10 @@ const SYNTAXES: Record<string, PosixOptions["syntax"]> = {
   sed: "basic",
   grep: "basic",
 };
+
+function endOfToday(zone: string): number {
+  return parseDate(`${strftime("%F", new Date(), zone)} +1 day`, zone).getTime();
+}
 
 /** Runs `second` only if `first` gives `continueOn`. */
 function chain(first: Test, second: Test, continueOn: boolean): Test {
@@ -139,7 +143,7 @@ export class Expression {
       this.syntax = SYNTAXES[name] ?? this.syntax;
     } else if (option === "-depth" || option === "-d") this.isDepthFirst = true;
     else if (option === "-follow") this.links = "-L";
-    else if (option === "-daystart") this.now = parseDate("tomorrow 00:00", zoneOf(this.#call)).getTime();
+    else if (option === "-daystart") this.now = endOfToday(zoneOf(this.#call));
     else return ["-xdev", "-mount", "-noleaf", "-warn", "-nowarn", "-ignore_readdir_race"].includes(option);
     return true;
   }
