@@ -12,6 +12,7 @@ export default defineConfig({
     "s3cfs-interpreter": "src/simulated/isolation/child/main.ts",
     "s3cfs-watchdog": "src/simulated/isolation/child/watchdog-thread.ts",
     "s3cfs-checkpoint": "src/storage/log/maintenance/thread-main.ts",
+    "s3cfs-sqlite": "src/simulated/commands/sqlite3/thread-main.ts",
     cli: "src/cli/main.ts",
   },
   platform: "node",

@@ -69,9 +69,14 @@ describe.skipIf(process.versions.bun)("the tarball, which is the same for both r
   test("holds the build, the licence and the README", async () => {
     const { stdout } = await run("tar", ["-tzf", tarball]);
     const chunk = /^package\/dist\/[\w-]+-[\w-]{8}\.(js|d\.ts)$/;
-    const entries = [...Object.keys(EXPORTS), "cli", "s3cfs-interpreter", "s3cfs-watchdog", "s3cfs-checkpoint"].flatMap(
-      (name) => [`dist/${name}.js`, `dist/${name}.d.ts`],
-    );
+    const entries = [
+      ...Object.keys(EXPORTS),
+      "cli",
+      "s3cfs-interpreter",
+      "s3cfs-watchdog",
+      "s3cfs-checkpoint",
+      "s3cfs-sqlite",
+    ].flatMap((name) => [`dist/${name}.js`, `dist/${name}.d.ts`]);
     const deploy = ["systemd/s3cfs@.service", "kubernetes/rbac.yaml", "kubernetes/network-policy.yaml"];
     // The eight letters of "watchdog" look like a chunk's hash.
     const named = stdout.split("\n").filter((path) => path && (!chunk.test(path) || path.includes("/s3cfs-watchdog.")));

@@ -18,7 +18,7 @@ async function differences(cases, files) {
 test("no everyday command is wrong in silence", async () => {
   const cases = everyday.cases.filter(({ native }) => !native);
   expect(cases).toHaveLength(168);
-  expect(await differences(cases, everyday.files)).toEqual({ "sqlite bigint": "loud" });
+  expect(await differences(cases, everyday.files)).toEqual({});
 }, 600_000);
 
 test.each(topics())(

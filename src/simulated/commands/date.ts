@@ -13,10 +13,11 @@ async function chosenDate(call: Call, zone: string): Promise<Date> {
 /** just-bash's `date` knows few formats, and misreads `-d '2024-03-01 -1 day'`. */
 export const date: Tool = {
   name: "date",
-  options: "d|date= r|reference= u|utc|universal I|iso-8601? R|rfc-email rfc-3339=",
+  options: "d|date= r|reference= u|utc|universal I|iso-8601? R|rfc-email rfc-3339= f|file=",
   async run(call) {
     const { options } = call;
-    const [operand] = call.operands;
+    const [operand, extra] = call.operands;
+    if (extra !== undefined) throw new Error(`extra operand '${extra}'`);
     if (operand !== undefined && !operand.startsWith("+"))
       throw new Refusal("setting the clock", "a format begins with +");
     const zone = options.has("u") ? "UTC" : zoneOf(call);
@@ -25,6 +26,8 @@ export const date: Tool = {
       : undefined;
     const standard = options.has("rfc-3339") ? iso?.replace("FT", "F ").replace(",", ".") : iso;
     const format = operand?.slice(1) ?? standard ?? (options.has("R") ? "%a, %d %b %Y %T %z" : "%a %b %e %T %Z %Y");
-    call.print(`${strftime(format, await chosenDate(call, zone), zone)}\n`);
+    const print = (moment: Date): void => call.print(`${strftime(format, moment, zone)}\n`);
+    if (!options.has("f")) return print(await chosenDate(call, zone));
+    for (const line of await call.readLines("\n", options.values("f"))) print(parseDate(line, zone));
   },
 };

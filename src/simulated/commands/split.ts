@@ -2,7 +2,7 @@ import { Refusal } from "../workarounds/notices.ts";
 import { type Bytes, textToBytes } from "../workarounds/raw-bytes.ts";
 import { CONVERSION, conversionOf, formatInteger } from "./c-format.ts";
 import type { Call, Tool } from "./call.ts";
-import { splitLines } from "./diff-format.ts";
+import { splitLines } from "./diff/formats.ts";
 import { ByteRegex } from "./posix-regex.ts";
 import { digitsAs, sizeOf } from "./size.ts";
 
