@@ -19,7 +19,7 @@ import { iconv } from "./iconv.ts";
 import { comm, join } from "./join.ts";
 import { jq } from "./jq.ts";
 import { nl, paste, rev, shuf, tac } from "./lines.ts";
-import { id, nproc, uname } from "./machine.ts";
+import { hostname, id, nproc, uname, whoami } from "./machine.ts";
 import { numfmt } from "./numfmt.ts";
 import { od } from "./od.ts";
 import { patch } from "./patch/index.ts";
@@ -67,6 +67,8 @@ export const MENDED: Tool[] = [
     split,
     basename,
     dirname,
+    whoami,
+    hostname,
     ...["md5", "sha1", "sha256"].map(checksum),
   ],
 ];

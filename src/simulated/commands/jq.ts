@@ -6,7 +6,7 @@ import { type Bytes, toBuffer } from "../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "./call.ts";
 
 const OPTIONS =
-  "c|compact-output r|raw-output j|join-output raw-output0 a|ascii-output n|null-input s|slurp R|raw-input e|exit-status S|sort-keys M|monochrome-output C|color-output tab indent= stream unbuffered f|from-file args jsonargs V|version arg= argjson= slurpfile= rawfile=";
+  "c|compact-output r|raw-output j|join-output raw-output0 a|ascii-output n|null-input s|slurp R|raw-input e|exit-status S|sort-keys M|monochrome-output tab indent= stream unbuffered f|from-file args jsonargs V|version arg= argjson= slurpfile= rawfile=";
 const PASSED_ON = ["c", "a", "n", "s", "R", "e", "S", "tab", "stream"];
 const BINDINGS = ["arg", "argjson", "slurpfile", "rawfile"];
 /** Matches jq's looping constructs, and `-f`, whose filter file might hold one. */
@@ -97,6 +97,7 @@ export const jq: Tool = {
     const inputs: [string, Bytes][] = needsInput
       ? await Array.fromAsync(call.readInputs(rest.length > 0 ? rest : ["-"]))
       : [];
+    const isInputMissing = call.exitCode !== 0;
     const joined = inputs.map(([, bytes]) => bytes).join(options.has("R") ? "" : "\n");
     const namesFiles = filter.includes("input_filename") && rest.length > 0;
     if (namesFiles && inputs.length > 1 && (options.has("s", "n") || /\binputs?\b/.test(filter)))
@@ -116,7 +117,7 @@ export const jq: Tool = {
         );
       if (stderr)
         call.stderr += `${stderr.replaceAll("/dev/stdin", rest.length === 1 ? (rest[0] ?? "") : "<stdin>")}\n`;
-      call.exitCode = exitCode || call.exitCode;
+      call.exitCode = isInputMissing ? 2 : exitCode || call.exitCode;
     }
   },
 };

@@ -1,6 +1,6 @@
 import type { Tool } from "./call.ts";
 
-// The simulated machine, which shows nothing of the host. The names are those of just-bash's `whoami` and `hostname`.
+// The simulated machine, which shows nothing of the host.
 
 const USER = "user";
 const USER_ID = 1000;
@@ -26,6 +26,25 @@ export const uname: Tool = {
       options.has("a") ? value !== "unknown" : options.has(name),
     );
     call.print(`${asked.map(([, value]) => value).join(" ") || SYSTEM.s}\n`);
+  },
+};
+
+/** just-bash's `whoami` and `hostname` answer alike whatever they are asked. */
+export const whoami: Tool = {
+  name: "whoami",
+  options: "",
+  async run(call) {
+    if (call.operands.length > 0) throw new Error(`extra operand '${call.operands[0]}'`);
+    call.print(`${USER}\n`);
+  },
+};
+
+export const hostname: Tool = {
+  name: "hostname",
+  options: "s|short f|fqdn",
+  async run(call) {
+    if (call.operands.length > 0) throw new Error("you must be root to change the host name");
+    call.print(`${SYSTEM.n}\n`);
   },
 };
 

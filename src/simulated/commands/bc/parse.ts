@@ -67,10 +67,10 @@ export class Parser {
 
   /** The statements up to the end of a line, which run together. */
   line(): Statement[] {
+    if (this.#take("define")) return [this.#definition()];
     const statements: Statement[] = [];
     while (!this.#take("\n")) {
       if (this.#take(";")) continue;
-      if (this.#take("define")) return [...statements, this.#definition()];
       statements.push(this.#statement());
       if (this.#next !== "\n") this.#expect(";");
     }
