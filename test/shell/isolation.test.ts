@@ -289,6 +289,7 @@ describe("reading ahead and writing without waiting", () => {
     "ln -s d l; for i in $(seq 20); do echo a > d/x; echo $i > l/x; cat d/x; echo b$i > d/x; cat l/x; done",
     "for i in $(seq 20); do echo $i > d/e/n$i; done; echo x > d/e/n1/f",
     `for i in $(seq 20); do echo $i > d/n$i; done; echo x > d/e; echo x > d/${"n".repeat(256)}`,
+    "cat d/[0-9]* > all; chmod 0 d; cat d/5; chmod 755 d; mv d m; ln -s m/e d; echo x > d/../f; ls m/f; : > m/5; cat m/5",
     "cat d/[0-9]* > /dev/null; mv d moved; cat d/5 moved/5; mkdir d; ls d /tmp /workspace",
     "touch -d 2020-01-01 d/e; for i in $(seq 20); do : > d/n$i; ls -l d/e d >&2; done 2>/dev/null; touch -d 2020-01-01 d/e; touch -d 2021-01-01 m; find . -newer m -type d; : > d/e/f; find . -newer m -type d",
   ])("change no answer: %s", async (script) => {

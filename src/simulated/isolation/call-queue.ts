@@ -55,7 +55,7 @@ export class CallQueue {
     await undefined;
     for (let call = this.#calls.shift(); call; call = this.#calls.shift()) {
       if (call === this.#asked) await this.#answer(call);
-      else if (call[0] === "order" && this.#takesOrders && !this.#joinsNext(call)) await this.#obey(call);
+      else if (call[0] === "order" && this.#takesOrders) await this.#obey(call);
     }
     this.#working = undefined;
   }
@@ -97,15 +97,6 @@ export class CallQueue {
       this.#surroundings.cancellation.stop();
     }
     this.#isObeying = false;
-  }
-
-  /** A redirection empties its file and then fills it, which one write can do. */
-  #joinsNext([, name, method, path, data]: Call): boolean {
-    const next = this.#calls[0];
-    const empties = name === "write" && method === "writeFile" && (data as Uint8Array).length === 0;
-    if (!empties || next?.[1] !== "write" || next[3] !== path) return false;
-    next[2] = "writeFile";
-    return true;
   }
 
   #carryOut([, name, ...args]: Call): unknown {

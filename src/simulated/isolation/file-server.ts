@@ -17,6 +17,7 @@ import {
   type SentError,
   type TreeName,
 } from "./protocol.ts";
+import { RangesAhead } from "./ranges-ahead.ts";
 import type { ServerFunctions } from "./server-functions.ts";
 
 type Served<T> = {
@@ -31,6 +32,11 @@ export class FileServer implements Served<Questions & Orders> {
   readonly #fs: S3CachedFs;
   readonly #surroundings: Surroundings;
   readonly #functions: ServerFunctions | undefined;
+  readonly #ranges = new RangesAhead({
+    readRange: (path, start, end) => this.#surroundings.workspace.readRange(path, start, end),
+    versionOf: async (path) =>
+      (await this.#isStoredAlone(path)) ? (await workspaceOf(this.#fs).search.open(path))?.extents.join() : undefined,
+  });
   #reading: ReadableStreamDefaultReader<Uint8Array> | undefined;
   #turn: PromiseWithResolvers<void> | undefined;
 
@@ -42,6 +48,7 @@ export class FileServer implements Served<Questions & Orders> {
 
   files(tree: TreeName, method: RemoteMethod, ...args: unknown[]): unknown {
     if (!REMOTE_METHODS.includes(method)) throw new Error(`a tree has no method ${method}`);
+    if (tree === "workspace" && method === "readRange") return Reflect.apply(this.#ranges.read, this.#ranges, args);
     const files = this.#surroundings[tree] as Vfs;
     return Reflect.apply(files[method], files, args);
   }

@@ -31,6 +31,8 @@ export function cachedWorkspace(
   const impliedIn = new Set<string>();
   /** Until one write has gone through, the lease may be another's. */
   let hasWritten = false;
+  /** Then a status is best fetched with its bytes. */
+  let readsAfterStat = false;
   let wanted: string[] = [];
 
   function refresh(): void {
@@ -59,7 +61,7 @@ export function cachedWorkspace(
   async function stat(method: "stat" | "lstat", path: string): Promise<FileStatus> {
     const found = find(path);
     if (found && !found.entry) throw pathError("ENOENT", method, path);
-    if (found?.entry && !found.entry.stat) cache.peek(parentPath(path), found.folder, found.entry, false);
+    if (found?.entry && !found.entry.stat) cache.peek(parentPath(path), found.folder, found.entry, readsAfterStat);
     const known = found?.entry?.stat;
     if (!known) return missed(remote[method](path));
     cache.hit();
@@ -95,6 +97,7 @@ export function cachedWorkspace(
 
   function takeBytes(path: string, mayPeek: boolean): Uint8Array | undefined {
     const { folder, entry } = find(path) ?? {};
+    readsAfterStat ||= entry?.stat !== undefined;
     if (mayPeek && folder && entry?.type === "f" && !entry.bytes) cache.peek(parentPath(path), folder, entry, true);
     const bytes = entry?.bytes;
     if (!bytes) return undefined;
@@ -150,7 +153,7 @@ export function cachedWorkspace(
       hasWritten = true;
       return;
     }
-    link.order("write", method, path, data);
+    link.write(method, path, data);
     cache.hit();
     const name = baseName(path);
     if (found.entry) Object.assign(found.entry, { stat: undefined, bytes: undefined, index: undefined });

@@ -12,6 +12,8 @@ export class ServerLink extends Cancellation {
   onChange: (changed: Changed) => void = () => {};
   readonly #outside = AsyncLocalStorage.snapshot();
   readonly #implied: string[] = [];
+  /** A file to be emptied, which the server has yet to hear of. */
+  #emptied: string | undefined;
   #repliedAt = Date.now();
   #closed = false;
 
@@ -57,6 +59,17 @@ export class ServerLink extends Cancellation {
     this.#send(["order", name, ...args]);
   }
 
+  /** A redirection empties its file and then fills it. So the first waits for the next message, which may do both. */
+  write(method: "writeFile" | "appendFile", path: string, data: Uint8Array): void {
+    const empties = this.#emptied === path || method === "writeFile";
+    if (this.#emptied === path) this.#emptied = undefined;
+    if (!empties || data.length > 0 || this.#closed) this.order("write", empties ? "writeFile" : method, path, data);
+    else {
+      this.#sendWaiting();
+      this.#emptied = path;
+    }
+  }
+
   /** Several come at the start of each command, and go as one order before the next call. */
   imply(folder: string): void {
     this.#implied.push(folder);
@@ -64,13 +77,21 @@ export class ServerLink extends Cancellation {
 
   /** From now on the pipe may be another tenant's. */
   override dispose(): void {
+    this.#sendWaiting();
     this.#closed = true;
     super.dispose();
   }
 
   #send(message: unknown[]): void {
     if (this.#closed) throw new CommandStopped();
-    if (this.#implied.length > 0) send(["order", "imply", this.#implied.splice(0)]);
+    this.#sendWaiting();
     send(message);
+  }
+
+  #sendWaiting(): void {
+    if (this.#closed) return;
+    if (this.#implied.length > 0) send(["order", "imply", this.#implied.splice(0)]);
+    if (this.#emptied !== undefined) send(["order", "write", "writeFile", this.#emptied, Buffer.of()]);
+    this.#emptied = undefined;
   }
 }
