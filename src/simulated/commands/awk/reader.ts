@@ -1,8 +1,11 @@
-import { MiB } from "../../../limits.ts";
-import { type Bytes, fromBuffer } from "../../workarounds/raw-bytes.ts";
+import { KiB, MiB } from "../../../limits.ts";
+import type { Bytes } from "../../workarounds/raw-bytes.ts";
 import type { ByteRegex } from "../posix-regex.ts";
 import type { Characters } from "./characters.ts";
 import { findSeparator } from "./splitters.ts";
+
+/** Small strings are cheap to allocate, and a field that the program keeps holds on to no more than this. */
+const DECODED_AT_ONCE = 64 * KiB;
 
 /** Takes the next record from what a reader holds. Undefined if its end is not there yet. */
 export type RecordEnd = (reader: Reader) => Bytes | undefined;
@@ -18,6 +21,7 @@ export class Reader {
   terminator: Bytes = "";
   readonly #chunks: AsyncIterator<Buffer> | Iterator<Buffer>;
   readonly #longest: number;
+  #undecoded: Buffer = Buffer.alloc(0);
 
   constructor(chunks: AsyncIterator<Buffer> | Iterator<Buffer>, longestRecord: number) {
     this.#chunks = chunks;
@@ -26,7 +30,8 @@ export class Reader {
 
   /** Undefined at the end, or if `fill` must come first. */
   next(end: RecordEnd): Bytes | undefined {
-    const record = end(this);
+    let record = end(this);
+    for (; record === undefined && this.#undecoded.length > 0; record = end(this)) this.#decodeMore();
     if (record !== undefined || !this.isComplete || this.at === this.text.length) return record;
     return this.take(this.text.length, "");
   }
@@ -38,21 +43,29 @@ export class Reader {
     return record;
   }
 
-  /** A long record is searched anew after each fill, so each at least doubles it. */
+  /** A long record is searched anew each time that it grows, so it at least doubles. */
   async fill(): Promise<void> {
-    const parts = [this.text.slice(this.at)];
     const held = this.text.length - this.at;
     if (held > this.#longest) throw new RangeError(`record size limit exceeded (${this.#longest} bytes)`);
-    for (let wanted = held < MiB ? 1 : Math.min(held, this.#longest - held + 1); wanted > 0 && !this.isComplete; ) {
+    const parts: Buffer[] = [];
+    for (let wanted = held < MiB ? 1 : Math.min(held, this.#longest - held + 1); wanted > 0; ) {
       const { value, done } = await this.#chunks.next();
-      if (done) this.isComplete = true;
-      else {
-        parts.push(fromBuffer(value));
-        wanted -= value.length;
+      if (done) {
+        this.isComplete = parts.length === 0;
+        break;
       }
+      parts.push(value);
+      wanted -= value.length;
     }
-    this.text = parts.join("");
+    this.#undecoded = parts.length === 1 ? (parts[0] as Buffer) : Buffer.concat(parts);
+  }
+
+  #decodeMore(): void {
+    const rest = this.text.slice(this.at);
+    const size = Math.max(DECODED_AT_ONCE, rest.length);
+    this.text = [rest, this.#undecoded.toString("latin1", 0, size)].join("");
     this.at = 0;
+    this.#undecoded = this.#undecoded.subarray(size);
   }
 
   async close(): Promise<void> {
