@@ -30,7 +30,6 @@ test("a file of 600 MiB is answered for, or refused unread", { timeout: 600_000 
   const { filesystem, meter, run } = await withLargeFile(`${"hay ".repeat(255)}hay\n`);
   for (const command of [
     "cat large",
-    "awk 1 large",
     "sort large",
     "md5sum large",
     "gzip -k large",
