@@ -111,6 +111,7 @@ export class PosixParser {
     if (this.#take("*")) return { min: 0, max: Infinity };
     if (this.#take(this.#operator("+"))) return { min: 1, max: Infinity };
     if (this.#take(this.#operator("?"))) return { min: 0, max: 1 };
+    if (this.#awk && this.#sees("{}")) return undefined;
     if (this.#options.syntax === "emacs" || !this.#sees(this.#operator("{"))) return undefined;
     if (this.#awk && !/\d/.test(this.#text[this.#at + 1] ?? "")) return undefined;
     const interval = this.#match(this.#extended ? /\{(\d*)(,?)(\d*)\}/y : /\\\{(\d*)(,?)(\d*)\\\}/y);

@@ -1,4 +1,4 @@
-import { UsageError } from "../command-line.ts";
+import { type CommandLine, UsageError } from "../command-line.ts";
 import { logCaught } from "../debug.ts";
 import { PatternError } from "../regex/pattern.ts";
 import { OwnerFiles } from "../vfs/owner.ts";
@@ -15,6 +15,8 @@ export interface SearchRequest {
   program: "grep" | "egrep" | "fgrep" | "rg";
   args: string[];
   cwd: string;
+  /** It is a pipe or a file, even if an empty one. */
+  hasStdin: boolean;
   stdin: Uint8Array;
   maxOutputBytes: number;
 }
@@ -25,27 +27,53 @@ export interface SearchResult extends Printed {
 
 const DIALECTS = { grep: "basic", egrep: "extended", fgrep: "fixed" } as const;
 
-/** Whether a command line searches its standard input and no file. A faulty one searches nothing. */
-export function readsOnlyStdin({ program, args, stdin }: SearchRequest): boolean {
+export interface StdinUse {
+  reads: boolean;
+  isOnlyInput: boolean;
+  /**
+   * How input that is still arriving may be taken in runs of lines: each `apart` from the others, so `until-match`, or
+   * gathered until a number of lines have matched. Undefined if all of it is needed.
+   */
+  batches?: "apart" | "until-match" | number | undefined;
+}
+
+/** The options with which what is printed for a line depends on that line alone. */
+const LINE_BY_LINE =
+  /^(?:(?:basic-|extended-|perl-|word-|line-)?regexp|fixed-strings|ignore-case|smart-case|invert-match|only-matching|no-messages|no-filename|text|colou?r|line-buffered|no-line-number|replace)$/;
+
+/** What a command line does with its standard input. A faulty one reads nothing. */
+export function stdinUse({ program, args, hasStdin }: SearchRequest): StdinUse {
   try {
-    const options = program === "rg" ? new RgOptions(args) : new GrepOptions(args, "basic");
-    if (options.operands.length > 0) return options.operands.every((operand) => operand === "-");
-    return options instanceof RgOptions ? options.takesStdin(stdin) : options.folders !== "recurse";
+    const options: CommandLine = program === "rg" ? new RgOptions(args) : new GrepOptions(args, "basic");
+    const { operands } = options;
+    const isStdin = (name: string): boolean => name === "-" || name === "/dev/stdin";
+    if (options.has("help", "version", "type-list")) return { reads: false, isOnlyInput: true };
+    const byDefault =
+      options instanceof RgOptions ? options.takesStdin(hasStdin) : (options as GrepOptions).folders !== "recurse";
+    const isOnlyInput = operands.length > 0 ? operands.every(isStdin) : byDefault;
+    const reads = isOnlyInput || [...operands, ...options.values("file")].some(isStdin);
+    if (!isOnlyInput || operands.length > 1) return { reads, isOnlyInput };
+    const others = new Set(options.given.map(({ name }) => name).filter((name) => !LINE_BY_LINE.test(name)));
+    if (others.size === 0) return { reads, isOnlyInput, batches: "apart" };
+    if (others.size === 1 && options.has("quiet", "silent")) return { reads, isOnlyInput, batches: "until-match" };
+    const isCapped = others.delete("max-count") && /^[1-9]\d*$/.test(options.value("max-count") ?? "");
+    others.delete("line-number");
+    return { reads, isOnlyInput, batches: isCapped && others.size === 0 ? options.number("max-count") : undefined };
   } catch (error) {
     if (!(error instanceof UsageError || error instanceof SearchError)) throw error;
     logCaught(error);
-    return true;
+    return { reads: false, isOnlyInput: true };
   }
 }
 
 /** A failure of the store rejects. Every few milliseconds it lets the event loop turn and calls `checkStopped`, which may throw. */
 export async function runSearch(request: SearchRequest, files: Vfs, checkStopped: () => void): Promise<SearchResult> {
-  const { program, args, stdin } = request;
+  const { program, args, hasStdin } = request;
   const search = new Search({ ...request, files: new OwnerFiles(files), checkStopped });
   const said = (message: string): string => `${program === "rg" ? "rg" : "grep"}: ${message}\n`;
   try {
     const printed = await (program === "rg"
-      ? rgCommand(search, args, stdin)
+      ? rgCommand(search, args, hasStdin)
       : grepCommand(search, args, DIALECTS[program]));
     return { ...printed, stderr: search.messages.map(said).join("") };
   } catch (error) {

@@ -6,18 +6,17 @@ import type { Exit } from "../provider/contract.ts";
 import { scriptText } from "../provider/script-text.ts";
 import { isPathError, unlessPathError } from "../vfs/errors.ts";
 import type { Vfs } from "../vfs/vfs.ts";
-import { customCommands } from "./custom-commands.ts";
 import { executionLimits } from "./execution-limits.ts";
 import { CommandBridge } from "./fs/command-bridge.ts";
 import { type ShellParts, shellTree } from "./fs/shell-tree.ts";
-import type { SearchOnHost } from "./search-commands.ts";
-import { CAPTURE_PATH, captureBytes } from "./workarounds/capture-bytes.ts";
-import { MendedShell } from "./workarounds/index.ts";
-import { addLoopPauses } from "./workarounds/loop-pauses.ts";
-import { readable, textToBytes, toBuffer } from "./workarounds/raw-bytes.ts";
-import { stopByLimits, withoutStopMessages } from "./workarounds/stop-by-limits.ts";
+import type { Services } from "./steps/script-run.ts";
+import { mend } from "./workarounds/index.ts";
+import type { BashInternals } from "./workarounds/internals.ts";
+import { Notices } from "./workarounds/notices.ts";
+import { readable, toBuffer } from "./workarounds/raw-bytes.ts";
+import { ScriptFs } from "./workarounds/script-fs.ts";
 
-/** From the stop: when just-bash is aborted outright, which loses its output. */
+/** From the stop: when just-bash's commands and the user's are aborted. */
 const ABORT_AFTER_MS = 100;
 /** From the stop: when a script that hangs in a call is left behind. */
 const LEAVE_AFTER_MS = 350;
@@ -36,15 +35,11 @@ export interface Script {
   binary: boolean;
 }
 
-export interface Surroundings extends ShellParts {
+export interface Surroundings extends ShellParts, Pick<Services, "search" | "inTurn"> {
   cancellation: Cancellation;
   canBeKilled?: boolean;
   /** Given the files that are the script's alone, such as those in `/dev/fd`. */
   onSystemFiles?(files: Vfs): void;
-  /** Runs grep or rg where the files' blocks are. */
-  search: SearchOnHost;
-  /** Runs `work` while no other command of the mount runs its own. */
-  inTurn<T>(work: () => Promise<T>): Promise<T>;
   /** Told of what gives the command exit code 74, perhaps more than once. */
   fail(failure: FsError, stops?: boolean): void;
 }
@@ -64,7 +59,7 @@ export async function interpret(
   surroundings: Surroundings,
 ): Promise<ScriptResult> {
   const { cwd, env, binary } = script;
-  const { cancellation, inTurn, search, fail, canBeKilled } = surroundings;
+  const { cancellation, inTurn, search, fail, canBeKilled = false } = surroundings;
   const tree = shellTree(surroundings);
   surroundings.onSystemFiles?.(tree.system);
   if (script.implied) tree.imply(script.implied);
@@ -83,37 +78,35 @@ export async function interpret(
   const sleep = (ms: number): Promise<void> =>
     bridge.outside(() => Promise.race([stopped, new Promise<void>((resolve) => cancellation.after(ms, resolve))]));
 
-  const mended = new MendedShell(bridge, tree, canBeKilled);
   const bash = construct(BashClass, {
     ...options,
-    fs: mended.fs,
+    fs: new ScriptFs(bridge, tree).files,
     cwd,
     env: { ...env, PWD: cwd },
     sleep: options.sleep ?? sleep,
-    customCommands: customCommands(options, {
-      files: bridge,
-      inTurn,
-      search: (request) => bridge.pass("/", () => search(request)),
-    }),
     // For the commands that look at this deadline while no timer can fire.
     executionLimits: executionLimits(options, cancellation.remainingMs + ABORT_AFTER_MS),
   });
-  stopByLimits(bash, () => cancellation.isStopped);
-  if (binary) captureBytes(bash);
-  mended.install(bash, options);
-  addLoopPauses(bash, () => bridge.pauseIsDue);
+  const notices = new Notices();
+  const searchOnHost: Services["search"] = (request) => bridge.pass("/", () => search(request));
+  const services = {
+    bridge,
+    layout: tree,
+    cancellation,
+    notices,
+    canBeKilled,
+    inTurn,
+    sleep: options.sleep,
+    search: searchOnHost,
+  };
+  mend(bash, { ...options, env }, services, binary);
 
-  // A signal slows every command of the script, and where it can be killed only the user's functions have a use for one.
-  const invokesTools = typeof options.javascript === "object" && options.javascript.invokeTool;
-  const needsSignal = !canBeKilled || options.customCommands?.length || options.fetch || options.sleep || invokesTools;
-  const ended = await Promise.race([run(bash, bridge, script, needsSignal ? abort.signal : undefined), left.promise]);
+  const ended = await Promise.race([run(bash, bridge, script, abort.signal), left.promise]);
   bridge.shut();
-  const { stdout = "", stderr = "", exitCode = 1, env: variables } = mended.finish(ended ?? {});
-  const printed = bridge.correct(stdout);
-  const captured = binary ? await unlessPathError(bridge.readFile(CAPTURE_PATH)) : undefined;
+  const { stdout = "", stderr = "", exitCode = 1, env: variables } = ended ?? {};
   return {
-    stdout: binary ? Buffer.concat([captured ?? Buffer.of(), toBuffer(textToBytes(printed))]) : readable(printed),
-    stderr: bridge.correct(cancellation.isStopped ? withoutStopMessages(stderr) : stderr),
+    stdout: binary ? toBuffer(stdout) : bridge.correct(stdout),
+    stderr: readable(notices.appendTo(bridge.correct(stderr))),
     exitCode,
     cwd: variables?.PWD?.startsWith("/") ? variables.PWD : cwd,
     env: Object.fromEntries(Object.entries(variables ?? env).filter(([name]) => VARIABLE.test(name))),
@@ -129,14 +122,15 @@ function construct(BashClass: typeof Bash, options: BashOptions): Bash {
   }
 }
 
-async function run(bash: Bash, fs: Vfs, script: Script, signal?: AbortSignal): Promise<Partial<BashExecResult>> {
-  const { text, stdin, cwd, env } = script;
+async function run(bash: Bash, fs: Vfs, script: Script, signal: AbortSignal): Promise<Partial<BashExecResult>> {
+  const { text, stdin, cwd } = script;
   const cannotRun = (fault: string): { stderr: string } => ({ stderr: `bash: cannot run in '${cwd}': ${fault}\n` });
   // just-bash would run in a folder that does not exist.
   try {
     const found = await unlessPathError(fs.stat(cwd));
     if (script.createsCwd && !found) await fs.mkdir(cwd, { recursive: true });
     if ((found ?? (await fs.stat(cwd))).type !== "directory") return cannotRun("Not a directory");
+    (bash as unknown as BashInternals).state.cwd = await fs.realpath(cwd);
   } catch (error) {
     logCaught(error);
     // The bridge has kept any other error.
@@ -148,8 +142,7 @@ async function run(bash: Bash, fs: Vfs, script: Script, signal?: AbortSignal): P
       ? { stdin: Buffer.from(stdin).toString("latin1"), stdinKind: "bytes" as const }
       : { stdin };
   // Without `rawScript`, just-bash strips the indentation of here-documents whose delimiter it does not recognise.
-  const options = { ...input, env: { OLDPWD: env.OLDPWD ?? cwd }, rawScript: true, signal };
-  // It rejects when a redirection cannot open its file.
+  const options = { ...input, rawScript: true, signal };
   return bash
     .exec(scriptText(text), options)
     .catch(logging((error: Error) => ({ stderr: `bash: ${error.message}\n` })));

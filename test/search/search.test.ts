@@ -14,7 +14,7 @@ describe("a failure is never taken for no match", () => {
     };
     // A failure of the store ends the search, and a fault of one path does not.
     failWith("EIO: no answer");
-    expect(await ours(`${command} needle d`)).toMatchObject({ stderr: expect.stringContaining("EIO"), exitCode: 2 });
+    expect(await ours(`${command} needle d`)).toMatchObject({ stderr: expect.stringContaining("EIO"), exitCode: 74 });
     failWith("EPERM: no answer");
     expect(await ours(`${command} needle d`)).toEqual({
       stdout: "d/b:1:needle\n",
@@ -26,7 +26,7 @@ describe("a failure is never taken for no match", () => {
   test.each(commands)("%s on a folder that cannot be listed", async (command) => {
     const { fs, ours } = await shells({ "d/a": "needle\n" });
     fs.readdirWithFileTypes = () => Promise.reject(new Error("EIO: no answer"));
-    expect(await ours(`${command} needle d`)).toMatchObject({ stderr: expect.stringContaining("EIO"), exitCode: 2 });
+    expect(await ours(`${command} needle d`)).toMatchObject({ stderr: expect.stringContaining("EIO"), exitCode: 74 });
   });
 
   test.each(commands)("%s on a missing path, a bad pattern or nothing to find", async (command) => {
@@ -119,8 +119,8 @@ describe("grep", () => {
 
   test("lets timers run, and stops when cancelled, within one line", async () => {
     const { ours } = await shells({ f: Array.from({ length: 400_000 }, (_, index) => index.toString(2)).join("") });
-    const result = await ours("grep -HE '1.{900}[^01]' f", { signal: AbortSignal.timeout(50) });
-    expect(result.exitCode).toBe(124);
+    const result = await ours("grep -HE '1.{900}[^01]' f; echo late", { signal: AbortSignal.timeout(50) });
+    expect(result).toMatchObject({ exitCode: 124, stdout: "" });
   });
 });
 

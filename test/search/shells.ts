@@ -3,7 +3,10 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { Bash, InMemoryFs } from "just-bash";
 import { afterAll } from "vitest";
-import { searchCommands } from "../../src/simulated/search-commands.ts";
+import { Cancellation } from "../../src/provider/cancellation.ts";
+import { runSearch } from "../../src/search/run-command.ts";
+import { interpret } from "../../src/simulated/interpreter.ts";
+import { loadBash } from "../../src/simulated/load.ts";
 import { memoryFiles } from "../../src/simulated/workarounds/memory-files.ts";
 
 export const quote = (word) => `'${word.replaceAll("'", `'\\''`)}'`;
@@ -24,11 +27,19 @@ export function onDisk(files, links) {
 export async function shells(files, { links = {}, ...options } = {}) {
   const fs = new InMemoryFs(Object.fromEntries(Object.entries(files).map(([name, data]) => [`/w/${name}`, data])));
   for (const [name, target] of Object.entries(links)) await fs.symlink(target, `/w/${name}`);
-  const shell = (customCommands) => async (command, execOptions) => {
-    const line = Array.isArray(command) ? command.map(quote).join(" ") : command;
-    const bash = new Bash({ fs, cwd: "/w", customCommands, ...options });
-    const { stdout, stderr, exitCode } = await bash.exec(line, { rawScript: true, ...execOptions });
-    return { stdout, stderr, exitCode };
-  };
-  return { fs, ours: shell(searchCommands(memoryFiles(fs))), plain: shell([]) };
+  const workspace = memoryFiles(fs);
+  const textOf = (command) => (Array.isArray(command) ? command.map(quote).join(" ") : command);
+  async function ours(command, { cwd = "/w", stdin, signal } = {}) {
+    const cancellation = new Cancellation({ signal });
+    const checkStopped = () => cancellation.signal.throwIfAborted();
+    const search = (request) => runSearch(request, workspace, checkStopped);
+    let failure: Error | undefined;
+    const surroundings = { workspace, cancellation, search, imply() {}, fail: (error) => (failure ??= error) };
+    const script = { text: textOf(command), cwd, env: {}, stdin };
+    const { stdout, stderr, exitCode } = await interpret(await loadBash({}), options, script, surroundings);
+    cancellation.dispose();
+    if (failure) return { stdout, stderr: failure.message, exitCode: 74 };
+    return { stdout, stderr, exitCode: signal?.aborted ? 124 : exitCode };
+  }
+  return { fs, ours, plain: (command) => new Bash({ fs, cwd: "/w" }).exec(textOf(command)) };
 }

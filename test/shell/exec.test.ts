@@ -85,7 +85,7 @@ describe("a script as people save it", () => {
 test("a redirection that cannot open its file is an error, not a rejection", async () => {
   const { shell } = await workbench().shell();
   const result = await shell.exec("touch f; echo x > f/g");
-  expect(result).toMatchObject({ exitCode: 1, stderr: expect.stringContaining("not a directory") });
+  expect(result).toMatchObject({ exitCode: 1, stderr: expect.stringContaining("Not a directory") });
   expect(await shell.exec("ls")).toEqual(ok("f\n"));
 });
 

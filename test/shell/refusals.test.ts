@@ -10,12 +10,11 @@ test("a refusal reaches stderr, once, whatever the script does with its own", as
     ["find . -fstype x", "find: the predicate -fstype is not supported"],
     ["sed --debug p /dev/null", "sed: the option --debug is not supported"],
     ["awk 'BEGIN { print SYMTAB[1] }'", "awk: gawk's SYMTAB"],
-    ["cat --nonsense", "cat: unrecognized option"],
+    ["cat --nonsense", "cat: the option --nonsense is not supported"],
     ["grep --nonsense x", "grep: unrecognized option"],
-    ["yes | wc -l", "yes: endless output is not supported"],
-    ["yes | grep n | head -1", "keeps so little of an endless input"],
-    ["cat /dev/zero", "cat: reading all of /dev/zero is not supported"],
-    ["trap 'echo x' ERR", "trap: a trap on ERR is not supported"],
+    ["yes", "yes: endless output is not supported"],
+    ["cat /dev/zero", "cat: endless output is not supported"],
+    ["trap 'echo x' DEBUG", "a trap on DEBUG is not supported"],
     ["git status", "just-git"],
     ["node -v", "bashOptions.javascript"],
     ["python3 -V", "--python"],
@@ -39,7 +38,8 @@ test("yes gives all that is read of it, or fails", async () => {
   const { shell } = await workbench().shell();
   expect(await shell.exec("yes | head -c 50000000 | wc -c")).toEqual(ok("50000000\n"));
   expect(await shell.exec("yes > f")).toMatchObject({ exitCode: 1, stderr: expect.stringContaining("head -n") });
-  expect(await shell.exec("yes | head -c 1G")).toMatchObject({ stdout: "", stderr: expect.stringContaining("bytes") });
+  for (const script of ["yes | head -c 1G > /dev/null", "cat /dev/zero | tail -c 1 > /dev/null"])
+    expect((await shell.exec(script)).stderr).toContain("at most 256 MiB");
 });
 
 test("any bytes survive a group, a loop, a function and a nested shell", async () => {

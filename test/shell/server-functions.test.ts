@@ -55,8 +55,8 @@ describe("a custom command does what it does without isolation", () => {
     ["stdin that is read as a file", async (_, { fs }) => ok(await fs.readFile("/dev/stdin")), READS_STDIN, "b\n[]"],
     [
       "the long stdin of a loop",
-      async (_, { stdin }) => show([stdin.length, stdin.slice(0, 3)]),
-      "seq 3000 | while read n; do c; seq 2 $((n + 2000)) | c; [ $n = 3 ] && break; done",
+      async ([reads], context) => show(reads ? [context.stdin.length, context.stdin.slice(0, 3)] : []),
+      "seq 3000 | while read n; do c; seq 2 $((n + 2000)) | c reads; [ $n = 3 ] && c reads; done",
       '[13887,"4\\n5"]',
     ],
     [

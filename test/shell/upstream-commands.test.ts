@@ -15,12 +15,15 @@ test.each(cases.map((one) => [one.workaround, one.run, one]))("%s is still neede
   expect(verdict(one, await run(script))).not.toBe("matches");
 });
 
-test("each mended command and each rewriting of scripts has such a case", () => {
-  const rewritings = readdirSync(new URL("../../src/simulated/workarounds/syntax", import.meta.url))
-    .map((file) => file.replace(".ts", ""))
-    .filter((name) => !["index", "nodes", "rewrite", "command-places"].includes(name));
+test("each mended command and each step that we replace has such a case", () => {
+  const parts = /^(?:index|options|for-each|listing|errors|guard|foreign|parser|script-run|shell|pieces)\.ts$/;
+  const steps = ["steps", "words", "builtins", "streams"].flatMap((folder) =>
+    readdirSync(new URL(`../../src/simulated/${folder}`, import.meta.url))
+      .filter((file) => !parts.test(file))
+      .map((file) => `${folder}/${file.replace(".ts", "")}`),
+  );
   const pinned = cases.map(({ workaround }) => workaround);
-  expect([...MENDED.map(({ name }) => name), ...rewritings].filter((name) => !pinned.includes(name))).toEqual([]);
+  expect([...MENDED.map(({ name }) => name), ...steps].filter((name) => !pinned.includes(name))).toEqual([]);
 });
 
 test.each(ADDED.map(({ name }) => name))("it still lacks %s", async (name) => {

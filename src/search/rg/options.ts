@@ -109,9 +109,9 @@ export class RgOptions extends CommandLine<OptionName<(typeof OPTIONS)[number]>>
     return report === "count" && this.has("only-matching") && !this.has("invert-match") ? "count-matches" : report;
   }
 
-  /** Whether it searches standard input for want of a path. just-bash shows an empty pipe like none. */
-  takesStdin(stdin: Uint8Array): boolean {
-    return this.operands.length === 0 && stdin.length > 0 && !this.has("files") && !this.values("file").includes("-");
+  /** Whether it searches standard input for want of a path. */
+  takesStdin(hasStdin: boolean): boolean {
+    return this.operands.length === 0 && hasStdin && !this.has("files") && !this.values("file").includes("-");
   }
 
   /** How many times `-u` was given. */

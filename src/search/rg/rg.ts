@@ -14,7 +14,7 @@ import { summary } from "./stats.ts";
 import { rgStyle } from "./style.ts";
 
 /** Searches as ripgrep does when its output is no terminal. */
-export async function rgCommand(search: Search, args: string[], stdin: Uint8Array): Promise<Printed> {
+export async function rgCommand(search: Search, args: string[], hasStdin: boolean): Promise<Printed> {
   const options = new RgOptions(args);
   if (options.has("help", "type-list")) {
     const types = [...fileTypes(options)].map(([name, globs]) => `${name}: ${globs.join(", ")}\n`);
@@ -22,7 +22,7 @@ export async function rgCommand(search: Search, args: string[], stdin: Uint8Arra
   }
   search.silent = options.has("no-messages");
   if (options.has("files")) return listFiles(search, options);
-  return searchFiles(search, options, options.takesStdin(stdin) ? ["-"] : options.operands);
+  return searchFiles(search, options, options.takesStdin(hasStdin) ? ["-"] : options.operands);
 }
 
 async function listFiles(search: Search, options: RgOptions): Promise<Printed> {

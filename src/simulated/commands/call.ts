@@ -1,17 +1,22 @@
-import type { ExecResult, FsStat, ResolvedCommandContext } from "just-bash";
+import type { ExecResult, FsStat } from "just-bash";
 import { CommandLine, OptionTable, UnknownOption } from "../../command-line.ts";
 import { allSettled, logCaught } from "../../debug.ts";
-import { FsError, type FsErrorCode } from "../../errors.ts";
-import { MiB } from "../../limits.ts";
-import { Pacer } from "../../pacer.ts";
-import { quoted } from "../../provider/script-text.ts";
+import type { FsError } from "../../errors.ts";
 import { unlessPathError } from "../../vfs/errors.ts";
-import { type Execute, stdoutBytes, withMembers } from "../workarounds/command-boundary.ts";
-import type { Streams } from "../workarounds/devices.ts";
-import type { EndlessInput } from "../workarounds/endless-input.ts";
+import { CommandError } from "../steps/errors.ts";
+import { peekInput, runForeign } from "../steps/foreign.ts";
+import { statusOfError } from "../steps/guard.ts";
+import { captured, runProgram } from "../steps/programs.ts";
+import { openFile } from "../steps/redirections.ts";
+import type { Shell } from "../steps/shell.ts";
+import { BadDescriptor, BrokenPipe, Capture, type Channel, FixedInput, NOTHING } from "../streams/channel.ts";
+import { asBuffer, PART_BYTES } from "../streams/open-files.ts";
+import { type Context, isControlError } from "../workarounds/internals.ts";
 import { REAL_PROGRAMS, Refusal } from "../workarounds/notices.ts";
-import { type Bytes, fromBuffer, textToBytes, toBuffer } from "../workarounds/raw-bytes.ts";
+import { type Bytes, fromBuffer, stdoutBytes, textToBytes, toBuffer } from "../workarounds/raw-bytes.ts";
 import type { ScriptFs } from "../workarounds/script-fs.ts";
+import type { Members } from "../workarounds/with-members.ts";
+import { reasonOf } from "./reasons.ts";
 
 /** A command that mends one of just-bash's, or that just-bash lacks. */
 export interface Tool {
@@ -28,45 +33,30 @@ export interface Tool {
   loadsLibrary?: boolean;
   /** Whether the run might loop uninterruptibly. Without isolation, just-bash's command, which has limits, runs instead. */
   mayNotEnd?(args: string[]): boolean;
+  /** It reads a file whole and writes it back whole, so parallel commands of a mount would undo each other's work. */
+  takesTurns?: boolean;
   run(call: Call): Promise<void>;
 }
 
-export interface ToolServices {
-  builtin: Execute | undefined;
-  endless: EndlessInput;
-  /** The same files as the context's, without the copy that just-bash makes of every answer. */
-  fs: ScriptFs;
+/** How a tool's child differs from it. */
+export interface Launch {
+  stdin?: Channel | undefined;
+  /** Without symlinks. */
+  cwd?: string | undefined;
+  env?: Record<string, string>;
+  onStart?(child: Shell): unknown;
 }
 
 export const READ_AT_ONCE = 64;
-const CHUNK_BYTES = MiB;
 
 const NO_OPTIONS = new OptionTable([]);
+const NO_ARGUMENTS = new CommandLine([], NO_OPTIONS);
 const tables = new WeakMap<Tool, OptionTable>();
 
 export function optionTableOf(tool: Tool): OptionTable {
   const table = tables.get(tool) ?? new OptionTable(tool.options?.match(/\S+/g) ?? [], { ordered: tool.ordered });
   tables.set(tool, table);
   return table;
-}
-
-const REASONS: Partial<Record<FsErrorCode, string>> = {
-  ENOENT: "No such file or directory",
-  EEXIST: "File exists",
-  ENOTDIR: "Not a directory",
-  EISDIR: "Is a directory",
-  ENOTEMPTY: "Directory not empty",
-  ELOOP: "Too many levels of symbolic links",
-  EACCES: "Permission denied",
-  EPERM: "Operation not permitted",
-  EINVAL: "Invalid argument",
-  ENAMETOOLONG: "File name too long",
-  EROFS: "Read-only file system",
-  EDQUOT: "Disk quota exceeded",
-};
-
-export function reasonOf(error: unknown): string | undefined {
-  return error instanceof FsError ? REASONS[error.code] : undefined;
 }
 
 /** GNU's words for an error about a path, and otherwise the error's own. */
@@ -80,33 +70,50 @@ function describe(error: Error): string {
 export class Call {
   readonly name: string;
   readonly args: string[];
-  readonly context: ResolvedCommandContext;
-  readonly fs: ScriptFs["files"];
-  /** For what just-bash's filesystem has no call for. */
-  readonly tree: ScriptFs["tree"];
-  readonly endless: EndlessInput;
-  readonly streams: Streams | undefined;
-  options: CommandLine = new CommandLine([], NO_OPTIONS);
-  /** The mode bits that a new file or folder does not get. */
-  readonly umask: number = 0o022;
+  /** The shell that started it, whose descriptors it has. */
+  readonly parent: Shell;
+  options: CommandLine = NO_ARGUMENTS;
   exitCode = 0;
-  stdout: Bytes = "";
-  stderr = "";
-  readonly #builtin: Execute | undefined;
+  hasWritten = false;
   readonly #failure: number;
-  #pacer = new Pacer();
-  #answers: Bytes[] | undefined;
+  readonly #isBuiltin: boolean;
+  /** What has been written and not yet handed on, in order. */
+  #output: [fd: 1 | 2, data: Bytes | Buffer][] = [];
+  #outputBytes = 0;
+  #lastRead: Buffer = NOTHING;
 
-  constructor(tool: Tool, args: string[], context: ResolvedCommandContext, { builtin, endless, fs }: ToolServices) {
+  constructor(tool: Tool, args: string[], parent: Shell, isBuiltin: boolean) {
     this.name = tool.name;
     this.args = args;
-    this.context = context;
-    this.fs = fs.files;
-    this.tree = fs.tree;
-    this.streams = fs.devices.streams;
-    this.endless = endless;
-    this.#builtin = builtin;
+    this.parent = parent;
+    this.#isBuiltin = isBuiltin;
     this.#failure = tool.failure ?? 1;
+  }
+
+  get context(): { cwd: string; exportedEnv: Record<string, string> } & Pick<Context, "limits" | "executionScope"> {
+    const { state, run, variables } = this.parent;
+    return {
+      cwd: state.cwd,
+      limits: run.limits,
+      executionScope: run.scope,
+      get exportedEnv() {
+        return variables.exported();
+      },
+    };
+  }
+
+  get fs(): ScriptFs["files"] {
+    return this.parent.files.files;
+  }
+
+  /** For what just-bash's filesystem has no call for. */
+  get tree(): ScriptFs["tree"] {
+    return this.parent.files.tree;
+  }
+
+  /** The mode bits that a new file or folder does not get. */
+  get umask(): number {
+    return this.parent.umask;
   }
 
   get operands(): string[] {
@@ -119,7 +126,7 @@ export class Call {
   }
 
   path(name: string): string {
-    return this.fs.resolvePath(this.context.cwd, name);
+    return this.parent.path(name);
   }
 
   /** Undefined if the path does not exist. */
@@ -127,42 +134,89 @@ export class Call {
     return unlessPathError(follow ? this.fs.stat(this.path(name)) : this.fs.lstat(this.path(name)));
   }
 
+  /** What `name` stands for, if it is stdin, a device or a descriptor. */
+  channelOf(name: string): Channel | undefined {
+    return name === "-" ? this.parent.descriptors.get(0) : this.parent.descriptors.at(this.path(name));
+  }
+
   async read(name: string): Promise<Bytes> {
-    return String(name === "-" ? this.context.stdin : await this.fs.readFileBytes(this.path(name)));
+    const channel = this.channelOf(name);
+    return channel
+      ? fromBuffer(await this.parent.readAll(channel))
+      : String(await this.fs.readFileBytes(this.path(name)));
   }
 
-  /** An input in parts, each the caller's to keep. Every step may pause, and throws once the script is stopped. */
+  /** Undefined for an input that is better read in `chunks`. */
+  async readIfSmall(name: string): Promise<Buffer | undefined> {
+    if (this.channelOf(name)) return undefined;
+    const path = this.path(name);
+    return (await this.tree.stat(path)).size > PART_BYTES ? undefined : asBuffer(await this.tree.readFile(path));
+  }
+
+  /** An input in parts, which must not be changed. Every step may pause, and throws once the script is stopped. */
   async *chunks(name: string): AsyncGenerator<Buffer> {
-    const size = name === "-" ? 0 : ((await this.stat(name))?.size ?? 0);
-    if (size <= CHUNK_BYTES) {
-      const whole = toBuffer(await this.read(name));
-      for (let at = 0; at < whole.length; at += CHUNK_BYTES) yield whole.subarray(at, at + CHUNK_BYTES);
-      return;
-    }
-    for (let at = 0; at < size; at += CHUNK_BYTES) {
-      const part = await this.tree.readRange(this.path(name), at, Math.min(size, at + CHUNK_BYTES));
-      yield Buffer.from(part.buffer, part.byteOffset, part.length);
+    const whole = await this.readIfSmall(name);
+    if (whole?.length) yield whole;
+    if (whole) return;
+    const channel = (
+      this.channelOf(name) ?? (await openFile(this.parent, name, { reads: true, isSnapshot: true }))
+    ).hold();
+    try {
+      for (;;) {
+        await this.parent.checkpoint();
+        const data = await channel.read(this.parent.process);
+        if (data.length === 0) return;
+        channel.unread(data.subarray(PART_BYTES));
+        const part = data.subarray(0, PART_BYTES);
+        if (name === "-") this.#lastRead = part;
+        yield part;
+      }
+    } finally {
+      await channel.release();
     }
   }
 
-  /** Leaves the last `length` bytes that were read from stdin to the next command, if stdin is a file. */
-  unread(_length: number): void {}
+  /** Leaves the last `length` bytes of the last chunk of stdin to the next command, if stdin is a file. */
+  unread(length: number): void {
+    const stdin = this.parent.descriptors.get(0);
+    if (stdin.kind === "file" && length > 0) stdin.unread(this.#lastRead.subarray(-length));
+  }
 
   /** Whether a loop that has long been computing should `drain` now. It reads the clock, so ask only now and then. */
   get pauseIsDue(): boolean {
-    return this.#pacer.isDue;
+    return this.parent.run.services.bridge.pauseIsDue;
   }
 
   /** Hands on what was written, and lets others run. Throws if the script is stopped, or nobody reads the output. */
   async drain(): Promise<void> {
-    this.#pacer = new Pacer();
-    await this.tree.exists(this.context.cwd);
-    this.context.executionScope?.throwIfAborted(this.name);
+    await this.flush();
+    await this.parent.checkpoint();
+  }
+
+  async flush(): Promise<void> {
+    const output = this.#output;
+    this.#output = [];
+    this.#outputBytes = 0;
+    for (const [fd, data] of output) {
+      if (fd === 1 || this.parent.descriptors.find(fd))
+        await this.parent.write(fd, typeof data === "string" ? toBuffer(data) : data);
+    }
+  }
+
+  async sleep(ms: number): Promise<void> {
+    await this.flush();
+    await this.parent.process.sleep(ms);
   }
 
   /** Writes to stderr. */
   warn(text: string): void {
-    this.stderr += text;
+    this.#add(2, textToBytes(text));
+  }
+
+  #add(fd: 1 | 2, data: Bytes | Buffer): void {
+    const last = this.#output.at(-1);
+    if (typeof data === "string" && last?.[0] === fd && typeof last[1] === "string") last[1] += data;
+    else this.#output.push([fd, data]);
   }
 
   /** Reports the error and gives undefined if the file cannot be read. */
@@ -196,22 +250,33 @@ export class Call {
 
   /** Asks on stderr, and takes the next line of stdin for the answer. */
   async confirm(question: string): Promise<boolean> {
-    this.stderr += `${this.name}: ${question} `;
-    this.#answers ??= linesOf(await this.read("-")).reverse();
-    return /^y/i.test(this.#answers.pop() ?? "");
+    this.warn(`${this.name}: ${question} `);
+    await this.flush();
+    const stdin = this.parent.descriptors.get(0);
+    const data = await stdin.read(this.parent.process);
+    stdin.unread(data.subarray(data.indexOf(10) + 1 || data.length));
+    return /^y/i.test(data.toString("latin1", 0, 1));
   }
 
   /** A buffer is not copied, and must not be changed afterwards. */
   write(bytes: Bytes | Uint8Array): void {
     this.checkRoom(bytes.length);
-    this.stdout += typeof bytes === "string" ? bytes : fromBuffer(bytes);
+    this.hasWritten = true;
+    this.#outputBytes += bytes.length;
+    this.#add(1, typeof bytes === "string" ? bytes : asBuffer(bytes));
   }
 
   /** Throws if `length` more bytes would exceed the output limit. */
   checkRoom(length: number): void {
-    const { maxStringLength } = this.context.limits;
-    if (this.stdout.length + length > maxStringLength)
+    const { maxStringLength } = this.parent.run.limits;
+    if (this.#outputBytes + length > maxStringLength)
       throw new RangeError(`output size limit exceeded (${maxStringLength} bytes)`);
+  }
+
+  /** Whether all output is kept, in a file or for the caller, so that an endless one could only meet a limit. */
+  get keepsOutput(): boolean {
+    const stdout = this.parent.descriptors.find(1);
+    return stdout instanceof Capture || stdout?.kind === "file";
   }
 
   print(text: string): void {
@@ -220,7 +285,9 @@ export class Call {
 
   /** Reports an error, and goes on. */
   fail(message: string, exitCode: number = this.#failure): void {
-    this.stderr += `${this.name}: ${message}\n`;
+    const line = `${this.#isBuiltin ? this.parent.errorPrefix : ""}${this.name}: ${message}`;
+    this.parent.run.services.notices.addRefusalsIn(line);
+    this.warn(`${line}\n`);
     this.exitCode = exitCode;
   }
 
@@ -237,26 +304,50 @@ export class Call {
   }
 
   /** just-bash's command of the same name. */
-  builtin(args: string[], members?: Parameters<typeof withMembers>[1]): Promise<ExecResult> {
-    if (!this.#builtin) throw new Refusal("this command", "add it to bashOptions.commands");
-    return this.#builtin(args, members ? withMembers(this.context, members) : this.context);
+  async builtin(args: string[], members?: Members): Promise<ExecResult> {
+    const found = this.parent.run.context.commands.get(this.name);
+    const command = found?.internalIsExtension ? found.internalOriginalCommand : found;
+    if (!command) throw new Refusal("this command", "add it to bashOptions.commands");
+    return runForeign(this.parent, command, args, { members });
   }
 
-  /** Runs a program, as `xargs` and `find` do. */
-  spawn([name = "", ...args]: string[], stdin: Bytes = "", cwd: string = this.context.cwd): Promise<ExecResult> {
-    return this.shell(quoted(name), stdin, cwd, args);
+  /** Runs a program on this tool's output, as `xargs` and `find` do, and gives its exit code. */
+  async run([name = "", ...args]: string[], { stdin, cwd, env, onStart }: Launch = {}): Promise<number> {
+    await this.flush();
+    const child = this.parent.fork({ 0: stdin });
+    const { state } = child;
+    if (cwd !== undefined && cwd !== state.cwd) state.cwd = child.logicalFolder = cwd;
+    if (env) {
+      state.exportedVars = new Set(Object.keys(env));
+      for (const [key, value] of Object.entries({ PATH: "/usr/bin:/bin", ...env })) state.env.set(key, value);
+    }
+    child.isOnLastCommand = true;
+    onStart?.(child);
+    const failed = (error: Error): number | Promise<number> => {
+      if (!(error instanceof CommandError) || error.exitCode < 126) return statusOfError(child, error);
+      const shown =
+        { xargs: name, env: `‘${name}’`, find: `‘${name}’` }[this.name] ?? `failed to run command ‘${name}’`;
+      this.warn(
+        `${this.name}: ${shown}: ${error.exitCode === 127 ? "No such file or directory" : "Permission denied"}\n`,
+      );
+      return error.exitCode;
+    };
+    const status = await child.live(() => runProgram(child, name, args).catch(failed));
+    this.parent.process.check();
+    return status;
   }
 
-  async shell(script: string, stdin: Bytes = "", cwd: string = this.context.cwd, args?: string[]): Promise<ExecResult> {
-    const { exec, exportedEnv, signal } = this.context;
-    if (!exec) throw new Refusal("running a command");
-    return exec(script, { cwd, args, signal, stdin, stdinKind: "bytes", env: { ...exportedEnv, PWD: cwd } });
+  /** Runs a script as `sh -c` does, and captures its output. Without `stdin` it reads this tool's. */
+  shell(script: string, stdin?: Bytes): Promise<ExecResult> {
+    const input = stdin === undefined ? undefined : new FixedInput(toBuffer(stdin));
+    return captured(this.parent, input, (child) => runProgram(child, "/bin/sh", ["-c", script]));
   }
 
   /** Appends another command's stdout and stderr, and returns its exit code. */
   relay(result: ExecResult): number {
     this.write(stdoutBytes(result));
-    this.stderr += result.stderr;
+    if (result.exitCode !== 0) this.parent.run.services.notices.addRefusalsIn(result.stderr);
+    this.warn(result.stderr);
     return result.exitCode;
   }
 
@@ -266,32 +357,50 @@ export class Call {
   }
 }
 
-/** just-bash's own errors, such as a limit or an abort, carry the script's output and must reach the interpreter. */
+/** These end more than the tool. */
 function isInterpreterError(error: unknown): boolean {
-  return !(error instanceof Error) || "stdout" in error || error.name === "SecurityViolationError";
+  return (
+    !(error instanceof Error) ||
+    isControlError(error) ||
+    error instanceof BrokenPipe ||
+    error.name === "SecurityViolationError"
+  );
 }
 
-export function asCommand(tool: Tool, services: ToolServices): Execute {
-  return async (given, context) => {
-    const call = new Call(tool, tool.prepare?.(given) ?? given, context, services);
-    try {
-      if (tool.options !== undefined) call.options = new CommandLine(call.args, optionTableOf(tool));
-      await tool.run(call);
-    } catch (error) {
-      if (isInterpreterError(error)) throw error;
-      logCaught(error);
-      const { message } = error as Error;
-      const supported = optionTableOf(tool).summary();
-      if (error instanceof RangeError) call.fail(message, 126);
-      else if (error instanceof SyntaxError) call.fail(message, 1);
-      else if (!(error instanceof UnknownOption)) call.fail(describe(error as Error));
-      else if (error.option === "--version") call.print(`${tool.name} (simulated, not GNU's)\n`);
-      else if (error.option === "--help")
-        call.print(`Usage: ${tool.name} [OPTION]... [ARGUMENT]...\nSupported here: ${supported}\n`);
-      else call.fail(new Refusal(`the option ${error.option}`, `it has ${supported}; ${REAL_PROGRAMS}`).message);
-    }
-    return { stdout: call.stdout, stdoutKind: "bytes", stderr: call.stderr, exitCode: call.exitCode };
-  };
+async function start(tool: Tool, call: Call): Promise<void> {
+  const { bridge, canBeKilled, inTurn } = call.parent.run.services;
+  if (!canBeKilled && tool.mayNotEnd?.(call.args)) return call.adopt(await call.builtin(call.args));
+  if (tool.options !== undefined) call.options = new CommandLine(call.args, optionTableOf(tool));
+  const run = (): Promise<void> => (tool.loadsLibrary ? bridge.outside(() => tool.run(call)) : tool.run(call));
+  if (!tool.takesTurns) return run();
+  // What writes its input may need a turn too.
+  await peekInput(call.parent);
+  await inTurn(run);
+}
+
+/** With `isBuiltin` its errors are worded as the shell's. */
+export async function runTool(shell: Shell, tool: Tool, args: string[], isBuiltin = false): Promise<number> {
+  const call = new Call(tool, tool.prepare?.(args) ?? args, shell, isBuiltin);
+  try {
+    await start(tool, call);
+    await call.flush();
+    return call.exitCode;
+  } catch (error) {
+    if (isInterpreterError(error)) throw error;
+    logCaught(error);
+    const { message } = error as Error;
+    const supported = optionTableOf(tool).summary();
+    if (error instanceof RangeError) call.fail(message, 126);
+    else if (error instanceof SyntaxError) call.fail(message, 1);
+    else if (error instanceof BadDescriptor) call.fail(`write error: ${message}`);
+    else if (!(error instanceof UnknownOption)) call.fail(describe(error as Error));
+    else if (error.option === "--version") call.print(`${tool.name} (simulated, not GNU's)\n`);
+    else if (error.option === "--help")
+      call.print(`Usage: ${tool.name} [OPTION]... [ARGUMENT]...\nSupported here: ${supported}\n`);
+    else call.fail(new Refusal(`the option ${error.option}`, `it has ${supported}; ${REAL_PROGRAMS}`).message);
+  }
+  await call.flush();
+  return call.exitCode;
 }
 
 /** The lines of `bytes`, without their ends. */

@@ -16,6 +16,7 @@ export const CONTROLS: Record<string, string> = {
 /** The dialects of escapes, which differ in how an octal escape begins. */
 const ESCAPES = {
   format: /\\(?:([0-7]{1,3})|x([\da-fA-F]{1,2})|(u[\da-fA-F]{1,4}|U[\da-fA-F]{1,8})|([abeEfnrtv\\"'?]))/g,
+  quote: /\\(?:([0-7]{1,3})|x([\da-fA-F]{1,2})|(u[\da-fA-F]{1,4}|U[\da-fA-F]{1,8})|([abeEfnrtv\\"'?]|c.))/g,
   echo: /\\(?:(0[0-7]{0,3})|x([\da-fA-F]{1,2})|(u[\da-fA-F]{1,4}|U[\da-fA-F]{1,8})|([abeEfnrtv\\]))/g,
   argument: /\\(?:(0?[0-7]{1,3})|x([\da-fA-F]{1,2})|(u[\da-fA-F]{1,4}|U[\da-fA-F]{1,8})|([abeEfnrtv\\]))/g,
 };
@@ -27,7 +28,7 @@ export function unescaped(bytes: Bytes, style: keyof typeof ESCAPES = "format"):
     if (wide) return textToBytes(String.fromCodePoint(Math.min(Number.parseInt(wide.slice(1), 16), 0x10ffff)));
     if (octal ?? hex)
       return String.fromCharCode((octal ? Number.parseInt(octal, 8) : Number.parseInt(hex ?? "", 16)) & 255);
-    return CONTROLS[letter] ?? letter;
+    return letter.length > 1 ? String.fromCharCode(letter.charCodeAt(1) & 31) : (CONTROLS[letter] ?? letter);
   });
 }
 

@@ -1,10 +1,6 @@
-import { CommandLine } from "../../command-line.ts";
-import { logCaught } from "../../debug.ts";
-import { ENDLESS } from "../workarounds/devices.ts";
-import { type Demand, deviceBytes } from "../workarounds/endless-input.ts";
-import { Refusal } from "../workarounds/notices.ts";
+import type { CommandLine } from "../../command-line.ts";
 import type { Bytes } from "../workarounds/raw-bytes.ts";
-import { type Call, optionTableOf, type Tool } from "./call.ts";
+import type { Call, Tool } from "./call.ts";
 import { checkHeld, heldInput, type Input, openInputs, type RangedInput, rangedFile } from "./ranged-input.ts";
 import { sizeOf } from "./size.ts";
 
@@ -23,22 +19,16 @@ function withPlainCount(args: string[]): string[] {
   return args.flatMap((arg, at) => (isCount(arg, at) ? spelt(arg) : arg));
 }
 
-function amountOf(options: CommandLine): Demand & { sign: string } {
+/** How much of its input a command takes. */
+interface Amount {
+  unit: "lines" | "bytes";
+  count: number;
+}
+
+function amountOf(options: CommandLine): Amount & { sign: string } {
   const unit = options.last("n", "c") ?? "n";
   const [, sign = "", size = ""] = /^\s*([+-]?)(.*)$/s.exec(options.value(unit) ?? "10") ?? [];
   return { unit: unit === "n" ? "lines" : "bytes", count: sizeOf(size), sign };
-}
-
-/** How much `head` with these arguments reads, if that is bounded. */
-export function headDemand(args: string[]): Demand | undefined {
-  try {
-    const amount = amountOf(new CommandLine(withPlainCount(args), optionTableOf(head)));
-    return amount.sign === "-" ? undefined : amount;
-  } catch (error) {
-    logCaught(error);
-    // `head` itself will say what is wrong.
-    return undefined;
-  }
 }
 
 const lineEnd = ({ options }: Call): string => (options.has("z") ? "\0" : "\n");
@@ -48,7 +38,7 @@ class Countdown {
   left: number;
   readonly #end: string | undefined;
 
-  constructor({ unit, count }: Demand, end: string) {
+  constructor({ unit, count }: Amount, end: string) {
     this.left = count;
     this.#end = unit === "lines" ? end : undefined;
   }
@@ -68,7 +58,7 @@ class Countdown {
   }
 }
 
-async function beforeLast(input: RangedInput, { unit, count }: Demand, end: string): Promise<number> {
+async function beforeLast(input: RangedInput, { unit, count }: Amount, end: string): Promise<number> {
   if (unit === "bytes" || count === 0) return Math.max(0, input.size - count);
   let lines = 0;
   // The last byte belongs to the last line, whatever it is.
@@ -91,7 +81,7 @@ async function copy(call: Call, parts: AsyncIterable<Bytes> | Bytes[]): Promise<
 async function printAroundLast(
   call: Call,
   { file, parts }: Input,
-  amount: Demand,
+  amount: Amount,
   side: "before" | "last",
 ): Promise<void> {
   if (file) {
@@ -134,7 +124,7 @@ async function eachInput(call: Call, print: (input: Input) => Promise<void>, hea
   }
 }
 
-async function printFirst(call: Call, { name, file, parts }: Input, amount: Demand): Promise<void> {
+async function printFirst(call: Call, { name, file, parts }: Input, amount: Amount): Promise<void> {
   if (amount.count === 0) return;
   if (file && amount.unit === "bytes") call.checkRoom(Math.min(file.size, amount.count));
   const countdown = new Countdown(amount, lineEnd(call));
@@ -152,18 +142,13 @@ export const head: Tool = {
   prepare: withPlainCount,
   async run(call) {
     const amount = amountOf(call.options);
-    const [only = ""] = call.operands;
-    if (call.operands.length === 1 && ENDLESS.includes(only) && amount.sign !== "-") {
-      if (amount.unit === "bytes") return call.write(deviceBytes(only, amount.count));
-      if (only !== "/dev/zero") call.endless.demand = amount;
-    }
     await eachInput(call, (input) =>
       amount.sign === "-" ? printAroundLast(call, input, amount, "before") : printFirst(call, input, amount),
     );
   },
 };
 
-async function printFrom(call: Call, { file, parts }: Input, { unit, count }: Demand): Promise<void> {
+async function printFrom(call: Call, { file, parts }: Input, { unit, count }: Amount): Promise<void> {
   const skipped = Math.max(0, count - 1);
   if (file && unit === "bytes") {
     call.checkRoom(file.size - skipped);
@@ -175,11 +160,9 @@ async function printFrom(call: Call, { file, parts }: Input, { unit, count }: De
 
 /** Prints what is added to the files, from these sizes on, until the script is stopped. */
 async function follow(call: Call, sizes: Map<string, number>, heading: ReturnType<typeof headings>): Promise<never> {
-  const { sleep } = call.context;
-  if (!sleep) throw new Refusal("following a file");
   for (;;) {
     await call.drain();
-    await sleep(FOLLOW_MS);
+    await call.sleep(FOLLOW_MS);
     for (const [name, known] of sizes) {
       const size = (await call.stat(name))?.size ?? known;
       if (size === known) continue;

@@ -2,6 +2,7 @@ import { awk, gawk } from "./awk/index.ts";
 import { shells } from "./bash.ts";
 import { bc } from "./bc/index.ts";
 import type { Tool } from "./call.ts";
+import { cat, tee } from "./cat.ts";
 import { cmp } from "./cmp.ts";
 import { column } from "./column.ts";
 import { cut } from "./cut.ts";
@@ -9,7 +10,7 @@ import { date } from "./date.ts";
 import { diff } from "./diff/index.ts";
 import { checksum, cksum } from "./digests.ts";
 import { base32, base64 } from "./encodings.ts";
-import { env, printenv } from "./env.ts";
+import { env, launchers, printenv } from "./env.ts";
 import { expr } from "./expr.ts";
 import { ADDED_FILE_TOOLS, MENDED_FILE_TOOLS } from "./files/index.ts";
 import { fmt } from "./fmt.ts";
@@ -24,6 +25,7 @@ import { numfmt } from "./numfmt.ts";
 import { od } from "./od.ts";
 import { patch } from "./patch/index.ts";
 import { echo, printf } from "./printf.ts";
+import { searchTools } from "./search.ts";
 import { sed } from "./sed/index.ts";
 import { seq } from "./seq.ts";
 import { basename, dirname, envsubst, factor, tsort } from "./small-tools.ts";
@@ -31,9 +33,8 @@ import { sort } from "./sort.ts";
 import { csplit, split } from "./split.ts";
 import { sqlite3 } from "./sqlite3/index.ts";
 import { expand, fold, unexpand } from "./tabs.ts";
-import { timeout } from "./timeout.ts";
+import { sleep, timeout } from "./timeout.ts";
 import { tr } from "./tr.ts";
-import { trap } from "./trap.ts";
 import { uniq } from "./uniq.ts";
 import { wc } from "./wc.ts";
 import { xargs } from "./xargs.ts";
@@ -69,6 +70,10 @@ export const MENDED: Tool[] = [
     dirname,
     whoami,
     hostname,
+    sleep,
+    cat,
+    tee,
+    ...searchTools,
     ...["md5", "sha1", "sha256"].map(checksum),
   ],
 ];
@@ -95,6 +100,6 @@ export const ADDED: Tool[] = [
   numfmt,
   patch,
   shuf,
-  trap,
+  ...launchers,
   xxd,
 ];

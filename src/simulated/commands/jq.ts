@@ -115,8 +115,7 @@ export const jq: Tool = {
         call.print(
           isRaw ? rawOutput(stdout, options.has("raw-output0") ? "\0" : options.has("j") ? "" : "\n") : `${stdout}\n`,
         );
-      if (stderr)
-        call.stderr += `${stderr.replaceAll("/dev/stdin", rest.length === 1 ? (rest[0] ?? "") : "<stdin>")}\n`;
+      if (stderr) call.warn(`${stderr.replaceAll("/dev/stdin", rest.length === 1 ? (rest[0] ?? "") : "<stdin>")}\n`);
       call.exitCode = isInputMissing ? 2 : exitCode || call.exitCode;
     }
   },

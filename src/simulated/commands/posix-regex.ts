@@ -4,11 +4,10 @@ import { type PosixOptions, PosixParser } from "../../regex/posix-parser.ts";
 import { Searcher } from "../../regex/searcher.ts";
 import { Refusal } from "../workarounds/notices.ts";
 import type { Bytes } from "../workarounds/raw-bytes.ts";
-import type { Call } from "./call.ts";
 
 /** Whether the command runs in the C locale, where each byte is a character. */
-export function hasSingleBytes({ context }: Call): boolean {
-  const { LC_ALL, LC_CTYPE, LANG } = context.exportedEnv ?? {};
+export function hasSingleBytes({ context }: { context: { exportedEnv: Record<string, string> } }): boolean {
+  const { LC_ALL, LC_CTYPE, LANG } = context.exportedEnv;
   return ["C", "POSIX"].includes(LC_ALL || LC_CTYPE || LANG || "");
 }
 

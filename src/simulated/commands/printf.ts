@@ -1,6 +1,8 @@
-import { stdoutBytes } from "../workarounds/command-boundary.ts";
+import { asCommand } from "../steps/errors.ts";
+import { referenceOf } from "../words/parameters.ts";
+import { backslashed } from "../words/quote.ts";
 import { Refusal } from "../workarounds/notices.ts";
-import { type Bytes, bytesToText, textToBytes } from "../workarounds/raw-bytes.ts";
+import { type Bytes, bytesToText, stdoutBytes, textToBytes } from "../workarounds/raw-bytes.ts";
 import { CONVERSION, type Conversion, conversionOf, formatFloat, formatInteger, formatText } from "./c-format.ts";
 import type { Call, Tool } from "./call.ts";
 import { beforeStop, unescaped } from "./escapes.ts";
@@ -33,28 +35,28 @@ async function convert(call: Call, conversion: Conversion, arg: string | undefin
   if (letter !== "q" && !letter.endsWith(")T")) {
     throw /[aAQ]/.test(letter) ? new Refusal(`%${letter}`) : new Error(`\`${letter}': invalid format character`);
   }
-  if (letter === "q" && /^[\p{L}\w@%+=:./-]+$/u.test(arg ?? "")) return formatText(textToBytes(arg ?? ""), conversion);
+  if (letter === "q") return formatText(textToBytes(backslashed(arg ?? "")), conversion);
   return formatText(stdoutBytes(await call.builtin([`%${letter}`, arg ?? ""])), conversion);
 }
 
-async function format(call: Call, template: Bytes, args: string[]): Promise<void> {
+async function format(call: Call, template: Bytes, args: string[], write: (bytes: Bytes) => void): Promise<void> {
   let next = 0;
   do {
     let at = 0;
     for (const found of template.matchAll(CONVERSION)) {
-      call.write(unescaped(template.slice(at, found.index)));
+      write(unescaped(template.slice(at, found.index)));
       at = found.index + found[0].length;
       if (found[0] === "%%") {
-        call.write("%");
+        write("%");
         continue;
       }
       const conversion = conversionOf(found.slice(1), () => Number(integerIn(call, args[next++] ?? "")));
       const arg = args[next++];
       const cut = conversion.letter === "b" ? beforeStop(arg ?? "") : undefined;
-      call.write(await convert(call, conversion, cut ?? arg));
+      write(await convert(call, conversion, cut ?? arg));
       if (cut !== undefined) return;
     }
-    call.write(unescaped(template.slice(at)));
+    write(unescaped(template.slice(at)));
   } while (next > 0 && next < args.length);
 }
 
@@ -66,12 +68,18 @@ export const printf: Tool = {
   async run(call) {
     const [template, ...args] = call.operands;
     if (template === undefined) return call.fail("usage: printf [-v var] format [arguments]", 2);
-    await format(call, textToBytes(template), args);
     const variable = call.options.value("v");
-    if (variable === undefined) return;
-    const value = bytesToText(call.stdout);
-    call.stdout = "";
-    call.adopt(await call.builtin(["-v", variable, "%s", value]));
+    if (variable === undefined) return format(call, textToBytes(template), args, (bytes) => call.write(bytes));
+    if (!/^[A-Za-z_]\w*(?:\[.+\])?$/s.test(variable)) return call.fail(`\`${variable}': not a valid identifier`, 2);
+    let value = "";
+    await format(call, textToBytes(template), args, (bytes) => {
+      value += bytes;
+      call.checkRoom(value.length);
+    });
+    await asCommand("", async () => {
+      const { name, key } = await referenceOf(call.parent, variable);
+      call.parent.variables.set(name, bytesToText(value.split("\0")[0] ?? ""), key);
+    });
   },
 };
 
@@ -82,7 +90,9 @@ export const echo: Tool = {
     const start = call.args.findIndex((arg) => !/^-[neE]+$/.test(arg));
     const flags = call.args.slice(0, start < 0 ? undefined : start).join("");
     const text = textToBytes(start < 0 ? "" : call.args.slice(start).join(" "));
-    const expands = /[eE]/.test(flags) ? flags.lastIndexOf("e") > flags.lastIndexOf("E") : call.context.xpgEcho;
+    const expands = /[eE]/.test(flags)
+      ? flags.lastIndexOf("e") > flags.lastIndexOf("E")
+      : call.parent.state.shoptOptions.xpg_echo;
     const cut = expands ? beforeStop(text) : undefined;
     call.write(
       (expands ? unescaped(cut ?? text, "echo") : text) + (flags.includes("n") || cut !== undefined ? "" : "\n"),

@@ -60,8 +60,8 @@ export async function* partsOf(call: Call, name: string): AsyncGenerator<Bytes> 
 }
 
 async function open(call: Call, name: string): Promise<Input> {
-  const status = name === "-" ? undefined : await call.fs.stat(call.path(name));
-  if (!status?.isFile || /^\/dev\/(?!shm\/)/.test(call.path(name))) return { name, parts: partsOf(call, name) };
+  const status = call.channelOf(name) ? undefined : await call.fs.stat(call.path(name));
+  if (!status?.isFile) return { name, parts: partsOf(call, name) };
   const file = status.size > WHOLE_BYTES ? rangedFile(call, name, status.size) : heldInput(await call.read(name));
   return { name, file, parts: file.forwards() };
 }

@@ -83,7 +83,7 @@ export const wc: Tool = {
       const counts = await count(call, input, columns);
       rows.push([input.name, counts]);
       for (const name of COLUMNS) total[name] = name === "L" ? Math.max(total.L, counts.L) : total[name] + counts[name];
-      if (input.file || (input.name === "-" && call.streams?.isFile)) fileBytes += counts.c;
+      if (input.file || call.channelOf(input.name)?.kind === "file") fileBytes += counts.c;
       else leastWidth = PIPE_WIDTH;
     }
     if (call.inputs.length > 1) rows.push(["total", total]);

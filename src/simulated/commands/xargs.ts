@@ -1,3 +1,5 @@
+import { Device } from "../streams/channel.ts";
+import { tracedWord } from "../words/quote.ts";
 import { bytesToText } from "../workarounds/raw-bytes.ts";
 import { type Call, linesOf, type Tool } from "./call.ts";
 import { unescaped } from "./escapes.ts";
@@ -59,8 +61,8 @@ export const xargs: Tool = {
   ordered: true,
   async run(call) {
     for (const words of commandsOf(call, bytesToText(await call.read(call.options.value("a") ?? "-")))) {
-      if (call.options.has("t")) call.stderr += `${words.join(" ")}\n`;
-      const exitCode = call.relay(await call.spawn(words));
+      if (call.options.has("t")) call.warn(`${words.map(tracedWord).join(" ")}\n`);
+      const exitCode = await call.run(words, { stdin: call.options.has("a") ? undefined : new Device() });
       if (exitCode === 0) continue;
       call.exitCode = exitCode === 255 ? 124 : exitCode === 126 || exitCode === 127 ? exitCode : 123;
       if (call.exitCode !== 123) return;

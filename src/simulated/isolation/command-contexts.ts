@@ -1,7 +1,7 @@
 import type { BashOptions, ByteString, IFileSystem, ResolvedCommandContext } from "just-bash";
 import { joinPathLeniently } from "../../vfs/resolve-path.ts";
 import { type ShellParts, shellTree } from "../fs/shell-tree.ts";
-import { STDIN } from "../workarounds/devices.ts";
+import { descriptorAt } from "../streams/descriptors.ts";
 import { CommandBudget } from "./command-budget.ts";
 import type { SentContext } from "./protocol.ts";
 import { handled } from "./remote-calls.ts";
@@ -113,7 +113,7 @@ export class CommandContexts {
     const reads = (["readFile", "readFileBytes", "readFileBuffer"] as const).map((method) => [
       method,
       (path: string, ...rest: unknown[]) => {
-        if (STDIN.includes(path)) onStdin();
+        if (descriptorAt(path) === 0) onStdin();
         return Reflect.apply(fs[method], fs, [path, ...rest]);
       },
     ]);

@@ -1,114 +1,117 @@
-import type { Bash, BashExecResult, BashOptions, ExecResult, IFileSystem } from "just-bash";
-import { FsError } from "../../errors.ts";
-import type { Vfs } from "../../vfs/vfs.ts";
-import { asCommand, type Tool } from "../commands/call.ts";
+import type { Bash, BashOptions, ExecResult, ScriptNode } from "just-bash";
+import { logging } from "../../debug.ts";
+import type { Tool } from "../commands/call.ts";
 import { ADDED, MENDED } from "../commands/index.ts";
-import type { ShellLayout } from "../fs/shell-tree.ts";
-import { CommandBoundary, type Execute, withMembers } from "./command-boundary.ts";
-import { EndlessInput } from "./endless-input.ts";
-import { missingProgram } from "./missing-programs.ts";
-import { Notices } from "./notices.ts";
-import { withLargeFilesKept } from "./python-files.ts";
-import { readable } from "./raw-bytes.ts";
-import { ScriptFs } from "./script-fs.ts";
-import { mendSyntax } from "./syntax/index.ts";
-import { HELPER } from "./syntax/nodes.ts";
-import { withCauses } from "./syntax/soft-redirections.ts";
+import { NOTHING_RAN, runScript } from "../steps/lists.ts";
+import { PROGRAMS_TOO } from "../steps/programs.ts";
+import { ScriptRun, type Services } from "../steps/script-run.ts";
+import { copyOf, Shell } from "../steps/shell.ts";
+import { Capture, Device, FixedInput } from "../streams/channel.ts";
+import { Descriptors } from "../streams/descriptors.ts";
+import { type BashInternals, type Context, type ControlError, isControlError, takeOverScripts } from "./internals.ts";
+import { Refusal } from "./notices.ts";
+import { bytesToText, fromBuffer, toBuffer } from "./raw-bytes.ts";
+import { respell } from "./respell.ts";
 
-interface Registered {
-  execute: Execute;
-  trusted?: boolean;
-  internalIsExtension?: boolean;
-  internalOriginalCommand?: Registered;
+const TOOLS: ReadonlyMap<string, Tool> = new Map([...MENDED, ...ADDED].map((tool) => [tool.name, tool]));
+
+/**
+ * Makes `bash` run its scripts by the steps in ../steps/. With `isBinary`, the stdout of the outermost is one character
+ * a byte. Others are those that the user's commands run.
+ */
+export function mend(
+  bash: Bash,
+  options: BashOptions,
+  given: Omit<Services, "tools" | "initialState">,
+  isBinary: boolean,
+): void {
+  const internals = bash as unknown as BashInternals;
+  const { commands, state, logger, logResult, execInScope } = internals;
+  const allowed: readonly string[] | undefined = options.commands;
+  for (const name of [...ADDED.map((tool) => tool.name), ...PROGRAMS_TOO]) {
+    if (commands.has(name) || !(allowed?.includes(name) ?? true)) continue;
+    // Only its name is needed, since the steps run it.
+    internals.registerBundledCommand({ name, execute: () => Promise.reject(new Refusal(`calling ${name} so`)) });
+  }
+  if (options.env?.OLDPWD === undefined) state.env.delete("OLDPWD");
+  state.env.set("BASH_VERSION", "5.2.0(1)-release");
+  state.shoptOptions.patsub_replacement = true;
+  const services = { ...given, tools: TOOLS, initialState: copyOf(state) };
+
+  // It decodes output that happens to look like UTF-8 a second time, so `Ã©` would print as `é`.
+  internals.logResult = (result) => {
+    logResult.call(bash, { ...result });
+    return result;
+  };
+  let [written, source] = ["", ""];
+  if (logger) {
+    const info: typeof logger.info = (message, data) =>
+      logger.info(message, data?.command === source ? { command: written } : data);
+    internals.logger = { info, debug: (message, data) => logger.debug(message, data) };
+  }
+  let run: ScriptRun | undefined;
+  internals.execInScope = async (script, ...rest) => {
+    [written, source] = [script, respell(script)];
+    const result = await execInScope.call(bash, source, ...rest);
+    if (!run && result.exitCode === 2 && script.trim().includes("\n")) services.notices.add(`bash: ${NOTHING_RAN}`);
+    return result;
+  };
+  takeOverScripts(bash, (context, script, classes) => {
+    const isOutermost = !run;
+    run ??= new ScriptRun(services, context, classes);
+    return runToEnd(run, context, script, source, !isOutermost ? "nested" : isBinary ? "bytes" : "text");
+  });
 }
 
-/** What `Bash` keeps private. A custom command could not give a built-in one other input, nor see all the others. */
-interface Internals {
-  commands?: Map<string, Registered>;
-  logResult?(result: ExecResult): ExecResult;
-}
+async function runToEnd(
+  run: ScriptRun,
+  context: Context,
+  script: ScriptNode,
+  source: string,
+  kind: "nested" | "bytes" | "text",
+): Promise<ExecResult> {
+  const { groupStdin, signal, ...rest } = context.state;
+  const state = copyOf(rest);
+  const check = (): void => {
+    // After a stop, commands would only say that their calls have failed.
+    if (run.isOver) throw run.exit(126);
+  };
+  const sizeCheck = (other: () => Capture) => (length: number) => {
+    check();
+    if (length + other().length > run.limits.maxOutputSize) throw run.limit("output size", "maxOutputSize");
+  };
+  const stdout: Capture = new Capture(sizeCheck(() => stderr));
+  const stderr: Capture = new Capture(sizeCheck(() => stdout));
+  const stdin = groupStdin ? new FixedInput(toBuffer(groupStdin)) : new Device();
+  const shell = new Shell(run, state, new Descriptors([stdin, stdout, stderr].entries()));
+  shell.isCommandString = true;
+  shell.exec = context.execFn;
+  if (kind === "nested") {
+    for (const [name, value] of state.env)
+      if (run.services.initialState.env.get(name) !== value) shell.variables.mark("exportedVars", name);
+    signal?.addEventListener("abort", () => shell.process.kill("KILL"));
+  } else run.scriptInput = stdin;
 
-const TOOLS = new Map(MENDED.map((tool) => [tool.name, tool]));
-const OWN_VARIABLE = /^__(?:exit_handler|exit_status|job|folders\d+)/;
-const OWN_TRACE = /^\++ .*(?:\/bin\/\.mend|__exit_|__folders|shopt -[su] lastpipe).*\n/gm;
-
-/** The workarounds of one script: `fs` goes to `new Bash()`, `install` follows, and `finish` takes the result. */
-export class MendedShell {
-  readonly #notices = new Notices();
-  readonly #endless = new EndlessInput(this.#notices);
-  readonly #fs: ScriptFs;
-  readonly #canBeKilled: boolean;
-
-  constructor(files: Vfs, layout: ShellLayout, canBeKilled = false) {
-    this.#canBeKilled = canBeKilled;
-    this.#fs = new ScriptFs(files, layout, (name) => this.#notices.add(missingProgram(name)));
-  }
-
-  /** just-bash copies a plain object for each command, method by method, and any other only as it is used. */
-  get fs(): IFileSystem {
-    return Object.assign(Object.create({}), this.#fs.files);
-  }
-
-  install(bash: Bash, options: BashOptions): void {
-    const internals = bash as unknown as Internals;
-    const { commands, logResult } = internals;
-    if (!(commands instanceof Map)) {
-      throw new FsError("ENOTSUP", "this version of just-bash is not supported", { cure: "install just-bash 3.6.0" });
-    }
-    // It decodes output that happens to look like UTF-8 a second time, so `Ã©` would print as `é`.
-    internals.logResult = (result) => {
-      logResult?.call(bash, { ...result });
-      return result;
-    };
-
-    const boundary = new CommandBoundary(this.#fs, this.#notices, this.#endless);
-    const helper = mendSyntax(bash, this.#fs, boundary, this.#endless);
-    bash.registerCommand({ name: HELPER, execute: helper, trusted: false });
-    const allowed: readonly string[] | undefined = options.commands;
-    const added = ADDED.filter(({ name }) => !commands.has(name) && (allowed?.includes(name) ?? true));
-    for (const tool of added)
-      bash.registerCommand({ name: tool.name, execute: this.#asCommand(tool), trusted: tool.loadsLibrary ?? false });
-
-    // Each is mended when it is first looked up, since a script uses few.
-    const find = commands.get.bind(commands);
-    const done = new Set<Registered>();
-    commands.get = (name) => {
-      const command = find(name);
-      if (!command || done.has(command)) return command;
-      done.add(command);
-      // A custom command keeps its place, and finds ours as `origCommand`.
-      this.#mend(name, command.internalIsExtension ? command.internalOriginalCommand : command);
-      const { execute } = command;
-      const isUsers = options.customCommands?.some((custom) => custom.name === name);
-      const lenient: Execute = (args, context) => execute(args, withMembers(context, { fs: this.#fs.lenient }));
-      command.execute = boundary.around(name, isUsers ? lenient : execute);
-      return command;
-    };
-  }
-
-  #asCommand(tool: Tool, builtin?: Execute): Execute {
-    const ours = asCommand(tool, { builtin, endless: this.#endless, fs: this.#fs });
-    if (this.#canBeKilled || !builtin || !tool.mayNotEnd) return ours;
-    return (args, context) => (tool.mayNotEnd?.(args) ? builtin : ours)(args, context);
-  }
-
-  #mend(name: string, builtin: Registered | undefined): void {
-    const tool = TOOLS.get(name);
-    if (builtin && tool)
-      Object.assign(builtin, {
-        execute: this.#asCommand(tool, builtin.execute),
-        trusted: tool.loadsLibrary ?? builtin.trusted,
-      });
-    if (builtin && /^python3?$/.test(name)) builtin.execute = withLargeFilesKept(name, builtin.execute);
-  }
-
-  /** `stdout` still holds stand-ins for bytes: see raw-bytes.ts. */
-  finish(result: Partial<BashExecResult>): Partial<BashExecResult> {
-    const stderr = this.#notices.appendTo(
-      withCauses(result.stderr ?? "", this.#fs.failedWrites).replace(OWN_TRACE, ""),
-    );
-    const env =
-      result.env && Object.fromEntries(Object.entries(result.env).filter(([name]) => !OWN_VARIABLE.test(name)));
-    return { ...result, stderr: readable(stderr), env };
-  }
+  let exitCode = await shell.live(async () => {
+    if (kind === "nested") state.cwd = await shell.files.tree.realpath(state.cwd).catch(logging(() => state.cwd));
+    return runScript(shell, script, source);
+  });
+  await shell.jobs.settle();
+  const { failure } = run;
+  const isLimit = failure instanceof RangeError || isControlError(failure);
+  if (kind === "nested" && signal?.aborted) exitCode = 124;
+  if (failure) exitCode = isLimit ? 126 : 1;
+  const cause =
+    failure && kind !== "nested"
+      ? (failure as ControlError).stderr ||
+        `bash: ${failure.name === "SecurityViolationError" ? "security violation: " : ""}${failure.message}\n`
+      : "";
+  const textOf = ({ data }: Capture): string => (kind === "nested" ? bytesToText(fromBuffer(data)) : data.toString());
+  const output = kind === "bytes" ? { stdout: fromBuffer(stdout.data), stdoutKind: kind } : { stdout: textOf(stdout) };
+  return {
+    ...output,
+    stderr: textOf(stderr) + cause,
+    exitCode,
+    env: { ...Object.fromEntries(state.env), PWD: shell.logicalFolder },
+  };
 }

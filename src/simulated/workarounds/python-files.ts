@@ -1,8 +1,9 @@
 import type { IFileSystem } from "just-bash";
 import { pathError } from "../../errors.ts";
 import { MiB } from "../../limits.ts";
-import { type Execute, withMembers } from "./command-boundary.ts";
+import type { Execute } from "./internals.ts";
 import { REAL_PROGRAMS } from "./notices.ts";
+import { withMembers } from "./with-members.ts";
 
 const BUFFER_BYTES = 8 * MiB;
 

@@ -1,7 +1,8 @@
 import { isUtf8 } from "node:buffer";
+import type { ExecResult } from "just-bash";
 
 /*
- * just-bash holds variables, and the output of groups, loops and functions, as text. So that any bytes survive there,
+ * just-bash holds variables and arguments as text. So that any bytes survive there,
  * each one that is no part of a character travels as a private-use character, and is turned back wherever it leaves.
  * A byte order mark, which just-bash's decoder would drop, travels so too, and so do those characters themselves.
  */
@@ -66,6 +67,10 @@ export function bytesToText(bytes: Bytes): string {
 
 export function textToBytes(text: string): Bytes {
   return isAscii(text) ? text : unprotect(Buffer.from(text).toString("latin1"));
+}
+
+export function stdoutBytes({ stdout, stdoutKind, stdoutEncoding }: ExecResult): Bytes {
+  return (stdoutKind ?? (stdoutEncoding && "bytes")) === "bytes" ? stdout : textToBytes(stdout);
 }
 
 /** For a parser, which would stumble over a byte order mark. */

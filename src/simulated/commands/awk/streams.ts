@@ -1,10 +1,10 @@
 import type { ExecResult } from "just-bash";
 import { KiB, MiB } from "../../../limits.ts";
 import { quoted } from "../../../provider/script-text.ts";
-import { stdoutBytes } from "../../workarounds/command-boundary.ts";
 import { Refusal } from "../../workarounds/notices.ts";
-import { type Bytes, bytesToText, textToBytes, toBuffer } from "../../workarounds/raw-bytes.ts";
-import { type Call, reasonOf } from "../call.ts";
+import { type Bytes, bytesToText, stdoutBytes, textToBytes, toBuffer } from "../../workarounds/raw-bytes.ts";
+import type { Call } from "../call.ts";
+import { reasonOf } from "../reasons.ts";
 import { Reader } from "./reader.ts";
 import type { Runtime } from "./runtime.ts";
 import { fatal } from "./values.ts";
@@ -187,7 +187,7 @@ export class Streams {
 
   async system(command: Bytes): Promise<number> {
     await this.flush();
-    return this.#relay(await this.#run(command, ""));
+    return this.#relay(await this.#run(command));
   }
 
   /** `end` is "to" if only the input of a two-way command is closed. */
@@ -245,7 +245,7 @@ export class Streams {
   }
 
   async #readCommand(command: Bytes, stdin: Bytes): Promise<Reader> {
-    const result = await this.#run(command, stdin);
+    const result = await this.#run(command, stdin || undefined);
     this.#call.warn(result.stderr);
     const reader = new Reader([toBuffer(stdoutBytes(result))].values(), this.#runtime.longestText);
     this.#sources.set(command, { reader, exitCode: result.exitCode });
@@ -253,7 +253,7 @@ export class Streams {
   }
 
   /** A command gets the changes that the program has made to ENVIRON. */
-  #run(command: Bytes, stdin: Bytes): Promise<ExecResult> {
+  #run(command: Bytes, stdin?: Bytes): Promise<ExecResult> {
     const environment = this.#runtime.array("ENVIRON");
     const inherited = this.#call.context.exportedEnv ?? {};
     const names = new Set([...Object.keys(inherited), ...environment.keys().map(String)]);

@@ -1,6 +1,7 @@
 import { logCaught } from "../../../debug.ts";
 import { Refusal } from "../../workarounds/notices.ts";
-import { type Call, reasonOf, type Tool } from "../call.ts";
+import type { Call, Tool } from "../call.ts";
+import { reasonOf } from "../reasons.ts";
 import { type Kind, kindOf } from "./file-kinds.ts";
 import { isStream, look, statusOf } from "./paths.ts";
 

@@ -1,5 +1,6 @@
 import { GrepOptions } from "../../../search/grep/options.ts";
-import { fromBuffer } from "../../workarounds/raw-bytes.ts";
+import { FixedInput } from "../../streams/channel.ts";
+import { fromBuffer, toBuffer } from "../../workarounds/raw-bytes.ts";
 import type { Tool } from "../call.ts";
 import { gunzipped, isGzip } from "./gzip.ts";
 import { readWhole } from "./paths.ts";
@@ -18,7 +19,7 @@ export const zgrep: Tool = {
       if (!data) continue;
       const labels = [...(name === "-" ? [] : [`--label=${name}`]), ...(operands.length > 1 ? ["-H"] : [])];
       const input = fromBuffer(isGzip(data) ? gunzipped(call, data) : data);
-      statuses.push(call.relay(await call.spawn(["grep", ...labels, ...args], input)));
+      statuses.push(await call.run(["grep", ...labels, ...args], { stdin: new FixedInput(toBuffer(input)) }));
     }
     call.exitCode ||= statuses.includes(2) ? 2 : Math.min(...statuses);
   },

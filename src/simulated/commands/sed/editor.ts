@@ -1,5 +1,4 @@
-import { stdoutBytes } from "../../workarounds/command-boundary.ts";
-import { type Bytes, bytesToText, textToBytes } from "../../workarounds/raw-bytes.ts";
+import { type Bytes, bytesToText, stdoutBytes, textToBytes } from "../../workarounds/raw-bytes.ts";
 import type { Call } from "../call.ts";
 import { listing } from "./escapes.ts";
 import type { ScriptFiles } from "./files.ts";

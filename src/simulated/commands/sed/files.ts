@@ -1,6 +1,7 @@
 import { unlessPathError } from "../../../vfs/errors.ts";
 import { type Bytes, bytesToText, fromBuffer } from "../../workarounds/raw-bytes.ts";
-import { type Call, reasonOf } from "../call.ts";
+import type { Call } from "../call.ts";
+import { reasonOf } from "../reasons.ts";
 import { Fatal, type Instruction } from "./instruction.ts";
 import { Output } from "./output.ts";
 

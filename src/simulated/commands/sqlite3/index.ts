@@ -87,6 +87,7 @@ async function runOn(call: Call, engine: Engine, invocation: Invocation, script:
 export const sqlite3: Tool = {
   name: "sqlite3",
   loadsLibrary: true,
+  takesTurns: true,
   async run(call) {
     const invocation = invocationOf(call.args);
     if (invocation.flags.has("version"))

@@ -85,10 +85,8 @@ export class RemoteFunctions {
     const all = ctx as Required<ResolvedCommandContext>;
     const { fs, fsIdentity, env, stdin, fileDescriptors, executionScope: scope, trace, coverage, ...rest } = all;
     const { origCommand, assignShellVariable, getRegisteredCommands, ...members } = rest;
-    // stop-by-limits.ts makes an object of this one.
-    const limits = { ...ctx.limits, maxAwkIterations: Number(ctx.limits.maxAwkIterations) };
     return {
-      members: { ...members, limits },
+      members: { ...members, limits: { ...ctx.limits } },
       fs: fs as unknown as SentContext["fs"],
       stdin: this.#shortened(String(stdin)),
       env: entriesOf(env),

@@ -27,13 +27,10 @@ export function executing(
       const [cwd, name] = await placeOf(entry);
       if (option.startsWith("-ok") && !(await call.confirm(`< ${words[0]} ... ${entry.shown} > ?`))) return false;
       return (
-        call.relay(
-          await call.spawn(
-            words.map((given) => given.replaceAll("{}", () => name)),
-            "",
-            cwd,
-          ),
-        ) === 0
+        (await call.run(
+          words.map((given) => given.replaceAll("{}", () => name)),
+          { cwd },
+        )) === 0
       );
     };
   }
@@ -42,7 +39,7 @@ export function executing(
   const batches = new Map<string, string[]>();
   finish(async () => {
     for (const [cwd, names] of batches)
-      if (call.relay(await call.spawn([...words.slice(0, -1), ...names], "", cwd)) !== 0) call.exitCode = 1;
+      if ((await call.run([...words.slice(0, -1), ...names], { cwd })) !== 0) call.exitCode = 1;
   });
   return async (entry) => {
     const [cwd, name] = await placeOf(entry);

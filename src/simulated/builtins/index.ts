@@ -1,0 +1,112 @@
+import { scriptText } from "../../provider/script-text.ts";
+import { asCommand, CommandError } from "../steps/errors.ts";
+import { statusOfError } from "../steps/guard.ts";
+import { runText } from "../steps/lists.ts";
+import { findProgram, runProgram } from "../steps/programs.ts";
+import { naming } from "../steps/redirections.ts";
+import type { Shell } from "../steps/shell.ts";
+import { returning, runBuiltin } from "../steps/simple-command.ts";
+import { expandArithmetic } from "../words/expand.ts";
+import { fromBuffer, unmarkedText } from "../workarounds/raw-bytes.ts";
+import { DECLARERS, declare, unset } from "./declare.ts";
+import { cd, folderStack, pwd } from "./folders.ts";
+import { builtin, command, type } from "./lookup.ts";
+import { optionsOf } from "./options.ts";
+import { mapfile, read } from "./read.ts";
+import { getopts, set, shopt, umask } from "./settings.ts";
+import { disown, jobs, kill, trap, wait } from "./signals.ts";
+import { test } from "./test.ts";
+
+export type Builtin = (shell: Shell, args: string[], name: string) => Promise<number>;
+
+/** Those that are left to just-bash. */
+const JUST_BASH = new Set([
+  "exit",
+  "return",
+  "break",
+  "continue",
+  "shift",
+  "hash",
+  "help",
+  "compgen",
+  "complete",
+  "compopt",
+]);
+/** Builtins of bash that are commands here. */
+export const BUILTIN_COMMANDS: readonly string[] = ["echo", "printf", "alias", "unalias", "history"];
+
+async function source(shell: Shell, args: string[], command: string): Promise<number> {
+  const { state, variables, run } = shell;
+  const [name, ...rest] = optionsOf(command, args, "")[1];
+  if (name === undefined) throw new CommandError(`${command}: filename argument required`, 2);
+  if (state.sourceDepth >= run.limits.maxSourceDepth) throw run.limit("source nesting", "maxSourceDepth");
+  const found =
+    name.includes("/") || run.context.commands.has(name) ? name : ((await findProgram(shell, name)) ?? name);
+  const text = scriptText(unmarkedText(fromBuffer(await naming(name, shell.files.tree.readFile(shell.path(found))))));
+  const { positional } = variables;
+  const { currentSource, currentLine, sourceDepth, sourceStack = [] } = state;
+  Object.assign(state, { currentSource: found, sourceDepth: sourceDepth + 1, sourceStack: [found, ...sourceStack] });
+  if (rest.length > 0) variables.positional = rest;
+  try {
+    return await returning(runText(shell, text, name));
+  } finally {
+    Object.assign(state, { currentSource, currentLine, sourceDepth, sourceStack });
+    if (rest.length > 0) variables.positional = positional;
+  }
+}
+
+async function exec(shell: Shell, args: string[]): Promise<number> {
+  const [name, ...rest] = optionsOf("exec", args, "a:l")[1];
+  if (name === undefined) return 0;
+  shell.process.handlers.delete("EXIT");
+  throw shell.run.exit(await runProgram(shell, name, rest).catch((error) => statusOfError(shell, error)));
+}
+
+async function letBuiltin(shell: Shell, args: string[]): Promise<number> {
+  if (args.length === 0) throw new CommandError("let: expression expected");
+  let value = 0n;
+  for (const text of args) value = await asCommand("let", () => expandArithmetic(shell, text));
+  return Number(value === 0n);
+}
+
+let ours: Map<string, Builtin> | undefined;
+
+/** Ours take the place of just-bash's, which get some cases wrong or do not know this shell's descriptors and jobs. */
+export function builtinNamed(name: string): Builtin | undefined {
+  ours ??= new Map<string, Builtin>(
+    Object.entries<Builtin>({
+      ...{
+        builtin,
+        cd,
+        command,
+        disown,
+        exec,
+        getopts,
+        jobs,
+        kill,
+        mapfile,
+        pwd,
+        read,
+        set,
+        shopt,
+        source,
+        test,
+        trap,
+      },
+      ...{ type, umask, unset, wait, ".": source, "[": test, let: letBuiltin, readarray: mapfile },
+      ...{ pushd: folderStack, popd: folderStack, dirs: folderStack },
+      ...Object.fromEntries(
+        DECLARERS.map((each) => [each, (shell: Shell, args: string[]) => declare(shell, each, args)]),
+      ),
+      ":": async () => 0,
+      true: async () => 0,
+      false: async () => 1,
+      eval: (shell, args) => runText(shell, optionsOf("eval", args, "")[1].join(" "), "eval"),
+    }),
+  );
+  return ours.get(name) ?? (JUST_BASH.has(name) ? (shell, args) => runBuiltin(shell, name, args) : undefined);
+}
+
+export function isBuiltin(name: string): boolean {
+  return builtinNamed(name) !== undefined || BUILTIN_COMMANDS.includes(name);
+}

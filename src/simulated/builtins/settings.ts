@@ -1,0 +1,63 @@
+import { CommandError } from "../steps/errors.ts";
+import type { Shell } from "../steps/shell.ts";
+import { runBuiltin } from "../steps/simple-command.ts";
+import { Refusal } from "../workarounds/notices.ts";
+import { optionsOf } from "./options.ts";
+
+/** just-bash accepts these, and ignores them. The steps heed them. */
+const HEEDED: Record<string, string> = { E: "errtrace", P: "physical" };
+const HEEDED_SHOPTS = ["inherit_errexit", "patsub_replacement"];
+/** Nothing heeds these. */
+const UNHEEDED = /^(?:-[kt]|\+B|-(?:keyword|onecmd|posix)|\+braceexpand)$/;
+
+export async function set(shell: Shell, args: string[]): Promise<number> {
+  const settings: string[] = [];
+  for (let at = 0; /^[-+]\w/.test(args[at] ?? ""); at++) {
+    const [sign, ...letters] = args[at] as string;
+    for (const letter of letters)
+      settings.push(sign + (letter === "o" ? (args[++at] ?? "") : (HEEDED[letter] ?? letter)));
+  }
+  const refused = settings.find((setting) => UNHEEDED.test(setting));
+  if (refused) throw new Refusal(`set ${refused.replace(/^.(?=..)/, "$&o ")}`);
+  const result = await shell.interpreter.runCommand("set", args, [], "", true);
+  if (result.exitCode !== 0) throw new CommandError(result.stderr.replace(/^bash: /, "").split("\n")[0] ?? "", 2);
+  for (const setting of settings) {
+    if (Object.values(HEEDED).includes(setting.slice(1))) shell.state.options[setting.slice(1)] = setting[0] === "-";
+  }
+  return shell.emit(result);
+}
+
+export async function shopt(shell: Shell, args: string[]): Promise<number> {
+  const [options, names] = optionsOf("shopt", args, "opqsu");
+  const others = names.filter((name) => !HEEDED_SHOPTS.includes(name));
+  if (others.length === names.length || options.has("s") === options.has("u")) return runBuiltin(shell, "shopt", args);
+  for (const name of names) if (!others.includes(name)) shell.state.shoptOptions[name] = options.has("s");
+  return others.length > 0 ? runBuiltin(shell, "shopt", [options.has("s") ? "-s" : "-u", ...others]) : 0;
+}
+
+/** just-bash's leaves `OPTARG` empty where bash unsets it, and words its errors otherwise. */
+export async function getopts(shell: Shell, args: string[]): Promise<number> {
+  const { env } = shell.state;
+  const result = await shell.interpreter.runCommand("getopts", args, [], "", true);
+  const [letters = "", name = ""] = args;
+  if (env.get("OPTARG") === "" && !letters.includes(`${env.get(name)}:`)) env.delete("OPTARG");
+  const stderr = env.get("OPTERR") === "0" ? "" : result.stderr.replace(/^bash/, () => env.get("0") ?? "bash");
+  return shell.emit({ ...result, stderr });
+}
+
+export async function umask(shell: Shell, args: string[]): Promise<number> {
+  const [options, [mask]] = optionsOf("umask", args, "pS");
+  if (mask !== undefined) {
+    if (!/^\d/.test(mask)) throw new Refusal("a umask in letters", "give it in octal");
+    if (!/^[0-7]+$/.test(mask)) throw new CommandError(`umask: ${mask}: octal number out of range`);
+    shell.umask = Number.parseInt(mask, 8) & 0o777;
+    return 0;
+  }
+  const allowed = [..."ugo"].map(
+    (who, index) => `${who}=${[..."rwx"].filter((_, bit) => !(shell.umask & (0o400 >> (3 * index + bit)))).join("")}`,
+  );
+  await shell.print(
+    `${options.has("p") ? "umask " : ""}${options.has("S") ? allowed.join() : shell.umask.toString(8).padStart(4, "0")}\n`,
+  );
+  return 0;
+}

@@ -1,0 +1,85 @@
+import { logCaught } from "../../debug.ts";
+import { FsError } from "../../errors.ts";
+import { runSearch, type SearchRequest, type SearchResult, stdinUse } from "../../search/run-command.ts";
+import { NOTHING } from "../streams/channel.ts";
+import { isControlError } from "../workarounds/internals.ts";
+import type { Call, Tool } from "./call.ts";
+
+/** What only the interpreter has: its descriptors, and the files that just-bash makes up. */
+const OWN_PATH = /\/dev\/(?:fd\/|std)|^\/(?:proc|bin|usr\/bin)(?:\/|$)/;
+
+async function search(call: Call, request: SearchRequest, staysHere: boolean): Promise<SearchResult> {
+  const { run, process } = call.parent;
+  try {
+    return await (staysHere ? runSearch(request, call.tree, () => process.check()) : run.services.search(request));
+  } catch (error) {
+    if (isControlError(error) || (staysHere && !(error instanceof FsError))) throw error;
+    logCaught(error);
+    // Exit code 1 would read as "no match".
+    return { stdout: "", stderr: `${call.name}: ${(error as Error).message}\n`, exitCode: 2 };
+  }
+}
+
+/** Stdin as runs of whole lines, as it arrives. */
+async function* batches(call: Call): AsyncGenerator<Buffer> {
+  let open: Buffer[] = [];
+  let length = 0;
+  for await (const part of call.chunks("-")) {
+    const end = part.lastIndexOf(10) + 1;
+    if (end > 0) {
+      yield Buffer.concat([...open, part.subarray(0, end)]);
+      [open, length] = [[], 0];
+    }
+    open.push(part.subarray(end));
+    length += part.length - end;
+    call.checkRoom(length);
+  }
+  yield Buffer.concat(open);
+}
+
+/** Files are searched where their blocks are, and pipes right here. */
+export const searchTools: Tool[] = (["grep", "egrep", "fgrep", "rg"] as const).map((program) => ({
+  name: program,
+  failure: 2,
+  async run(call) {
+    const { args, parent } = call;
+    // It runs a command for each file, which only just-bash's can.
+    if (program === "rg" && args.some((arg) => /^--pre(=|$)/.test(arg))) return call.adopt(await call.builtin(args));
+    const { cwd, limits } = call.context;
+    const maxOutputBytes = Math.min(limits.maxOutputSize, limits.maxStringLength);
+    const hasStdin = (parent.descriptors.find(0)?.kind ?? "device") !== "device";
+    const request = { program, args, cwd, hasStdin, stdin: NOTHING, maxOutputBytes };
+    const use = stdinUse(request);
+    const staysHere = use.isOnlyInput || [cwd, ...args].some((arg) => OWN_PATH.test(arg));
+    const answer = async (stdin: Buffer): Promise<number> => {
+      const { stdout, stderr, exitCode } = await search(call, { ...request, stdin }, staysHere);
+      if (exitCode === 2) parent.run.services.notices.addRefusalsIn(stderr);
+      call.warn(stderr);
+      call.write(stdout);
+      return exitCode;
+    };
+
+    if (!use.batches) {
+      call.exitCode = await answer(use.reads ? await parent.readAll(parent.descriptors.get(0)) : NOTHING);
+      return;
+    }
+    const held: Buffer[] = [];
+    let [matches, heldBytes] = [0, 0];
+    call.exitCode = 1;
+    for await (const batch of batches(call)) {
+      if (use.batches === "apart" || use.batches === "until-match") {
+        const exitCode = await answer(batch);
+        if (exitCode !== 1) call.exitCode = exitCode;
+        if (exitCode === 2 || (exitCode === 0 && use.batches === "until-match")) return;
+        await call.drain();
+        continue;
+      }
+      held.push(batch);
+      heldBytes += batch.length;
+      call.checkRoom(heldBytes);
+      matches += Number((await search(call, { ...request, args: ["-c", ...args], stdin: batch }, true)).stdout);
+      if (matches >= use.batches) break;
+    }
+    if (held.length > 0) call.exitCode = await answer(Buffer.concat(held));
+  },
+}));

@@ -1,0 +1,43 @@
+import { logCaught } from "../../debug.ts";
+import { reasonOf } from "../commands/reasons.ts";
+import { BadDescriptor, BrokenPipe } from "../streams/channel.ts";
+import { isControlError } from "../workarounds/internals.ts";
+import { Refusal } from "../workarounds/notices.ts";
+import { CommandError, FatalError, ShellError } from "./errors.ts";
+import type { Shell } from "./shell.ts";
+
+export const SIGPIPE_STATUS = 141;
+
+/**
+ * Reports an error of a command, and gives the command's exit code. What must end more than the command is thrown on, as
+ * one of the errors that just-bash's loops let pass.
+ */
+export async function statusOfError(shell: Shell, error: Error): Promise<number> {
+  const { run, state } = shell;
+  if (isControlError(error) && !/Limit|Aborted/.test(error.name)) {
+    const { stderr } = error;
+    error.stderr = "";
+    if (stderr) await shell.warn(stderr);
+    throw error;
+  }
+  shell.process.check();
+  if (error instanceof BrokenPipe) throw run.exit(SIGPIPE_STATUS);
+  const reason = error instanceof BadDescriptor ? error.message : reasonOf(error);
+  const endsLine = error instanceof ShellError || error instanceof SyntaxError;
+  if (
+    !reason &&
+    !endsLine &&
+    !(error instanceof CommandError || error instanceof FatalError || error instanceof Refusal)
+  ) {
+    logCaught(error);
+    run.fail(error);
+    throw run.exit(126);
+  }
+  if (error instanceof Refusal) shell.notice(error.message);
+  await shell
+    .report(reason ? `write error: ${reason}` : error.message)
+    .catch((next: Error) => statusOfError(shell, next));
+  if (error instanceof FatalError) throw run.exit(shell.isCommandString && !state.options.errexit ? 127 : 1);
+  if (endsLine) throw Object.assign(run.exit(1), { endsOnlyLine: !state.options.errexit });
+  return error instanceof CommandError ? error.exitCode : error instanceof Refusal ? 2 : 1;
+}

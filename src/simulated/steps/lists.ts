@@ -1,0 +1,173 @@
+import type { CommandNode, PipelineNode, ScriptNode, StatementNode } from "just-bash";
+import { Device } from "../streams/channel.ts";
+import { newPipe } from "../streams/pipe.ts";
+import { asWritten, EXTENDED_GLOB } from "../workarounds/hidden-text.ts";
+import { respell } from "../workarounds/respell.ts";
+import { runCommand } from "./commands.ts";
+import { CommandError } from "./errors.ts";
+import type { Shell } from "./shell.ts";
+
+/*
+ * just-bash runs the stages of a pipeline one after another, runs `&` to its end at once, and has no traps. Lists and
+ * pipelines are therefore run here.
+ */
+
+/** Their own commands have already had their chance to set off `set -e`. */
+const COMPOUND = new Set(["Group", "If", "For", "CStyleFor", "While", "Until", "Case"]);
+
+export const NOTHING_RAN =
+  "running the lines before a syntax error is not supported in this simulated shell: none of them ran";
+
+/** Parses and runs `text` in `shell`, as `eval` does. `origin` names it in an error. */
+export async function runText(shell: Shell, text: string, origin: string): Promise<number> {
+  const source = respell(text);
+  const script = await shell.run.parser.script(source).catch((error: SyntaxError) => {
+    if (text.trim().includes("\n") && !shell.state.options.noexec) shell.notice(`bash: ${origin}: ${NOTHING_RAN}`);
+    throw new CommandError(`${origin}: syntax error: ${error.message}`, 2);
+  });
+  return runScript(shell, script, source);
+}
+
+/** After an error such as a division by 0, bash goes on with the next line of `source`. */
+export async function runScript(shell: Shell, { statements }: ScriptNode, source: string): Promise<number> {
+  let status = 0;
+  for (const line of linesOf(statements, source)) {
+    const text = line.map(({ sourceText }) => sourceText).join("; ");
+    if (shell.state.options.verbose) await shell.warn(`${asWritten(text)}\n`);
+    if (!shell.state.shoptOptions.extglob && text.includes(EXTENDED_GLOB)) {
+      await shell.report("syntax error near unexpected token `(': put `shopt -s extglob` on a line before");
+      return 2;
+    }
+    try {
+      status = await runList(shell, line);
+    } catch (error) {
+      if (!(error as { endsOnlyLine?: boolean }).endsOnlyLine) throw error;
+      status = shell.state.lastExitCode = 1;
+    }
+  }
+  return status;
+}
+
+/** The statements as bash reads them: those of one line together. */
+function linesOf(statements: StatementNode[], source: string): StatementNode[][] {
+  const lines: StatementNode[][] = [];
+  let end = 0;
+  for (const statement of statements) {
+    const text = statement.sourceText ?? "";
+    const start = Math.max(end, source.indexOf(text, end));
+    if (lines.length === 0 || /(?<!\\)\n/.test(source.slice(end, start))) lines.push([]);
+    lines.at(-1)?.push(statement);
+    end = start + text.length;
+  }
+  return lines;
+}
+
+export async function runList(shell: Shell, statements: StatementNode[]): Promise<number> {
+  let status = 0;
+  for (const statement of statements) status = await runStatement(shell, statement);
+  return status;
+}
+
+export async function runStatement(shell: Shell, node: StatementNode): Promise<number> {
+  const { state, traps } = shell;
+  if (node.deferredError) {
+    await shell.report(node.deferredError.message);
+    throw shell.run.exit(2);
+  }
+  if (state.options.noexec) return 0;
+  if (node.background) return startJob(shell, node);
+  let status = 0;
+  for (const [index, pipeline] of node.pipelines.entries()) {
+    if (index > 0 && (node.operators[index - 1] === "&&") !== (status === 0)) continue;
+    const wasInCondition = state.inCondition;
+    const isTested = index < node.pipelines.length - 1 || pipeline.negated;
+    if (!traps.isRunning) traps.source = node.sourceText ?? "";
+    state.inCondition ||= isTested;
+    try {
+      status = await (pipeline.timed ? timed(shell, pipeline) : runPipeline(shell, pipeline));
+    } finally {
+      state.inCondition = wasInCondition;
+    }
+    if (pipeline.negated) status = Number(status === 0);
+    state.lastExitCode = status;
+    if (shell.process.pending.length > 0) await traps.runPending();
+    const [first, second] = pipeline.commands;
+    if (status !== 0 && !isTested && (second || !COMPOUND.has(first?.type ?? ""))) await onFailure(shell, status);
+  }
+  return status;
+}
+
+/** A command has failed, and nothing tests it. */
+export async function onFailure(shell: Shell, status: number): Promise<void> {
+  if (shell.state.inCondition) return;
+  shell.state.lastExitCode = status;
+  await shell.traps.run("ERR");
+  if (shell.state.options.errexit) throw shell.run.exit(status);
+}
+
+/** The job starts when the script next waits, as under bash the parent is mostly ahead. */
+function startJob(shell: Shell, node: StatementNode): number {
+  // It gets no input, unless that has been redirected for it.
+  const child = shell.fork({ 0: shell.descriptors.find(0) === shell.run.scriptInput ? new Device() : undefined });
+  for (const signal of ["INT", "QUIT"]) child.process.handlers.set(signal, "");
+  const commands = node.pipelines.flatMap((pipeline) => pipeline.commands);
+  if (commands.length === 1) child.soleCommand = commands[0];
+  const start = shell.run.nextWait();
+  const ended = child.live(async () => {
+    await start;
+    return runStatement(child, { ...node, background: false });
+  });
+  shell.jobs.listed.push(shell.jobs.add(child, (node.sourceText ?? "").replace(/\s*&$/, ""), ended));
+  shell.state.lastExitCode = 0;
+  return 0;
+}
+
+async function timed(shell: Shell, node: PipelineNode): Promise<number> {
+  const start = Date.now();
+  const status = await runPipeline(shell, node);
+  const seconds = (Date.now() - start) / 1000;
+  const times = Object.entries({ real: seconds, user: 0, sys: 0 }).map(([name, time]) =>
+    node.timePosix ? `${name} ${time.toFixed(2)}\n` : `${name}\t${Math.floor(time / 60)}m${(time % 60).toFixed(3)}s\n`,
+  );
+  await shell.warn((node.timePosix ? "" : "\n") + times.join(""));
+  return status;
+}
+
+/** Each stage has a head start on the next, until it ends or has to wait. So short pipelines always run the same way. */
+async function runPipeline(shell: Shell, { commands, pipeStderr }: PipelineNode): Promise<number> {
+  const [first] = commands as [CommandNode];
+  if (commands.length === 1) {
+    const status = await runCommand(shell, first);
+    if (!COMPOUND.has(first.type)) shell.pipeStatus = [status];
+    return status;
+  }
+  const stages: Promise<number>[] = [];
+  let stdin = shell.descriptors.find(0)?.hold();
+  for (const [index, given] of commands.entries()) {
+    const pipe = index < commands.length - 1 ? newPipe() : undefined;
+    const node = pipeStderr?.[index] ? { ...given, redirections: [...given.redirections, MERGE] } : given;
+    const isHere = !pipe && shell.state.shoptOptions.lastpipe;
+    const child = isHere ? undefined : shell.fork({ 0: stdin, 1: pipe?.writer });
+    const outer = isHere ? shell.descriptors.swap(0, stdin) : undefined;
+    await stdin?.release();
+    stdin = pipe?.reader.hold();
+    const waits = pipe && shell.run.nextWait();
+    const stage = child
+      ? child.live(() => runCommand(child, node))
+      : runCommand(shell, node).finally(() => shell.descriptors.restore(0, outer));
+    stages.push(stage);
+    if (waits) await Promise.race([stage, waits]);
+  }
+  const statuses = await Promise.all(stages);
+  shell.process.check();
+  shell.pipeStatus = statuses;
+  return (shell.state.options.pipefail ? statuses.findLast(Boolean) : statuses.at(-1)) ?? 0;
+}
+
+/** What `|&` adds to a command. */
+const MERGE: CommandNode["redirections"][number] = {
+  type: "Redirection",
+  fd: 2,
+  operator: ">&",
+  target: { type: "Word", parts: [{ type: "Literal", value: "1" }] },
+};

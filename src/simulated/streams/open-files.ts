@@ -1,0 +1,232 @@
+import { MiB } from "../../limits.ts";
+import { isWithin } from "../../paths.ts";
+import type { Method } from "../../vfs/vfs.ts";
+import { type Call, Wrapper } from "../../vfs/wrapper.ts";
+import { BadDescriptor, Channel, NOTHING } from "./channel.ts";
+
+/** How much is read at once, and how much is written before it is stored. */
+export const PART_BYTES: number = MiB;
+
+export const asBuffer = (data: Uint8Array): Buffer => Buffer.from(data.buffer, data.byteOffset, data.length);
+
+/** A file that is open. */
+interface Inode {
+  path: string;
+  /** With what is not yet stored. */
+  size: number;
+  /** All of it, once it has lost its name. */
+  orphan?: Buffer;
+  unstored: Buffer[];
+  unstoredBytes: number;
+  handles: Set<FileHandle>;
+}
+
+export interface OpenMode {
+  reads?: boolean;
+  writes?: boolean;
+  appends?: boolean;
+  /** A reader that keeps the bytes it began with, whatever is written to the file meanwhile. */
+  isSnapshot?: boolean;
+  /** Throws if a handle may not write so much in all. */
+  checkWritten?(total: number): void;
+}
+
+/**
+ * The workspace has no open files, only paths. This keeps a script's descriptors on their files while those are renamed,
+ * removed or replaced, and gathers small writes, which it stores before the script's next call.
+ */
+export class OpenFiles extends Wrapper {
+  readonly #inodes = new Map<string, Inode>();
+  readonly #dirty = new Set<Inode>();
+  #storing: Promise<void> | undefined;
+
+  /** `path` has no symlinks, and the caller has checked its mode. Only a reader needs to know the `size`. */
+  open(path: string, size: number | undefined, mode: OpenMode): Channel {
+    const inode = this.#inodes.get(path) ?? { path, size: 0, unstored: [], unstoredBytes: 0, handles: new Set() };
+    inode.size = size ?? inode.size;
+    this.#inodes.set(path, inode);
+    const handle = new FileHandle(this, inode, mode);
+    inode.handles.add(handle);
+    return handle;
+  }
+
+  get hasUnstored(): boolean {
+    return this.#dirty.size > 0 || this.#storing !== undefined;
+  }
+
+  async flush(): Promise<void> {
+    while (this.hasUnstored) {
+      this.#storing ??= this.#store().finally(() => {
+        this.#storing = undefined;
+      });
+      await this.#storing;
+    }
+  }
+
+  async readAt(inode: Inode, position: number, isSnapshot = false): Promise<Buffer> {
+    if (this.hasUnstored) await this.flush();
+    if (inode.orphan) return inode.orphan.subarray(position);
+    if (position >= inode.size && !isSnapshot) inode.size = (await this.inner.stat(inode.path)).size;
+    if (position >= inode.size) return NOTHING;
+    const isSmall = position === 0 && inode.size <= PART_BYTES;
+    const { path } = inode;
+    return asBuffer(
+      await (isSmall ? this.inner.readFile(path) : this.inner.readRange(path, position, position + PART_BYTES)),
+    );
+  }
+
+  writeAt(inode: Inode, position: number, data: Buffer): void | Promise<void> {
+    if (position !== inode.size || inode.orphan) return this.#overwrite(inode, position, data);
+    inode.size += data.length;
+    inode.unstored.push(data);
+    inode.unstoredBytes += data.length;
+    this.#dirty.add(inode);
+    if (inode.unstoredBytes >= PART_BYTES) return this.flush();
+  }
+
+  closed(inode: Inode, handle: FileHandle): void | Promise<void> {
+    inode.handles.delete(handle);
+    if (inode.handles.size === 0 && this.#inodes.get(inode.path) === inode) this.#inodes.delete(inode.path);
+    if (this.hasUnstored) return this.flush();
+  }
+
+  protected override around<T>(_method: Method, path: string, call: Call<T>): Promise<T> {
+    return this.hasUnstored ? this.flush().then(() => call(this.inner, path)) : call(this.inner, path);
+  }
+
+  /** Commands that save a whole file, such as `sed -i`, really put a new one in its place. */
+  override writeFile(path: string, data: Uint8Array): Promise<void> {
+    const inode = this.#inodes.get(path);
+    if (!inode) return super.writeFile(path, data);
+    return this.#orphan(inode, (mode) => mode.isSnapshot || (data.length > 0 && !mode.writes)).then(async () => {
+      await super.writeFile(path, data);
+      inode.size = data.length;
+      for (const handle of inode.handles) handle.dropReadAhead();
+    });
+  }
+
+  override async appendFile(path: string, data: Uint8Array): Promise<void> {
+    await super.appendFile(path, data);
+    const inode = this.#inodes.get(path);
+    if (inode) inode.size += data.length;
+  }
+
+  override async cp(from: string, to: string, options?: { recursive?: boolean }): Promise<void> {
+    const inode = this.#inodes.get(to);
+    if (inode) await this.#orphan(inode, (mode) => !mode.writes);
+    await super.cp(from, to, options);
+    if (inode) inode.size = (await this.stat(to)).size;
+  }
+
+  override rm(path: string, options?: { recursive?: boolean; force?: boolean }): Promise<void> {
+    return this.#unlinking(path, () => super.rm(path, options));
+  }
+
+  override async rename(from: string, to: string): Promise<void> {
+    if (from === to) return super.rename(from, to);
+    await this.#unlinking(to, () => super.rename(from, to));
+    for (const inode of this.#within(from)) {
+      this.#inodes.delete(inode.path);
+      inode.path = to + inode.path.slice(from.length);
+      this.#inodes.set(inode.path, inode);
+    }
+  }
+
+  #within(path: string): Inode[] {
+    return [...this.#inodes.values()].filter((inode) => inode.path === path || isWithin(inode.path, path));
+  }
+
+  async #unlinking(path: string, unlink: () => Promise<void>): Promise<void> {
+    const inodes = this.#within(path);
+    const contents: Buffer[] = [];
+    for (const inode of inodes) {
+      const isRead = [...inode.handles].some(({ mode }) => mode.reads);
+      contents.push(isRead ? asBuffer(await this.readFile(inode.path)) : NOTHING);
+    }
+    await unlink();
+    for (const [index, inode] of inodes.entries()) {
+      inode.orphan = contents[index] as Buffer;
+      this.#inodes.delete(inode.path);
+    }
+  }
+
+  /** Gives some of the handles a copy of the file as it is now. */
+  async #orphan(inode: Inode, isChosen: (mode: OpenMode) => boolean | undefined): Promise<void> {
+    const handles = new Set([...inode.handles].filter(({ mode }) => isChosen(mode)));
+    if (handles.size === 0) return;
+    const orphan = asBuffer(await this.readFile(inode.path));
+    const copy = { ...inode, orphan, unstored: [], handles };
+    for (const handle of handles) {
+      inode.handles.delete(handle);
+      handle.inode = copy;
+    }
+    if (inode.handles.size === 0) this.#inodes.delete(inode.path);
+  }
+
+  async #overwrite(inode: Inode, position: number, data: Buffer): Promise<void> {
+    if (inode.orphan && ![...inode.handles].some(({ mode }) => mode.reads)) return;
+    const before = inode.orphan ?? asBuffer(await this.readFile(inode.path));
+    const after = Buffer.concat([before], Math.max(before.length, position + data.length));
+    data.copy(after, position);
+    inode.size = after.length;
+    if (inode.orphan) inode.orphan = after;
+    else await this.inner.writeFile(inode.path, after);
+  }
+
+  async #store(): Promise<void> {
+    for (const inode of this.#dirty) {
+      const data = Buffer.concat(inode.unstored.splice(0));
+      inode.unstoredBytes = 0;
+      this.#dirty.delete(inode);
+      await this.inner.appendFile(inode.path, data);
+    }
+  }
+}
+
+export class FileHandle extends Channel {
+  readonly kind = "file";
+  override readonly isReadable: boolean;
+  readonly mode: OpenMode;
+  inode: Inode;
+  readonly #files: OpenFiles;
+  readonly #sizeAtOpen: number;
+  #position = 0;
+  #written = 0;
+
+  constructor(files: OpenFiles, inode: Inode, mode: OpenMode) {
+    super();
+    this.#files = files;
+    this.inode = inode;
+    this.mode = mode;
+    this.isReadable = mode.reads ?? false;
+    this.#sizeAtOpen = inode.size;
+  }
+
+  dropReadAhead(): void {
+    this.#position -= this.ahead.length;
+    this.ahead = NOTHING;
+  }
+
+  override write(data: Buffer): void | Promise<void> {
+    if (!this.mode.writes) throw new BadDescriptor();
+    this.#written += data.length;
+    this.mode.checkWritten?.(this.#written);
+    this.dropReadAhead();
+    const position = this.mode.appends ? this.inode.size : this.#position;
+    this.#position = position + data.length;
+    return this.#files.writeAt(this.inode, position, data);
+  }
+
+  protected override async fetch(): Promise<Buffer> {
+    const { reads, isSnapshot } = this.mode;
+    if (!reads) throw new BadDescriptor();
+    const found = await this.#files.readAt(this.inode, this.#position, isSnapshot);
+    const data = isSnapshot ? found.subarray(0, this.#sizeAtOpen - this.#position) : found;
+    this.#position += data.length;
+    return data;
+  }
+
+  protected override close(): void | Promise<void> {
+    return this.#files.closed(this.inode, this);
+  }
+}
