@@ -53,35 +53,80 @@ function worthSearching(lines: Int32Array, others: Int32Array): number[] {
   return Array.from(kinds.keys()).filter((at) => kinds[at] === SEARCHED);
 }
 
-/** A point on a shortest path through the box, found from both corners at once. */
-async function middle(call: Call, a: Int32Array, b: Int32Array): Promise<[x: number, y: number]> {
-  const [width, height] = [a.length, b.length];
-  const reach = Math.min(MOST_EDITS, width + height) + 1;
-  const last = width - height;
-  // By diagonal, which is x - y: how far each search has come.
-  const [ahead, behind] = [new Int32Array(2 * reach + 1).fill(-1), new Int32Array(2 * reach + 1).fill(2 ** 30)];
-  const forward = (diagonal: number): number => ahead[diagonal + reach] ?? -1;
-  const backward = (diagonal: number): number => behind[diagonal - last + reach] ?? 2 ** 30;
-  [ahead[reach], behind[reach]] = [0, width];
-  const highest = (diagonal: number): number => (diagonal > width ? width - ((diagonal - width) % 2) : diagonal);
-  let best: [number, number] = [0, 0];
-  for (let edits = 1; edits < reach; edits++) {
-    for (let diagonal = highest(edits); diagonal >= Math.max(-edits, -height); diagonal -= 2) {
-      let x = Math.max(forward(diagonal - 1) + 1, forward(diagonal + 1));
-      while (x < width && a[x] === b[x - diagonal]) x++;
-      ahead[diagonal + reach] = x;
-      if (last % 2 !== 0 && backward(diagonal) <= x) return [x, x - diagonal];
-      if (x <= width && x - diagonal <= height && 2 * x - diagonal > best[0] + best[1]) best = [x, x - diagonal];
+type Point = [x: number, y: number];
+
+/** Two searches through a box, from opposite corners. A diagonal is x - y. */
+class Fronts {
+  readonly #a: Int32Array;
+  readonly #b: Int32Array;
+  /** By diagonal plus `#zero`: the x that each search has reached. */
+  readonly #ahead: Int32Array;
+  readonly #behind: Int32Array;
+  readonly #zero: number;
+
+  constructor(a: Int32Array, b: Int32Array) {
+    [this.#a, this.#b, this.#zero] = [a, b, b.length + 1];
+    this.#ahead = new Int32Array(a.length + b.length + 3).fill(-2);
+    this.#behind = new Int32Array(this.#ahead.length).fill(2 ** 29);
+    this.#ahead[this.#zero] = 0;
+    this.#behind[a.length + 1] = a.length;
+  }
+
+  /** Takes the search from the start one edit further. Gives the point where it meets the other, if it does. */
+  advance(edits: number): Point | undefined {
+    const [a, b, ahead, behind, zero] = [this.#a, this.#b, this.#ahead, this.#behind, this.#zero];
+    const mayMeet = (a.length + b.length) % 2 === 1;
+    for (let diagonal = this.#inside(edits), end = Math.max(-edits, -b.length); diagonal >= end; diagonal -= 2) {
+      const at = diagonal + zero;
+      let x = Math.max((ahead[at - 1] as number) + 1, ahead[at + 1] as number);
+      while (x < a.length && x - diagonal < b.length && a[x] === b[x - diagonal]) x++;
+      ahead[at] = x;
+      if (mayMeet && (behind[at] as number) <= x) return [x, x - diagonal];
     }
-    for (let diagonal = highest(last + edits); diagonal >= Math.max(last - edits, -height); diagonal -= 2) {
-      let x = Math.min(backward(diagonal - 1), backward(diagonal + 1) - 1);
-      while (x > 0 && a[x - 1] === b[x - diagonal - 1]) x--;
-      behind[diagonal - last + reach] = x;
-      if (last % 2 === 0 && Math.abs(diagonal) <= edits && x <= forward(diagonal)) return [x, x - diagonal];
+    return undefined;
+  }
+
+  /** As `advance`, for the search from the end. */
+  retreat(edits: number): Point | undefined {
+    const [a, b, ahead, behind, zero] = [this.#a, this.#b, this.#ahead, this.#behind, this.#zero];
+    const last = a.length - b.length;
+    const end = Math.max(last - edits, -b.length);
+    for (let diagonal = this.#inside(last + edits); diagonal >= end; diagonal -= 2) {
+      const at = diagonal + zero;
+      let x = Math.min(behind[at - 1] as number, (behind[at + 1] as number) - 1);
+      while (x > 0 && x > diagonal && a[x - 1] === b[x - diagonal - 1]) x--;
+      behind[at] = x;
+      if (Math.abs(diagonal) <= edits && (last & 1) === 0 && x <= (ahead[at] as number)) return [x, x - diagonal];
     }
+    return undefined;
+  }
+
+  /** Where the search from the start has come furthest. */
+  furthest(): Point {
+    let best: Point = [0, 0];
+    for (const [at, x] of this.#ahead.entries()) {
+      const y = x - at + this.#zero;
+      if (x >= 0 && x <= this.#a.length && y <= this.#b.length && x + y > best[0] + best[1]) best = [x, y];
+    }
+    return best;
+  }
+
+  /** The highest diagonal of the box that has this one's parity, and is no higher. */
+  #inside(diagonal: number): number {
+    const width = this.#a.length;
+    return diagonal > width ? width - ((diagonal - width) % 2) : diagonal;
+  }
+}
+
+/** A point on a shortest path through the box. */
+async function middle(call: Call, a: Int32Array, b: Int32Array): Promise<Point> {
+  const fronts = new Fronts(a, b);
+  for (let edits = 1; edits <= MOST_EDITS; edits++) {
+    const point = fronts.advance(edits) ?? fronts.retreat(edits);
+    if (point) return point;
     if (edits % 64 === 0 && call.pauseIsDue) await call.drain();
   }
-  return best;
+  return fronts.furthest();
 }
 
 function commonStart(a: Bytes[], b: Bytes[]): number {
