@@ -66,6 +66,11 @@ export class RadixSort {
     this.#spareWords = new Int32Array(order.length);
   }
 
+  /** Gives back the memory that only the work needs, without waiting for a collection. */
+  release(): void {
+    for (const { buffer } of [this.#words, this.#spareOrder, this.#spareWords]) (buffer as ArrayBuffer).transfer(0);
+  }
+
   /** Asks for the places from `low` up to `high` to be sorted. */
   add(low: number, high: number): void {
     if (high - low > 1) this.#pending.push(low, high, 0, 0);

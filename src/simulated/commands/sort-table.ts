@@ -42,7 +42,6 @@ async function readAll(call: Call, names: string[]): Promise<Pick<Table, "lines"
   const end = call.options.has("z") ? 0 : 10;
   const text = new ByteWriter();
   const firsts = [0];
-  let starts = new Uint32Array(1024);
   let count = 0;
   const reserve = (bytes: number): void => {
     if (text.length + bytes > maxStringLength)
@@ -50,15 +49,9 @@ async function readAll(call: Call, names: string[]): Promise<Pick<Table, "lines"
     text.reserve(bytes);
   };
   const take = (lines: Buffer): void => {
-    const offset = text.length + 1;
     reserve(lines.length);
     text.copy(lines);
-    if (count + lines.length >= starts.length) {
-      const grown = new Uint32Array(2 * count + lines.length + 1);
-      grown.set(starts.subarray(0, count + 1));
-      starts = grown;
-    }
-    count = markLines(lines, end, offset, starts, count);
+    count += countLines(lines, end);
     if (count > maxArrayElements) throw new RangeError(`array element limit exceeded (${maxArrayElements} lines)`);
   };
   for (const name of names) {
@@ -69,17 +62,18 @@ async function readAll(call: Call, names: string[]): Promise<Pick<Table, "lines"
     if (call.exitCode !== 0) return undefined;
     firsts.push(count);
   }
+  const view = viewOf(text.bytes);
+  const starts = new Uint32Array(count + 1);
+  await inTurns(call, count, (first, last) => {
+    for (let row = first; row < last; row++) starts[row + 1] = lineEnd(view, starts[row] as number, end) + 1;
+  });
   return { lines: { bytes: text.bytes, starts }, count, firsts };
 }
 
-/** Adds where the line after each of `lines` starts, and returns the new count. */
-function markLines(lines: Buffer, end: number, offset: number, starts: Uint32Array, before: number): number {
-  let count = before;
+function countLines(lines: Buffer, end: number): number {
   const view = viewOf(lines);
-  for (let at = 0; at < lines.length; at++) {
-    at = lineEnd(view, at, end);
-    starts[++count] = offset + at;
-  }
+  let count = 0;
+  for (let at = 0; at < lines.length; at = lineEnd(view, at, end) + 1) count++;
   return count;
 }
 

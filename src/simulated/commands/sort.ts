@@ -50,12 +50,18 @@ async function sorted(
   sorter.add(0, count);
   await finish(keys ?? lines);
   if (keys && breaksTies) {
-    for (let low = 0, high = 1; low < count; low = high++) {
-      while (high < count && ties[high] === 1) high++;
-      sorter.add(low, high);
-    }
-    await finish(lines);
+    // A stretch at a time, since a list of all runs of ties could outgrow the lines.
+    await inTurns(call, count, (from, to) => {
+      for (let low = from; low < to; low++) {
+        if (ties[low] === 1) continue;
+        let high = low + 1;
+        while (high < count && ties[high] === 1) high++;
+        sorter.add(low, high);
+      }
+      return finish(lines);
+    });
   }
+  sorter.release();
   if (!isUnique) return order;
   let kept = 0;
   for (let place = 0; place < count; place++) if (ties[place] === 0) order[kept++] = order[place] as number;

@@ -12,7 +12,9 @@ const SPACINGS = ["none", "separate", "prepend", "append", "both"];
 
 function spacingOf(options: CommandLine): string {
   const isGroup = options.has("group");
-  const given = isGroup ? options.value("group") || "separate" : options.value("all-repeated") || "none";
+  const given = isGroup
+    ? options.value("group") || "separate"
+    : options.all("D", "all-repeated").at(-1)?.value || "none";
   const spacing = (isGroup ? SPACINGS.slice(1) : SPACINGS.slice(0, 3)).find((one) => one.startsWith(given));
   if (!spacing) throw new Error(`invalid argument '${given}' for '--${isGroup ? "group" : "all-repeated"}'`);
   return spacing;
