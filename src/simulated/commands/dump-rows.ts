@@ -50,13 +50,17 @@ export async function printRows(call: Call, { names, skip, limit, width, squeeze
   async function* wanted(): AsyncGenerator<Bytes> {
     for (const name of names) {
       const parts = partsOf(call, name);
-      while (seen < skip + limit) {
-        const part: Bytes | undefined = (await call.attempt(name, () => parts.next()))?.value;
-        if (part === undefined) break;
-        const used = Math.min(part.length, skip + limit - seen);
-        if (name === "-" && used < part.length) call.unread(part.length - used);
-        yield part.slice(Math.max(0, skip - seen), used);
-        seen += used;
+      try {
+        while (seen < skip + limit) {
+          const part: Bytes | undefined = (await call.attempt(name, () => parts.next()))?.value;
+          if (part === undefined) break;
+          const used = Math.min(part.length, skip + limit - seen);
+          if (name === "-" && used < part.length) call.unread(part.length - used);
+          yield part.slice(Math.max(0, skip - seen), used);
+          seen += used;
+        }
+      } finally {
+        await parts.return(undefined);
       }
     }
   }

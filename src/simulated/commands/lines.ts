@@ -52,6 +52,10 @@ class LineReader {
     this.#lines = linesOf(value, this.#end).reverse();
     return this.take();
   }
+
+  async close(): Promise<void> {
+    await this.#parts.return?.();
+  }
 }
 
 async function pasteInParallel(call: Call, row: (cells: Bytes[]) => Bytes, end: string): Promise<void> {
@@ -59,6 +63,14 @@ async function pasteInParallel(call: Call, row: (cells: Bytes[]) => Bytes, end: 
   if (call.exitCode !== 0) return;
   const stdin = new LineReader(call, "-", end);
   const readers = call.inputs.map((name) => (name === "-" ? stdin : new LineReader(call, name, end)));
+  try {
+    await printRows(call, readers, row);
+  } finally {
+    for (const reader of readers) await reader.close();
+  }
+}
+
+async function printRows(call: Call, readers: LineReader[], row: (cells: Bytes[]) => Bytes): Promise<void> {
   const ended = new Set<LineReader>();
   let rows = "";
   for (;;) {

@@ -73,14 +73,15 @@ export const tr: Tool = {
     const isSqueezed = Uint8Array.from(ALL, (code) => Number(squeezed.has(code)));
     let last = -1;
     for await (const data of call.chunks("-")) {
+      const output = Buffer.allocUnsafe(data.length);
       let length = 0;
       for (let at = 0; at < data.length; at++) {
         const code = table[data[at] as number] as number;
         if (code < 0 || (code === last && isSqueezed[code])) continue;
-        data[length++] = code;
+        output[length++] = code;
         last = code;
       }
-      call.write(data.subarray(0, length));
+      call.write(output.subarray(0, length));
       await call.drain();
     }
   },

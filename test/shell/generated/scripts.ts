@@ -57,12 +57,23 @@ function hasRace(script: Derivation): boolean {
   return /pipefail|PIPESTATUS/.test(textOf(script)) && uses(script, "early-reader");
 }
 
+/** bash 5.2 loses a semicolon that follows a here-document inside `$(...)`. */
+function meetsFaultOfBash(script: Derivation): boolean {
+  return nodesOf(script).some((node) => node.rule === "captured" && /<<-?['"\\]?[A-Z]/.test(textOf(node)));
+}
+
 /** The script of this seed. With `feature`, the name of a rule, it is one statement that uses that rule. */
 export function generate(seed: number, feature?: string): Derivation {
   const random = randomNumbers(seed);
   for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
     const script = derive(feature ? "statement" : "script", random);
-    if ((!feature || uses(script, feature)) && textOf(script).length <= MAX_LENGTH && !hasRace(script)) return script;
+    if (
+      (!feature || uses(script, feature)) &&
+      textOf(script).length <= MAX_LENGTH &&
+      !hasRace(script) &&
+      !meetsFaultOfBash(script)
+    )
+      return script;
   }
   throw new Error(`no statement uses the rule ${feature}`);
 }
