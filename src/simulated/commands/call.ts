@@ -176,10 +176,10 @@ export class Call {
     }
   }
 
-  /** Leaves the last `length` bytes of the last chunk of stdin to the next command, if stdin is a file. */
-  unread(length: number): void {
+  /** Leaves the last `length` bytes of the last chunk of stdin to the next command, if stdin is a file or `evenOfPipe`. */
+  unread(length: number, evenOfPipe = false): void {
     const stdin = this.parent.descriptors.get(0);
-    if (stdin.kind === "file" && length > 0) stdin.unread(this.#lastRead.subarray(-length));
+    if ((evenOfPipe || stdin.kind === "file") && length > 0) stdin.unread(this.#lastRead.subarray(-length));
   }
 
   /** Whether a loop that has long been computing should `drain` now. It reads the clock, so ask only now and then. */

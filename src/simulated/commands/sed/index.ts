@@ -70,7 +70,7 @@ async function editStreams(call: Call, editor: Editor, output: Output, end: stri
     const input = new Input(names, (name) => chunksOf(call, name, () => editor.isInCycle), end);
     await editor.edit(input, output);
     if (editor.exitCode === undefined) continue;
-    if (input.unusedStdin > 0) call.unread(input.unusedStdin);
+    if (input.unusedStdin > 0) call.unread(input.unusedStdin, call.options.has("u"));
     return input.close();
   }
 }
