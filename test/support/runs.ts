@@ -27,7 +27,7 @@ export const SLOW = [
   "test/remote/{link,options}.test.ts",
   "test/sandbox/everyday.test.ts",
   "test/secrets/{agent,programs}.test.ts",
-  "test/shell/{gnu,import-peer,isolation,limits,server-functions}.test.ts",
+  "test/shell/{generated,gnu,import-peer,isolation,limits,server-functions}.test.ts",
   "test/store/{providers,seaweedfs}.test.ts",
   "test/transfer/{bucket,own-endpoint,references}.test.ts",
   "test/walls/{network,shell}.test.ts",
@@ -74,7 +74,7 @@ export const NODE_ONLY = [
   "test/cli/{git-habits,habits,safety,upkeep}.test.ts",
   "test/flue/{earlier-versions,many-tenants}.test.ts",
   "test/secrets/{agent,masking,options}.test.ts",
-  "test/shell/gnu.test.ts",
+  "test/shell/{generated,gnu}.test.ts",
   // Suites that Bun runs as root. The shorter other-user.test.ts run there as another user.
   "test/**/*other-user.full.test.ts",
   // Minutes each, nearly all of them spent in MinIO or a container engine.

@@ -82,6 +82,8 @@ async function apply(
 ): Promise<void> {
   const { variables, state } = shell;
   const name = `${on}${off}`.includes("n") ? given : variables.resolve(given).name;
+  // It is exported even if the assignment is refused.
+  if (on.includes("x")) variables.mark("exportedVars", name);
   if (value !== undefined || off.includes("r")) variables.checkWritable(name);
   if (on.includes("A") && state.arrays.get(name)?.kind === "indexed")
     throw new ShellError(`${name}: cannot convert indexed to associative array`);

@@ -65,7 +65,7 @@ async function exec(shell: Shell, args: string[]): Promise<number> {
 async function letBuiltin(shell: Shell, args: string[]): Promise<number> {
   if (args.length === 0) throw new CommandError("let: expression expected");
   let value = 0n;
-  for (const text of args) value = await asCommand("let", () => expandArithmetic(shell, text));
+  for (const text of args) value = await asCommand("let", () => expandArithmetic(shell, text), true);
   return Number(value === 0n);
 }
 

@@ -1,3 +1,4 @@
+import { modeAfter } from "../commands/files/mode-notation.ts";
 import { CommandError } from "../steps/errors.ts";
 import type { Shell } from "../steps/shell.ts";
 import { runBuiltin } from "../steps/simple-command.ts";
@@ -48,9 +49,11 @@ export async function getopts(shell: Shell, args: string[]): Promise<number> {
 export async function umask(shell: Shell, args: string[]): Promise<number> {
   const [options, [mask]] = optionsOf("umask", args, "pS");
   if (mask !== undefined) {
-    if (!/^\d/.test(mask)) throw new Refusal("a umask in letters", "give it in octal");
-    if (!/^[0-7]+$/.test(mask)) throw new CommandError(`umask: ${mask}: octal number out of range`);
-    shell.umask = Number.parseInt(mask, 8) & 0o777;
+    if (/^\d/.test(mask) && !/^[0-7]+$/.test(mask)) throw new CommandError(`umask: ${mask}: octal number out of range`);
+    if (!/^(?:\d+|(?:[ugoa]*[-+=][rwx]*,?)+)$/.test(mask))
+      throw new CommandError(`umask: \`${mask}': invalid symbolic mode`);
+    shell.umask =
+      (/^\d/.test(mask) ? Number.parseInt(mask, 8) : ~modeAfter(mask, ~shell.umask & 0o777, false, 0)) & 0o777;
     return 0;
   }
   const allowed = [..."ugo"].map(

@@ -19,18 +19,29 @@ interface Script {
   /** Options for `set`, such as `-e`. */
   settings?: string[];
   shopts?: string[];
+  isSh?: boolean;
 }
+
+/** What dash lacks, or reads otherwise. */
+const BASHISM =
+  /(?<=^|[\s;&|(])(?:\[\[ |\(\(|(?:source|declare|shopt|let|mapfile|function|pushd) |\w+\+?=\(|\w+\+=|<\()|<<<|&>|\$'|pipefail|\$\{!?\w+(?:[/^,[]|:[\d ])|\{\w+\.\.\w+\}|\[ [^\]\n]* == /;
 
 const fileText = (bytes: Bytes): string => scriptText(unmarkedText(bytes));
 
 /** just-bash would let the script see variables that were not exported. */
 async function runScript(
   parent: Shell,
-  { text, origin, name, args, settings = [], shopts = [] }: Script,
+  { text, origin, name, args, settings = [], shopts = [], isSh = false }: Script,
 ): Promise<number> {
   const shell = parent.spawn();
   const { state } = shell;
   shell.isCommandString = origin === "-c";
+  shell.isSh = isSh;
+  const [bashism] = (isSh && BASHISM.exec(text.replace(/'[^']+'|^\s*#.*/gm, "''"))) || [];
+  if (bashism)
+    parent.notice(
+      `sh: refusing \`${bashism.trim()}\` is not supported in this simulated shell: it ran as in bash, while a real sh may be dash`,
+    );
   state.env.set("0", name);
   shell.variables.positional = args;
   if (origin === "file") Object.assign(state, { currentSource: name, sourceStack: [name] });
@@ -49,7 +60,7 @@ async function run(call: Call): Promise<void> {
   const settings = options.given.flatMap(({ name, value }) =>
     "aCeEfnuvx".includes(name) ? `-${name}` : name === "o" ? ["-o", value] : [],
   );
-  const given = { settings, shopts: options.values("O") };
+  const given = { settings, shopts: options.values("O"), isSh: call.name === "sh" };
   const [first, ...rest] = operands;
   const isPiped = first === undefined || first === "-" || options.has("s");
   let script: Script;

@@ -80,6 +80,7 @@ export class Call {
   /** What has been written and not yet handed on, in order. */
   #output: [fd: 1 | 2, data: Bytes | Buffer][] = [];
   #outputBytes = 0;
+  readonly #opened = new Set<Channel>();
   #lastRead: Buffer = NOTHING;
 
   constructor(tool: Tool, args: string[], parent: Shell, isBuiltin: boolean) {
@@ -158,9 +159,9 @@ export class Call {
     const whole = await this.readIfSmall(name);
     if (whole?.length) yield whole;
     if (whole) return;
-    const channel = (
-      this.channelOf(name) ?? (await openFile(this.parent, name, { reads: true, isSnapshot: true }))
-    ).hold();
+    const shared = this.channelOf(name);
+    const channel = shared ?? (await openFile(this.parent, name, { reads: true, isSnapshot: true }));
+    if (!shared) this.#opened.add(channel.hold());
     try {
       for (;;) {
         await this.parent.checkpoint();
@@ -172,8 +173,13 @@ export class Call {
         yield part;
       }
     } finally {
-      await channel.release();
+      if (this.#opened.delete(channel)) await channel.release();
     }
+  }
+
+  /** Closes the files whose chunks were not read to their end. */
+  async close(): Promise<void> {
+    for (const channel of this.#opened) if (this.#opened.delete(channel)) await channel.release();
   }
 
   /** Leaves the last `length` bytes of the last chunk of stdin to the next command, if stdin is a file or `evenOfPipe`. */
@@ -398,6 +404,8 @@ export async function runTool(shell: Shell, tool: Tool, args: string[], isBuilti
     else if (error.option === "--help")
       call.print(`Usage: ${tool.name} [OPTION]... [ARGUMENT]...\nSupported here: ${supported}\n`);
     else call.fail(new Refusal(`the option ${error.option}`, `it has ${supported}; ${REAL_PROGRAMS}`).message);
+  } finally {
+    await call.close();
   }
   await call.flush();
   return call.exitCode;

@@ -87,12 +87,14 @@ export const printf: Tool = {
 export const echo: Tool = {
   name: "echo",
   async run(call) {
-    const start = call.args.findIndex((arg) => !/^-[neE]+$/.test(arg));
+    const { isSh, state } = call.parent;
+    // dash's always expands escapes, and knows only -n.
+    const start = call.args.findIndex((arg, at) => (isSh ? at > 0 || arg !== "-n" : !/^-[neE]+$/.test(arg)));
     const flags = call.args.slice(0, start < 0 ? undefined : start).join("");
     const text = textToBytes(start < 0 ? "" : call.args.slice(start).join(" "));
     const expands = /[eE]/.test(flags)
       ? flags.lastIndexOf("e") > flags.lastIndexOf("E")
-      : call.parent.state.shoptOptions.xpg_echo;
+      : isSh || state.shoptOptions.xpg_echo;
     const cut = expands ? beforeStop(text) : undefined;
     call.write(
       (expands ? unescaped(cut ?? text, "echo") : text) + (flags.includes("n") || cut !== undefined ? "" : "\n"),

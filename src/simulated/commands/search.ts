@@ -27,11 +27,13 @@ async function* batches(call: Call): AsyncGenerator<Buffer> {
   for await (const part of call.chunks("-")) {
     const end = part.lastIndexOf(10) + 1;
     if (end > 0) {
+      call.channelOf("-")?.unread(part.subarray(end));
       yield Buffer.concat([...open, part.subarray(0, end)]);
       [open, length] = [[], 0];
+      continue;
     }
-    open.push(part.subarray(end));
-    length += part.length - end;
+    open.push(part);
+    length += part.length;
     call.checkRoom(length);
   }
   yield Buffer.concat(open);
@@ -47,7 +49,8 @@ export const searchTools: Tool[] = (["grep", "egrep", "fgrep", "rg"] as const).m
     if (program === "rg" && args.some((arg) => /^--pre(=|$)/.test(arg))) return call.adopt(await call.builtin(args));
     const { cwd, limits } = call.context;
     const maxOutputBytes = Math.min(limits.maxOutputSize, limits.maxStringLength);
-    const hasStdin = (parent.descriptors.find(0)?.kind ?? "device") !== "device";
+    const channel = parent.descriptors.find(0);
+    const hasStdin = channel !== undefined && channel.kind !== "device";
     const request = { program, args, cwd, hasStdin, stdin: NOTHING, maxOutputBytes };
     const use = stdinUse(request);
     const staysHere = use.isOnlyInput || [cwd, ...args].some((arg) => OWN_PATH.test(arg));
@@ -80,6 +83,13 @@ export const searchTools: Tool[] = (["grep", "egrep", "fgrep", "rg"] as const).m
       matches += Number((await search(call, { ...request, args: ["-c", ...args], stdin: batch }, true)).stdout);
       if (matches >= use.batches) break;
     }
-    if (held.length > 0) call.exitCode = await answer(Buffer.concat(held));
+    if (held.length === 0) return;
+    const stdin = Buffer.concat(held);
+    call.exitCode = await answer(stdin);
+    // GNU's grep leaves what follows its last match in a file to the next command.
+    if (program === "rg" || matches < Number(use.batches) || channel?.kind !== "file") return;
+    const { stdout } = await search(call, { ...request, args: ["-anb", ...args], stdin }, true);
+    const offset = Number(/^\d+:(\d+):/.exec(stdout.slice(stdout.lastIndexOf("\n", stdout.length - 2) + 1))?.[1]);
+    channel.unread(stdin.subarray(stdin.indexOf(10, offset) + 1 || stdin.length));
   },
 }));

@@ -1,71 +1,118 @@
+import { SIGPIPE_STATUS } from "../steps/guard.ts";
 import { Device } from "../streams/channel.ts";
 import { tracedWord } from "../words/quote.ts";
-import { bytesToText } from "../workarounds/raw-bytes.ts";
+import { type Bytes, bytesToText, textToBytes } from "../workarounds/raw-bytes.ts";
 import { type Call, linesOf, type Tool } from "./call.ts";
 import { unescaped } from "./escapes.ts";
+import { partsOf, wholeLines } from "./ranged-input.ts";
 import { sizeOf } from "./size.ts";
 
-const WORD = /(?:\\.|"[^"]*"|'[^']*'|[^ \t\\"'])+|["']/gs;
+const WORD = /(?:\\.|"[^"]*"|'[^']*'|[^ \t\\"'])+["']?|["']/gs;
+/** GNU's, on Linux. */
+const COMMAND_BYTES = 128 * 1024;
 
-function unquoted(word: string): string {
-  return word.replace(/\\(.)|"([^"]*)"|'([^']*)'|["']/gs, (_, ...inner: (string | undefined)[]) => {
+class UnmatchedQuote extends Error {}
+
+function unquoted(word: Bytes): Bytes {
+  return word.replace(/\\(.)|"([^"]*)"|'([^']*)'|["']/gs, (quote, ...inner: (string | undefined)[]) => {
     const text = inner[0] ?? inner[1] ?? inner[2];
-    if (text === undefined)
-      throw new Error("unmatched quote; by default quotes are special to xargs unless you use the -0 option");
-    return text;
+    if (text !== undefined) return text;
+    const kind = quote === '"' ? "double" : "single";
+    throw new UnmatchedQuote(
+      `unmatched ${kind} quote; by default quotes are special to xargs unless you use the -0 option`,
+    );
   });
 }
 
-/** The items of each line of input. */
-function itemsOf({ options }: Call, input: string, isWholeLine: boolean): string[][] {
+/** Each item as it arrives, and whether it is the last of its line. */
+async function* itemsOf(call: Call, isWholeLine: boolean): AsyncGenerator<[item: Bytes, endsLine: boolean]> {
+  const { options } = call;
   const delimiter = options.has("0")
     ? "\0"
     : options
         .values("d")
-        .map((given) => unescaped(given))
+        .map((given) => unescaped(textToBytes(given)))
         .at(-1);
-  if (delimiter !== undefined) return linesOf(input, delimiter).map((item) => [item]);
-  const lines = input.split("\n").filter((line) => /[^ \t]/.test(line));
-  return lines.map((line) => (isWholeLine ? [line.replace(/^[ \t]+/, "")] : (line.match(WORD) ?? [])).map(unquoted));
+  if (delimiter !== undefined && delimiter.length !== 1)
+    throw new Error("the delimiter must be a single character or an escape sequence");
+  for await (const part of wholeLines(call, partsOf(call, options.value("a") ?? "-"), delimiter)) {
+    for (const line of linesOf(part, delimiter)) {
+      if (delimiter !== undefined) {
+        yield [line, true];
+        continue;
+      }
+      const text = line.replace(/^[ \t\r\f\v]+/, "");
+      const words = isWholeLine ? [text] : (text.match(WORD) ?? []).map((word) => word.replace(/^[\r\f\v]+/, ""));
+      for (const [index, word] of words.filter(Boolean).entries()) {
+        if (word === options.value("E")) return;
+        yield [unquoted(word), index === words.length - 1 && (isWholeLine || !/[ \t]$/.test(line))];
+      }
+    }
+  }
 }
 
-function inGroupsOf<T>(size: number, items: T[]): T[][] {
-  return Array.from({ length: Math.ceil(items.length / size) }, (_, at) => items.slice(at * size, (at + 1) * size));
-}
-
-function commandsOf(call: Call, input: string): string[][] {
+async function* commandsOf(call: Call): AsyncGenerator<string[]> {
   const { options } = call;
-  const words = call.operands.length > 0 ? call.operands : ["echo"];
-  const mode = options.has("I", "i") ? "I" : options.last("n", "L");
-  const lines = itemsOf(call, input, mode === "I");
-  const placeholder = options.value("I") ?? (options.value("i") || "{}");
-  if (mode === "I") return lines.map(([item = ""]) => words.map((word) => word.replaceAll(placeholder, () => item)));
-  if (lines.length === 0) return options.has("r") ? [] : [words];
-  const size = mode ? sizeOf(options.value(mode) ?? "") : 0;
-  if (mode && size < 1) throw new Error(`value 0 for -${mode} option should be >= 1`);
-  const groups =
-    mode === "n"
-      ? inGroupsOf(size, lines.flat())
-      : inGroupsOf(size || lines.length, lines).map((group) => group.flat());
-  return groups.map((group) => [...words, ...group]);
+  const [name = "echo", ...args] = call.operands;
+  const mode = options.last("I", "i", "n", "L");
+  const size = mode === "n" || mode === "L" ? sizeOf(options.value(mode) ?? "") : Infinity;
+  if (size < 1) throw new Error(`value 0 for -${mode} option should be >= 1`);
+  if (options.has("I", "i") && mode !== "L" && (mode !== "n" || size === 1)) {
+    const placeholder = options.value("I") ?? (options.value("i") || "{}");
+    for await (const [item] of itemsOf(call, true))
+      yield [name, ...args.map((arg) => arg.replaceAll(placeholder, () => bytesToText(item)))];
+    return;
+  }
+  const room = (options.number("s") ?? COMMAND_BYTES) - Buffer.byteLength([name, ...args, ""].join(" "));
+  let [items, count, bytes, hasRun] = [[] as string[], 0, 0, false];
+  const take = (): string[] => {
+    const words = [name, ...args, ...items];
+    [items, count, bytes, hasRun] = [[], 0, 0, true];
+    return words;
+  };
+  try {
+    for await (const [item, endsLine] of itemsOf(call, false)) {
+      if (items.length > 0 && bytes + item.length + 1 > room) yield take();
+      items.push(bytesToText(item));
+      bytes += item.length + 1;
+      if (mode === "n" || endsLine) count++;
+      if (count === size) yield take();
+    }
+  } catch (error) {
+    if (error instanceof UnmatchedQuote && items.length > 0) yield take();
+    throw error;
+  }
+  if (items.length > 0 || !(hasRun || options.has("r"))) yield take();
 }
 
-/**
- * just-bash's `xargs` splits the lines of `-I` at blanks, knows no quotes and no attached values, and passes on no
- * variables.
- */
+/** just-bash's `xargs` splits the lines of `-I` at blanks, knows no quotes and no attached values, and passes on no variables. */
 export const xargs: Tool = {
   name: "xargs",
   options:
-    "0|null d|delimiter= I= i|replace? n|max-args= L|max-lines= P|max-procs= r|no-run-if-empty t|verbose a|arg-file=",
+    "0|null d|delimiter= E= I= i|replace? n|max-args= L|max-lines= P|max-procs= r|no-run-if-empty s|max-chars= t|verbose a|arg-file=",
   ordered: true,
   async run(call) {
-    for (const words of commandsOf(call, bytesToText(await call.read(call.options.value("a") ?? "-")))) {
-      if (call.options.has("t")) call.warn(`${words.map(tracedWord).join(" ")}\n`);
-      const exitCode = await call.run(words, { stdin: call.options.has("a") ? undefined : new Device() });
-      if (exitCode === 0) continue;
-      call.exitCode = exitCode === 255 ? 124 : exitCode === 126 || exitCode === 127 ? exitCode : 123;
-      if (call.exitCode !== 123) return;
+    const { options, parent } = call;
+    const most = options.number("P") === 0 ? Infinity : (options.number("P") ?? 1);
+    const running = new Set<Promise<void>>();
+    const run = async (words: string[]): Promise<void> => {
+      const status = await call.run(words, { stdin: options.has("a") ? undefined : new Device() });
+      if (status === 0 || call.exitCode > 123) return;
+      if (status === 255) call.fail(`${words[0]}: exited with status 255; aborting`, 124);
+      else call.exitCode = status === 126 || status === 127 ? status : status === SIGPIPE_STATUS ? 125 : 123;
+    };
+    try {
+      for await (const words of commandsOf(call)) {
+        if (options.has("t")) call.warn(`${words.map(tracedWord).join(" ")}\n`);
+        // The next starts when this one ends or has to wait.
+        const waits = most > 1 && parent.run.nextWait();
+        const job: Promise<void> = run(words).finally(() => running.delete(job));
+        running.add(job);
+        await Promise.race(waits && running.size < most ? [...running, waits] : running);
+        if (call.exitCode > 123) break;
+      }
+    } finally {
+      await Promise.all(running);
     }
   },
 };

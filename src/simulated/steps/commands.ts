@@ -54,7 +54,8 @@ function repeat(shell: Shell, body: StatementNode[], goesOn: () => Promise<boole
 }
 
 async function runCompound(shell: Shell, node: Compound): Promise<number> {
-  const sum = (source: string | undefined): Promise<bigint> => asCommand("((", () => expandArithmetic(shell, source));
+  const sum = (source: string | undefined): Promise<bigint> =>
+    asCommand("((", () => expandArithmetic(shell, source), true);
   if (shell.state.options.xtrace && UNTRACED.has(node.type)) {
     shell.notice(
       "bash: tracing `for`, `case`, `[[` and `((` is not supported in this simulated shell: set -x has left them out",

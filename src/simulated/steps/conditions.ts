@@ -44,7 +44,7 @@ export async function testCondition(shell: Shell, node: Condition): Promise<bool
   if (operator.endsWith("="))
     return (await expandPattern(shell, right.parts, { extended: true })).matches(left) !== (operator === "!=");
   const other = await expandText(shell, right.parts);
-  return asCommand("[[", () => testTwo(shell, left, operator, other, (text) => calculate(text, shell.variables)));
+  return asCommand("[[", () => testTwo(shell, left, operator, other, (text) => calculate(text, shell.variables)), true);
 }
 
 function matchRegex(shell: Shell, text: string, source: string): boolean {

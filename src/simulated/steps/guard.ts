@@ -1,4 +1,5 @@
 import { logCaught } from "../../debug.ts";
+import type { FsError } from "../../errors.ts";
 import { reasonOf } from "../commands/reasons.ts";
 import { BadDescriptor, BrokenPipe } from "../streams/channel.ts";
 import { isControlError } from "../workarounds/internals.ts";
@@ -35,9 +36,10 @@ export async function statusOfError(shell: Shell, error: Error): Promise<number>
   }
   if (error instanceof Refusal) shell.notice(error.message);
   await shell
-    .report(reason ? `write error: ${reason}` : error.message)
+    .report(reason ? `${(error as FsError).code === "EISDIR" ? "read" : "write"} error: ${reason}` : error.message)
     .catch((next: Error) => statusOfError(shell, next));
-  if (error instanceof FatalError) throw run.exit(shell.isCommandString && !state.options.errexit ? 127 : 1);
+  if (error instanceof FatalError)
+    throw run.exit(shell.isSh ? 2 : shell.isCommandString && !state.options.errexit ? 127 : 1);
   if (endsLine) throw Object.assign(run.exit(1), { endsOnlyLine: !state.options.errexit });
   return error instanceof CommandError ? error.exitCode : error instanceof Refusal ? 2 : 1;
 }

@@ -109,7 +109,7 @@ export async function onFailure(shell: Shell, status: number): Promise<void> {
 function startJob(shell: Shell, node: StatementNode): number {
   // It gets no input, unless that has been redirected for it.
   const child = shell.fork({ 0: shell.descriptors.find(0) === shell.run.scriptInput ? new Device() : undefined });
-  for (const signal of ["INT", "QUIT"]) child.process.handlers.set(signal, "");
+  child.process.isJob = true;
   const commands = node.pipelines.flatMap((pipeline) => pipeline.commands);
   if (commands.length === 1) child.soleCommand = commands[0];
   const start = shell.run.nextWait();

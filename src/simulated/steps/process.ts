@@ -22,6 +22,8 @@ export class Process implements Waiter {
   /** Signals whose handlers have yet to run. */
   readonly pending: string[] = [];
   killedBy: string | undefined;
+  /** It runs in the background, where the signals of a keyboard do not count. */
+  isJob: boolean;
   readonly #run: ScriptRun;
   readonly #parent: Process | undefined;
   readonly #children = new Set<Process>();
@@ -34,6 +36,7 @@ export class Process implements Waiter {
   constructor(run: ScriptRun, parent?: Process, replaces = false) {
     this.pid = parent && replaces ? parent.pid : run.newPid();
     if (parent && replaces) parent.#successor = this;
+    this.isJob = parent?.isJob ?? false;
     this.#run = run;
     this.#parent = parent;
     run.processes.set(this.pid, this);
@@ -90,6 +93,7 @@ export class Process implements Waiter {
     }
     const handler = signal === "KILL" ? undefined : this.handlers.get(signal);
     if (handler === "" || signal === "EXIT" || (!handler && HARMLESS.includes(signal))) return;
+    if (!handler && this.isJob && (signal === "INT" || signal === "QUIT")) return;
     if (handler) this.pending.push(signal);
     else {
       this.killedBy ??= signal;

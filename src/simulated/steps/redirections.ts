@@ -1,9 +1,8 @@
 import type { CommandNode } from "just-bash";
-import { pathError } from "../../errors.ts";
 import { unlessPathError } from "../../vfs/errors.ts";
 import { reasonOf } from "../commands/reasons.ts";
-import { type Channel, FixedInput, NOTHING } from "../streams/channel.ts";
-import type { OpenMode } from "../streams/open-files.ts";
+import { type Channel, FixedInput, NOTHING, OpenFolder } from "../streams/channel.ts";
+import { FileHandle, type OpenMode } from "../streams/open-files.ts";
 import { expandText, expandWords } from "../words/expand.ts";
 import { textToBytes, toBuffer } from "../workarounds/raw-bytes.ts";
 import { CommandError } from "./errors.ts";
@@ -43,16 +42,13 @@ export async function withRedirections(
 
 /** Opens a file, a device or another descriptor by its path. Errors are the filesystem's. */
 export async function openFile(shell: Shell, name: string, mode: OpenMode): Promise<Channel> {
-  const { run, umask } = shell;
+  const { run } = shell;
   const { tree } = shell.files;
-  const path = shell.path(name);
-  const open = shell.descriptors.at(path);
-  if (open) return open;
-  if (mode.writes) {
-    const isMasked = umask !== 0o022 && !(await tree.exists(path));
-    await (mode.appends || mode.reads ? tree.appendFile(path, NOTHING) : tree.writeFile(path, NOTHING));
-    if (isMasked) await tree.chmod(path, 0o666 & ~umask);
-  }
+  const open = shell.descriptors.at(shell.path(name));
+  // Linux opens the file behind `/dev/stdout` anew, and so empties it.
+  const path = open instanceof FileHandle && !open.inode.orphan ? open.inode.path : shell.path(name);
+  if (open && path === shell.path(name)) return open;
+  if (mode.writes) await (mode.appends || mode.reads ? tree.appendFile(path, NOTHING) : tree.writeFile(path, NOTHING));
   const real = await tree.realpath(path);
   const linked = shell.descriptors.at(real);
   if (linked) return linked;
@@ -61,7 +57,7 @@ export async function openFile(shell: Shell, name: string, mode: OpenMode): Prom
     if (total > run.limits.maxStringLength) throw run.limit("file size", "maxStringLength");
   };
   const status = mode.reads ? await tree.stat(real) : undefined;
-  if (status?.type === "directory") throw pathError("EISDIR", "read", path);
+  if (status?.type === "directory") return new OpenFolder(path);
   return run.files.open(real, status?.size, { ...mode, checkWritten });
 }
 

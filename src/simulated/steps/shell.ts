@@ -57,6 +57,8 @@ export class Shell {
   soleCommand: CommandNode | undefined;
   /** It runs that command now, so a shell which that starts takes its place. */
   isOnLastCommand = false;
+  /** It was started as `sh`, which on Debian and Ubuntu is dash. */
+  isSh = false;
   subshellDepth = 0;
   substitutionDepth = 0;
   /** How many shells, each a program of its own, it runs within. */
@@ -121,6 +123,7 @@ export class Shell {
     child.subshellDepth = this.subshellDepth + 1;
     child.substitutionDepth = this.substitutionDepth;
     child.pipeStatus = this.pipeStatus;
+    child.isSh = this.isSh;
     child.traps.inherited = this.traps.inherited ?? this.process.handlers;
     const onError = this.process.handlers.get("ERR");
     if (onError && this.state.options.errtrace) child.process.handlers.set("ERR", onError);

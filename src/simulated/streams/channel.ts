@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { pathError } from "../../errors.ts";
 import { KiB, MiB } from "../../limits.ts";
 import { Refusal } from "../workarounds/notices.ts";
 
@@ -44,7 +45,10 @@ export abstract class Channel {
   }
 
   unread(data: Buffer): void {
-    this.ahead = this.ahead.length > 0 ? Buffer.concat([data, this.ahead]) : data;
+    const { ahead } = this;
+    const adjoins = data.buffer === ahead.buffer && data.byteOffset + data.length === ahead.byteOffset;
+    if (adjoins) this.ahead = Buffer.from(data.buffer, data.byteOffset, data.length + ahead.length);
+    else if (data.length > 0) this.ahead = ahead.length > 0 ? Buffer.concat([data, ahead]) : data;
   }
 
   /** All that is left. Undefined if that is more than `limit` bytes, which are then given back. */
@@ -99,6 +103,22 @@ export class FixedInput extends Channel {
 
   protected override fetch(): Buffer {
     return NOTHING;
+  }
+}
+
+/** A folder can be opened. Reading it fails. */
+export class OpenFolder extends Channel {
+  readonly kind = "file";
+  override readonly isReadable = true;
+  readonly #path: string;
+
+  constructor(path: string) {
+    super();
+    this.#path = path;
+  }
+
+  protected override fetch(): Buffer {
+    throw pathError("EISDIR", "read", this.#path);
   }
 }
 

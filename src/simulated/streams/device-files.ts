@@ -4,7 +4,7 @@ import { Wrapper } from "../../vfs/wrapper.ts";
 import type { Shell } from "../steps/shell.ts";
 import { type Channel, Device } from "./channel.ts";
 
-/** The tree of one shell, in which `/dev/stdin`, `/dev/fd/63` and their like are its descriptors. */
+/** The tree of one shell, in which `/dev/stdin`, `/dev/fd/63` and their like are its descriptors, and its umask holds. */
 export class DeviceFiles extends Wrapper {
   readonly #shell: Shell;
 
@@ -36,18 +36,28 @@ export class DeviceFiles extends Wrapper {
   }
 
   override writeFile(path: string, data: Uint8Array): Promise<void> {
-    return this.#at(path) ? this.appendFile(path, data) : super.writeFile(path, data);
+    return this.#at(path) ? this.appendFile(path, data) : this.#masking(path, () => super.writeFile(path, data));
   }
 
   override async appendFile(path: string, data: Uint8Array): Promise<void> {
     const channel = this.#at(path);
-    if (!channel) return super.appendFile(path, data);
+    if (!channel) return this.#masking(path, () => super.appendFile(path, data));
     if (data.length > 0) await channel.write(Buffer.from(data), this.#shell.process);
   }
 
   override async cp(from: string, to: string, options?: { recursive?: boolean }): Promise<void> {
     if (this.#at(from) || this.#at(to)) await this.writeFile(to, await this.readFile(from));
     else await super.cp(from, to, options);
+  }
+
+  /** Makes a write that may create a file. */
+  #masking(path: string, write: () => Promise<void>): Promise<void> {
+    const { umask } = this.#shell;
+    if (umask === 0o022) return write();
+    return this.inner.lookup(path).then(async (found) => {
+      await write();
+      if (!found) await this.inner.chmod(path, 0o666 & ~umask);
+    });
   }
 
   #at(path: string): Channel | undefined {

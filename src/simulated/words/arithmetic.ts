@@ -1,4 +1,4 @@
-import { ShellError } from "../steps/errors.ts";
+import { ArithmeticError } from "../steps/errors.ts";
 import type { Reference, Variables } from "../steps/variables.ts";
 
 const TOKEN = /\s*(\d[\w#@]*|[A-Za-z_]\w*|\*\*|\+\+|--|&&|\|\||(?:<<|>>|[-+*/%&|^<>=!])=?|\S)/y;
@@ -219,6 +219,6 @@ class Calculation {
   }
 
   #fail(reason: string, token: string = this.#text.slice(this.#start)): never {
-    throw new ShellError(`${this.#text.trimStart()}: ${reason} (error token is "${token}")`);
+    throw new ArithmeticError(`${this.#text.trimStart()}: ${reason} (error token is "${token}")`);
   }
 }

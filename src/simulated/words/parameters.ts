@@ -3,6 +3,7 @@ import { unescaped } from "../commands/escapes.ts";
 import { FatalError, ShellError } from "../steps/errors.ts";
 import type { Shell } from "../steps/shell.ts";
 import { NAME, type Reference } from "../steps/variables.ts";
+import { TOGGLE_CASE } from "../workarounds/hidden-text.ts";
 import { Refusal } from "../workarounds/notices.ts";
 import { bytesToText, textToBytes } from "../workarounds/raw-bytes.ts";
 import { respell } from "../workarounds/respell.ts";
@@ -196,6 +197,8 @@ async function editOf(
   }
   const mayFold = operation.type === "PatternReplacement";
   const pattern = operation.pattern ? await expandPattern(shell, operation.pattern.parts, { mayFold }) : undefined;
+  if (operation.type === "CaseModification" && pattern?.plain === TOGGLE_CASE)
+    return (value) => changeCase(value, "other", operation.all);
   if (operation.type === "CaseModification")
     return (value) => changeCase(value, operation.direction, operation.all, pattern);
   if (!pattern) return (value) => value;
@@ -231,9 +234,12 @@ async function editOf(
   };
 }
 
-function changeCase(value: string, direction: "upper" | "lower", all: boolean, pattern?: Pattern): string {
+function changeCase(value: string, direction: "upper" | "lower" | "other", all: boolean, pattern?: Pattern): string {
   return value.replace(all ? /./gsu : /^./su, (char) => {
-    const changed = direction === "upper" ? char.toUpperCase() : char.toLowerCase();
+    const changed =
+      direction === "upper" || (direction === "other" && char !== char.toUpperCase())
+        ? char.toUpperCase()
+        : char.toLowerCase();
     return changed.length === char.length && (pattern?.matches(char) ?? true) ? changed : char;
   });
 }

@@ -23,6 +23,9 @@ export const PLAIN_WORD = "$''";
 /** Follows each `@(...)` outside `[[ ]]`, which is a syntax error unless `extglob` was set on an earlier line. */
 export const EXTENDED_GLOB: string = `$${hide("", "text")}`;
 
+/** The pattern with which `${x^^}` stands for `${x~~}`, which the parser lacks. */
+export const TOGGLE_CASE = "__toggle";
+
 /** The name under which `local a=(...)` carries its list, which the parser keeps whole only in an assignment. */
 export const LIST_CARRIER = "__list";
 

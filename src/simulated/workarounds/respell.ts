@@ -1,5 +1,5 @@
 import { unescaped } from "../commands/escapes.ts";
-import { EXTENDED_GLOB, hide, LIST_CARRIER, PLAIN_WORD } from "./hidden-text.ts";
+import { EXTENDED_GLOB, hide, LIST_CARRIER, PLAIN_WORD, TOGGLE_CASE } from "./hidden-text.ts";
 import { bytesToText, textToBytes } from "./raw-bytes.ts";
 
 const OPERATOR = /;;&?|;&|&&|\|[|&]?|&>>?|<<<|[<>](?!\()[&|>]?|[;&()]/y;
@@ -143,6 +143,7 @@ class Scanner {
 
   #word(isFirst: boolean, command = ""): string {
     let out = (isFirst && this.#take(/[A-Za-z_]\w*\[[^\]\n'"$]*\]\+?=/y)) || "";
+    if (this.#take(/~\+(?=[\s/;&|)]|$)/y)) out += '"$PWD"';
     for (;;) {
       const piece = this.#take(/[^ \t\n;&|()<>'"\\$`]+/y) ?? this.#quotedOrExpanded();
       if (piece !== undefined) out += piece;
@@ -234,7 +235,9 @@ class Scanner {
     const start = out.length;
     while (!this.#take(/\}/y)) {
       const isDefault = /^(?:\[.*?\])?:?[-=?+]/.test(out.slice(start, start + 200));
-      if (this.#take(/\{/y)) out += '"{"';
+      const toggles = out.length === start ? this.#take(/~~?(?=\})/y) : undefined;
+      if (toggles) out += "^".repeat(toggles.length) + TOGGLE_CASE;
+      else if (this.#take(/\{/y)) out += '"{"';
       else if (isQuoted && isDefault && this.#take(/'/y)) out += `$${hide("'", "text")}`;
       else if (this.#sees("$") || this.#sees("`")) {
         const inner = this.#expansion(isQuoted, true);

@@ -1,10 +1,11 @@
 import { Refusal } from "../../workarounds/notices.ts";
 import type { Call, Tool } from "../call.ts";
 import { copyBytes } from "./cp.ts";
+import { modeAfter } from "./mode-notation.ts";
 import { isOwner } from "./modes.ts";
 import { isSameFile, isStream, look, quote, readWhole, stepsOf, succeeds } from "./paths.ts";
 import { backUp, destinations, isSameName, PLACING, presentAt } from "./placing.ts";
-import { modeAfter, OWNER } from "./status.ts";
+import { OWNER } from "./status.ts";
 
 /** The umask counts for nothing in `install`. */
 function makeFolders(call: Call, folders: string[]): Promise<boolean> {

@@ -1,7 +1,8 @@
 import { Refusal } from "../../workarounds/notices.ts";
 import type { Call, Tool } from "../call.ts";
+import { modeAfter } from "./mode-notation.ts";
 import { folderName, look, makeFolders, quote, stepsOf, succeeds } from "./paths.ts";
-import { modeAfter, modeText, OWNER } from "./status.ts";
+import { modeText, OWNER } from "./status.ts";
 import { walk } from "./walk.ts";
 
 const REPORTING = "R|recursive f|silent|quiet v|verbose c|changes reference= preserve-root no-preserve-root";

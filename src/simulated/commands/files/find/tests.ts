@@ -6,9 +6,10 @@ import { textToBytes } from "../../../workarounds/raw-bytes.ts";
 import type { Call } from "../../call.ts";
 import { parseDate, zoneOf } from "../../dates.ts";
 import { ByteRegex } from "../../posix-regex.ts";
+import { modeAfter } from "../mode-notation.ts";
 import { isOwner } from "../modes.ts";
 import { isSameFile, look, statusOf } from "../paths.ts";
-import { inodeOf, modeAfter, OWNER, shownSize, TYPE_LETTERS, warnOfOtherTimes } from "../status.ts";
+import { inodeOf, OWNER, shownSize, TYPE_LETTERS, warnOfOtherTimes } from "../status.ts";
 import type { Test } from "./entry.ts";
 
 const SIZE_UNITS: Record<string, number> = { c: 1, w: 2, "": 512, b: 512, k: 2 ** 10, M: 2 ** 20, G: 2 ** 30 };

@@ -1,8 +1,9 @@
 import type { FileStatus } from "../../../../vfs/vfs.ts";
 import { type Call, inside } from "../../call.ts";
 import { parseDate, zoneOf } from "../../dates.ts";
+import { modeAfter } from "../mode-notation.ts";
 import { checkSize, isSameFile, withoutEndSlashes } from "../paths.ts";
-import { modeAfter, OWNER } from "../status.ts";
+import { OWNER } from "../status.ts";
 import { walk } from "../walk.ts";
 import type { Account, Member } from "./format.ts";
 import { exclusion, type Operand, relativeName, transformer } from "./names.ts";

@@ -1,0 +1,44 @@
+import { describe, expect, test } from "vitest";
+import { ok, workbench } from "./workbench.ts";
+
+describe.each([{}, { isolation: false }])("with %o", (options) => {
+  test("a job that nobody waits for is stopped, its writes are kept, and stderr gives the way round", async () => {
+    const { fs, shell } = await workbench().shell(options);
+    const script = "{ while :; do echo x; sleep 0.05; done > log & } 2>/dev/null; sleep 600 & echo started";
+    const { stdout, stderr, exitCode } = await shell.exec(script, { timeoutMs: 60_000 });
+    expect({ stdout, exitCode }).toEqual({ stdout: "started\n", exitCode: 0 });
+    expect(stderr.match(/was still running after 2 s.*`wait`/g)).toHaveLength(2);
+    const log = await fs.readFile("/workspace/log", "utf8");
+    expect(log).toMatch(/^(?:x\n)+$/);
+    expect(await shell.exec("sleep 0.2; cat log")).toEqual(ok(log));
+  });
+
+  test("a short job ends before the command does, and one that is waited for may take longer", async () => {
+    const { shell } = await workbench().shell(options);
+    const results = await Promise.all([
+      shell.exec("(sleep 0.1; echo late > a; echo job) & echo script"),
+      shell.exec("(sleep 2.2; echo slow) & wait"),
+    ]);
+    expect(results).toEqual([ok("script\njob\n"), ok("slow\n")]);
+    expect(await shell.exec("cat a")).toEqual(ok("late\n"));
+  });
+
+  test("a timeout ends every stage and job, and keeps what an open file was given", async () => {
+    const { shell } = await workbench().shell(options);
+    await shell.exec(":");
+    const script = "exec 3> f; echo kept >&3; echo out; sleep 600 & sleep 600 | cat; echo late > g";
+    expect(await shell.exec(script, { timeoutMs: 1500 })).toMatchObject({ stdout: "out\n", exitCode: 124 });
+    expect(await shell.exec("ls; cat f")).toEqual(ok("f\nkept\n"));
+  });
+});
+
+test("a file that a pipeline both reads and overwrites is read whole", async () => {
+  const { shell } = await workbench().shell();
+  expect(await shell.exec("seq 400000 > f; cat f | tr 1 2 > f; wc -l < f")).toEqual(ok("400000\n"));
+});
+
+test("two sqlite3 of one pipeline take turns without waiting for each other", async () => {
+  const { shell } = await workbench().shell();
+  const script = `sqlite3 a 'create table t(x); insert into t values(7)'; { sleep 0.05; sqlite3 a .dump; } | sqlite3 b`;
+  expect(await shell.exec(`${script}; sqlite3 b 'select x from t'`)).toEqual(ok("7\n"));
+});
