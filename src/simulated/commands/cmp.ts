@@ -24,9 +24,12 @@ function report(call: Call, a: Bytes, b: Bytes, [first, second]: string[]): void
     const values = showsBytes ? [octal(x), visible(x).padEnd(4), octal(y), visible(y)] : [octal(x), octal(y)];
     call.print(`${String(at + 1).padStart(String(length).length)} ${values.join(" ")}\n`);
   }
+  const ended = a.slice(0, length);
+  const lines = ended.split("\n").length;
+  const place = call.options.has("l") ? "" : ended.endsWith("\n") ? `, line ${lines - 1}` : `, in line ${lines}`;
   if (a.length !== b.length)
     call.fail(
-      `EOF on ${a.length < b.length ? first : second} ${length ? `after byte ${length}` : "which is empty"}`,
+      `EOF on ${a.length < b.length ? first : second} ${length ? `after byte ${length}${place}` : "which is empty"}`,
       1,
     );
 }

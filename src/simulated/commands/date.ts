@@ -1,6 +1,7 @@
 import { Refusal } from "../workarounds/notices.ts";
 import type { Call, Tool } from "./call.ts";
 import { parseDate, strftime, zoneOf } from "./dates.ts";
+import { curly, misuse } from "./wording.ts";
 
 const ISO: Record<string, string> = { d: "%F", h: "%FT%H%:z", m: "%FT%R%:z", s: "%FT%T%:z", n: "%FT%T,%N%:z" };
 
@@ -17,7 +18,7 @@ export const date: Tool = {
   async run(call) {
     const { options } = call;
     const [operand, extra] = call.operands;
-    if (extra !== undefined) throw new Error(`extra operand '${extra}'`);
+    if (extra !== undefined) throw misuse(call.name, `extra operand ${curly(extra)}`);
     if (operand !== undefined && !operand.startsWith("+"))
       throw new Refusal("setting the clock", "a format begins with +");
     const zone = options.has("u") ? "UTC" : zoneOf(call);

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { type Bytes, bytesToText } from "../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "./call.ts";
 import { openInputs, partsOf } from "./ranged-input.ts";
+import { quoteIfOdd } from "./wording.ts";
 
 async function digest(algorithm: string, parts: AsyncIterable<Bytes>): Promise<string> {
   const hash = createHash(algorithm);
@@ -29,7 +30,7 @@ async function check(call: Call, algorithm: string): Promise<void> {
   let [checked, failed] = [0, 0];
   for (const [expected, name] of entries) {
     if (options.has("ignore-missing") && !(await call.stat(name))) continue;
-    const found = await call.attempt(name, () => digest(algorithm, partsOf(call, name)));
+    const found = await call.attempt(quoteIfOdd(name), () => digest(algorithm, partsOf(call, name)));
     const verdict = found === undefined ? "FAILED open or read" : found === expected ? "OK" : "FAILED";
     checked++;
     if (verdict === "FAILED") failed++;
@@ -53,7 +54,7 @@ export function checksum(algorithm: string): Tool {
       const { options } = call;
       if (options.has("c")) return check(call, algorithm);
       for await (const { name, parts } of openInputs(call)) {
-        const hex = await call.attempt(name, () => digest(algorithm, parts));
+        const hex = await call.attempt(quoteIfOdd(name), () => digest(algorithm, parts));
         if (hex === undefined) continue;
         const shown = name.replaceAll("\\", "\\\\").replaceAll("\n", "\\n");
         const line = options.has("tag")
@@ -83,7 +84,7 @@ export const cksum: Tool = {
   async run(call) {
     for await (const { name, parts } of openInputs(call)) {
       let [crc, size] = [0, 0];
-      await call.attempt(name, async () => {
+      await call.attempt(quoteIfOdd(name), async () => {
         for await (const part of parts) {
           for (let at = 0; at < part.length; at++) crc = withByte(crc, part.charCodeAt(at));
           size += part.length;

@@ -3,6 +3,7 @@ import type { Call } from "./call.ts";
 import { inGroups } from "./encodings.ts";
 import { partsOf } from "./ranged-input.ts";
 import { sizeOf } from "./size.ts";
+import { quoteIfOdd } from "./wording.ts";
 
 const ESCAPED: Record<string, string> = {
   "\0": "0",
@@ -52,7 +53,7 @@ export async function printRows(call: Call, { names, skip, limit, width, squeeze
       const parts = partsOf(call, name);
       try {
         while (seen < skip + limit) {
-          const part: Bytes | undefined = (await call.attempt(name, () => parts.next()))?.value;
+          const part: Bytes | undefined = (await call.attempt(quoteIfOdd(name), () => parts.next()))?.value;
           if (part === undefined) break;
           const used = Math.min(part.length, skip + limit - seen);
           if (name === "-" && used < part.length) call.unread(part.length - used);

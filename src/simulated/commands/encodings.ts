@@ -2,6 +2,7 @@ import { type Bytes, fromBuffer, toBuffer } from "../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "./call.ts";
 import { partsOf } from "./ranged-input.ts";
 import { sizeOf } from "./size.ts";
+import { curly, misuse, quoteIfOdd } from "./wording.ts";
 
 interface Encoding {
   /** So many bytes become so many characters. */
@@ -101,8 +102,8 @@ function codec(name: string, encoding: Encoding): Tool {
     options: "d|decode w|wrap= i|ignore-garbage",
     async run(call) {
       const [input = "-", extra] = call.operands;
-      if (extra !== undefined) throw new Error(`extra operand '${extra}'`);
-      await call.attempt(input, () =>
+      if (extra !== undefined) throw misuse(call.name, `extra operand ${curly(extra)}`);
+      await call.attempt(quoteIfOdd(input), () =>
         (call.options.has("d") ? decodeAll : encodeAll)(call, partsOf(call, input), encoding),
       );
     },

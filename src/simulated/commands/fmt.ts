@@ -2,6 +2,7 @@ import type { Bytes } from "../workarounds/raw-bytes.ts";
 import { linesOf, type Tool } from "./call.ts";
 import { nextTabStop } from "./display-width.ts";
 import { digitsAs, sizeOf } from "./size.ts";
+import { curly } from "./wording.ts";
 
 interface Word {
   text: Bytes;
@@ -96,7 +97,7 @@ export const fmt: Tool = {
     const { options } = call;
     const [wanted] = options.values("g").map(sizeOf).slice(-1);
     const width = sizeOf(options.value("w") ?? String(wanted === undefined ? 75 : wanted + 10));
-    if (width > 2500) throw new Error(`invalid width: '${width}'`);
+    if (width > 2500) throw new Error(`invalid width: ${curly(String(width))}`);
     const goal = wanted ?? Math.floor((width * 187) / 200);
     const indentOf = (line: Bytes): number => columnAfter(/^[ \t]*/.exec(line)?.[0] ?? "", 0);
     const hasText = (line = ""): boolean => /[^ \t]/.test(line);

@@ -1,8 +1,9 @@
 import type { CommandLine } from "../../command-line.ts";
 import type { Bytes } from "../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "./call.ts";
+import { quote } from "./files/paths.ts";
 import { checkHeld, heldInput, type Input, openInputs, type RangedInput, rangedFile } from "./ranged-input.ts";
-import { sizeOf } from "./size.ts";
+import { countOf } from "./size.ts";
 
 const FOLLOW_MS = 50;
 const OPTIONS = "n|lines= c|bytes= q|quiet|silent v|verbose z|zero-terminated";
@@ -28,7 +29,8 @@ interface Amount {
 function amountOf(options: CommandLine): Amount & { sign: string } {
   const unit = options.last("n", "c") ?? "n";
   const [, sign = "", size = ""] = /^\s*([+-]?)(.*)$/s.exec(options.value(unit) ?? "10") ?? [];
-  return { unit: unit === "n" ? "lines" : "bytes", count: sizeOf(size), sign };
+  const what = unit === "n" ? "lines" : "bytes";
+  return { unit: what, count: countOf(size, `number of ${what}`), sign };
 }
 
 const lineEnd = ({ options }: Call): string => (options.has("z") ? "\0" : "\n");
@@ -118,9 +120,9 @@ function headings(call: Call): (name: string, isAgain?: boolean) => void {
 }
 
 async function eachInput(call: Call, print: (input: Input) => Promise<void>, heading = headings(call)): Promise<void> {
-  for await (const input of openInputs(call, (name) => `cannot open '${name}' for reading`)) {
+  for await (const input of openInputs(call, (name) => `cannot open ${quote(name)} for reading`)) {
     heading(input.name);
-    await call.attempt(`error reading '${input.name}'`, () => print(input));
+    await call.attempt(`error reading ${quote(input.name)}`, () => print(input));
   }
 }
 

@@ -29,18 +29,24 @@ function transliterated(char: string, encode: Encode): Bytes | undefined {
 }
 
 /** Encodes up to the first character for which `substitute` has nothing either. */
-function convert(text: string, encode: Encode, substitute: Encode): { bytes: Bytes; isComplete: boolean } {
+function convert(
+  text: string,
+  encode: Encode,
+  substitute: Encode,
+): { bytes: Bytes; isComplete: boolean; done: number } {
   const whole = encode(text);
-  if (whole !== undefined) return { bytes: whole, isComplete: true };
+  if (whole !== undefined) return { bytes: whole, isComplete: true, done: text.length };
   const known = new Map<string, Bytes>();
   let bytes: Bytes = "";
+  let done = 0;
   for (const char of text) {
     const encoded = known.get(char) ?? encode(char) ?? substitute(char);
-    if (encoded === undefined) return { bytes, isComplete: false };
+    if (encoded === undefined) return { bytes, isComplete: false, done };
     known.set(char, encoded);
     bytes += encoded;
+    done += char.length;
   }
-  return { bytes, isComplete: true };
+  return { bytes, isComplete: true, done };
 }
 
 export const iconv: Tool = {
@@ -62,17 +68,26 @@ export const iconv: Tool = {
       return "";
     };
     let output: Bytes = "";
+    let problem: string | undefined;
     for await (const [, input] of call.readInputs()) {
       const { text, isTruncated } = decode(input);
-      const { bytes, isComplete } = convert(text, encode, substitute);
+      const { bytes, isComplete, done } = convert(text, encode, substitute);
       if (bytes) output += mark + bytes;
       if (isComplete && !isTruncated) continue;
-      call.fail(isComplete ? "incomplete character or shift sequence at end of buffer" : "illegal input sequence");
+      const position = /^utf-?8$/.test(from)
+        ? Buffer.byteLength(text.slice(0, done))
+        : input.length === text.length
+          ? done
+          : undefined;
+      problem = isComplete
+        ? "incomplete character or shift sequence at end of buffer"
+        : `illegal input sequence${position === undefined ? "" : ` at position ${position}`}`;
       break;
     }
     const file = options.value("o");
     if (file === undefined) call.write(output);
-    else if (call.exitCode === 0) await call.save(file, output);
+    else if (call.exitCode === 0 && !problem) await call.save(file, output);
+    if (problem) call.fail(problem);
     // GNU's converts all the rest under //IGNORE, and then fails. Only -c makes it succeed.
     if (hasSkipped && !options.has("c")) call.fail("illegal input sequence");
   },

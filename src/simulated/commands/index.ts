@@ -28,10 +28,11 @@ import { echo, printf } from "./printf.ts";
 import { searchTools } from "./search.ts";
 import { sed } from "./sed/index.ts";
 import { seq } from "./seq.ts";
-import { basename, dirname, envsubst, factor, tsort } from "./small-tools.ts";
+import { basename, dirname, envsubst, factor, sync, tsort } from "./small-tools.ts";
 import { sort } from "./sort.ts";
 import { csplit, split } from "./split.ts";
 import { sqlite3 } from "./sqlite3/index.ts";
+import { strings } from "./strings.ts";
 import { expand, fold, unexpand } from "./tabs.ts";
 import { sleep, timeout } from "./timeout.ts";
 import { tr } from "./tr.ts";
@@ -71,6 +72,7 @@ export const MENDED: Tool[] = [
     whoami,
     hostname,
     sleep,
+    strings,
     cat,
     tee,
     ...searchTools,
@@ -83,6 +85,7 @@ export const ADDED: Tool[] = [
   ...ADDED_FILE_TOOLS,
   id,
   nproc,
+  sync,
   uname,
   factor,
   tsort,

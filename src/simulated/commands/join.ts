@@ -1,6 +1,7 @@
-import { type Bytes, textToBytes } from "../workarounds/raw-bytes.ts";
+import { type Bytes, bytesToText, textToBytes } from "../workarounds/raw-bytes.ts";
 import { type Call, linesOf, type Tool } from "./call.ts";
 import { sizeOf } from "./size.ts";
+import { curly, misuse } from "./wording.ts";
 
 /** The lines of a file that should be sorted, which notices as they are taken whether it is. */
 class SortedInput<Line> {
@@ -34,23 +35,37 @@ class OrderCheck {
     this.#call = call;
   }
 
-  input<Line>(side: number, lines: Line[], keyOf: (line: Line) => Bytes): SortedInput<Line> {
+  input<Line>(
+    side: number,
+    lines: Line[],
+    keyOf: (line: Line) => Bytes,
+    textOf: (line: Line) => Bytes = keyOf,
+  ): SortedInput<Line> {
     const mode = this.#call.options.last("check-order", "nocheck-order");
     return new SortedInput(lines, (before, after, number) => {
       if (!(mode ? mode === "check-order" : this.hasUnpaired) || this.#disordered.has(side)) return;
       if (keyOf(before) <= keyOf(after)) return;
-      const message = `file ${side + 1} is not in sorted order, at line ${number}`;
+      const { name, operands } = this.#call;
+      const message =
+        name === "comm"
+          ? `file ${side + 1} is not in sorted order`
+          : `${operands[side]}:${number}: is not sorted: ${bytesToText(textOf(after))}`;
       if (mode) throw new Error(message);
       this.#disordered.add(side);
       this.#call.fail(message);
     });
   }
+
+  finish(): void {
+    if (this.#disordered.size > 0) this.#call.fail("input is not in sorted order");
+  }
 }
 
 async function readPair(call: Call, end: string): Promise<[Bytes[], Bytes[]] | undefined> {
   const [first, second, extra] = call.operands;
-  if (first === undefined || second === undefined) throw new Error("missing operand");
-  if (extra !== undefined) throw new Error(`extra operand '${extra}'`);
+  if (first === undefined) throw misuse(call.name, "missing operand");
+  if (second === undefined) throw misuse(call.name, `missing operand after ${curly(first)}`);
+  if (extra !== undefined) throw misuse(call.name, `extra operand ${curly(extra)}`);
   const left = await call.tryRead(first);
   const right = left === undefined ? undefined : await call.tryRead(second);
   return left === undefined || right === undefined ? undefined : [linesOf(left, end), linesOf(right, end)];
@@ -81,13 +96,14 @@ export const comm: Tool = {
       if (column !== 0) right.take();
     }
     if (options.has("total")) call.write([...totals, "total"].join(delimiter) + end);
+    order.finish();
   },
 };
 
 type Row = Bytes[];
 
 function fieldNumber(text: string): number {
-  if (sizeOf(text) === 0) throw new Error(`invalid field number: '${text}'`);
+  if (sizeOf(text) === 0) throw new Error(`invalid field number: ${curly(text)}`);
   return sizeOf(text) - 1;
 }
 
@@ -96,7 +112,7 @@ function outputFields(lists: string[]): ([side: number, field: number] | undefin
   return lists
     .flatMap((list) => list.split(/[, \t]/))
     .map((item) => {
-      if (!/^(?:0|[12]\..*)$/.test(item)) throw new Error(`invalid field specifier: '${item}'`);
+      if (!/^(?:0|[12]\..*)$/.test(item)) throw new Error(`invalid field specifier: ${curly(item)}`);
       return item === "0" ? undefined : [Number(item[0]) - 1, fieldNumber(item.slice(2))];
     });
 }
@@ -130,7 +146,7 @@ export const join: Tool = {
     if (separator && separator.length > 1) throw new Error(`multi-character tab '${given}'`);
     const unpaired = [...options.values("a"), ...options.values("v")];
     const odd = unpaired.find((side) => side !== "1" && side !== "2");
-    if (odd !== undefined) throw new Error(`invalid field number: '${odd}'`);
+    if (odd !== undefined) throw new Error(`invalid field number: ${curly(odd)}`);
     const keys = ["1", "2"].map((name) => fieldNumber(options.value(name) ?? options.value("j") ?? "1"));
     const split = (line: Bytes): Row => {
       const text = separator ? line : line.replace(/^[ \t]+/, "");
@@ -147,8 +163,9 @@ export const join: Tool = {
       return folds ? key.replace(/[a-z]+/g, (run) => run.toUpperCase()) : key;
     };
     const order = new OrderCheck(call);
-    const left = order.input(0, first, (row) => keyOf(0, row));
-    const right = order.input(1, second, (row) => keyOf(1, row));
+    const textOf = (row: Row): Bytes => row.join(separator ?? " ");
+    const left = order.input(0, first, (row) => keyOf(0, row), textOf);
+    const right = order.input(1, second, (row) => keyOf(1, row), textOf);
     function takeAll(input: SortedInput<Row>, side: number, key: Bytes): Row[] {
       const rows: Row[] = [];
       while (input.line && keyOf(side, input.line) === key) rows.push(input.take());
@@ -169,5 +186,6 @@ export const join: Tool = {
       (isLeft ? left : right).take();
       order.hasUnpaired ||= a !== undefined && b !== undefined;
     }
+    order.finish();
   },
 };

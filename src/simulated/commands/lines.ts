@@ -3,9 +3,11 @@ import { Refusal } from "../workarounds/notices.ts";
 import { type Bytes, bytesToText, textToBytes } from "../workarounds/raw-bytes.ts";
 import { type Call, joinLines, linesOf, type Tool } from "./call.ts";
 import { unescaped } from "./escapes.ts";
+import { quote } from "./files/paths.ts";
 import { ByteRegex } from "./posix-regex.ts";
-import { mapLines, partsOf, wholeLines } from "./ranged-input.ts";
+import { mapLines, openInputs, partsOf, wholeLines } from "./ranged-input.ts";
 import { integerOf, sizeOf } from "./size.ts";
+import { curly, misuse, quoteIfOdd } from "./wording.ts";
 
 const LINES_AT_ONCE = 4096;
 
@@ -15,7 +17,9 @@ export const tac: Tool = {
   options: "s|separator= b|before",
   async run(call) {
     const separator = textToBytes(call.options.value("s") ?? "\n") || "\0";
-    for await (const [, bytes] of call.readInputs()) {
+    for await (const { name, parts } of openInputs(call, (name) => `failed to open ${quote(name)} for reading`)) {
+      const bytes =
+        (await call.attempt(`${quoteIfOdd(name)}: read error`, () => Array.fromAsync(parts)))?.join("") ?? "";
       const pieces = bytes.split(separator);
       const record = (piece: Bytes, at: number): Bytes =>
         call.options.has("b") ? (at > 0 ? separator : "") + piece : piece + (at < pieces.length - 1 ? separator : "");
@@ -59,7 +63,8 @@ class LineReader {
 }
 
 async function pasteInParallel(call: Call, row: (cells: Bytes[]) => Bytes, end: string): Promise<void> {
-  for (const name of call.operands) if (name !== "-") await call.attempt(name, () => call.fs.stat(call.path(name)));
+  for (const name of call.operands)
+    if (name !== "-") await call.attempt(quoteIfOdd(name), () => call.fs.stat(call.path(name)));
   if (call.exitCode !== 0) return;
   const stdin = new LineReader(call, "-", end);
   const readers = call.inputs.map((name) => (name === "-" ? stdin : new LineReader(call, name, end)));
@@ -81,7 +86,7 @@ async function printRows(call: Call, readers: LineReader[], row: (cells: Bytes[]
         call.write(rows);
         rows = "";
         await call.drain();
-        line = await call.attempt(call.inputs[at] as string, () => reader.read());
+        line = await call.attempt(quoteIfOdd(call.inputs[at] as string), () => reader.read());
         if (line === undefined) ended.add(reader);
       }
       cells.push(line);
@@ -115,13 +120,13 @@ async function population(call: Call, end: string): Promise<{ size: number; at(i
   const { options, operands } = call;
   const range = options.value("i");
   if (!options.has("e") && operands.length > (range === undefined ? 1 : 0))
-    throw new Error(`extra operand '${operands.at(-1)}'`);
+    throw misuse(call.name, `extra operand ${curly(operands.at(-1) ?? "")}`);
   if (range === undefined) {
     const lines = options.has("e") ? operands.map(textToBytes) : await call.readLines(end);
     return { size: lines.length, at: (index) => lines[index] as Bytes };
   }
   const [low = 0, high = -2] = /^\d+-\d+$/.test(range) ? range.split("-").map(Number) : [];
-  if (high < low - 1) throw new Error(`invalid input range: '${range}'`);
+  if (high < low - 1) throw new Error(`invalid input range: ${curly(range)}`);
   if (high >= 2 ** 48) throw new Refusal("a range past 2^48");
   return { size: high - low + 1, at: (index) => String(low + index) };
 }

@@ -1,4 +1,5 @@
 import type { Tool } from "./call.ts";
+import { curly, misuse } from "./wording.ts";
 
 // The simulated machine, which shows nothing of the host.
 
@@ -21,7 +22,7 @@ export const uname: Tool = {
     "a|all s|kernel-name n|nodename r|kernel-release v|kernel-version m|machine p|processor i|hardware-platform o|operating-system",
   async run(call) {
     const { options, operands } = call;
-    if (operands.length > 0) throw new Error(`extra operand '${operands[0]}'`);
+    if (operands.length > 0) throw misuse(call.name, `extra operand ${curly(operands[0] ?? "")}`);
     const asked = Object.entries(SYSTEM).filter(([name, value]) =>
       options.has("a") ? value !== "unknown" : options.has(name),
     );
@@ -34,7 +35,7 @@ export const whoami: Tool = {
   name: "whoami",
   options: "",
   async run(call) {
-    if (call.operands.length > 0) throw new Error(`extra operand '${call.operands[0]}'`);
+    if (call.operands.length > 0) throw misuse(call.name, `extra operand ${curly(call.operands[0] ?? "")}`);
     call.print(`${USER}\n`);
   },
 };

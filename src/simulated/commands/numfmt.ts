@@ -2,6 +2,7 @@ import { Refusal } from "../workarounds/notices.ts";
 import { textToBytes } from "../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "./call.ts";
 import { integerOf, sizeOf } from "./size.ts";
+import { curly } from "./wording.ts";
 
 const UNITS = "KMGTPEZY";
 
@@ -28,7 +29,7 @@ function parsed({ options }: Call, text: string): { value: Ratio; places: number
   const [, integer, fraction = "", unit = "", i] =
     /^(-?(?=\.?\d)\d*)(?:\.(\d+))?(?:([KMGTPEZY])(i?))?$/.exec(text) ?? [];
   const isUnitRight = from === "auto" || (from === "iec-i" ? i === "i" : !unit || (from !== "none" && !i));
-  if (integer === undefined || !isUnitRight) throw new InvalidNumber(`invalid number: '${text}'`);
+  if (integer === undefined || !isUnitRight) throw new InvalidNumber(`invalid number: ${curly(text)}`);
   const factor = (i || from === "iec" ? 1024n : 1000n) ** BigInt(unit ? UNITS.indexOf(unit) + 1 : 0);
   const [fromUnit, toUnit] = ["from-unit", "to-unit"].map((name) => {
     const size = options.value(name) ?? "1";

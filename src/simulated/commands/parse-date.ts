@@ -1,5 +1,6 @@
 import { Refusal } from "../workarounds/notices.ts";
 import { DAY_MS, DAYS, HOUR_MS, MONTHS, offsetMs } from "./time-zones.ts";
+import { curly } from "./wording.ts";
 
 /** What the items of a text have said so far. */
 interface Reading {
@@ -73,7 +74,7 @@ const COUNT = `(?:([+-]?\\s*\\d+|${Object.keys(ORDINALS).join("|")})\\s*)?`;
 const OFFSET = "([+-])\\s*(\\d{1,4})(?::(\\d\\d))?(?!\\d)";
 const YEAR = `(\\d{2,4})(?![\\d:]|\\s*(?:[ap]m|${UNIT}))`;
 
-class InvalidDate extends Error {}
+export class InvalidDate extends Error {}
 
 function set<Key extends keyof Reading>(reading: Reading, key: Key, value: Reading[Key]): void {
   if (reading[key] !== undefined) throw new InvalidDate();
@@ -200,6 +201,6 @@ export function parseDate(given: string, zone: string): Date {
     if (Number.isNaN(date.getTime())) throw new InvalidDate();
     return date;
   } catch (error) {
-    throw error instanceof InvalidDate ? new Error(`invalid date '${given}'`) : error;
+    throw error instanceof InvalidDate ? new InvalidDate(`invalid date ${curly(given)}`) : error;
   }
 }

@@ -25,6 +25,7 @@ export function charactersOf(text: Bytes, singleBytes: boolean): Bytes[] {
 export class ByteRegex {
   /** How many groups it has. */
   readonly groups: number;
+  readonly source: Bytes;
   readonly #searcher: Searcher;
 
   /** Throws a `PatternError` in GNU's words if `source` is malformed. */
@@ -32,6 +33,7 @@ export class ByteRegex {
     const parser = new PosixParser(source, options);
     const pattern = parser.parse();
     this.groups = parser.groups;
+    this.source = source;
     this.#searcher = new Searcher(pattern, parser.groups, options);
   }
 

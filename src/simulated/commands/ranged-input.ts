@@ -2,6 +2,7 @@ import { allSettled } from "../../debug.ts";
 import { KiB, MiB } from "../../limits.ts";
 import { type Bytes, fromBuffer } from "../workarounds/raw-bytes.ts";
 import { type Call, READ_AT_ONCE } from "./call.ts";
+import { quoteIfOdd } from "./wording.ts";
 
 /** A larger file is read only where it is needed. */
 const WHOLE_BYTES = MiB;
@@ -69,7 +70,7 @@ async function open(call: Call, name: string): Promise<Input> {
 /** Each input that can be opened. Small files are fetched several at once, since a cold one costs a request. */
 export async function* openInputs(
   call: Call,
-  subjectOf = (name: string): string => name,
+  subjectOf: (name: string) => string = call.name === "rev" ? (name) => `cannot open ${name}` : quoteIfOdd,
   inputs: string[] = call.inputs,
 ): AsyncGenerator<Input> {
   for (let start = 0; start < inputs.length; start += READ_AT_ONCE) {
@@ -108,7 +109,7 @@ export async function mapLines(
   inputs?: string[],
 ): Promise<void> {
   for await (const { name, parts } of openInputs(call, undefined, inputs)) {
-    await call.attempt(name, async () => {
+    await call.attempt(quoteIfOdd(name), async () => {
       for await (const part of wholeLines(call, parts)) {
         const lines = part.split("\n");
         const last = lines.pop();

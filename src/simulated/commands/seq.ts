@@ -1,6 +1,7 @@
 import { Refusal } from "../workarounds/notices.ts";
 import { CONVERSION, conversionOf, formatFloat } from "./c-format.ts";
 import type { Tool } from "./call.ts";
+import { curly, misuse } from "./wording.ts";
 
 const LINES_AT_ONCE = 8192;
 const MOST_PLACES = 400;
@@ -15,7 +16,7 @@ function decimalOf(text: string): Decimal {
   if (/^0x[\da-f]+$/i.test(text)) return { digits: BigInt(text), places: 0 };
   const [, sign, whole, fraction = "", exponent = "0"] =
     /^\s*([+-]?)(?=\.?\d)(\d*)(?:\.(\d*))?(?:e([+-]?\d+))?$/i.exec(text) ?? [];
-  if (whole === undefined) throw new Error(`invalid floating point argument: '${text}'`);
+  if (whole === undefined) throw misuse("seq", `invalid floating point argument: ${curly(text)}`);
   const places = fraction.length - Number(exponent);
   if (Math.abs(places) > MOST_PLACES) throw new Refusal(`the number ${text}`);
   return { digits: BigInt(sign + whole + fraction) * 10n ** BigInt(Math.max(0, -places)), places: Math.max(0, places) };
@@ -51,8 +52,8 @@ export const seq: Tool = {
   },
   async run(call) {
     const { options, operands } = call;
-    if (operands.length === 0) throw new Error("missing operand");
-    if (operands.length > 3) throw new Error(`extra operand '${operands[3]}'`);
+    if (operands.length === 0) throw misuse("seq", "missing operand");
+    if (operands.length > 3) throw misuse("seq", `extra operand ${curly(operands[3] ?? "")}`);
     const format = options.value("f");
     if (format !== undefined && options.has("w"))
       throw new Error("format string may not be specified when printing equal width strings");
@@ -60,7 +61,7 @@ export const seq: Tool = {
     const lastText = operands.at(-1) as string;
     const isEndless = /^\+?inf(?:inity)?$/i.test(lastText);
     const [first, step, last] = [decimalOf(firstText), decimalOf(stepText), decimalOf(isEndless ? "0" : lastText)];
-    if (step.digits === 0n) throw new Error(`invalid Zero increment value: '${stepText}'`);
+    if (step.digits === 0n) throw misuse("seq", `invalid Zero increment value: ${curly(stepText)}`);
 
     const places = Math.max(first.places, step.places);
     const finest = Math.max(places, last.places);

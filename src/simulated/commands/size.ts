@@ -1,9 +1,16 @@
+import { curly } from "./wording.ts";
+
 const POWERS = "KMGT";
 
 /** A count such as `10`, `4K` or `1MB`. */
 export function sizeOf(text: string): number {
+  return countOf(text, "number");
+}
+
+/** As `sizeOf`. An error calls the text `what`. */
+export function countOf(text: string, what: string): number {
   const [, digits, unit, rest] = /^(\d+)(?:([kKMGTbc])(i?B)?)?$/.exec(text) ?? [];
-  if (digits === undefined) throw new Error(`invalid number: '${text}'`);
+  if (digits === undefined) throw new Error(`invalid ${what}: ${curly(text)}`);
   if (unit === "b") return Number(digits) * 512;
   return Number(digits) * (rest === "B" ? 1000 : 1024) ** (POWERS.indexOf(unit?.toUpperCase() ?? "-") + 1);
 }

@@ -2,6 +2,7 @@ import { Refusal } from "../workarounds/notices.ts";
 import { type Bytes, textToBytes } from "../workarounds/raw-bytes.ts";
 import { joinLines, type Tool } from "./call.ts";
 import { mapLines } from "./ranged-input.ts";
+import { curly, misuse } from "./wording.ts";
 
 /** just-bash's `basename` and `dirname` mistake `/`, and take options for names. */
 export const basename: Tool = {
@@ -11,8 +12,8 @@ export const basename: Tool = {
   async run(call) {
     const { options, operands } = call;
     const isMany = options.has("a", "s");
-    if (operands.length === 0) throw new Error("missing operand");
-    if (!isMany && operands.length > 2) throw new Error(`extra operand '${operands[2]}'`);
+    if (operands.length === 0) throw misuse(call.name, "missing operand");
+    if (!isMany && operands.length > 2) throw misuse(call.name, `extra operand ${curly(operands[2] ?? "")}`);
     const suffix = (isMany ? options.value("s") : operands[1]) ?? "";
     for (const path of isMany ? operands : operands.slice(0, 1)) {
       const name = path.split("/").findLast(Boolean) ?? path.slice(0, 1);
@@ -26,7 +27,7 @@ export const dirname: Tool = {
   name: "dirname",
   options: "z|zero",
   async run(call) {
-    if (call.operands.length === 0) throw new Error("missing operand");
+    if (call.operands.length === 0) throw misuse(call.name, "missing operand");
     for (const path of call.operands) {
       const names = path.split("/");
       const above = names.slice(0, Math.max(0, names.findLastIndex(Boolean)));
@@ -82,7 +83,7 @@ export const factor: Tool = {
     const words = call.operands.length > 0 ? call.operands : ((await call.read("-")).match(/\S+/g) ?? []);
     for (const word of words) {
       if (!/^\+?\d+$/.test(word)) {
-        call.fail(`'${word}' is not a valid positive integer`);
+        call.fail(`${curly(word)} is not a valid positive integer`);
         continue;
       }
       let rest = Number(word);
@@ -94,5 +95,15 @@ export const factor: Tool = {
       }
       call.write(`${line}${rest > 1 ? ` ${rest}` : ""}\n`);
     }
+  },
+};
+
+/** A script's writes are already in the workspace, so there is only the check that the files exist. */
+export const sync: Tool = {
+  name: "sync",
+  options: "d|data f|file-system",
+  async run(call) {
+    for (const name of call.operands)
+      await call.attempt(`error opening '${name}'`, () => call.tree.stat(call.path(name)));
   },
 };

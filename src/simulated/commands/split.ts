@@ -5,6 +5,7 @@ import type { Call, Tool } from "./call.ts";
 import { splitLines } from "./diff/formats.ts";
 import { ByteRegex } from "./posix-regex.ts";
 import { digitsAs, sizeOf } from "./size.ts";
+import { curly, misuse } from "./wording.ts";
 
 function positive(text: string): number {
   if (sizeOf(text) === 0) throw new Error(`invalid number: '${text}'`);
@@ -67,7 +68,7 @@ export const split: Tool = {
   async run(call) {
     const { options } = call;
     const [name = "-", prefix = "x", extra] = call.operands;
-    if (extra !== undefined) throw new Error(`extra operand '${extra}'`);
+    if (extra !== undefined) throw misuse(call.name, `extra operand ${curly(extra)}`);
     if (options.all("l", "b", "C", "n").length > 1) throw new Error("cannot split in more than one way");
     if (/\d\/\d/.test(options.value("n") ?? "")) throw new Refusal("printing one chunk", "split into files");
     const bytes = await call.attempt(`cannot open '${name}' for reading`, () => call.read(name));
@@ -132,7 +133,7 @@ export const csplit: Tool = {
   async run(call) {
     const { options } = call;
     const [name, ...patterns] = call.operands;
-    if (name === undefined || patterns.length === 0) throw new Error("missing operand");
+    if (name === undefined || patterns.length === 0) throw misuse(call.name, "missing operand");
     const format = options.value("b") ?? `%0${sizeOf(options.value("n") ?? "2")}d`;
     if (!/^(?:[^%]|%%)*%[-#0]*\d*(?:\.\d+)?[diuoxX](?:[^%]|%%)*$/.test(format))
       throw new Error(`invalid suffix format '${format}'`);

@@ -3,6 +3,7 @@ import type { Call, Tool } from "./call.ts";
 import { nextTabStop } from "./display-width.ts";
 import { mapLines, openInputs } from "./ranged-input.ts";
 import { digitsAs, sizeOf } from "./size.ts";
+import { quoteIfOdd } from "./wording.ts";
 
 // As GNU's, these commands count each byte as a column.
 
@@ -76,7 +77,7 @@ export const fold: Tool = {
     }
     for await (const { name, parts } of openInputs(call)) {
       let [line, column] = ["", 0];
-      await call.attempt(name, async () => {
+      await call.attempt(quoteIfOdd(name), async () => {
         for await (const part of parts) {
           let folded = "";
           for (const byte of part) {

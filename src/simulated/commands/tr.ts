@@ -1,6 +1,7 @@
 import { type Bytes, textToBytes } from "../workarounds/raw-bytes.ts";
 import type { Tool } from "./call.ts";
 import { CONTROLS } from "./escapes.ts";
+import { curly, misuse } from "./wording.ts";
 
 const CLASSES: Record<string, string> = {
   alnum: "a-zA-Z0-9",
@@ -34,7 +35,7 @@ function expand(set: string, fill = 0): number[] {
   return items.flatMap(([item, name, alike, repeated, times = "", from = alike ?? "", to = from]) => {
     const count = Number.parseInt(times, times.startsWith("0") ? 8 : 10) || fill;
     if (repeated) return Array<number>(Math.min(count, MOST_REPEATS)).fill(codeOf(repeated));
-    if (name && !Object.hasOwn(CLASSES, name)) throw new Error(`invalid character class '${name}'`);
+    if (name && !Object.hasOwn(CLASSES, name)) throw new Error(`invalid character class ${curly(name)}`);
     if (name) return ALL.filter((code) => new RegExp(`[${CLASSES[name]}]`).test(String.fromCharCode(code)));
     if (codeOf(to) < codeOf(from))
       throw new Error(`range-endpoints of '${item}' are in reverse collating sequence order`);
@@ -50,14 +51,20 @@ export const tr: Tool = {
   async run(call) {
     const { options } = call;
     const [from, to, extra] = call.operands;
-    if (from === undefined) throw new Error("missing operand");
+    if (from === undefined) throw misuse(call.name, "missing operand");
     const given = expand(from);
     const first = options.has("c") ? ALL.filter((code) => !given.includes(code)) : given;
     const second = to === undefined ? undefined : expand(to, Math.max(0, first.length - expand(to).length));
     const deletes = options.has("d");
-    if (!second && deletes === options.has("s")) throw new Error("missing operand");
-    if (extra !== undefined || (second && deletes && !options.has("s")))
-      throw new Error(`extra operand '${call.operands.at(-1)}'`);
+    if (!second && deletes === options.has("s")) {
+      const when = deletes ? "both deleting and squeezing repeats" : "translating";
+      throw misuse("tr", `missing operand after ${curly(from)}\nTwo strings must be given when ${when}.`);
+    }
+    if (extra !== undefined || (second && deletes && !options.has("s"))) {
+      const onlyOne = deletes && !options.has("s");
+      const hint = extra === undefined ? "\nOnly one string may be given when deleting without squeezing repeats." : "";
+      throw misuse("tr", `extra operand ${curly((onlyOne ? to : extra) ?? "")}${hint}`);
+    }
     if (second?.length === 0 && first.length > 0 && !deletes && !options.has("t"))
       throw new Error("when not truncating set1, string2 must be non-empty");
     if (!deletes && /\[:(?!upper|lower)\w+:\]/.test(to ?? ""))

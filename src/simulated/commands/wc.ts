@@ -3,6 +3,7 @@ import type { Bytes } from "../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "./call.ts";
 import { displayWidth, nextTabStop } from "./display-width.ts";
 import { type Input, openInputs } from "./ranged-input.ts";
+import { quoteIfOdd } from "./wording.ts";
 
 const COLUMNS = ["l", "w", "m", "c", "L"] as const;
 type Column = (typeof COLUMNS)[number];
@@ -58,7 +59,7 @@ class Counter {
 async function count(call: Call, { name, file, parts }: Input, columns: Column[]): Promise<Record<Column, number>> {
   const counter = new Counter();
   if (file && columns.join() === "c") return { ...counter.counts, c: file.size };
-  await call.attempt(name, async () => {
+  await call.attempt(quoteIfOdd(name), async () => {
     for await (const part of parts) {
       counter.addLines(part);
       if (columns.some((column) => "wmL".includes(column))) counter.addCharacters(part);

@@ -1,5 +1,6 @@
 import type { Bash, BashOptions, ExecResult, ScriptNode } from "just-bash";
 import { logging } from "../../debug.ts";
+import { APPROXIMATE } from "../commands/approximate.ts";
 import type { Tool } from "../commands/call.ts";
 import { ADDED, MENDED } from "../commands/index.ts";
 import { NOTHING_RAN, runScript } from "../steps/lists.ts";
@@ -13,7 +14,9 @@ import { Refusal } from "./notices.ts";
 import { bytesToText, fromBuffer, toBuffer } from "./raw-bytes.ts";
 import { respell } from "./respell.ts";
 
-const TOOLS: ReadonlyMap<string, Tool> = new Map([...MENDED, ...ADDED].map((tool) => [tool.name, tool]));
+const TOOLS: ReadonlyMap<string, Tool> = new Map(
+  [...MENDED, ...ADDED, ...APPROXIMATE].map((tool) => [tool.name, tool]),
+);
 
 /**
  * Makes `bash` run its scripts by the steps in ../steps/. With `isBinary`, the stdout of the outermost is one character

@@ -116,7 +116,20 @@ export function findSeparator(
   return undefined;
 }
 
+/** gawk looks for each separator in the rest of the text alone, so a word may begin where the last separator ended. */
+function byWordEdges(regex: ByteRegex, characters: Characters): Splitter {
+  return (cuts, wanted) => {
+    while (cuts.at >= 0 && cuts.count < wanted) {
+      const { at, text } = cuts;
+      const [start = text.length - at, end] = findSeparator(regex, text.slice(at), 0, characters) ?? [];
+      cuts.add(at, at + start);
+      cuts.at = end === undefined ? -1 : at + end;
+    }
+  };
+}
+
 export function byRegex(regex: ByteRegex, characters: Characters): Splitter {
+  if (/\\[<>yB]/.test(regex.source) && !/(?<![[\\])\^/.test(regex.source)) return byWordEdges(regex, characters);
   return (cuts, wanted) => {
     while (cuts.at >= 0 && cuts.count < wanted) {
       const found = findSeparator(regex, cuts.text, cuts.at, characters);

@@ -55,6 +55,8 @@ class Copying {
   readonly #made = new Map<string, FileStatus>();
   /** The folder that the operand at hand is copied to. */
   #top: FileStatus | undefined;
+  /** The operand at hand and its target. */
+  #operands: string[] = [];
 
   constructor(call: Call) {
     const { options } = call;
@@ -79,6 +81,7 @@ class Copying {
       parents.unshift([folder, stat]);
     }
     this.#top = undefined;
+    this.#operands = [source, target];
     await this.#copy(source, target, []);
     for (const [folder, stat] of parents) await this.#setAttributes(folder, stat, true);
   }
@@ -174,7 +177,8 @@ class Copying {
   async #folder(source: string, stat: FileStatus, target: string, found: FileStatus | undefined, above: FileStatus[]) {
     const call = this.#call;
     const { tree } = call;
-    if (isSameFile(stat, this.#top)) return call.fail(`cannot copy a directory into itself, ${quote(source)}`);
+    if (isSameFile(stat, this.#top))
+      return call.fail(`cannot copy a directory, ${this.#operands.map(quote).join(", into itself, ")}`);
     if (above.some((folder) => isSameFile(folder, stat)))
       return call.fail(`cannot copy cyclic symbolic link ${quote(source)}`);
     if (!found && above.length === 0 && (await this.#copiesWhole(source, stat, target))) return;

@@ -8,6 +8,8 @@ export interface Kind {
   text: string;
   type: string;
   charset?: string;
+  /** It is called plain text, but looks like a language that the real program may know. */
+  mayBeSource?: boolean;
 }
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: these are the control characters that text may hold
@@ -39,6 +41,8 @@ const LANGUAGES: [RegExp, text: string, type: string][] = [
     "application/javascript",
   ],
 ];
+const LIKE_SOURCE =
+  /^(?:#!|<[?!a-z]|\\[a-z]+[{[]|%!|-----BEGIN|diff |From:? |@echo|\.[A-Z]{2}\b|[A-Z]+FLAGS|all:|\s*(?:package|import|use|require|module|class|struct|def|namespace|template|#\s*(?:define|ifn?def|pragma))\b)|[{;]\r?$/m;
 const PNG_COLORS: Record<number, string> = {
   0: " grayscale",
   2: "/color RGB",
@@ -92,7 +96,11 @@ function textKind(bytes: Bytes, encoding: string, charset: string): Kind {
   if (lines.length > 2 && commas.size === 1 && !commas.has(0)) return { text: "CSV text", type: "text/csv" };
   const [, text = "%", type = "text/plain"] = LANGUAGES.find(([pattern]) => pattern.test(start.slice(0, 8192))) ?? [];
   const decoded = charset.startsWith("utf-16") ? start.replaceAll("\0", "").slice(2) : bytesToText(start);
-  return { text: text.includes("%") ? text.replace("%", encoding) + remarksOn(decoded) : text, type };
+  return {
+    text: text.includes("%") ? text.replace("%", encoding) + remarksOn(decoded) : text,
+    type,
+    mayBeSource: text === "%" && LIKE_SOURCE.test(start.slice(0, 8192)),
+  };
 }
 
 function gzipKind(data: Buffer): Kind {

@@ -4,10 +4,13 @@ import type { Call, Tool } from "../call.ts";
 import { reasonOf } from "../reasons.ts";
 import { type Kind, kindOf } from "./file-kinds.ts";
 import { isStream, look, statusOf } from "./paths.ts";
+import { deviceMinor } from "./status.ts";
 
 async function examine(call: Call, name: string): Promise<Kind> {
   const { tree } = call;
   const path = call.path(name);
+  const minor = deviceMinor(path);
+  if (minor) return { text: `character special (1/${minor})`, type: "inode/chardevice" };
   const stat =
     name === "-" || isStream(call, name) ? undefined : await statusOf(call, path, call.options.isOn("L", "h"));
   if (stat?.type === "directory") return { text: "directory", type: "inode/directory" };
@@ -20,6 +23,8 @@ async function examine(call: Call, name: string): Promise<Kind> {
     return { text, type: text, charset: "" };
   }
   const known = kindOf(stat?.size === 0 ? "" : await call.read(name));
+  if (known?.mayBeSource && !call.options.has("mime-encoding"))
+    call.parent.notice(`file: ${new Refusal(`naming the language of ${name}`, "only its encoding is named").message}`);
   if (known) return known;
   const ask = async (...flags: string[]): Promise<string> =>
     (await call.builtin(["-b", ...flags, name])).stdout.trimEnd();

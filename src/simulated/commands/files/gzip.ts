@@ -112,10 +112,12 @@ class Gzip {
 
   #unpacked(name: string, packed: Buffer, mayPass: boolean): Buffer | undefined {
     const call = this.#call;
-    if (!isGzip(packed))
-      return mayPass
-        ? packed
-        : void call.fail(`${name}: ${packed.length < 2 ? "unexpected end of file" : "not in gzip format"}`);
+    if (!isGzip(packed)) {
+      if (mayPass) return packed;
+      call.warn(`\ngzip: ${name}: ${packed.length < 2 ? "unexpected end of file" : "not in gzip format"}\n`);
+      call.exitCode = 1;
+      return undefined;
+    }
     try {
       return gunzipped(call, packed);
     } catch (error) {

@@ -8,6 +8,7 @@ import { gunzip, gzip, zcat } from "./gzip.ts";
 import { install } from "./install.ts";
 import { link, ln } from "./ln.ts";
 import { ls } from "./ls.ts";
+import { mktemp } from "./mktemp.ts";
 import { chgrp, chmod, chown, mkdir } from "./modes.ts";
 import { mv } from "./mv.ts";
 import { readlink, realpath } from "./realpath.ts";
@@ -18,12 +19,13 @@ import { touch } from "./touch.ts";
 import { tree } from "./tree.ts";
 import { truncate } from "./truncate.ts";
 import { unzip } from "./unzip.ts";
+import { which } from "./which.ts";
 import { zgrep } from "./zgrep.ts";
 import { zip } from "./zip.ts";
 
 export const MENDED_FILE_TOOLS: Tool[] = [
   ...[chmod, cp, du, file, find, gunzip, gzip, ln, ls, mkdir],
-  ...[mv, readlink, rm, rmdir, stat, tar, touch, tree, zcat],
+  ...[mktemp, which, mv, readlink, rm, rmdir, stat, tar, touch, tree, zcat],
 ];
 
 export const ADDED_FILE_TOOLS: Tool[] = [

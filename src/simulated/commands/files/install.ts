@@ -1,5 +1,6 @@
 import { Refusal } from "../../workarounds/notices.ts";
 import type { Call, Tool } from "../call.ts";
+import { misuse } from "../wording.ts";
 import { copyBytes } from "./cp.ts";
 import { modeAfter } from "./mode-notation.ts";
 import { isOwner } from "./modes.ts";
@@ -52,7 +53,7 @@ export const install: Tool = {
     if (other) throw new Refusal(`the owner '${other.value}'`, `every file belongs to ${OWNER.name} (${OWNER.id})`);
     if (options.has("C") && options.has("p")) throw new Error("options -C and -p are mutually exclusive");
     const mode = modeAfter(options.value("m") ?? "755", 0, options.has("d"), 0);
-    if (operands.length === 0) throw new Error("missing file operand");
+    if (operands.length === 0) throw misuse(call.name, "missing file operand");
     if (options.has("d")) {
       for (const name of operands) {
         if (await makeFolders(call, stepsOf(name)))

@@ -1,5 +1,6 @@
 import { posix } from "node:path";
 import type { Call, Tool } from "../call.ts";
+import { curly, misuse } from "../wording.ts";
 import { folderName, isSameFile, look, quote, statusOf, succeeds } from "./paths.ts";
 import { backupName, backupStyle, destinations, isSameName, PLACING } from "./placing.ts";
 import { canonical } from "./realpath.ts";
@@ -59,8 +60,8 @@ export const link: Tool = {
   options: "",
   async run(call) {
     const [source, target, extra] = call.operands;
-    if (source === undefined || target === undefined) throw new Error("missing operand");
-    if (extra !== undefined) throw new Error(`extra operand ${quote(extra)}`);
+    if (source === undefined || target === undefined) throw misuse(call.name, "missing operand");
+    if (extra !== undefined) throw misuse(call.name, `extra operand ${curly(extra)}`);
     await call.attempt(`cannot create link ${quote(target)} to ${quote(source)}`, () =>
       call.tree.link(call.path(source), call.path(target)),
     );

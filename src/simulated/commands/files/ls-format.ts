@@ -4,7 +4,7 @@ import { Refusal } from "../../workarounds/notices.ts";
 import type { Call } from "../call.ts";
 import { strftime, zoneOf } from "../dates.ts";
 import { escapeControls, look, quote } from "./paths.ts";
-import { diskBytes, inodeOf, inUnits, modeText, OWNER, shownSize } from "./status.ts";
+import { deviceMinor, diskBytes, inodeOf, inUnits, modeText, OWNER, shownSize } from "./status.ts";
 
 export interface Listed {
   name: string;
@@ -173,7 +173,15 @@ export class ListFormat {
       if (hasInode) row.push(stat ? inodeOf(stat) : "?");
       if (hasBlocks) row.push(stat ? this.#blocks(diskBytes(stat)) : "?");
       if (!isLong) return row;
-      if (stat) return [...row, modeText(stat), String(stat.nlink), ...owners, this.#size(shownSize(stat))];
+      const minor = deviceMinor(stat?.identity);
+      if (stat)
+        return [
+          ...row,
+          modeText(stat),
+          String(stat.nlink),
+          ...owners,
+          minor ? `1, ${minor}` : this.#size(shownSize(stat)),
+        ];
       return [...row, modeText({ type, mode: 0 }).charAt(0).padEnd(10, "?"), "?", ...owners.map(() => "?"), "?"];
     });
     if (this.layout === "m") return rows.map((row) => `${row.join(" ")} `);

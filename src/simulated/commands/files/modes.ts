@@ -1,5 +1,6 @@
 import { Refusal } from "../../workarounds/notices.ts";
 import type { Call, Tool } from "../call.ts";
+import { curly, misuse } from "../wording.ts";
 import { modeAfter } from "./mode-notation.ts";
 import { folderName, look, makeFolders, quote, stepsOf, succeeds } from "./paths.ts";
 import { modeText, OWNER } from "./status.ts";
@@ -10,6 +11,10 @@ const DASHED_MODE = /^-[rwxXstugoa0-7][-rwxXstugoa0-7,+=]*$/;
 
 function spelt(mode: number): string {
   return `${mode.toString(8).padStart(4, "0")} (${modeText({ type: "file", mode }).slice(1)})`;
+}
+
+function missingAfter(call: Call, word: string | undefined): Error {
+  return misuse(call.name, word ? `missing operand after ${curly(word)}` : "missing operand");
 }
 
 /** Under `-f` a name that leads nowhere fails without a word. */
@@ -34,8 +39,13 @@ export const chmod: Tool = {
       reference === undefined
         ? dashed || call.operands.shift()
         : `=${(await tree.stat(call.path(reference))).mode.toString(8)}`;
-    if (notation === undefined || call.operands.length === 0) throw new Error("missing operand");
-    modeAfter(notation, 0, false, umask);
+    if (notation === undefined || call.operands.length === 0)
+      throw missingAfter(call, dashed || reference ? undefined : notation);
+    try {
+      modeAfter(notation, 0, false, umask);
+    } catch {
+      throw misuse("chmod", `invalid mode: ${curly(notation)}`);
+    }
     const report = options.last("v", "c");
     for (const operand of call.operands) {
       if (report === "v" && !(await look(call, operand))) call.print(`${quote(operand)} could not be accessed\n`);
@@ -71,7 +81,7 @@ function changingOwner(name: "chown" | "chgrp"): Tool {
     async run(call) {
       const { options } = call;
       const owners = options.has("reference") ? "" : call.operands.shift();
-      if (owners === undefined || call.operands.length === 0) throw new Error("missing operand");
+      if (owners === undefined || call.operands.length === 0) throw missingAfter(call, owners);
       const what = name === "chown" ? "ownership" : "group";
       const links = options.has("R") ? (options.last("H", "L", "P") ?? "P") : options.has("h") ? "P" : "H";
       const staysOurs = owners.split(":").every((owner) => owner === "" || isOwner(owner));
@@ -88,20 +98,30 @@ function changingOwner(name: "chown" | "chgrp"): Tool {
 export const chown: Tool = changingOwner("chown");
 export const chgrp: Tool = changingOwner("chgrp");
 
+/** The step on the way to `name` that is a file, if one is. */
+async function fileAbove(call: Call, name: string): Promise<string | undefined> {
+  for (const step of stepsOf(name).slice(0, -1).reverse()) {
+    const stat = await look(call, step);
+    if (stat) return stat.type === "file" ? step : undefined;
+  }
+  return undefined;
+}
+
 /** just-bash's `mkdir` lacks `-m`, and under `-v` names the wrong folders. */
 export const mkdir: Tool = {
   name: "mkdir",
   options: "p|parents m|mode= v|verbose",
   async run(call) {
     const { options, tree, umask } = call;
-    if (call.operands.length === 0) throw new Error("missing operand");
+    if (call.operands.length === 0) throw misuse(call.name, "missing operand");
     const notation = options.value("m");
     const mode = notation === undefined ? 0o777 & ~umask : modeAfter(notation, 0o777, true, umask);
     const onMade = (name: string): void => {
       if (options.has("v")) call.print(`mkdir: created directory ${quote(name)}\n`);
     };
     for (const name of call.operands) {
-      await call.attempt(`cannot create directory ${quote(name)}`, async () => {
+      const obstacle = options.has("p") ? await fileAbove(call, name) : undefined;
+      await call.attempt(`cannot create directory ${curly(obstacle ?? name)}`, async () => {
         const path = call.path(name);
         if (options.has("p") && name !== "") {
           if (!(await tree.exists(call.path(folderName(name)))))

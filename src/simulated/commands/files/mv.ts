@@ -1,6 +1,7 @@
+import { unlessPathError } from "../../../vfs/errors.ts";
 import type { FileStatus } from "../../../vfs/vfs.ts";
 import type { Call, Tool } from "../call.ts";
-import { ENDS_IN_DOTS, isSameFile, look, quote, succeeds } from "./paths.ts";
+import { ENDS_IN_DOTS, folderName, isSameFile, look, quote, succeeds } from "./paths.ts";
 import { backUp, backupStyle, destinations, isSameName, mayReplace, PLACING, presentAt, typeClash } from "./placing.ts";
 
 /** Whether the move would destroy its source. */
@@ -10,6 +11,12 @@ async function isSame(call: Call, source: string, stat: FileStatus, target: stri
   if (backsUp || stat.type !== "symlink" || present.type === "symlink") return false;
   if (!isSameFile(present, await look(call, source))) return false;
   return isSameName(call, await call.tree.realpath(call.path(source)), target);
+}
+
+async function isInside(call: Call, name: string, folder: string): Promise<boolean> {
+  const real = (path: string) => unlessPathError(call.tree.realpath(call.path(path)));
+  const [inner, outer] = [await real(folderName(name)), await real(folder)];
+  return inner !== undefined && `${inner}/`.startsWith(`${outer}/`);
 }
 
 /** Whether it moved. `isOurs`: this command has put `target` there. */
@@ -29,6 +36,8 @@ async function move(call: Call, source: string, target: string, isOurs: boolean)
   if (clash) return void call.fail(clash);
   if (isOurs && present?.type !== "directory" && backupStyle(call) !== "numbered")
     return void call.fail(`will not overwrite just-created ${quote(target)} with ${quote(source)}`);
+  if (stat.type === "directory" && (await isInside(call, target, source)))
+    return void call.fail(`cannot move ${quote(source)} to a subdirectory of itself, ${quote(target)}`);
   return succeeds(call, subject, async () => {
     const backup = present ? await backUp(call, target, source) : "";
     await tree.rename(call.path(source), call.path(target));

@@ -1,7 +1,9 @@
 // What cp, mv, ln and install have in common: where each source goes, and what becomes of a file that is in the way.
+
 import { hasCode } from "../../../errors.ts";
 import type { FileStatus } from "../../../vfs/vfs.ts";
 import { type Call, inside } from "../call.ts";
+import { misuse } from "../wording.ts";
 import { folderName, isSameFile, lastName, look, quote, withoutEndSlashes } from "./paths.ts";
 
 export const PLACING = "t|target-directory= T|no-target-directory v|verbose b backup? S|suffix=";
@@ -13,8 +15,8 @@ export async function destinations(call: Call, entersLink = true): Promise<[stri
   const { options } = call;
   const given = [...call.operands];
   const target = options.value("t") ?? given.pop();
-  if (target === undefined || (given.length === 0 && options.has("t"))) throw new Error("missing file operand");
-  if (given.length === 0) throw new Error(`missing destination file operand after ${quote(target)}`);
+  if (target === undefined || (given.length === 0 && options.has("t"))) throw misuse(call.name, "missing file operand");
+  if (given.length === 0) throw misuse(call.name, `missing destination file operand after ${quote(target)}`);
   if (options.has("T") && (options.has("t") || given.length > 1)) throw new Error("extra operand with -T");
   backupStyle(call);
   const sources = options.has("strip-trailing-slashes") ? given.map(withoutEndSlashes) : given;
@@ -23,8 +25,11 @@ export async function destinations(call: Call, entersLink = true): Promise<[stri
     const nameOf = (source: string): string => (keepsPath ? source : lastName(source).replace(/^\.\.$/, "."));
     return sources.map((source) => [source, inside(withoutEndSlashes(target), nameOf(source).replace(/^\/+/, ""))]);
   }
-  if (sources.length > 1 || options.has("t") || keepsPath)
-    throw new Error(`target ${quote(target)} is not a directory`);
+  if (keepsPath) throw misuse(call.name, "with --parents, the destination must be a directory");
+  if (sources.length > 1 || options.has("t")) {
+    const reason = (await look(call, target, entersLink)) ? "Not a directory" : "No such file or directory";
+    throw new Error(`target ${options.has("t") ? "directory " : ""}${quote(target)}: ${reason}`);
+  }
   return [[sources[0] ?? "", target]];
 }
 

@@ -5,6 +5,7 @@ import { isWithin } from "../../../paths.ts";
 import { unlessPathError } from "../../../vfs/errors.ts";
 import { followLinks } from "../../../vfs/follow-links.ts";
 import { type Call, inside, type Tool } from "../call.ts";
+import { misuse } from "../wording.ts";
 import { folderName, lastName, withoutEndSlashes } from "./paths.ts";
 
 /** What must exist of a name. `e`: all of it; `f`: all but its last part; `m`: none. */
@@ -51,7 +52,7 @@ export const realpath: Tool = {
     relative-to= relative-base=`,
   async run(call) {
     const { options } = call;
-    if (call.operands.length === 0) throw new Error("missing operand");
+    if (call.operands.length === 0) throw misuse(call.name, "missing operand");
     const [needs, links] = [options.last("e", "m") ?? "f", options.last("s", "L", "P") ?? "P"] as const;
     async function resolve(name: string): Promise<string> {
       const path = links === "P" ? name : await tidied(call, name, needs);
@@ -80,7 +81,7 @@ export const readlink: Tool = {
   async run(call) {
     const { options, operands } = call;
     const needs = options.last("f", "e", "m");
-    if (operands.length === 0) throw new Error("missing operand");
+    if (operands.length === 0) throw misuse(call.name, "missing operand");
     const end = options.has("n") && operands.length === 1 ? "" : options.has("z") ? "\0" : "\n";
     for (const name of operands) {
       const read = (): Promise<string> => (needs ? canonical(call, name, needs) : call.tree.readlink(call.path(name)));

@@ -3,6 +3,7 @@ import { hasCode, PermissionDenied, pathError } from "../../../errors.ts";
 import { unlessPathError } from "../../../vfs/errors.ts";
 import type { FileStatus } from "../../../vfs/vfs.ts";
 import { type Call, inside, type Tool } from "../call.ts";
+import { curly, misuse } from "../wording.ts";
 import { ENDS_IN_DOTS, folderName, look, quote, succeeds, withoutEndSlashes } from "./paths.ts";
 import { kindName } from "./stat.ts";
 
@@ -71,7 +72,7 @@ export const rm: Tool = {
   async run(call) {
     const { options, operands, tree } = call;
     const manner = mannerOf(call);
-    if (operands.length === 0 && !manner.isForced) throw new Error("missing operand");
+    if (operands.length === 0 && !manner.isForced) throw misuse(call.name, "missing operand");
     const isMuch = options.has("r") || operands.length > 3;
     if (manner.asks === "once" && isMuch && !(await call.confirm(`remove ${operands.length} arguments?`))) return;
     for (const name of operands) {
@@ -112,7 +113,7 @@ export const rmdir: Tool = {
   name: "rmdir",
   options: "p|parents v|verbose ignore-fail-on-non-empty",
   async run(call) {
-    if (call.operands.length === 0) throw new Error("missing operand");
+    if (call.operands.length === 0) throw misuse(call.name, "missing operand");
     for (let name of call.operands)
       while ((await removeFolder(call, name)) && call.options.has("p") && /\/[^/]/.test(name)) name = folderName(name);
   },
@@ -123,8 +124,8 @@ export const unlink: Tool = {
   options: "",
   async run(call) {
     const [name, extra] = call.operands;
-    if (name === undefined) throw new Error("missing operand");
-    if (extra !== undefined) throw new Error(`extra operand ${quote(extra)}`);
+    if (name === undefined) throw misuse(call.name, "missing operand");
+    if (extra !== undefined) throw misuse(call.name, `extra operand ${curly(extra)}`);
     await call.attempt(`cannot unlink ${quote(name)}`, async () => {
       const path = call.path(name);
       if ((await call.tree.lstat(path)).type === "directory") throw pathError("EISDIR", "unlink", path);

@@ -4,8 +4,9 @@ import { conversionOf, formatInteger, formatText } from "../c-format.ts";
 import type { Call, Tool } from "../call.ts";
 import { strftime, zoneOf } from "../dates.ts";
 import { unescaped } from "../escapes.ts";
+import { misuse } from "../wording.ts";
 import { quote, statusOf } from "./paths.ts";
-import { diskBytes, inodeOf, modeText, OWNER, shownSize, TYPE_BITS, warnOfOtherTimes } from "./status.ts";
+import { deviceMinor, diskBytes, inodeOf, modeText, OWNER, shownSize, TYPE_BITS, warnOfOtherTimes } from "./status.ts";
 
 const DEFAULT = `  File: %n%L
   Size: %-10s\tBlocks: %-10b IO Block: %-6o %F
@@ -19,17 +20,27 @@ Change: %z
 const TERSE = "%n %s %b %f %u %g %D %i %h %t %T %X %Y %Z %W %o\n";
 const DIRECTIVE = /%([-+ #0']*)(\d*)(?:\.(\d*))?([HL][dr]|.)/gs;
 
-export function kindName({ type, size }: FileStatus): string {
+export function kindName({ type, size, identity }: FileStatus): string {
+  if (deviceMinor(identity)) return "character special file";
   if (type === "file") return size > 0 ? "regular file" : "regular empty file";
   return type === "symlink" ? "symbolic link" : type;
 }
 
 async function describe(call: Call, format: string, name: string, stat: FileStatus): Promise<string> {
   const target = stat.type === "symlink" ? await call.tree.readlink(call.path(name)) : undefined;
+  const minor = deviceMinor(stat.identity) ?? 0;
   const numbers: Record<string, [value: number, letter?: string]> = {
     ...{ s: [shownSize(stat)], b: [diskBytes(stat) / 512], B: [512], o: [4096], a: [stat.mode, "o"] },
-    ...{ f: [TYPE_BITS[stat.type] | stat.mode, "x"], h: [stat.nlink], i: [Number(inodeOf(stat))] },
-    ...{ u: [OWNER.id], g: [OWNER.id], d: [1], D: [1], Hd: [0], Ld: [1], t: [0], T: [0], r: [0], R: [0] },
+    ...{ f: [(minor ? 0o20000 : TYPE_BITS[stat.type]) | stat.mode, "x"], h: [stat.nlink], i: [Number(inodeOf(stat))] },
+    ...{ u: [OWNER.id], g: [OWNER.id], d: [1], D: [1], Hd: [0], Ld: [1] },
+    ...{
+      t: [minor && 1],
+      T: [minor],
+      Hr: [minor && 1],
+      Lr: [minor],
+      r: [minor && 256 + minor],
+      R: [minor && 256 + minor, "x"],
+    },
   };
   const texts: Record<string, string> = {
     ...{ "%": "%", n: name, F: kindName(stat), A: modeText(stat), U: OWNER.name, G: OWNER.name, m: "/" },
@@ -55,16 +66,16 @@ export const stat: Tool = {
   options: "c|format= printf= t|terse L|dereference",
   async run(call) {
     const { options } = call;
-    if (call.operands.length === 0) throw new Error("missing operand");
+    if (call.operands.length === 0) throw misuse(call.name, "missing operand");
     const given = options.all("c", "printf").at(-1);
     const own = given && (given.name === "c" ? `${given.value}\n` : bytesToText(unescaped(textToBytes(given.value))));
-    if (Array.from(own?.matchAll(DIRECTIVE) ?? []).some((found) => /[wxz]/i.test(found[4] ?? "")))
-      warnOfOtherTimes(call);
+    const format = own ?? (options.has("t") ? TERSE : DEFAULT);
+    if (Array.from(format.matchAll(DIRECTIVE)).some((found) => /[wxz]/i.test(found[4] ?? ""))) warnOfOtherTimes(call);
     for (const name of call.operands) {
       const status = await call.attempt(`cannot statx ${quote(name)}`, () =>
         statusOf(call, call.path(name), options.has("L")),
       );
-      if (status) call.print(await describe(call, own ?? (options.has("t") ? TERSE : DEFAULT), name, status));
+      if (status) call.print(await describe(call, format, name, status));
     }
   },
 };

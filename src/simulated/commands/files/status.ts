@@ -12,12 +12,22 @@ export const OWNER = { name: "user", id: 1000 } as const;
 export const TYPE_BITS: Record<FileType, number> = { file: 0o100000, directory: 0o40000, symlink: 0o120000 };
 export const TYPE_LETTERS: Record<FileType, string> = { file: "f", directory: "d", symlink: "l" };
 
-export function modeText({ type, mode }: FileKind): string {
+const DEVICE_MINORS = new Map([
+  ["/dev/null", 3],
+  ["/dev/zero", 5],
+]);
+
+/** The minor number of a character device, which the tree holds as a file. The major number is 1. */
+export function deviceMinor(pathOrIdentity = ""): number | undefined {
+  return DEVICE_MINORS.get(pathOrIdentity);
+}
+
+export function modeText({ type, mode, identity }: FileKind & { identity?: string }): string {
   const bits = Array.from("rwxrwxrwx", (letter, at) => (mode & (0o400 >> at) ? letter : "-"));
   for (const [at, letter] of ["s", "s", "t"].entries()) {
     if (mode & (0o4000 >> at)) bits[at * 3 + 2] = bits[at * 3 + 2] === "x" ? letter : letter.toUpperCase();
   }
-  return TYPE_LETTERS[type].replace("f", "-") + bits.join("");
+  return (deviceMinor(identity) ? "c" : TYPE_LETTERS[type].replace("f", "-")) + bits.join("");
 }
 
 export function shownSize({ type, size }: FileStatus): number {
@@ -36,7 +46,7 @@ export function inodeOf({ identity }: FileStatus): string {
 /** For a command that was asked for a time which a workspace does not keep. */
 export function warnOfOtherTimes(call: Call): void {
   const { message } = new Refusal("a time of access, change or birth", "the time of the last modification stands in");
-  call.warn(`${call.name}: ${message}\n`);
+  call.parent.notice(`${call.name}: ${message}`);
 }
 
 /** As `ls -h` prints it: rounded up. */

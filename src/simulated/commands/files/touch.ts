@@ -1,12 +1,14 @@
 import { Refusal } from "../../workarounds/notices.ts";
 import type { Call, Tool } from "../call.ts";
 import { parseDate, strftime, zoneOf } from "../dates.ts";
+import { InvalidDate } from "../parse-date.ts";
+import { curly, misuse } from "../wording.ts";
 import { look, quote, statusOf, writeWhole } from "./paths.ts";
 
 function stampAsDate(stamp: string): string {
   const [, year = "", month, day, hour, minute, second = "00"] =
     /^(\d{4}|\d\d)?(\d\d)(\d\d)(\d\d)(\d\d)(?:\.(\d\d))?$/.exec(stamp) ?? [];
-  if (!month) throw new Error(`invalid date format '${stamp}'`);
+  if (!month) throw new Error(`invalid date format ${curly(stamp)}`);
   const whole = year.length === 2 ? (Number(year) < 69 ? "20" : "19") + year : year || new Date().getUTCFullYear();
   return `${whole}-${month}-${day} ${hour}:${minute}:${second}`;
 }
@@ -30,8 +32,12 @@ export const touch: Tool = {
   options: "d|date= r|reference= t= c|no-create a m f h|no-dereference time=",
   async run(call) {
     const { options, tree } = call;
-    if (call.operands.length === 0) throw new Error("missing file operand");
-    const chosen = await chosenTime(call);
+    if (call.operands.length === 0) throw misuse(call.name, "missing file operand");
+    const chosen = await chosenTime(call).catch((error) => {
+      throw error instanceof InvalidDate
+        ? new Error(`invalid date format ${curly(options.value("t") ?? options.value("d") ?? "")}`)
+        : error;
+    });
     const which = options.choice("time", "atime", "access", "use", "mtime", "modify");
     const setsModified = options.has("m") || which?.startsWith("m") || !options.has("a", "time");
     for (const name of call.operands.filter((operand) => operand !== "-")) {

@@ -1,5 +1,6 @@
 import type { Tool } from "../call.ts";
 import { sizeOf } from "../size.ts";
+import { misuse } from "../wording.ts";
 import { checkSize, look, quote, writeWhole } from "./paths.ts";
 
 const CHANGES: Record<string, (size: number, amount: number) => number> = {
@@ -23,7 +24,7 @@ export const truncate: Tool = {
     const amount = sizeOf(text.replace(/[mgt]/, (unit) => unit.toUpperCase())) * (options.has("o") ? 4096 : 1);
     if (amount === 0 && /[/%]/.test(sign)) throw new Error("division by zero");
     if (reference !== undefined && !sign) throw new Error("you must specify a relative '--size' with '--reference'");
-    if (call.operands.length === 0) throw new Error("missing file operand");
+    if (call.operands.length === 0) throw misuse(call.name, "missing file operand");
     const base = reference === undefined ? undefined : (await tree.stat(call.path(reference))).size;
     for (const name of call.operands) {
       const stat = await look(call, name);

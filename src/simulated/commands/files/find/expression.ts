@@ -48,6 +48,7 @@ export class Expression {
   readonly #words: string[];
   /** What `-fprint` and its like have for each file. */
   readonly #reports = new Map<string, string[]>();
+  #lastPredicate = "";
   #hasAction = false;
 
   constructor(call: Call, words: string[], links: string) {
@@ -126,6 +127,12 @@ export class Expression {
       if (!this.#accept(")")) throw new Error("missing closing `)'");
       return test;
     }
+    if (!option.startsWith("-")) {
+      const isFile = this.#lastPredicate && (await this.#call.stat(option));
+      const hint = isFile ? `\nfind: possible unquoted pattern after predicate \`${this.#lastPredicate}'?` : "";
+      throw new Error(`paths must precede expression: \`${option}'${hint}`);
+    }
+    this.#lastPredicate = option;
     if (this.#setting(option, next)) return () => true;
     const action = await this.#action(option, next);
     this.#hasAction ||= action !== undefined && option !== "-prune" && option !== "-quit";

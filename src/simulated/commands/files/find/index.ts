@@ -1,7 +1,8 @@
 import { hasCode } from "../../../../errors.ts";
 import { type Call, inside, type Tool } from "../../call.ts";
+import { curly } from "../../wording.ts";
 import { lastName, look, succeeds } from "../paths.ts";
-import { TYPE_LETTERS } from "../status.ts";
+import { deviceMinor, TYPE_LETTERS } from "../status.ts";
 import type { Entry } from "./entry.ts";
 import { Expression } from "./expression.ts";
 
@@ -24,7 +25,7 @@ async function run(call: Call): Promise<void> {
       path,
       root,
       depth,
-      type,
+      type: deviceMinor(path) ? "c" : type,
       isPruned: false,
       stat: () => (entry.type === "l" ? tree.lstat(path) : tree.stat(path)),
     };
@@ -36,7 +37,7 @@ async function run(call: Call): Promise<void> {
   async function enter(folder: Entry, above: string[]): Promise<void> {
     const { shown, path, root, depth } = folder;
     await call.drain();
-    for (const child of (await call.attempt(`'${shown}'`, () => tree.readdir(path))) ?? []) {
+    for (const child of (await call.attempt(curly(shown), () => tree.readdir(path))) ?? []) {
       if (expression.hasQuit) return;
       const entry = entryOf(
         inside(shown, child.name),
@@ -47,7 +48,7 @@ async function run(call: Call): Promise<void> {
         TYPE_LETTERS[child.type],
       );
       const outcome = child.type === "file" ? depth + 1 >= minDepth && test(entry) : visit(entry, above);
-      if (typeof outcome !== "boolean") await call.attempt(`'${entry.shown}'`, async () => outcome);
+      if (typeof outcome !== "boolean") await call.attempt(curly(entry.shown), async () => outcome);
     }
   }
 
@@ -61,8 +62,8 @@ async function run(call: Call): Promise<void> {
   async function visit(entry: Entry, above: string[]): Promise<void> {
     const follows = expression.links === "-L" || (links === "-H" && entry.depth === 0);
     const stat = follows ? await look(call, entry.path) : undefined;
-    if (follows && !stat && !(await succeeds(call, `'${entry.shown}'`, () => checkLink(entry.path)))) return;
-    if (stat) entry.type = TYPE_LETTERS[stat.type];
+    if (follows && !stat && !(await succeeds(call, curly(entry.shown), () => checkLink(entry.path)))) return;
+    if (stat) entry.type = deviceMinor(stat.identity) ? "c" : TYPE_LETTERS[stat.type];
     if (stat && above.includes(stat.identity)) return call.fail(`File system loop detected at '${entry.shown}'`);
     if (!isDepthFirst && entry.depth >= minDepth) await test(entry);
     if (entry.type === "d" && !entry.isPruned && entry.depth < maxDepth)
@@ -71,9 +72,9 @@ async function run(call: Call): Promise<void> {
   }
 
   for (const root of roots.length > 0 ? roots : ["."]) {
-    const stat = expression.hasQuit ? undefined : await call.attempt(`'${root}'`, () => tree.lstat(call.path(root)));
+    const stat = expression.hasQuit ? undefined : await call.attempt(curly(root), () => tree.lstat(call.path(root)));
     const entry = stat && entryOf(root, lastName(root), call.path(root), root, 0, TYPE_LETTERS[stat.type]);
-    if (entry) await call.attempt(`'${root}'`, () => visit(entry, []));
+    if (entry) await call.attempt(curly(root), () => visit(entry, []));
   }
   for (const step of expression.lastSteps) await step();
 }

@@ -131,6 +131,5 @@ export async function testOf(
       throw new Error(`'${name}' is not the name of a known ${option.slice(1)}`);
     return () => isOwner(name);
   }
-  if (!option.startsWith("-")) throw new Error(`paths must precede expression: \`${option}'`);
   throw new Refusal(`the predicate ${option}`);
 }

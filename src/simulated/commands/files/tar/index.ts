@@ -60,7 +60,8 @@ async function isForeign(call: Call, name: string, mode: string): Promise<boolea
 }
 
 async function readArchive(call: Call, name: string, mayBeCompressed: boolean): Promise<Buffer> {
-  const data = await readWhole(call, name);
+  const data = await call.attempt(`${name}: Cannot open`, () => readWhole(call, name));
+  if (!data) throw new Error("Error is not recoverable: exiting now");
   const [kind, asked] = [compressionOf(data), call.options.last("z", "zstd")];
   if (kind && !mayBeCompressed) throw new Error("Cannot update compressed archives");
   if (asked && asked !== kind) throw new Error(`${name}: not in ${asked === "z" ? "gzip" : asked} format`);
@@ -154,5 +155,6 @@ export const tar: Tool = {
     if (format !== "gnu") call.warn(`tar: ${new Refusal(`--format=${format}`, "GNU's format is used").message}\n`);
     const level = options.values("v").length + Number(mode === "t");
     await (/^[cru]$/.test(mode) ? write : read)(call, name, mode, level);
+    if (call.exitCode === 2) call.fail("Exiting with failure status due to previous errors");
   },
 };

@@ -1,0 +1,19 @@
+import { Refusal } from "../workarounds/notices.ts";
+import type { Tool } from "./call.ts";
+
+/** just-bash's command, with a notice of how it differs from the program whose name it has. */
+function approximate(name: string, difference: string): Tool {
+  return {
+    name,
+    async run(call) {
+      call.parent.notice(`${name}: ${new Refusal(`the real ${name}`, difference).message}`);
+      call.adopt(await call.builtin(call.args));
+    },
+  };
+}
+
+export const APPROXIMATE: Tool[] = [
+  approximate("yq", "this one takes jq's filters, may drop comments, and rounds integers over 2^53"),
+  approximate("xan", "this one rewrites cells that look like numbers, so 007 becomes 7 and 1.50 becomes 1.5"),
+  approximate("time", "this one measures only the time that has passed"),
+];
