@@ -2,6 +2,7 @@ import { textToBytes, toBuffer } from "../workarounds/raw-bytes.ts";
 import { ByteWriter, viewOf } from "./byte-writer.ts";
 import type { Tool } from "./call.ts";
 import { eachWholeLines, lineEnd } from "./whole-lines.ts";
+import { curly, misuse, quoteIfOdd } from "./wording.ts";
 
 /** Beyond every line, and still a small integer. */
 const OPEN_END = 2 ** 30 - 1;
@@ -23,11 +24,11 @@ interface Cutting {
 
 function rangeOf(text: string, unit: string): Range {
   const [, first, dash, last] = /^(\d*)(-?)(\d*)$/.exec(text) ?? [];
-  if (first === undefined) throw new Error(`invalid ${unit} value '${text}'`);
-  if (text === "-") throw new Error("invalid range with no endpoint: -");
+  if (first === undefined) throw misuse("cut", `invalid ${unit} value ${curly(text)}`);
+  if (text === "-") throw misuse("cut", "invalid range with no endpoint: -");
   const [from, to] = [Number(first || 1) - 1, dash ? Number(last || Infinity) : Number(first)];
-  if (from < 0 || text === "") throw new Error(`${unit}s are numbered from 1`);
-  if (to <= from) throw new Error("invalid decreasing range");
+  if (from < 0 || text === "") throw misuse("cut", `${unit}s are numbered from 1`);
+  if (to <= from) throw misuse("cut", "invalid decreasing range");
   return { from: Math.min(from, OPEN_END), to: Math.min(to, OPEN_END) };
 }
 
@@ -98,15 +99,15 @@ export const cut: Tool = {
   async run(call) {
     const { options } = call;
     const [list, another] = options.all("b", "c", "f");
-    if (!list) throw new Error("you must specify a list of bytes, characters, or fields");
-    if (another) throw new Error("only one list may be specified");
+    if (!list) throw misuse("cut", "you must specify a list of bytes, characters, or fields");
+    if (another) throw misuse("cut", "only one list may be specified");
     const hasFields = list.name === "f";
     const delimiter = textToBytes(options.value("d") ?? "\t") || "\0";
-    if (delimiter.length > 1) throw new Error("the delimiter must be a single character");
+    if (delimiter.length > 1) throw misuse("cut", "the delimiter must be a single character");
     if (!hasFields && options.has("d"))
-      throw new Error("an input delimiter may be specified only when operating on fields");
+      throw misuse("cut", "an input delimiter may be specified only when operating on fields");
     if (!hasFields && options.has("s"))
-      throw new Error("suppressing non-delimited lines makes sense\n\tonly when operating on fields");
+      throw misuse("cut", "suppressing non-delimited lines makes sense\n\tonly when operating on fields");
     const joiner = options.value("output-delimiter");
     const cutting: Cutting = {
       ranges: rangesOf(list.value, hasFields ? "field" : "byte/character position", options.has("complement")),
@@ -121,7 +122,7 @@ export const cut: Tool = {
       call.write(output.take());
     };
     for (const name of call.inputs) {
-      await call.attempt(name, async () => {
+      await call.attempt(quoteIfOdd(name), async () => {
         if (!hasFields || cutting.delimiter !== cutting.end) return eachWholeLines(call, name, cutting.end, cutLines);
         const parts: Buffer[] = [];
         await eachWholeLines(call, name, cutting.end, (lines) => parts.push(lines));

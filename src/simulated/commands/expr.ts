@@ -1,6 +1,7 @@
 import { bytesToText, textToBytes } from "../workarounds/raw-bytes.ts";
 import type { Tool } from "./call.ts";
 import { ByteRegex } from "./posix-regex.ts";
+import { curly, misuse } from "./wording.ts";
 
 /** A value that is worked out only if it is needed, so that `1 | 1 / 0` is no error. */
 type Lazy = () => string;
@@ -84,8 +85,9 @@ export const expr: Tool = {
   failure: 2,
   async run(call) {
     const words = call.args.slice(call.args[0] === "--" ? 1 : 0);
+    if (words.length === 0) throw misuse("expr", "missing operand");
     const value = expression(words);
-    if (words.length > 0) throw new Error(`syntax error: unexpected argument '${words[0]}'`);
+    if (words.length > 0) throw new Error(`syntax error: unexpected argument ${curly(words[0] ?? "")}`);
     const result = value();
     call.print(`${result}\n`);
     call.exitCode = Number(isNull(result));

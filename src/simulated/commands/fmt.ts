@@ -1,6 +1,7 @@
 import type { Bytes } from "../workarounds/raw-bytes.ts";
 import { linesOf, type Tool } from "./call.ts";
 import { nextTabStop } from "./display-width.ts";
+import { quote } from "./files/paths.ts";
 import { digitsAs, sizeOf } from "./size.ts";
 import { curly } from "./wording.ts";
 
@@ -101,7 +102,9 @@ export const fmt: Tool = {
     const goal = wanted ?? Math.floor((width * 187) / 200);
     const indentOf = (line: Bytes): number => columnAfter(/^[ \t]*/.exec(line)?.[0] ?? "", 0);
     const hasText = (line = ""): boolean => /[^ \t]/.test(line);
-    for await (const [, bytes] of call.readInputs()) {
+    for (const name of call.inputs) {
+      const bytes = await call.attempt(`cannot open ${quote(name)} for reading`, () => call.read(name));
+      if (bytes === undefined) continue;
       const lines = linesOf(bytes);
       let usesTabs = false;
       for (let start = 0, end = 1; start < lines.length; start = end++) {

@@ -122,7 +122,10 @@ async function population(call: Call, end: string): Promise<{ size: number; at(i
   if (!options.has("e") && operands.length > (range === undefined ? 1 : 0))
     throw misuse(call.name, `extra operand ${curly(operands.at(-1) ?? "")}`);
   if (range === undefined) {
-    const lines = options.has("e") ? operands.map(textToBytes) : await call.readLines(end);
+    const [name = "-"] = operands;
+    const read = async (): Promise<Bytes[]> =>
+      linesOf((await call.attempt(quoteIfOdd(name), () => call.read(name))) ?? "", end);
+    const lines = options.has("e") ? operands.map(textToBytes) : await read();
     return { size: lines.length, at: (index) => lines[index] as Bytes };
   }
   const [low = 0, high = -2] = /^\d+-\d+$/.test(range) ? range.split("-").map(Number) : [];

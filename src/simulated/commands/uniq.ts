@@ -3,6 +3,7 @@ import { ByteWriter, viewOf } from "./byte-writer.ts";
 import type { Tool } from "./call.ts";
 import { pastBlanks, pastWord, upperCase } from "./sort-fields.ts";
 import { eachWholeLines, lineEnd } from "./whole-lines.ts";
+import { quoteIfOdd } from "./wording.ts";
 
 const COUNT_WIDTH = 7;
 const WHOLE_LINE = 2 ** 30 - 1;
@@ -136,7 +137,7 @@ export const uniq: Tool = {
     const [input = "-", file = "-", extra] = call.operands;
     if (extra !== undefined) throw new Error(`extra operand '${extra}'`);
     const runs = new Runs(call.options);
-    await call.attempt(input, () =>
+    await call.attempt(quoteIfOdd(input), () =>
       eachWholeLines(call, input, runs.end, (lines) => {
         runs.take(lines);
         if (file === "-") call.write(runs.output.take());

@@ -11,7 +11,7 @@ export function modeAfter(notation: string, from: number, isFolder: boolean, uma
   if (/^0*[0-7]{1,4}$/.test(notation)) return Number.parseInt(notation, 8) | (notation.length < 5 ? mode & kept : 0);
   for (const clause of notation.split(",")) {
     const [, who, changes] = /^([ugoa]*)((?:[-+=](?:[ugo]|[rwxXst]*))+|(?<=^)[-+=]0*[0-7]{1,4})$/.exec(clause) ?? [];
-    if (!changes) throw new Error(`invalid mode: '${notation}'`);
+    if (!changes) throw new Error(`invalid mode ‘${notation}’`);
     const affected = who ? sum(who, CLASSES) : 0o7777;
     for (const [, sign, letters = ""] of changes.matchAll(/([-+=])(\w*)/g)) {
       const copies = { u: ((mode >> 6) & 7) * 0o111, g: ((mode >> 3) & 7) * 0o111, o: (mode & 7) * 0o111 };

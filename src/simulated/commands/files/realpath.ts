@@ -5,7 +5,7 @@ import { isWithin } from "../../../paths.ts";
 import { unlessPathError } from "../../../vfs/errors.ts";
 import { followLinks } from "../../../vfs/follow-links.ts";
 import { type Call, inside, type Tool } from "../call.ts";
-import { misuse } from "../wording.ts";
+import { misuse, quoteIfOdd } from "../wording.ts";
 import { folderName, lastName, withoutEndSlashes } from "./paths.ts";
 
 /** What must exist of a name. `e`: all of it; `f`: all but its last part; `m`: none. */
@@ -63,7 +63,9 @@ export const realpath: Tool = {
     const base = await folderOf(options.value("relative-base"));
     const from = (await folderOf(options.value("relative-to"))) ?? base;
     for (const name of call.operands) {
-      const path = await (options.has("q") ? unlessPathError(resolve(name)) : call.attempt(name, () => resolve(name)));
+      const path = await (options.has("q")
+        ? unlessPathError(resolve(name))
+        : call.attempt(quoteIfOdd(name), () => resolve(name)));
       if (path === undefined) call.exitCode = 1;
       else {
         const isRelative = from !== undefined && [path, from].every((each) => isWithin(each, base ?? "/"));
@@ -85,7 +87,7 @@ export const readlink: Tool = {
     const end = options.has("n") && operands.length === 1 ? "" : options.has("z") ? "\0" : "\n";
     for (const name of operands) {
       const read = (): Promise<string> => (needs ? canonical(call, name, needs) : call.tree.readlink(call.path(name)));
-      const path = await (options.isOn("v", "q") ? call.attempt(name, read) : unlessPathError(read()));
+      const path = await (options.isOn("v", "q") ? call.attempt(quoteIfOdd(name), read) : unlessPathError(read()));
       if (path === undefined) call.exitCode = 1;
       else call.print(path + end);
     }

@@ -70,11 +70,12 @@ export const stat: Tool = {
     const given = options.all("c", "printf").at(-1);
     const own = given && (given.name === "c" ? `${given.value}\n` : bytesToText(unescaped(textToBytes(given.value))));
     const format = own ?? (options.has("t") ? TERSE : DEFAULT);
-    if (Array.from(format.matchAll(DIRECTIVE)).some((found) => /[wxz]/i.test(found[4] ?? ""))) warnOfOtherTimes(call);
+    const showsOtherTimes = Array.from(format.matchAll(DIRECTIVE)).some((found) => /[wxz]/i.test(found[4] ?? ""));
     for (const name of call.operands) {
       const status = await call.attempt(`cannot statx ${quote(name)}`, () =>
         statusOf(call, call.path(name), options.has("L")),
       );
+      if (status && showsOtherTimes) warnOfOtherTimes(call);
       if (status) call.print(await describe(call, format, name, status));
     }
   },

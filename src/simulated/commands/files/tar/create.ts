@@ -2,7 +2,7 @@ import type { FileStatus } from "../../../../vfs/vfs.ts";
 import { type Call, inside } from "../../call.ts";
 import { parseDate, zoneOf } from "../../dates.ts";
 import { modeAfter } from "../mode-notation.ts";
-import { checkSize, isSameFile, withoutEndSlashes } from "../paths.ts";
+import { checkSize, isSameFile, statusOf, withoutEndSlashes } from "../paths.ts";
 import { OWNER } from "../status.ts";
 import { walk } from "../walk.ts";
 import type { Account, Member } from "./format.ts";
@@ -41,6 +41,9 @@ export async function collect(
     await tree.stat(`${call.path(folder)}/`);
     const start = operand.startsWith("/") || operand === "" ? "" : inside(folder, "");
     const isExcluded = exclusion(excluded);
+    const top = call.path(start + withoutEndSlashes(operand));
+    if (isExcluded(withoutEndSlashes(operand))) continue;
+    if (!(await call.attempt(`${operand}: Cannot stat`, () => statusOf(call, top, options.has("h"))))) continue;
     const visits = walk(call, start + withoutEndSlashes(operand), {
       admits: (name) => !isExcluded(name.slice(start.length)),
       enters: () => !options.has("no-recursion"),

@@ -16,6 +16,7 @@ const OPTIONS = `c|create x|extract|get t|list r|append u|update d|diff|compare 
   h|dereference hard-dereference P|absolute-names T|files-from= null exclude= X|exclude-from= exclude-vcs no-recursion
   wildcards no-anchored strip-components|strip= transform|xform= remove-files sort= mtime= mode= owner= group=
   numeric-owner full-time H|format= warning= one-file-system no-xattrs add-file=`;
+const FATAL = "Error is not recoverable: exiting now";
 const SUFFIXES = { z: /\.t?gz$/, j: /\.t?bz2?$/, J: /\.t?xz$/, zstd: /\.t?zst$/ };
 const MAGIC = { z: "\x1f\x8b", j: "BZh9", J: "\xfd7zXZ", zstd: "\x28\xb5\x2f\xfd" };
 
@@ -60,8 +61,14 @@ async function isForeign(call: Call, name: string, mode: string): Promise<boolea
 }
 
 async function readArchive(call: Call, name: string, mayBeCompressed: boolean): Promise<Buffer> {
+  if (call.options.has("z", "zstd") && !call.channelOf(name) && !(await look(call, name))) {
+    // GNU's opens a compressed archive in the child that unpacks it.
+    call.warn(`tar (child): ${name}: Cannot open: No such file or directory\n`);
+    call.warn(`tar (child): ${FATAL}\ntar: Child returned status 2\n`);
+    throw new Error(FATAL);
+  }
   const data = await call.attempt(`${name}: Cannot open`, () => readWhole(call, name));
-  if (!data) throw new Error("Error is not recoverable: exiting now");
+  if (!data) throw new Error(FATAL);
   const [kind, asked] = [compressionOf(data), call.options.last("z", "zstd")];
   if (kind && !mayBeCompressed) throw new Error("Cannot update compressed archives");
   if (asked && asked !== kind) throw new Error(`${name}: not in ${asked === "z" ? "gzip" : asked} format`);
