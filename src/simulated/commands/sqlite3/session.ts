@@ -163,6 +163,8 @@ export class Session {
     const [file = "", table, extra] = args.filter((arg) => arg !== "-csv");
     if (table === undefined || extra !== undefined)
       throw new Refusal("this form of .import", "use [--csv] [--skip N] FILE TABLE");
+    // As in sqlite3, an import that borrows the separators of `.mode csv` ends later rows with a newline alone.
+    if (!args.includes("-csv") && this.style.mode === "csv" && this.style.rowEnd === "\r\n") this.style.rowEnd = "\n";
     const text = await this.#text(file);
     if (text === undefined) return 1;
     const rows = await parseRows(file, text, args.includes("-csv") ? "," : this.style.separator);
