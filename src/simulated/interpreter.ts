@@ -35,7 +35,7 @@ export interface Script {
   binary: boolean;
 }
 
-export interface Surroundings extends ShellParts, Pick<Services, "search" | "inTurn"> {
+export interface Surroundings extends ShellParts, Pick<Services, "search" | "inTurn" | "writesSucceed"> {
   cancellation: Cancellation;
   canBeKilled?: boolean;
   /** Given the files that are the script's alone, such as those in `/dev/fd`. */
@@ -59,7 +59,7 @@ export async function interpret(
   surroundings: Surroundings,
 ): Promise<ScriptResult> {
   const { cwd, env, binary } = script;
-  const { cancellation, inTurn, search, fail, canBeKilled = false } = surroundings;
+  const { cancellation, inTurn, search, fail, writesSucceed, canBeKilled = false } = surroundings;
   const tree = shellTree(surroundings);
   surroundings.onSystemFiles?.(tree.system);
   if (script.implied) tree.imply(script.implied);
@@ -95,6 +95,7 @@ export async function interpret(
     cancellation,
     notices,
     canBeKilled,
+    writesSucceed,
     inTurn,
     sleep: options.sleep,
     search: searchOnHost,

@@ -75,7 +75,14 @@ class JustBashRunner implements Runner {
       runSearch(request, shellTree(parts).files, () => {
         if (cancellation.isStopped) throw new CommandStopped();
       });
-    const surroundings = { ...parts, inTurn, search, fail, cancellation };
+    const surroundings = {
+      ...parts,
+      inTurn,
+      search,
+      fail,
+      cancellation,
+      writesSucceed: !readonly && Math.min(bytes, files) === Infinity,
+    };
     const exit = this.#isolation
       ? await runIsolated(this.#isolation, this.#shell.options.bashOptions ?? {}, script, surroundings, job)
       : await this.#runHere(script, surroundings, job);

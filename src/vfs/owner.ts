@@ -1,4 +1,5 @@
-import { PermissionDenied, pathError } from "../errors.ts";
+import { logging } from "../debug.ts";
+import { type FsError, PermissionDenied, pathError } from "../errors.ts";
 import { LIMITS } from "../limits.ts";
 import { childPath, exceeds, isWithin, parentPath } from "../paths.ts";
 import { isSystemPath } from "./devices.ts";
@@ -228,7 +229,7 @@ export class OwnerFiles implements Vfs {
   #mayExist(path: string): Promise<boolean> {
     return this.#existing("rm", path, false).then(
       () => true,
-      (error) => error.code !== "ENOENT" && error.code !== "ENOTDIR",
+      logging((error: FsError) => error.code !== "ENOENT" && error.code !== "ENOTDIR"),
     );
   }
 

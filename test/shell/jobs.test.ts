@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { WorkspaceShell } from "../../src/shell/index.ts";
 import { ok, workbench } from "./workbench.ts";
 
 describe.each([{}, { isolation: false }])("with %o", (options) => {
@@ -41,4 +42,32 @@ test("two sqlite3 of one pipeline take turns without waiting for each other", as
   const { shell } = await workbench().shell();
   const script = `sqlite3 a 'create table t(x); insert into t values(7)'; { sleep 0.05; sqlite3 a .dump; } | sqlite3 b`;
   expect(await shell.exec(`${script}; sqlite3 b 'select x from t'`)).toEqual(ok("7\n"));
+});
+
+test("a write that the quota refuses fails its own command, so that `&&` keeps the original", async () => {
+  const bench = workbench();
+  const shell = new WorkspaceShell({ filesystem: await bench.mount({ quota: { bytes: 10_000 } }) });
+  const result = await shell.exec("echo keep > o; { seq 10000; sleep 0.01; echo a; } | cat > f && mv f o; cat o");
+  expect(result).toMatchObject({ stdout: "keep\n", exitCode: 74 });
+});
+
+test("a large file that a parallel command replaces is not read on as if it were the same", async () => {
+  const { shell } = await workbench().shell();
+  const reading = "seq 400000 > n; { read line; touch ready; until [ -e done ]; do sleep 0.01; done; wc -l; } < n";
+  const [read] = await Promise.all([
+    shell.exec(reading),
+    shell.exec("until [ -e ready ]; do sleep 0.01; done; seq 300000 > t; mv t n; touch done"),
+  ]);
+  expect(read).toMatchObject({ exitCode: 1, stderr: expect.stringContaining("another command has replaced") });
+});
+
+test("a write that would miss a surviving hard link is refused", async () => {
+  const { shell } = await workbench().shell();
+  const result = await shell.exec("echo a > f; ln f g; exec 3>> f; rm f; echo b >&3");
+  expect(result).toMatchObject({ exitCode: 1, stderr: expect.stringContaining("another hard link") });
+});
+
+test.each(["f() { f; }; f", "x=1; while :; do x=$x$x; done"])("a limit ends the script: %s", async (script) => {
+  const { shell } = await workbench().shell();
+  expect(await shell.exec(`(${script}); echo on`)).toMatchObject({ stdout: "", exitCode: 126 });
 });

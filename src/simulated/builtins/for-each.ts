@@ -1,3 +1,4 @@
+import { logCaught } from "../../debug.ts";
 import { CommandError } from "../steps/errors.ts";
 import type { Shell } from "../steps/shell.ts";
 
@@ -8,6 +9,7 @@ export async function forEach<T>(shell: Shell, operands: T[], work: (operand: T)
     try {
       if ((await work(operand)) === false) status = 1;
     } catch (error) {
+      logCaught(error);
       if (!(error instanceof CommandError)) throw error;
       await shell.report(error.message);
       status = error.exitCode;

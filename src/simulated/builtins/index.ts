@@ -1,3 +1,4 @@
+import { logging } from "../../debug.ts";
 import { scriptText } from "../../provider/script-text.ts";
 import { asCommand, CommandError } from "../steps/errors.ts";
 import { statusOfError } from "../steps/guard.ts";
@@ -13,25 +14,14 @@ import { cd, folderStack, pwd } from "./folders.ts";
 import { builtin, command, type } from "./lookup.ts";
 import { optionsOf } from "./options.ts";
 import { mapfile, read } from "./read.ts";
-import { getopts, set, shopt, umask } from "./settings.ts";
+import { getopts, set, shift, shopt, umask } from "./settings.ts";
 import { disown, jobs, kill, trap, wait } from "./signals.ts";
 import { test } from "./test.ts";
 
 export type Builtin = (shell: Shell, args: string[], name: string) => Promise<number>;
 
 /** Those that are left to just-bash. */
-const JUST_BASH = new Set([
-  "exit",
-  "return",
-  "break",
-  "continue",
-  "shift",
-  "hash",
-  "help",
-  "compgen",
-  "complete",
-  "compopt",
-]);
+const JUST_BASH = new Set(["exit", "return", "break", "continue", "hash", "help", "compgen", "complete", "compopt"]);
 /** Builtins of bash that are commands here. */
 export const BUILTIN_COMMANDS: readonly string[] = ["echo", "printf", "alias", "unalias", "history"];
 
@@ -43,7 +33,7 @@ async function source(shell: Shell, args: string[], command: string): Promise<nu
   const found =
     name.includes("/") || run.context.commands.has(name) ? name : ((await findProgram(shell, name)) ?? name);
   const text = scriptText(unmarkedText(fromBuffer(await naming(name, shell.files.tree.readFile(shell.path(found))))));
-  const { positional } = variables;
+  const { parameters } = variables;
   const { currentSource, currentLine, sourceDepth, sourceStack = [] } = state;
   Object.assign(state, { currentSource: found, sourceDepth: sourceDepth + 1, sourceStack: [found, ...sourceStack] });
   if (rest.length > 0) variables.positional = rest;
@@ -51,7 +41,7 @@ async function source(shell: Shell, args: string[], command: string): Promise<nu
     return await returning(runText(shell, text, name));
   } finally {
     Object.assign(state, { currentSource, currentLine, sourceDepth, sourceStack });
-    if (rest.length > 0) variables.positional = positional;
+    if (rest.length > 0) variables.parameters = parameters;
   }
 }
 
@@ -59,7 +49,9 @@ async function exec(shell: Shell, args: string[]): Promise<number> {
   const [name, ...rest] = optionsOf("exec", args, "a:l")[1];
   if (name === undefined) return 0;
   shell.process.handlers.delete("EXIT");
-  throw shell.run.exit(await runProgram(shell, name, rest).catch((error) => statusOfError(shell, error)));
+  throw shell.run.exit(
+    await runProgram(shell, name, rest).catch(logging((error: Error) => statusOfError(shell, error))),
+  );
 }
 
 async function letBuiltin(shell: Shell, args: string[]): Promise<number> {
@@ -94,7 +86,7 @@ export function builtinNamed(name: string): Builtin | undefined {
         trap,
       },
       ...{ type, umask, unset, wait, ".": source, "[": test, let: letBuiltin, readarray: mapfile },
-      ...{ pushd: folderStack, popd: folderStack, dirs: folderStack },
+      ...{ shift, pushd: folderStack, popd: folderStack, dirs: folderStack },
       ...Object.fromEntries(
         DECLARERS.map((each) => [each, (shell: Shell, args: string[]) => declare(shell, each, args)]),
       ),

@@ -1,3 +1,4 @@
+import { logCaught } from "../../debug.ts";
 import { asCommand, CommandError } from "../steps/errors.ts";
 import type { Shell } from "../steps/shell.ts";
 import type { Channel, Waiter } from "../streams/channel.ts";
@@ -120,6 +121,7 @@ export async function read(shell: Shell, args: string[]): Promise<number> {
     if (seconds === 0) channel.unread(await channel.read(waiter));
     status = seconds === 0 || (await reader.next(isExact ? -1 : delimiterIn(options), limit, takesEscapes)) ? 0 : 1;
   } catch (error) {
+    logCaught(error);
     if (!(error instanceof TimedOut)) throw error;
     status = seconds === 0 ? 1 : TIMED_OUT;
   }

@@ -13,19 +13,40 @@ const UNHEEDED = /^(?:-[kt]|\+B|-(?:keyword|onecmd|posix)|\+braceexpand)$/;
 
 export async function set(shell: Shell, args: string[]): Promise<number> {
   const settings: string[] = [];
-  for (let at = 0; /^[-+]\w/.test(args[at] ?? ""); at++) {
+  let at = 0;
+  for (; /^[-+]\w/.test(args[at] ?? ""); at++) {
     const [sign, ...letters] = args[at] as string;
     for (const letter of letters)
       settings.push(sign + (letter === "o" ? (args[++at] ?? "") : (HEEDED[letter] ?? letter)));
   }
   const refused = settings.find((setting) => UNHEEDED.test(setting));
   if (refused) throw new Refusal(`set ${refused.replace(/^.(?=..)/, "$&o ")}`);
-  const result = await shell.interpreter.runCommand("set", args, [], "", true);
+  const result = await shell.interpreter.runCommand(
+    "set",
+    args.length > 0 && at === 0 ? ["--"] : args.slice(0, at),
+    [],
+    "",
+    true,
+  );
   if (result.exitCode !== 0) throw new CommandError(result.stderr.replace(/^bash: /, "").split("\n")[0] ?? "", 2);
+  const rest = args.slice(/^--?$/.test(args[at] ?? "") ? at + 1 : at);
+  if (args[at] === "-") Object.assign(shell.state.options, { xtrace: false, verbose: false });
+  if (args[at] === "--" || rest.length > 0) shell.variables.positional = rest;
   for (const setting of settings) {
     if (Object.values(HEEDED).includes(setting.slice(1))) shell.state.options[setting.slice(1)] = setting[0] === "-";
   }
   return shell.emit(result);
+}
+
+/** just-bash's moves every parameter, each time. */
+export async function shift({ variables }: Shell, args: string[]): Promise<number> {
+  const [count = "1"] = args[0] === "--" ? args.slice(1) : args;
+  if (!/^[-+]?\d+$/.test(count)) throw new CommandError(`shift: ${count}: numeric argument required`);
+  if (Number(count) < 0) throw new CommandError(`shift: ${count}: shift count out of range`);
+  const { list, shifted } = variables.parameters;
+  if (shifted + Number(count) > list.length) return 1;
+  variables.parameters = { list, shifted: shifted + Number(count) };
+  return 0;
 }
 
 export async function shopt(shell: Shell, args: string[]): Promise<number> {
@@ -39,7 +60,13 @@ export async function shopt(shell: Shell, args: string[]): Promise<number> {
 /** just-bash's leaves `OPTARG` empty where bash unsets it, and words its errors otherwise. */
 export async function getopts(shell: Shell, args: string[]): Promise<number> {
   const { env } = shell.state;
-  const result = await shell.interpreter.runCommand("getopts", args, [], "", true);
+  const result = await shell.interpreter.runCommand(
+    "getopts",
+    args.length === 2 ? [...args, ...shell.variables.positional] : args,
+    [],
+    "",
+    true,
+  );
   const [letters = "", name = ""] = args;
   if (env.get("OPTARG") === "" && !letters.includes(`${env.get(name)}:`)) env.delete("OPTARG");
   const stderr = env.get("OPTERR") === "0" ? "" : result.stderr.replace(/^bash/, () => env.get("0") ?? "bash");

@@ -1,3 +1,4 @@
+import { logging } from "../../debug.ts";
 import { scriptText } from "../../provider/script-text.ts";
 import { unlessPathError } from "../../vfs/errors.ts";
 import { set, shopt } from "../builtins/settings.ts";
@@ -50,7 +51,7 @@ async function runScript(
     if (shopts.length > 0) await shopt(shell, ["-s", ...shopts]);
     return runText(shell, text, origin === "file" ? name : origin);
   };
-  const status = await shell.live(() => run().catch((error) => statusOfError(shell, error)));
+  const status = await shell.live(() => run().catch(logging((error: Error) => statusOfError(shell, error))));
   parent.process.check();
   return status;
 }

@@ -1,3 +1,4 @@
+import { logCaught } from "../../debug.ts";
 import { Refusal } from "../workarounds/notices.ts";
 import { textToBytes } from "../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "./call.ts";
@@ -103,6 +104,7 @@ export const numfmt: Tool = {
           if (isChosen(at + 1))
             shown = converted(call, text, !delimiter && (at > 0 || text !== field) ? field.length : 0);
         } catch (error) {
+          logCaught(error);
           if (!(error instanceof InvalidNumber) || onInvalid === "abort") throw error;
           if (onInvalid !== "ignore") call.fail(error.message, onInvalid === "fail" ? 2 : 0);
         }

@@ -1,4 +1,5 @@
 import type { CommandNode, StatementNode } from "just-bash";
+import { logCaught, logging } from "../../debug.ts";
 import { expandArithmetic, expandPattern, expandText, expandWords } from "../words/expand.ts";
 import { testCondition } from "./conditions.ts";
 import { asCommand, CommandError } from "./errors.ts";
@@ -36,6 +37,7 @@ export async function runCommand(shell: Shell, node: CommandNode): Promise<numbe
     if (!hasRun) await onFailure(shell, status);
     return status;
   } catch (error) {
+    logCaught(error);
     return await statusOfError(shell, error as Error);
   } finally {
     if (substitutions.length > outer) await endSubstitutions(shell, outer);
@@ -49,7 +51,7 @@ async function delegate(shell: Shell, node: CommandNode): Promise<number> {
 /** just-bash's `while`, whose condition is ours. */
 function repeat(shell: Shell, body: StatementNode[], goesOn: () => Promise<boolean>): Promise<number> {
   const step: Step = async () =>
-    Number(!(await goesOn().catch((error) => statusOfError(shell, error).then(() => false))));
+    Number(!(await goesOn().catch(logging((error: Error) => statusOfError(shell, error).then(() => false)))));
   return delegate(shell, { type: "While", condition: [step as unknown as StatementNode], body, redirections: [] });
 }
 

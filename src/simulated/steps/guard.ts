@@ -1,4 +1,4 @@
-import { logCaught } from "../../debug.ts";
+import { logCaught, logging } from "../../debug.ts";
 import type { FsError } from "../../errors.ts";
 import { reasonOf } from "../commands/reasons.ts";
 import { BadDescriptor, BrokenPipe } from "../streams/channel.ts";
@@ -22,8 +22,8 @@ export async function statusOfError(shell: Shell, error: Error): Promise<number>
     throw error;
   }
   shell.process.check();
-  if (error instanceof BrokenPipe) throw run.exit(SIGPIPE_STATUS);
-  const reason = error instanceof BadDescriptor ? error.message : reasonOf(error);
+  if (error instanceof BrokenPipe && !shell.process.handlers.has("PIPE")) throw run.exit(SIGPIPE_STATUS);
+  const reason = error instanceof BadDescriptor || error instanceof BrokenPipe ? error.message : reasonOf(error);
   const endsLine = error instanceof ShellError || error instanceof SyntaxError;
   if (
     !reason &&
@@ -37,7 +37,7 @@ export async function statusOfError(shell: Shell, error: Error): Promise<number>
   if (error instanceof Refusal) shell.notice(error.message);
   await shell
     .report(reason ? `${(error as FsError).code === "EISDIR" ? "read" : "write"} error: ${reason}` : error.message)
-    .catch((next: Error) => statusOfError(shell, next));
+    .catch(logging((next: Error) => statusOfError(shell, next)));
   if (error instanceof FatalError)
     throw run.exit(shell.isSh ? 2 : shell.isCommandString && !state.options.errexit ? 127 : 1);
   if (endsLine) throw Object.assign(run.exit(1), { endsOnlyLine: !state.options.errexit });

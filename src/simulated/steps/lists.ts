@@ -1,4 +1,5 @@
 import type { CommandNode, PipelineNode, ScriptNode, StatementNode } from "just-bash";
+import { logCaught } from "../../debug.ts";
 import { Device } from "../streams/channel.ts";
 import { newPipe } from "../streams/pipe.ts";
 import { asWritten, EXTENDED_GLOB } from "../workarounds/hidden-text.ts";
@@ -41,6 +42,7 @@ export async function runScript(shell: Shell, { statements }: ScriptNode, source
     try {
       status = await runList(shell, line);
     } catch (error) {
+      logCaught(error);
       if (!(error as { endsOnlyLine?: boolean }).endsOnlyLine) throw error;
       status = shell.state.lastExitCode = 1;
     }

@@ -1,4 +1,5 @@
 import type { ExecResult } from "just-bash";
+import { logCaught, logging } from "../../debug.ts";
 import { baseName } from "../../paths.ts";
 import { unlessPathError } from "../../vfs/errors.ts";
 import { BUILTIN_COMMANDS } from "../builtins/index.ts";
@@ -51,7 +52,8 @@ export async function runProgram(shell: Shell, name: string, args: string[], isT
     if (program) shell.notice(missingProgram(program));
     return await runFile(shell, path, args);
   } catch (error) {
-    if (error instanceof BrokenPipe) return SIGPIPE_STATUS;
+    logCaught(error);
+    if (error instanceof BrokenPipe) return shell.process.handlers.get("PIPE") === "" ? 1 : SIGPIPE_STATUS;
     throw error;
   }
 }
@@ -75,7 +77,7 @@ export async function captured(
 ): Promise<ExecResult> {
   const [stdout, stderr] = [shell.run.newCapture(), shell.run.newCapture()];
   const child = shell.fork({ 0: stdin, 1: stdout, 2: stderr });
-  const exitCode = await child.live((self) => work(self).catch((error) => statusOfError(self, error)));
+  const exitCode = await child.live((self) => work(self).catch(logging((error: Error) => statusOfError(self, error))));
   await shell.jobs.settle((job) => job.shell.descriptors.has(stdout));
   shell.process.check();
   return {

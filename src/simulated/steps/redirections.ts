@@ -1,4 +1,5 @@
 import type { CommandNode } from "just-bash";
+import { logCaught } from "../../debug.ts";
 import { unlessPathError } from "../../vfs/errors.ts";
 import { reasonOf } from "../commands/reasons.ts";
 import { type Channel, FixedInput, NOTHING, OpenFolder } from "../streams/channel.ts";
@@ -34,6 +35,7 @@ export async function withRedirections(
       await shell.run.files.flush();
     return status;
   } catch (error) {
+    logCaught(error);
     return await statusOfError(shell, error as Error);
   } finally {
     for (const [fd, channel] of replaced.reverse()) await shell.descriptors.restore(fd, channel);
@@ -58,7 +60,7 @@ export async function openFile(shell: Shell, name: string, mode: OpenMode): Prom
   };
   const status = mode.reads ? await tree.stat(real) : undefined;
   if (status?.type === "directory") return new OpenFolder(path);
-  return run.files.open(real, status?.size, { ...mode, checkWritten });
+  return run.files.open(real, status, { ...mode, checkWritten });
 }
 
 /** Gives an error about a path in bash's words. */

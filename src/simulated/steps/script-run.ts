@@ -25,6 +25,8 @@ export interface Services {
   /** The state of a shell that has run nothing. */
   initialState: State;
   canBeKilled: boolean;
+  /** No quota may refuse a write. */
+  writesSucceed: boolean;
   /** The `sleep` of `bashOptions`. */
   sleep: ((ms: number) => Promise<void>) | undefined;
   /** Runs grep or rg where the files' blocks are. */
@@ -58,7 +60,7 @@ export class ScriptRun {
     this.context = context;
     this.limits = context.limits;
     this.scope = context.executionScope;
-    this.files = new OpenFiles(services.bridge);
+    this.files = new OpenFiles(services.bridge, services.writesSucceed ? (error) => this.fail(error) : undefined);
     this.#classes = classes;
     this.#lastPid = context.state.virtualPid - 1;
     services.cancellation.onStop(() => this.#wakeAll());
@@ -133,7 +135,7 @@ export class ScriptRun {
   /** A process is about to wait. */
   async beforeWait(): Promise<void> {
     this.#letOthersStart();
-    // The bridge keeps a failure, which gives the script exit code 74.
+    // A failure has ended the script.
     if (this.files.hasUnstored) await this.files.flush().catch(logCaught);
   }
 

@@ -1,5 +1,5 @@
 import type { CommandNode, ExecResult, StatementNode } from "just-bash";
-import { logCaught } from "../../debug.ts";
+import { logCaught, logging } from "../../debug.ts";
 import { joinPath } from "../../vfs/resolve-path.ts";
 import { BadDescriptor, type Channel, Device, endlessOutput } from "../streams/channel.ts";
 import type { Descriptors } from "../streams/descriptors.ts";
@@ -158,11 +158,11 @@ export class Shell {
       if (!isControlError(error) || /Limit|Aborted/.test(error.name)) run.fail(error);
       return (error as { exitCode?: number }).exitCode ?? 0;
     };
-    let status = await run.inside(() => work(this)).catch(statusOf);
+    let status = await run.inside(() => work(this)).catch(logging(statusOf));
     if (process.handlers.get("EXIT") && process.killedBy !== "KILL") {
       process.killedBy = undefined;
       this.state.lastExitCode = status;
-      status = await run.inside(() => this.traps.runOnce("EXIT")).then(() => status, statusOf);
+      status = await run.inside(() => this.traps.runOnce("EXIT")).then(() => status, logging(statusOf));
     }
     await this.descriptors.closeAll().catch((error) => {
       // The bridge has kept it.
@@ -193,6 +193,7 @@ export class Shell {
     try {
       await this.print(text, 2);
     } catch (error) {
+      logCaught(error);
       if (!(error instanceof BadDescriptor)) throw error;
     }
   }

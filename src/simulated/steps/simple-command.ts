@@ -1,4 +1,5 @@
 import type { SimpleCommandNode } from "just-bash";
+import { logCaught } from "../../debug.ts";
 import { DECLARERS, declare } from "../builtins/declare.ts";
 import { builtinNamed } from "../builtins/index.ts";
 import type { Channel } from "../streams/channel.ts";
@@ -135,6 +136,7 @@ export async function returning(work: Promise<number>): Promise<number> {
   try {
     return await work;
   } catch (error) {
+    logCaught(error);
     if ((error as Error).name === "ReturnError") return (error as { exitCode: number }).exitCode;
     throw error;
   }
@@ -149,7 +151,7 @@ async function callFunction(
   const { state, variables, run } = shell;
   const { handlers } = shell.process;
   if (state.callDepth >= run.limits.maxCallDepth) throw run.limit(`${name}: recursion depth`, "maxCallDepth");
-  const { positional } = variables;
+  const { parameters } = variables;
   const { callDepth, loopDepth, currentLine, funcNameStack = [], callLineStack = [], sourceStack = [] } = state;
   const hidden = ["RETURN", ...(state.options.errtrace ? [] : ["ERR"])].map(
     (condition) => [condition, handlers.get(condition)] as const,
@@ -171,7 +173,7 @@ async function callFunction(
     return status;
   } finally {
     variables.restore(variables.scopes.pop() as Scope);
-    variables.positional = positional;
+    variables.parameters = parameters;
     Object.assign(state, { callDepth, loopDepth, currentLine, funcNameStack, callLineStack, sourceStack });
     for (const [condition, handler] of hidden)
       if (handler !== undefined && !handlers.has(condition)) handlers.set(condition, handler);

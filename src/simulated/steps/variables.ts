@@ -42,7 +42,7 @@ export type Scope = Map<string, Saved>;
 
 const SPECIAL = new Map<string, (shell: Shell) => string | number | undefined>([
   ["?", ({ state }) => state.lastExitCode],
-  ["#", ({ state }) => state.env.get("#") ?? 0],
+  ["#", ({ variables: { parameters } }) => parameters.list.length - parameters.shifted],
   ["0", ({ state }) => state.env.get("0") ?? "bash"],
   ["$", ({ state }) => state.virtualPid],
   ["!", ({ jobs }) => jobs.lastPid],
@@ -102,6 +102,8 @@ function inHashOrder(entries: [string, string][]): [string, string][] {
 export class Variables {
   /** One for each function that is running, the innermost last. */
   readonly scopes: Scope[];
+  /** `$1` and those after it. Never changed in place. */
+  parameters: Readonly<{ list: string[]; shifted: number }>;
   readonly #shell: Shell;
   readonly #state: State;
 
@@ -110,6 +112,7 @@ export class Variables {
     this.#state = shell.state;
     // A child never returns from its parent's functions, so it only needs to know which names are local.
     this.scopes = parent?.scopes.map((scope) => new Map(scope)) ?? [];
+    this.parameters = parent?.parameters ?? { list: [], shifted: 0 };
     if (parent) this.#share(1);
   }
 
@@ -157,6 +160,7 @@ export class Variables {
     const special = SPECIAL_ARRAYS.get(name);
     if (special) return special(this.#shell)?.[Number(key ?? 0)]?.toString();
     if (key !== undefined && key !== "0") return undefined;
+    if (/^[1-9]/.test(name)) return this.parameters.list[this.parameters.shifted + Number(name) - 1];
     return SPECIAL.get(name)?.(this.#shell)?.toString() ?? this.#state.env.get(name);
   }
 
@@ -234,7 +238,9 @@ export class Variables {
     if (this.has("readonlyVars", name)) throw new ShellError(`${name}: cannot unset: readonly variable`);
     if (key !== undefined && this.#state.arrays.has(name)) {
       const array = this.toArray(name);
-      if (array.elements.delete(key) && array.highest === Number(key)) array.highest = undefined;
+      if (array.elements.delete(key) && array.highest === Number(key)) {
+        array.highest = array.elements.has(String(array.highest - 1)) ? array.highest - 1 : undefined;
+      }
     } else if (key === undefined || key === "0") {
       this.#forget(name);
       // Unsetting the local of a caller uncovers what that hid.
@@ -293,15 +299,11 @@ export class Variables {
   }
 
   get positional(): string[] {
-    const { env } = this.#state;
-    return Array.from({ length: Number(env.get("#") ?? 0) }, (_, index) => env.get(String(index + 1)) ?? "");
+    return this.parameters.list.slice(this.parameters.shifted);
   }
 
-  set positional(values: string[]) {
-    const { env } = this.#state;
-    for (let index = Number(env.get("#") ?? 0); index > values.length; index--) env.delete(String(index));
-    for (const [index, value] of values.entries()) env.set(String(index + 1), value);
-    env.set("#", String(values.length));
+  set positional(list: string[]) {
+    this.parameters = { list, shifted: 0 };
   }
 
   #setElement(name: string, key: string, value: string): void {

@@ -13,7 +13,11 @@ export function endlessOutput(): Refusal {
 }
 
 /** A write that nobody will read. It stands for SIGPIPE. */
-export class BrokenPipe extends Error {}
+export class BrokenPipe extends Error {
+  constructor() {
+    super("Broken pipe");
+  }
+}
 
 /** A descriptor that is closed, or was opened for the other direction. */
 export class BadDescriptor extends Error {

@@ -1,7 +1,9 @@
 import { MiB } from "../../limits.ts";
 import { isWithin } from "../../paths.ts";
-import type { Method } from "../../vfs/vfs.ts";
+import { unlessPathError } from "../../vfs/errors.ts";
+import type { FileStatus, Method, Vfs } from "../../vfs/vfs.ts";
 import { type Call, Wrapper } from "../../vfs/wrapper.ts";
+import { Refusal } from "../workarounds/notices.ts";
 import { BadDescriptor, Channel, NOTHING } from "./channel.ts";
 
 /** How much is read at once, and how much is written before it is stored. */
@@ -14,6 +16,9 @@ interface Inode {
   path: string;
   /** With what is not yet stored. */
   size: number;
+  identity?: string;
+  /** It has lost this name, and has another that is not known. */
+  isAstray?: boolean;
   /** All of it, once it has lost its name. */
   orphan?: Buffer;
   unstored: Buffer[];
@@ -38,16 +43,36 @@ export interface OpenMode {
 export class OpenFiles extends Wrapper {
   readonly #inodes = new Map<string, Inode>();
   readonly #dirty = new Set<Inode>();
+  readonly #onLoss: ((error: Error) => void) | undefined;
   #storing: Promise<void> | undefined;
 
-  /** `path` has no symlinks, and the caller has checked its mode. Only a reader needs to know the `size`. */
-  open(path: string, size: number | undefined, mode: OpenMode): Channel {
-    const inode = this.#inodes.get(path) ?? { path, size: 0, unstored: [], unstoredBytes: 0, handles: new Set() };
-    inode.size = size ?? inode.size;
+  /**
+   * Writes are gathered only with `onLoss`, which must end the script: their commands have already succeeded. Where a
+   * quota may refuse one, it is stored at once.
+   */
+  constructor(inner: Vfs, onLoss?: (error: Error) => void) {
+    super(inner);
+    this.#onLoss = onLoss;
+  }
+
+  /** `path` has no symlinks, and the caller has checked its mode. Only a reader needs to know its `status`. */
+  open(path: string, status: FileStatus | undefined, mode: OpenMode): Channel {
+    const inode: Inode = this.#inodes.get(path) ?? {
+      path,
+      size: 0,
+      unstored: [],
+      unstoredBytes: 0,
+      handles: new Set(),
+    };
+    if (status) [inode.size, inode.identity] = [status.size, status.identity];
     this.#inodes.set(path, inode);
     const handle = new FileHandle(this, inode, mode);
     inode.handles.add(handle);
     return handle;
+  }
+
+  isOpen(path: string): boolean {
+    return this.#inodes.has(path);
   }
 
   get hasUnstored(): boolean {
@@ -66,7 +91,13 @@ export class OpenFiles extends Wrapper {
   async readAt(inode: Inode, position: number, isSnapshot = false): Promise<Buffer> {
     if (this.hasUnstored) await this.flush();
     if (inode.orphan) return inode.orphan.subarray(position);
-    if (position >= inode.size && !isSnapshot) inode.size = (await this.inner.stat(inode.path)).size;
+    // A parallel command may have changed what the path means.
+    const now = position > 0 || inode.size === 0 ? await unlessPathError(this.inner.stat(inode.path)) : undefined;
+    if (position > 0 && now?.identity !== inode.identity) {
+      if (position >= inode.size) return NOTHING;
+      throw new Refusal(`reading on in ${inode.path}, which another command has replaced,`, "run the command again");
+    }
+    if (now && !isSnapshot) inode.size = now.size;
     if (position >= inode.size) return NOTHING;
     const isSmall = position === 0 && inode.size <= PART_BYTES;
     const { path } = inode;
@@ -75,13 +106,15 @@ export class OpenFiles extends Wrapper {
     );
   }
 
-  writeAt(inode: Inode, position: number, data: Buffer): void | Promise<void> {
+  writeAt(inode: Inode, position: number, data: Buffer): Promise<void> | undefined {
+    if (inode.isAstray) throw new Refusal("writing to a removed file that has another hard link", "write by that name");
     if (position !== inode.size || inode.orphan) return this.#overwrite(inode, position, data);
+    if (!this.#onLoss) return this.appendFile(inode.path, data);
     inode.size += data.length;
     inode.unstored.push(data);
     inode.unstoredBytes += data.length;
     this.#dirty.add(inode);
-    if (inode.unstoredBytes >= PART_BYTES) return this.flush();
+    return inode.unstoredBytes >= PART_BYTES ? this.flush() : undefined;
   }
 
   closed(inode: Inode, handle: FileHandle): void | Promise<void> {
@@ -139,13 +172,16 @@ export class OpenFiles extends Wrapper {
   async #unlinking(path: string, unlink: () => Promise<void>): Promise<void> {
     const inodes = this.#within(path);
     const contents: Buffer[] = [];
+    const linked = new Set<Inode>();
     for (const inode of inodes) {
       const isRead = [...inode.handles].some(({ mode }) => mode.reads);
       contents.push(isRead ? asBuffer(await this.readFile(inode.path)) : NOTHING);
+      if ((await unlessPathError(this.stat(inode.path)))?.nlink !== 1) linked.add(inode);
     }
     await unlink();
     for (const [index, inode] of inodes.entries()) {
       inode.orphan = contents[index] as Buffer;
+      inode.isAstray = linked.has(inode);
       this.#inodes.delete(inode.path);
     }
   }
@@ -178,7 +214,10 @@ export class OpenFiles extends Wrapper {
       const data = Buffer.concat(inode.unstored.splice(0));
       inode.unstoredBytes = 0;
       this.#dirty.delete(inode);
-      await this.inner.appendFile(inode.path, data);
+      await this.inner.appendFile(inode.path, data).catch((error: Error) => {
+        this.#onLoss?.(error);
+        throw error;
+      });
     }
   }
 }
@@ -214,7 +253,10 @@ export class FileHandle extends Channel {
     this.dropReadAhead();
     const position = this.mode.appends ? this.inode.size : this.#position;
     this.#position = position + data.length;
-    return this.#files.writeAt(this.inode, position, data);
+    return this.#files.writeAt(this.inode, position, data)?.catch((error: Error) => {
+      this.#position = position;
+      throw error;
+    });
   }
 
   protected override async fetch(): Promise<Buffer> {

@@ -6,7 +6,7 @@ import { NAME, type Reference } from "../steps/variables.ts";
 import { TOGGLE_CASE } from "../workarounds/hidden-text.ts";
 import { Refusal } from "../workarounds/notices.ts";
 import { bytesToText, textToBytes } from "../workarounds/raw-bytes.ts";
-import { respell } from "../workarounds/respell.ts";
+import { asOneWord } from "../workarounds/respell.ts";
 import { expandArithmetic, expandParts, expandPattern, expandSource, expandText } from "./expand.ts";
 import type { Pattern } from "./pattern.ts";
 import { joinPieces, type Part, type Piece } from "./pieces.ts";
@@ -25,11 +25,7 @@ export async function referenceOf(shell: Shell, text: string): Promise<Reference
   const { variables, run } = shell;
   const isKey = variables.has("associativeArrays", variables.resolve(name).name);
   if (!isKey || !/['"\\]/.test(subscript)) return variables.element(name, await expandSource(shell, subscript));
-  // Blanks are part of the key.
-  const word = subscript.replace(/'[^']*'|"(?:\\.|[^"\\])*"|\\.|\$[{(].*[})]|([\s;&|()<>])/gs, (all, special) =>
-    special ? `\\${all}` : all,
-  );
-  return variables.element(name, await expandText(shell, await run.parser.word(respell(`: ${word}`).slice(2))));
+  return variables.element(name, await expandText(shell, await run.parser.word(asOneWord(subscript))));
 }
 
 /** What a parameter holds: a scalar has at most one value. */
@@ -204,7 +200,7 @@ async function editOf(
   if (!pattern) return (value) => value;
   if (operation.type === "PatternRemoval") {
     return (value) => {
-      const [start, end] = anchored(pattern, value, operation.side === "prefix", operation.greedy) ?? [0, 0];
+      const [start, end] = pattern[operation.side](value, operation.greedy) ?? [0, 0];
       return value.slice(0, start) + value.slice(end);
     };
   }
@@ -219,8 +215,8 @@ async function editOf(
       .join("");
   return (value) => {
     const spans = operation.anchor
-      ? [anchored(pattern, value, operation.anchor === "start", true) ?? []]
-      : matchesOf(pattern, value);
+      ? [pattern[operation.anchor === "start" ? "prefix" : "suffix"](value, true) ?? []]
+      : pattern.all(value);
     let result = "";
     let at = 0;
     for (const [start, end] of spans) {
@@ -242,31 +238,4 @@ function changeCase(value: string, direction: "upper" | "lower" | "other", all: 
         : char.toLowerCase();
     return changed.length === char.length && (pattern?.matches(char) ?? true) ? changed : char;
   });
-}
-
-const isInPair = (text: string, at: number): boolean => (text.charCodeAt(at) & 0xfc00) === 0xdc00;
-
-/** The match at the start of `text`, or else at its end. */
-function anchored(pattern: Pattern, text: string, atStart: boolean, longest: boolean): [number, number] | undefined {
-  if (atStart) {
-    const end = pattern.ends(text, 0).at(longest ? -1 : 0);
-    return end === undefined ? undefined : [0, end];
-  }
-  if (pattern.startsWithStar && !pattern.matches(text)) return undefined;
-  for (let count = 0; count <= text.length; count++) {
-    const start = longest ? count : text.length - count;
-    if (!isInPair(text, start) && pattern.ends(text, start).at(-1) === text.length) return [start, text.length];
-  }
-  return undefined;
-}
-
-function* matchesOf(pattern: Pattern, text: string): Generator<[number, number]> {
-  if (pattern.plain === "") return;
-  if (text === "" && pattern.matches("")) yield [0, 0];
-  for (let start = 0; start < text.length; ) {
-    const end = isInPair(text, start) ? undefined : pattern.ends(text, start).at(-1);
-    if (end !== undefined) yield [start, end];
-    else if (pattern.startsWithStar) return;
-    start = Math.max(end ?? 0, start + 1);
-  }
 }

@@ -1,4 +1,6 @@
-import { NAMED_CLASSES } from "../../regex/characters.ts";
+import { escapeCharacter, NAMED_CLASSES } from "../../regex/characters.ts";
+import { Refusal } from "../workarounds/notices.ts";
+import { type Segment, SegmentedPattern } from "./segments.ts";
 
 type Node =
   | { type: "text"; value: string }
@@ -7,6 +9,10 @@ type Node =
   | { type: "one"; test: RegExp | undefined }
   | { type: "group"; operator: string; choices: Node[][] };
 
+type Span = [start: number, end: number];
+
+/** Of one search with groups, which cannot pause. */
+const MOST_STEPS = 20_000_000;
 const BRACKET = /\[([!^]?)(\]?(?:\[:\w+:\]|\\.|[^\]\\])*)\]/suy;
 const MEMBER = /\[:(\w+):\]|(\\.|.)(?:-(\\.|.))?/gsu;
 
@@ -24,7 +30,25 @@ function classOf(isNegated: boolean, members: string, fold: boolean): RegExp {
   return new RegExp(`[${isNegated ? "^" : ""}${source}]`, fold ? "vyi" : "vy");
 }
 
-/** A shell pattern, in which a backslash quotes. It follows all ways of matching at once, so no pattern takes long. */
+function segmentsOf(nodes: Node[]): Segment[] | undefined {
+  const segments: Segment[] = [{ source: "", length: 0 }];
+  for (const node of nodes) {
+    if (node.type === "group") return undefined;
+    if (node.type === "star") segments.push({ source: "", length: 0 });
+    const last = segments.at(-1) as Segment;
+    const sources =
+      node.type === "text"
+        ? Array.from(node.value, escapeCharacter)
+        : node.type === "one"
+          ? [node.test?.source ?? "."]
+          : [];
+    last.source += sources.join("");
+    last.length += sources.length;
+  }
+  return segments;
+}
+
+/** A shell pattern, in which a backslash quotes. With groups, it follows all ways of matching at once. */
 export class Pattern {
   /** The one text that it matches, if it has no wildcard. */
   readonly plain: string | undefined;
@@ -33,6 +57,8 @@ export class Pattern {
   readonly #isExtended: boolean;
   readonly #fold: boolean;
   #at = 0;
+  #steps = 0;
+  #segmented: SegmentedPattern | null | undefined;
 
   constructor(source: string, { extended = false, fold = false } = {}) {
     this.#source = source;
@@ -43,17 +69,51 @@ export class Pattern {
     this.plain = only.type === "text" && !second ? only.value : undefined;
   }
 
-  get startsWithStar(): boolean {
-    return this.#nodes[0]?.type === "star";
+  matches(text: string): boolean {
+    if (this.plain !== undefined && !this.#fold) return text === this.plain;
+    return this.#quick?.matches(text) ?? this.prefix(text, true)?.[1] === text.length;
   }
 
-  matches(text: string): boolean {
-    return this.ends(text, 0).at(-1) === text.length;
+  prefix(text: string, longest: boolean): Span | undefined {
+    if (this.#quick) return this.#quick.prefix(text, longest);
+    this.#steps = 0;
+    const end = this.#ends(text, 0).at(longest ? -1 : 0);
+    return end === undefined ? undefined : [0, end];
+  }
+
+  suffix(text: string, longest: boolean): Span | undefined {
+    if (this.#quick) return this.#quick.suffix(text, longest);
+    this.#steps = 0;
+    for (let count = 0; count <= text.length; count++) {
+      const start = longest ? count : text.length - count;
+      if (this.#ends(text, start).at(-1) === text.length) return [start, text.length];
+    }
+    return undefined;
+  }
+
+  /** Each longest match, from left to right. */
+  *all(text: string): Generator<Span> {
+    this.#steps = 0;
+    for (let start = 0; this.plain !== "" && start < Math.max(text.length, 1); ) {
+      const end = this.#quick ? undefined : this.#ends(text, start).at(-1);
+      const span: Span | undefined = this.#quick?.next(text, start) ?? (end === undefined ? undefined : [start, end]);
+      if (span) yield span;
+      else if (this.#quick) return;
+      start = Math.max(span?.[1] ?? 0, start + 1);
+    }
+  }
+
+  /** Null for a pattern with groups. */
+  get #quick(): SegmentedPattern | null {
+    if (this.#segmented !== undefined) return this.#segmented;
+    const segments = segmentsOf(this.#nodes);
+    this.#segmented = segments ? new SegmentedPattern(segments, this.#fold) : null;
+    return this.#segmented;
   }
 
   /** Where a match that begins at `start` can end, in ascending order. */
-  ends(text: string, start: number): number[] {
-    return this.#follow(this.#nodes, text, [start]);
+  #ends(text: string, start: number): number[] {
+    return (text.charCodeAt(start) & 0xfc00) === 0xdc00 ? [] : this.#follow(this.#nodes, text, [start]);
   }
 
   #follow(nodes: Node[], text: string, starts: number[]): number[] {
@@ -61,6 +121,8 @@ export class Pattern {
     for (const node of nodes) {
       if (places.length === 0) break;
       places = this.#step(node, text, places);
+      this.#steps += places.length + 1;
+      if (this.#steps > MOST_STEPS) throw new Refusal("a pattern with groups on so long a text", "use sed or grep");
     }
     return places;
   }

@@ -8,6 +8,7 @@ import type {
   ScriptNode,
   StatementNode,
 } from "just-bash";
+import { logging } from "../../debug.ts";
 
 /* What just-bash keeps private, and the steps in ../steps/ lean on. check-fit.ts tries it before any script runs. */
 
@@ -38,7 +39,7 @@ export type Attribute =
   | "declaredVars";
 
 export interface State extends Partial<Record<Attribute, Set<string>>> {
-  /** Scalars, and also `$1`, `$#` and the aliases. */
+  /** Scalars, and also `$0` and the aliases. */
   env: Map<string, string>;
   arrays: Map<string, ShellArray>;
   functions: Map<string, FunctionNode>;
@@ -145,12 +146,18 @@ export async function prepareClass(bash: Bash, exec: (script: string) => Promise
   const classOfError = (work: () => unknown): Promise<unknown> =>
     Promise.resolve()
       .then(work)
-      .catch((error: Error) => error.constructor);
+      .catch(logging((error: Error) => error.constructor));
   const classes = {
     Interpreter: interpreter.constructor,
     ExitError: await classOfError(() => interpreter.runCommand("exit", [], [], "")),
-    LimitError: await classOfError(() => interpreter.ctx.executionScope.consumeLimited("trial", 1, 0)),
+    LimitError: await classOfError(() => {
+      interpreter.ctx.limits = { ...interpreter.ctx.limits, maxArrayElements: 0 };
+      return interpreter.runCommand("shopt", ["extglob"], [], "");
+    }),
   } as Classes;
+  const errors = [new classes.ExitError(0), new classes.LimitError("", "")];
+  if (errors.map(({ name }) => name).join() !== "ExitError,ExecutionLimitError")
+    throw new Error("its errors have changed");
   if (prepared.has(prototype)) return;
   prepared.add(prototype);
   const { executeScript } = prototype;

@@ -1,13 +1,17 @@
+import { logCaught } from "../../debug.ts";
 import { unescaped } from "../commands/escapes.ts";
-import { EXTENDED_GLOB, hide, LIST_CARRIER, PLAIN_WORD, TOGGLE_CASE } from "./hidden-text.ts";
+import { EXTENDED_GLOB, hiddenIn, hide, LIST_CARRIER, PLAIN_WORD, TOGGLE_CASE } from "./hidden-text.ts";
 import { bytesToText, textToBytes } from "./raw-bytes.ts";
 
 const OPERATOR = /;;&?|;&|&&|\|[|&]?|&>>?|<<<|[<>](?!\()[&|>]?|[;&()]/y;
 const HERE_DOCUMENT = /<<(-?)[ \t]*((?:'[^']*'|"[^"]*"|\\.|[^\s;&|()<>'"\\])+)/y;
+const QUOTED = /'[^'\n]*'|"[^"\n]*"/y;
 const ASSIGNMENT = /^[A-Za-z_]\w*(?:\[.*\])?\+?=/s;
 const STARTS_COMMAND = /^(?:if|then|elif|else|while|until|do|time|!|\{)$/;
 const DECLARES = /^(?:local|declare|typeset|export|readonly)$/;
-const SAFE_WORD = /^(?:[^'"{!=[]*|'[^']*'|"[^"]*"|[{}!]|\[\[?|!?=+|\{\w+\})$/;
+const SAFE_WORD = /^(?:[^'"{!=[]*|'(?!\d+')[^']*'|"(?!\d+")[^"]*"|[{}!]|\[\[?|!?=+|\{\w+\})$/;
+/** Hiding doubles a text, and the parser takes a million characters. */
+const LONGEST_HIDDEN = 100_000;
 /** Deeper than this, just-bash's parser refuses the script anyway. */
 const DEEPEST = 200;
 
@@ -30,6 +34,7 @@ export function respell(script: string): string {
   try {
     return new Scanner(script).commands(false);
   } catch (error) {
+    logCaught(error);
     if (error instanceof Unfinished) return script;
     throw error;
   }
@@ -39,6 +44,15 @@ export function respell(script: string): string {
 export function asQuotedWord(text: string, quotes: "kept" | "dropped"): string {
   try {
     return `"${new Scanner(text).quotedText(quotes)}"`;
+  } catch (error) {
+    throw error instanceof Unfinished ? new SyntaxError(`${text}: bad substitution`) : error;
+  }
+}
+
+/** `text` as one word, in which blanks and operators stand for themselves. */
+export function asOneWord(text: string): string {
+  try {
+    return PLAIN_WORD + new Scanner(text).wholeWord();
   } catch (error) {
     throw error instanceof Unfinished ? new SyntaxError(`${text}: bad substitution`) : error;
   }
@@ -65,12 +79,14 @@ class Scanner {
     let cases = 0;
     let place: "command" | "pattern" | "test" | "target" = "command";
     while (this.#at < this.#text.length) {
-      if (this.#take(/#.*/y) !== undefined) continue;
+      if (this.#take(/#[^\n]*/y) !== undefined) continue;
       const blank = this.#take(/(?:[ \t]|\\\n)+|\n/y);
       if (blank) {
         out.push(blank);
         if (blank !== "\n") continue;
-        for (const document of documents.splice(0)) this.#hereDocument(document, out);
+        const moved = documents.splice(0).filter((document) => this.#hereDocument(document, out));
+        // So that the lines after them keep their numbers.
+        out.push("\n\n".repeat(moved.length));
         if (place === "command" && words[0] !== "case") words = [];
         continue;
       }
@@ -141,6 +157,13 @@ class Scanner {
     return out;
   }
 
+  wholeWord(): string {
+    let out = "";
+    while (this.#at < this.#text.length)
+      out += this.#take(/[^'"\\$`]+/y)?.replace(/[\s;&|()<>#]/g, "\\$&") ?? this.#quotedOrExpanded();
+    return out;
+  }
+
   #word(isFirst: boolean, command = ""): string {
     let out = (isFirst && this.#take(/[A-Za-z_]\w*\[[^\]\n'"$]*\]\+?=/y)) || "";
     if (this.#take(/~\+(?=[\s/;&|)]|$)/y)) out += '"$PWD"';
@@ -169,7 +192,7 @@ class Scanner {
   #list(): string {
     let out = this.#take(/\(/y) ?? "";
     while (!this.#take(/\)/y)) {
-      if (this.#take(/#.*/y) !== undefined) continue;
+      if (this.#take(/#[^\n]*/y) !== undefined) continue;
       const blank = this.#take(/(?:[ \t\n]|\\\n)+/y);
       const key = blank ? "" : (this.#take(/\[[^\]\n'"$`]*\](?=\+?=)/y) ?? "").replace(/\s/g, "\\$&");
       const word = blank ?? key + this.#word(false);
@@ -216,12 +239,14 @@ class Scanner {
       return `"${text.replace(/[\\$`"]/g, "\\$&").replaceAll("\n", `$$${hide("\n", "text")}`)}"`;
     }
     const sum = this.#arithmetic("$((");
-    if (sum !== undefined) return `$((${hide(sum)}))`;
+    if (sum !== undefined) return `$((${hiddenIn(sum) ? sum : hide(sum)}))`;
     if (this.#take(/\$\(/y)) {
       const start = this.#at;
       const script = this.commands(true);
       // The parser finds the end of a substitution by counting, which parentheses, nested quotes and documents upset.
-      return /[()]|<<|\$'/.test(script) ? `$${hide(this.#text.slice(start, this.#at - 1), "script")}` : `$(${script})`;
+      return script.length < LONGEST_HIDDEN && /[()]|<<|\$'/.test(script)
+        ? `$${hide(this.#text.slice(start, this.#at - 1), "script")}`
+        : `$(${script})`;
     }
     if (this.#sees("${")) return this.#braces(isQuoted);
     const simple = this.#take(/\$(?:[A-Za-z_]\w*|[\d$#@*?!-])?/y);
@@ -241,9 +266,8 @@ class Scanner {
       else if (isQuoted && isDefault && this.#take(/'/y)) out += `$${hide("'", "text")}`;
       else if (this.#sees("$") || this.#sees("`")) {
         const inner = this.#expansion(isQuoted, true);
-        // The parser would end a pattern at the first slash or brace inside it.
-        out +=
-          /^(?:\[.*?\])?\//.test(out.slice(start, start + 200)) && /^\$[{(]/.test(inner) ? `$${hide(inner)}` : inner;
+        // The parser would cut it at the first slash, colon or bracket inside.
+        out += !isDefault && /^\$[{(]/.test(inner) ? `$${hide(inner)}` : inner;
       } else {
         const piece = this.#take(/[^{}'"\\$`]+/y) ?? this.#quotedOrExpanded();
         if (piece === undefined) throw new Unfinished();
@@ -260,7 +284,9 @@ class Scanner {
     const start = this.#at + opening.length;
     let depth = 0;
     for (let at = start; at < this.#text.length; at++) {
-      if (this.#text[at] === "(") depth++;
+      QUOTED.lastIndex = at;
+      if (QUOTED.test(this.#text)) at = QUOTED.lastIndex - 1;
+      else if (this.#text[at] === "(") depth++;
       if (this.#text[at] !== ")" || depth-- > 0) continue;
       if (this.#text[at + 1] !== ")") return undefined;
       this.#at = at + 2;
@@ -269,22 +295,23 @@ class Scanner {
     return undefined;
   }
 
-  /** A document that expands becomes a here-string, whose text the parser keeps. */
-  #hereDocument({ slot, delimiter, isQuoted, stripsTabs }: HereDocument, out: string[]): void {
+  /** A document that expands becomes a here-string, whose text the parser keeps. Returns whether it did. */
+  #hereDocument({ slot, delimiter, isQuoted, stripsTabs }: HereDocument, out: string[]): boolean {
     const start = this.#at;
     let body = "";
     let isEnded = false;
+    let isJoined = false;
     while (!isEnded && this.#at < this.#text.length) {
       const raw = this.#take(/[^\n]*\n?/y) ?? "";
       const line = (stripsTabs ? raw.replace(/^\t+/, "") : raw).replace(/\n$/, "");
-      isEnded = line === delimiter;
+      isEnded = line === delimiter && !isJoined;
+      isJoined = !isQuoted && /(?<!\\)(?:\\\\)*\\$/.test(line);
       if (!isEnded) body += `${line}\n`;
     }
-    if (isQuoted || body === "") out.push(this.#text.slice(start, this.#at));
-    else {
-      out[slot] = `<<<${PLAIN_WORD}"${new Scanner(body.slice(0, -1), this.#depth).quotedText("kept")}"`;
-      out.push("\n\n");
-    }
+    const moves = !isQuoted && body !== "";
+    if (moves) out[slot] = `<<<${PLAIN_WORD}"${new Scanner(body.slice(0, -1), this.#depth).quotedText("kept")}"`;
+    else out.push(this.#text.slice(start, this.#at));
+    return moves;
   }
 
   #sees(text: string): boolean {

@@ -1,4 +1,4 @@
-import { logCaught } from "../../../debug.ts";
+import { logCaught, logging } from "../../../debug.ts";
 import { Refusal } from "../../workarounds/notices.ts";
 import { type Bytes, textToBytes } from "../../workarounds/raw-bytes.ts";
 import type { Call } from "../call.ts";
@@ -32,8 +32,10 @@ async function sourceOf(call: Call): Promise<Bytes> {
       parts.push(
         await call
           .read(value)
-          .catch((error) =>
-            fatal(`cannot open source file \`${textToBytes(value)}' for reading: ${whyNotOpened(error)}`),
+          .catch(
+            logging((error: Error) =>
+              fatal(`cannot open source file \`${textToBytes(value)}' for reading: ${whyNotOpened(error)}`),
+            ),
           ),
       );
   }
@@ -93,6 +95,7 @@ async function untilExit(work: () => Promise<unknown>): Promise<void> {
   try {
     await work();
   } catch (error) {
+    logCaught(error);
     if (!(error instanceof Exit)) throw error;
   }
 }

@@ -1,4 +1,5 @@
 import type { ExecResult } from "just-bash";
+import { logCaught } from "../../../debug.ts";
 import { KiB, MiB } from "../../../limits.ts";
 import { quoted } from "../../../provider/script-text.ts";
 import { Refusal } from "../../workarounds/notices.ts";
@@ -133,6 +134,7 @@ export class Streams {
     try {
       await this.#call.fs[appends ? "appendFile" : "writeFile"](this.#call.path(bytesToText(name)), "");
     } catch (error) {
+      logCaught(error);
       fatal(`cannot redirect to \`${name}': ${whyNotOpened(error)}`);
     }
     return sinkOf("file", name);
@@ -167,6 +169,7 @@ export class Streams {
       await reader.fill();
       return reader;
     } catch (error) {
+      logCaught(error);
       this.#runtime.variable("ERRNO").value = whyNotOpened(error);
       return undefined;
     }

@@ -1,3 +1,4 @@
+import { logCaught } from "../../../debug.ts";
 import type { Call, Tool } from "../call.ts";
 import { RuntimeError } from "./decimal.ts";
 import { Machine } from "./machine.ts";
@@ -10,6 +11,7 @@ async function runSource(call: Call, machine: Machine, name: string, source: str
     try {
       await machine.run(parser.line());
     } catch (error) {
+      logCaught(error);
       if (error instanceof Quit) return false;
       if (error instanceof RuntimeError) call.warn(`Runtime error: ${error.message}\n`);
       else if (error instanceof BadSyntax) {

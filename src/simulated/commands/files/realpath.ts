@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import { logCaught } from "../../../debug.ts";
 import { hasCode, pathError } from "../../../errors.ts";
 import { LIMITS } from "../../../limits.ts";
 import { isWithin } from "../../../paths.ts";
@@ -23,6 +24,7 @@ export async function canonical(call: Call, name: string, needs: Needs): Promise
   }
   for (let hops = 0; hops <= LIMITS.symlinkHops; hops++) {
     const real = await tree.realpath(path).catch((error) => {
+      logCaught(error);
       if (needs === "e" || name === "" || !hasCode(error, "ENOENT")) throw error;
     });
     if (real) return real;
@@ -41,6 +43,7 @@ async function tidied(call: Call, name: string, needs: Needs): Promise<string> {
   for (const { index } of name.matchAll(/\/\.\.(?=\/|$)/g))
     await call.tree.stat(`${posix.resolve(call.context.cwd, name.slice(0, index))}/`);
   await call.tree.stat(path && /\/\.?$/.test(name) ? `${path}/` : path).catch((error) => {
+    logCaught(error);
     if (needs === "e" || !path || !hasCode(error, "ENOENT")) throw error;
   });
   return path;

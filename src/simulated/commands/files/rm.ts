@@ -79,6 +79,7 @@ export const rm: Tool = {
       const [path, subject] = [call.path(name), `cannot remove ${quote(name)}`];
       await call.attempt(subject, async () => {
         const stat = await tree.lstat(path).catch((error) => {
+          logCaught(error);
           if (!manner.isForced || !hasCode(error, "ENOENT", "ENOTDIR")) throw error;
         });
         if (!stat) return;

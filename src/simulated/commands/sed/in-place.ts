@@ -55,7 +55,8 @@ export class InPlace {
     const { name, path, status, isSymlink } = target;
     const write = (to: string): Promise<void> => orFatal(`couldn't write ${name}`, () => tree.writeFile(to, bytes));
     // Nobody can tell this from a new file, and it is one call.
-    if (!this.#suffix && !isSymlink && status.nlink === 1 && status.mode & OWNER_WRITES) return write(path);
+    const isPlain = !this.#suffix && !isSymlink && status.nlink === 1 && status.mode & OWNER_WRITES;
+    if (isPlain && !this.#call.parent.run.files.isOpen(await tree.realpath(path))) return write(path);
     await this.#renameOver(path, name, async (spare) => {
       await write(spare);
       await tree.chmod(spare, status.mode & 0o7777);

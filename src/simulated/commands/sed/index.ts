@@ -1,3 +1,4 @@
+import { logCaught } from "../../../debug.ts";
 import { FsError } from "../../../errors.ts";
 import { MiB } from "../../../limits.ts";
 import { Refusal } from "../../workarounds/notices.ts";
@@ -126,6 +127,7 @@ export const sed: Tool = {
       else await editFiles(call, editor, suffix, settings.end);
       call.exitCode ||= editor.exitCode ?? 0;
     } catch (error) {
+      logCaught(error);
       if (!(error instanceof Fatal)) throw error;
       call.fail(error.message, FATAL);
     } finally {

@@ -1,3 +1,4 @@
+import { logCaught } from "../../../debug.ts";
 import { PatternError } from "../../../regex/pattern.ts";
 import { type Bytes, bytesToText } from "../../workarounds/raw-bytes.ts";
 import { ByteRegex, charactersOf } from "../posix-regex.ts";
@@ -220,6 +221,7 @@ export class SedParser {
       const syntax = extended ? "extended" : "basic";
       return new ByteRegex(unescapePattern(source), { syntax, fold, multiline, singleBytes, lineEnd: end });
     } catch (error) {
+      logCaught(error);
       if (!(error instanceof PatternError)) throw error;
       if (error.message.startsWith("character class syntax")) throw new Fatal(error.message);
       return this.#fail(error.message);

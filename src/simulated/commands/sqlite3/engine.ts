@@ -1,5 +1,6 @@
 import { Worker } from "node:worker_threads";
 import { type BirpcReturn, createBirpc } from "birpc";
+import { logging } from "../../../debug.ts";
 import { ownProgram } from "../../../own-program.ts";
 import { Refusal } from "../../workarounds/notices.ts";
 import type { Call } from "../call.ts";
@@ -22,7 +23,10 @@ export async function withEngine<T>(call: Call, work: (engine: Engine) => Promis
       timeout: -1,
     },
   );
-  worker.on("error", (error: Error) => engine.$close(error));
+  worker.on(
+    "error",
+    logging((error: Error) => engine.$close(error)),
+  );
   const { maxSqliteTimeoutMs } = call.context.limits;
   const deadline = Date.now() + maxSqliteTimeoutMs;
   const failed = Promise.withResolvers<never>();

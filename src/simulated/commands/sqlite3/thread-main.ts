@@ -1,7 +1,9 @@
 // SQLite as WebAssembly, which has no files but its own in memory. A query cannot be interrupted, so it has a thread.
+
 import { createRequire } from "node:module";
 import { parentPort } from "node:worker_threads";
 import { createBirpc } from "birpc";
+import { logCaught } from "../../../debug.ts";
 import { MiB } from "../../../limits.ts";
 import type { EngineSide, Limits, Result, Value } from "./protocol.ts";
 
@@ -54,6 +56,7 @@ function query(sql: string): Result {
       return { columns: [], rows: [], error: { message, stage: "limit" } };
     }
   } catch (error) {
+    logCaught(error);
     result.error = { message: messageOf(error), stage: statement ? "step" : "prepare" };
   } finally {
     statement?.free();
@@ -87,6 +90,7 @@ const engine: EngineSide = {
       try {
         statement.run(row);
       } catch (error) {
+        logCaught(error);
         errors.push([index, messageOf(error)]);
       }
     }

@@ -31,6 +31,7 @@ export async function runTask(justBash: typeof import("just-bash"), task: Task):
       scratch: task.hasScratch ? remoteFiles(link, "scratch") : undefined,
       cancellation: link,
       canBeKilled: true,
+      writesSucceed: task.writesSucceed,
       onSystemFiles: (systemFiles) => functions && Object.assign(functions, { systemFiles }),
       search: async (request) => link.ask("search", request),
       fail: (failure, stops = false) => report("failed", packError(failure), stops),

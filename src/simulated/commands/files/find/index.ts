@@ -1,3 +1,4 @@
+import { logCaught } from "../../../../debug.ts";
 import { hasCode } from "../../../../errors.ts";
 import { type Call, inside, type Tool } from "../../call.ts";
 import { curly } from "../../wording.ts";
@@ -55,6 +56,7 @@ async function run(call: Call): Promise<void> {
   /** Rejects if a link leads nowhere for another reason than that its target is missing. */
   function checkLink(path: string): Promise<unknown> {
     return tree.stat(path).catch((error) => {
+      logCaught(error);
       if (!hasCode(error, "ENOENT", "ENOTDIR")) throw error;
     });
   }
