@@ -31,7 +31,7 @@ export function describeShell({ cwd, options: { bashOptions = {}, commandModules
     "This bash is simulated (just-bash), and cannot run or install real programs.",
     `It has ${[...tools, ...extras.filter(Boolean)].join(", ")}; \`ls /bin\` lists all.`,
     `${commandModules.length > 0 ? "Unless that shows them, it" : "It"} lacks ${lacks.join(", ")} and compilers.`,
-    "Nothing runs in the background, and pipes do not stream.",
+    "A job started with & does not outlive the command.",
     'An option or feature that it lacks is refused on stderr as "not supported": find another way then.',
     `Each command starts afresh in ${cwd}: files last, while variables and the current folder do not.`,
   ].join(" ");

@@ -7,7 +7,7 @@ type ExecutionLimits = NonNullable<BashOptions["executionLimits"]>;
 const RAISED = {
   // What ends a runaway loop, so it is raised least.
   maxCommandCount: 1_000_000,
-  // Also the budget of `seq`, `cut`, `tr`, `rg` and others.
+  // Also the budget of `seq`, `shuf`, `bc` and others.
   maxLoopIterations: 10_000_000,
   maxAwkIterations: 200_000_000,
   maxSedIterations: 10_000_000,

@@ -17,6 +17,7 @@ import { type Bytes, fromBuffer, stdoutBytes, textToBytes, toBuffer } from "../w
 import type { ScriptFs } from "../workarounds/script-fs.ts";
 import type { Members } from "../workarounds/with-members.ts";
 import { reasonOf } from "./reasons.ts";
+import { quoteIfOdd } from "./wording.ts";
 
 /** A command that mends one of just-bash's, or that just-bash lacks. */
 export interface Tool {
@@ -227,7 +228,7 @@ export class Call {
 
   /** Reports the error and gives undefined if the file cannot be read. */
   tryRead(name: string): Promise<Bytes | undefined> {
-    return this.attempt(name, () => this.read(name));
+    return this.attempt(quoteIfOdd(name), () => this.read(name));
   }
 
   /** Each input that can be read. Several are fetched at once, since a cold file costs a request. */
@@ -237,7 +238,7 @@ export class Call {
       const reads = batch.map((name) => this.read(name));
       await allSettled(reads);
       for (const [index, name] of batch.entries()) {
-        const bytes = await this.attempt(name, () => reads[index] as Promise<Bytes>);
+        const bytes = await this.attempt(quoteIfOdd(name), () => reads[index] as Promise<Bytes>);
         if (bytes !== undefined) yield [name, bytes];
       }
     }

@@ -4,6 +4,7 @@ import { type Channel, Device, endlessOutput } from "../streams/channel.ts";
 import { FileHandle } from "../streams/open-files.ts";
 import { type Bytes, fromBuffer } from "../workarounds/raw-bytes.ts";
 import { type Call, READ_AT_ONCE, type Tool } from "./call.ts";
+import { quoteIfOdd } from "./wording.ts";
 
 function shown(byte: string): Bytes {
   const code = byte.charCodeAt(0);
@@ -51,7 +52,7 @@ export const cat: Tool = {
       const small = names.map((name) => call.readIfSmall(name));
       await allSettled(small);
       for (const [index, name] of names.entries()) {
-        await call.attempt(name, async () => {
+        await call.attempt(quoteIfOdd(name), async () => {
           const data = await small[index];
           if (output instanceof FileHandle && data?.length !== 0 && (await isSameFile(call, name, output))) {
             return call.fail(`${name}: input file is output file`);
@@ -85,7 +86,7 @@ export const tee: Tool = {
     const files = new Map<Channel, string>();
     try {
       for (const name of call.operands) {
-        const file = await call.attempt(name, () =>
+        const file = await call.attempt(quoteIfOdd(name), () =>
           openFile(parent, name, { writes: true, appends: call.options.has("a") }),
         );
         if (file) files.set(file.hold(), name);

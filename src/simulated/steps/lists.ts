@@ -128,10 +128,15 @@ async function timed(shell: Shell, node: PipelineNode): Promise<number> {
   const start = Date.now();
   const status = await runPipeline(shell, node);
   const seconds = (Date.now() - start) / 1000;
-  const times = Object.entries({ real: seconds, user: 0, sys: 0 }).map(([name, time]) =>
-    node.timePosix ? `${name} ${time.toFixed(2)}\n` : `${name}\t${Math.floor(time / 60)}m${(time % 60).toFixed(3)}s\n`,
-  );
-  await shell.warn((node.timePosix ? "" : "\n") + times.join(""));
+  const format = node.timePosix
+    ? "real %2R\nuser %2U\nsys %2S"
+    : (shell.variables.get("TIMEFORMAT") ?? "\nreal\t%3lR\nuser\t%3lU\nsys\t%3lS");
+  // Processor time is not measured, and shows as 0.
+  const text = format.replace(/%(?:(\d)?(l)?([RUSP])|%)/g, (_, places = "3", isLong, letter) => {
+    const [time, digits] = [letter === "R" ? seconds : 0, Math.min(3, Number(places))];
+    return !letter ? "%" : isLong ? `${Math.floor(time / 60)}m${(time % 60).toFixed(digits)}s` : time.toFixed(digits);
+  });
+  if (text) await shell.warn(`${text}\n`);
   return status;
 }
 
