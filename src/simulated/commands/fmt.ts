@@ -1,9 +1,8 @@
 import type { Bytes } from "../workarounds/raw-bytes.ts";
 import { linesOf, type Tool } from "./call.ts";
 import { nextTabStop } from "./display-width.ts";
-import { quote } from "./files/paths.ts";
 import { digitsAs, sizeOf } from "./size.ts";
-import { curly } from "./wording.ts";
+import { curly, quote } from "./wording.ts";
 
 interface Word {
   text: Bytes;

@@ -1,9 +1,9 @@
 import type { CommandLine } from "../../command-line.ts";
 import type { Bytes } from "../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "./call.ts";
-import { quote } from "./files/paths.ts";
 import { checkHeld, heldInput, type Input, openInputs, type RangedInput, rangedFile } from "./ranged-input.ts";
 import { countOf } from "./size.ts";
+import { quote } from "./wording.ts";
 
 const FOLLOW_MS = 50;
 const OPTIONS = "n|lines= c|bytes= q|quiet|silent v|verbose z|zero-terminated";

@@ -3,11 +3,10 @@ import { Refusal } from "../workarounds/notices.ts";
 import { type Bytes, bytesToText, textToBytes } from "../workarounds/raw-bytes.ts";
 import { type Call, joinLines, linesOf, type Tool } from "./call.ts";
 import { unescaped } from "./escapes.ts";
-import { quote } from "./files/paths.ts";
 import { ByteRegex } from "./posix-regex.ts";
 import { mapLines, openInputs, partsOf, wholeLines } from "./ranged-input.ts";
 import { integerOf, sizeOf } from "./size.ts";
-import { curly, misuse, quoteIfOdd } from "./wording.ts";
+import { curly, misuse, quote, quoteIfOdd } from "./wording.ts";
 
 const LINES_AT_ONCE = 4096;
 

@@ -1,5 +1,26 @@
 // The forms that GNU's error messages share. A script that runs with `2>&1` has them in its output.
-import { escapeControls, quote } from "./files/paths.ts";
+
+const ESCAPES: Record<string, string> = {
+  "\x07": "a",
+  "\b": "b",
+  "\t": "t",
+  "\n": "n",
+  "\v": "v",
+  "\f": "f",
+  "\r": "r",
+};
+
+/** With C's escapes for control characters. */
+export function escapeControls(name: string): string {
+  return name.replace(/\p{Cc}/gu, (char) => `\\${ESCAPES[char] ?? char.charCodeAt(0).toString(8).padStart(3, "0")}`);
+}
+
+/** As GNU's tools quote a name in what they print. */
+export function quote(name: string): string {
+  if (name.includes("'") && !/["$`\\!\p{Cc}]/u.test(name)) return `"${name}"`;
+  const inner = name.replaceAll("'", "'\\''").replace(/\p{Cc}+/gu, (run) => `'$'${escapeControls(run)}''`);
+  return /\p{Cc}$/u.test(name) ? `'${inner.slice(0, -1)}` : `'${inner}'`;
+}
 
 /** An error in the arguments of `command`, with the line that points to its help. */
 export function misuse(command: string, message: string): Error {

@@ -2,18 +2,8 @@ import { childPath, isWithin } from "../../../paths.ts";
 import { unlessPathError } from "../../../vfs/errors.ts";
 import type { FileStatus } from "../../../vfs/vfs.ts";
 import { type Call, inside, type Tool } from "../call.ts";
-import {
-  folderName,
-  isSameFile,
-  isStream,
-  look,
-  quote,
-  readWhole,
-  statusOf,
-  stepsOf,
-  succeeds,
-  writeWhole,
-} from "./paths.ts";
+import { quote } from "../wording.ts";
+import { folderName, isSameFile, isStream, look, readWhole, statusOf, stepsOf, succeeds, writeWhole } from "./paths.ts";
 import { backUp, backupStyle, destinations, isSameName, mayReplace, PLACING, presentAt, typeClash } from "./placing.ts";
 
 const ATTRIBUTES = ["mode", "timestamps", "ownership", "links", "context", "xattr"];

@@ -4,7 +4,8 @@ import { Refusal } from "../../workarounds/notices.ts";
 import { fromBuffer, toBuffer } from "../../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "../call.ts";
 import { sizeOf } from "../size.ts";
-import { checkSize, isSameFile, isStream, look, quote, writeWhole } from "./paths.ts";
+import { quote } from "../wording.ts";
+import { checkSize, isSameFile, isStream, look, writeWhole } from "./paths.ts";
 
 const OPERANDS = /^(?:if|of|[io]?bs|count|skip|seek|iseek|oseek|status|conv|[io]flag)=/;
 /** By operand. Those about caches and errors mean nothing here. */

@@ -1,10 +1,10 @@
 import { Refusal } from "../../workarounds/notices.ts";
 import type { Call, Tool } from "../call.ts";
-import { misuse } from "../wording.ts";
+import { misuse, quote } from "../wording.ts";
 import { copyBytes } from "./cp.ts";
 import { modeAfter } from "./mode-notation.ts";
 import { isOwner } from "./modes.ts";
-import { isSameFile, isStream, look, quote, readWhole, stepsOf, succeeds } from "./paths.ts";
+import { isSameFile, isStream, look, readWhole, stepsOf, succeeds } from "./paths.ts";
 import { backUp, destinations, isSameName, PLACING, presentAt } from "./placing.ts";
 import { OWNER } from "./status.ts";
 

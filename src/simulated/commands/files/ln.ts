@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import type { Call, Tool } from "../call.ts";
-import { curly, misuse } from "../wording.ts";
-import { folderName, isSameFile, look, quote, statusOf, succeeds } from "./paths.ts";
+import { curly, misuse, quote } from "../wording.ts";
+import { folderName, isSameFile, look, statusOf, succeeds } from "./paths.ts";
 import { backupName, backupStyle, destinations, isSameName, PLACING } from "./placing.ts";
 import { canonical } from "./realpath.ts";
 

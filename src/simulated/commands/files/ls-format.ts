@@ -3,7 +3,8 @@ import type { FileStatus, FileType } from "../../../vfs/vfs.ts";
 import { Refusal } from "../../workarounds/notices.ts";
 import type { Call } from "../call.ts";
 import { strftime, zoneOf } from "../dates.ts";
-import { escapeControls, look, quote } from "./paths.ts";
+import { escapeControls, quote } from "../wording.ts";
+import { look } from "./paths.ts";
 import { deviceMinor, diskBytes, inodeOf, inUnits, modeText, OWNER, shownSize } from "./status.ts";
 
 export interface Listed {

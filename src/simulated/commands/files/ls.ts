@@ -4,8 +4,9 @@ import { Refusal } from "../../workarounds/notices.ts";
 import { textToBytes } from "../../workarounds/raw-bytes.ts";
 import { type Call, inside, type Tool } from "../call.ts";
 import { compare, type Value, valueUnder } from "../sort-order.ts";
+import { quote } from "../wording.ts";
 import { type Listed, ListFormat } from "./ls-format.ts";
-import { look, quote, statusOf, withoutEndSlashes } from "./paths.ts";
+import { look, statusOf, withoutEndSlashes } from "./paths.ts";
 import { presentAt } from "./placing.ts";
 import { shownSize, warnOfOtherTimes } from "./status.ts";
 

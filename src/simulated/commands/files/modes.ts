@@ -1,8 +1,8 @@
 import { Refusal } from "../../workarounds/notices.ts";
 import type { Call, Tool } from "../call.ts";
-import { curly, misuse } from "../wording.ts";
+import { curly, misuse, quote } from "../wording.ts";
 import { modeAfter } from "./mode-notation.ts";
-import { folderName, look, makeFolders, quote, stepsOf, succeeds } from "./paths.ts";
+import { folderName, look, makeFolders, stepsOf, succeeds } from "./paths.ts";
 import { modeText, OWNER } from "./status.ts";
 import { walk } from "./walk.ts";
 

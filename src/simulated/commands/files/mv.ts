@@ -1,7 +1,8 @@
 import { unlessPathError } from "../../../vfs/errors.ts";
 import type { FileStatus } from "../../../vfs/vfs.ts";
 import type { Call, Tool } from "../call.ts";
-import { ENDS_IN_DOTS, folderName, isSameFile, look, quote, succeeds } from "./paths.ts";
+import { quote } from "../wording.ts";
+import { ENDS_IN_DOTS, folderName, isSameFile, look, succeeds } from "./paths.ts";
 import { backUp, backupStyle, destinations, isSameName, mayReplace, PLACING, presentAt, typeClash } from "./placing.ts";
 
 /** Whether the move would destroy its source. */

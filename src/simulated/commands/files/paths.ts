@@ -5,28 +5,6 @@ import type { Call } from "../call.ts";
 
 export const ENDS_IN_DOTS: RegExp = /(?:^|\/)\.\.?\/*$/;
 
-const ESCAPES: Record<string, string> = {
-  "\x07": "a",
-  "\b": "b",
-  "\t": "t",
-  "\n": "n",
-  "\v": "v",
-  "\f": "f",
-  "\r": "r",
-};
-
-/** With C's escapes for control characters. */
-export function escapeControls(name: string): string {
-  return name.replace(/\p{Cc}/gu, (char) => `\\${ESCAPES[char] ?? char.charCodeAt(0).toString(8).padStart(3, "0")}`);
-}
-
-/** As GNU's tools quote a name in what they print. */
-export function quote(name: string): string {
-  if (name.includes("'") && !/["$`\\!\p{Cc}]/u.test(name)) return `"${name}"`;
-  const inner = name.replaceAll("'", "'\\''").replace(/\p{Cc}+/gu, (run) => `'$'${escapeControls(run)}''`);
-  return /\p{Cc}$/u.test(name) ? `'${inner.slice(0, -1)}` : `'${inner}'`;
-}
-
 export function withoutEndSlashes(name: string): string {
   return name.replace(/(?<=[^/])\/+$|(?<=^\/)\/+$/, "");
 }

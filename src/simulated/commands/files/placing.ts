@@ -3,8 +3,8 @@
 import { hasCode } from "../../../errors.ts";
 import type { FileStatus } from "../../../vfs/vfs.ts";
 import { type Call, inside } from "../call.ts";
-import { misuse } from "../wording.ts";
-import { folderName, isSameFile, lastName, look, quote, withoutEndSlashes } from "./paths.ts";
+import { misuse, quote } from "../wording.ts";
+import { folderName, isSameFile, lastName, look, withoutEndSlashes } from "./paths.ts";
 
 export const PLACING = "t|target-directory= T|no-target-directory v|verbose b backup? S|suffix=";
 

@@ -3,8 +3,8 @@ import { hasCode, PermissionDenied, pathError } from "../../../errors.ts";
 import { unlessPathError } from "../../../vfs/errors.ts";
 import type { FileStatus } from "../../../vfs/vfs.ts";
 import { type Call, inside, type Tool } from "../call.ts";
-import { curly, misuse } from "../wording.ts";
-import { ENDS_IN_DOTS, folderName, look, quote, succeeds, withoutEndSlashes } from "./paths.ts";
+import { curly, misuse, quote } from "../wording.ts";
+import { ENDS_IN_DOTS, folderName, look, succeeds, withoutEndSlashes } from "./paths.ts";
 import { kindName } from "./stat.ts";
 
 interface Manner {

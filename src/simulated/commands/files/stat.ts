@@ -4,8 +4,8 @@ import { conversionOf, formatInteger, formatText } from "../c-format.ts";
 import type { Call, Tool } from "../call.ts";
 import { strftime, zoneOf } from "../dates.ts";
 import { unescaped } from "../escapes.ts";
-import { misuse } from "../wording.ts";
-import { quote, statusOf } from "./paths.ts";
+import { misuse, quote } from "../wording.ts";
+import { statusOf } from "./paths.ts";
 import { deviceMinor, diskBytes, inodeOf, modeText, OWNER, shownSize, TYPE_BITS, warnOfOtherTimes } from "./status.ts";
 
 const DEFAULT = `  File: %n%L

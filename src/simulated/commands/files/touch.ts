@@ -2,8 +2,8 @@ import { Refusal } from "../../workarounds/notices.ts";
 import type { Call, Tool } from "../call.ts";
 import { parseDate, strftime, zoneOf } from "../dates.ts";
 import { InvalidDate } from "../parse-date.ts";
-import { curly, misuse } from "../wording.ts";
-import { look, quote, statusOf, writeWhole } from "./paths.ts";
+import { curly, misuse, quote } from "../wording.ts";
+import { look, statusOf, writeWhole } from "./paths.ts";
 
 function stampAsDate(stamp: string): string {
   const [, year = "", month, day, hour, minute, second = "00"] =

@@ -1,7 +1,7 @@
 import type { Tool } from "../call.ts";
 import { sizeOf } from "../size.ts";
-import { misuse } from "../wording.ts";
-import { checkSize, look, quote, writeWhole } from "./paths.ts";
+import { misuse, quote } from "../wording.ts";
+import { checkSize, look, writeWhole } from "./paths.ts";
 
 const CHANGES: Record<string, (size: number, amount: number) => number> = {
   "": (_, amount) => amount,

@@ -1,7 +1,8 @@
 import { unlessPathError } from "../../../vfs/errors.ts";
 import type { FileStatus } from "../../../vfs/vfs.ts";
 import { type Call, inside } from "../call.ts";
-import { quote, statusOf } from "./paths.ts";
+import { quote } from "../wording.ts";
+import { statusOf } from "./paths.ts";
 
 export interface Visit {
   name: string;

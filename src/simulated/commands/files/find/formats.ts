@@ -4,8 +4,9 @@ import { conversionOf, formatInteger, formatText } from "../../c-format.ts";
 import type { Call } from "../../call.ts";
 import { strftime, zoneOf } from "../../dates.ts";
 import { unescaped } from "../../escapes.ts";
+import { escapeControls } from "../../wording.ts";
 import { dateIn } from "../ls-format.ts";
-import { escapeControls, look, withoutEndSlashes } from "../paths.ts";
+import { look, withoutEndSlashes } from "../paths.ts";
 import { diskBytes, inodeOf, modeText, OWNER, shownSize, TYPE_LETTERS, warnOfOtherTimes } from "../status.ts";
 import type { Entry, Test } from "./entry.ts";
 

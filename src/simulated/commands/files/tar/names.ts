@@ -5,7 +5,8 @@ import { bytesToText, textToBytes } from "../../../workarounds/raw-bytes.ts";
 import { type Call, inside, linesOf } from "../../call.ts";
 import { strftime, zoneOf } from "../../dates.ts";
 import { ByteRegex } from "../../posix-regex.ts";
-import { escapeControls, readWhole, withoutEndSlashes } from "../paths.ts";
+import { escapeControls } from "../../wording.ts";
+import { readWhole, withoutEndSlashes } from "../paths.ts";
 import { modeText } from "../status.ts";
 import type { Member } from "./format.ts";
 
