@@ -78,9 +78,10 @@ export async function interpret(
   const sleep = (ms: number): Promise<void> =>
     bridge.outside(() => Promise.race([stopped, new Promise<void>((resolve) => cancellation.after(ms, resolve))]));
 
+  const files = new ScriptFs(bridge, tree);
   const bash = construct(BashClass, {
     ...options,
-    fs: new ScriptFs(bridge, tree).files,
+    fs: files.files,
     cwd,
     env: { ...env, PWD: cwd },
     sleep: options.sleep ?? sleep,
@@ -102,7 +103,7 @@ export async function interpret(
   };
   mend(bash, { ...options, env }, services, binary);
 
-  const ended = await Promise.race([run(bash, bridge, script, abort.signal), left.promise]);
+  const ended = await Promise.race([run(bash, bridge, files.tree, script, abort.signal), left.promise]);
   bridge.shut();
   const { stdout = "", stderr = "", exitCode = 1, env: variables } = ended ?? {};
   return {
@@ -123,7 +124,13 @@ function construct(BashClass: typeof Bash, options: BashOptions): Bash {
   }
 }
 
-async function run(bash: Bash, fs: Vfs, script: Script, signal: AbortSignal): Promise<Partial<BashExecResult>> {
+async function run(
+  bash: Bash,
+  fs: Vfs,
+  owned: Vfs,
+  script: Script,
+  signal: AbortSignal,
+): Promise<Partial<BashExecResult>> {
   const { text, stdin, cwd } = script;
   const cannotRun = (fault: string): { stderr: string } => ({ stderr: `bash: cannot run in '${cwd}': ${fault}\n` });
   // just-bash would run in a folder that does not exist.
@@ -131,7 +138,9 @@ async function run(bash: Bash, fs: Vfs, script: Script, signal: AbortSignal): Pr
     const found = await unlessPathError(fs.stat(cwd));
     if (script.createsCwd && !found) await fs.mkdir(cwd, { recursive: true });
     if ((found ?? (await fs.stat(cwd))).type !== "directory") return cannotRun("Not a directory");
-    (bash as unknown as BashInternals).state.cwd = await fs.realpath(cwd);
+    // By the owner's way, whose answers the script's own paths use again.
+    (bash as unknown as BashInternals).state.cwd =
+      (await unlessPathError(owned.realpath(cwd))) ?? (await fs.realpath(cwd));
   } catch (error) {
     logCaught(error);
     // The bridge has kept any other error.

@@ -87,11 +87,11 @@ export class OwnerFiles implements Vfs {
   }
 
   async readFile(path: string, maxBytes?: number): Promise<Uint8Array> {
-    return this.#inner.readFile((await this.#existing("open", path, true, READ)).real, maxBytes);
+    return this.#inner.readFile(await this.readable(path), maxBytes);
   }
 
   async readRange(path: string, start: number, end: number): Promise<Uint8Array> {
-    return this.#inner.readRange((await this.#existing("open", path, true, READ)).real, start, end);
+    return this.#inner.readRange(await this.readable(path), start, end);
   }
 
   allPaths(): string[] {
@@ -106,11 +106,11 @@ export class OwnerFiles implements Vfs {
   }
 
   async writeFile(path: string, data: Uint8Array): Promise<void> {
-    await this.#inner.writeFile(await this.#writable(path), data);
+    await this.#inner.writeFile(await this.writable(path), data);
   }
 
   async appendFile(path: string, data: Uint8Array): Promise<void> {
-    await this.#inner.appendFile(await this.#writable(path), data);
+    await this.#inner.appendFile(await this.writable(path), data);
   }
 
   async createFile(path: string, mode: number): Promise<void> {
@@ -138,7 +138,7 @@ export class OwnerFiles implements Vfs {
 
   async cp(from: string, to: string, options?: { recursive?: boolean }): Promise<void> {
     const { real, kind } = await this.#existing("cp", from, !options?.recursive || from.endsWith("/"), READ);
-    if (kind.type === "file") return this.#inner.cp(real, await this.#writable(to), options);
+    if (kind.type === "file") return this.#inner.cp(real, await this.writable(to), options);
     if (!options?.recursive) throw pathError("EISDIR", "cp", from);
     const target = await this.#locate("cp", to, kind.type === "directory");
     if (kind.type === "symlink" || target.kind?.type !== "directory") {
@@ -233,8 +233,13 @@ export class OwnerFiles implements Vfs {
     );
   }
 
+  /** The real path of something that may be read. */
+  async readable(path: string): Promise<string> {
+    return (await this.#existing("open", path, true, READ)).real;
+  }
+
   /** The real path of a file that may be overwritten or created. */
-  async #writable(path: string): Promise<string> {
+  async writable(path: string): Promise<string> {
     const { real, kind, parent, isSlashed } = await this.#locate("open", path, true);
     if (isSlashed || kind?.type === "directory") throw pathError("EISDIR", "open", path);
     if (!allows(kind ?? parent, WRITE)) throw new PermissionDenied("open", path);

@@ -151,8 +151,9 @@ export class Call {
   /** Undefined for an input that is better read in `chunks`. */
   async readIfSmall(name: string): Promise<Buffer | undefined> {
     if (this.channelOf(name)) return undefined;
-    const path = this.path(name);
-    return (await this.tree.stat(path)).size > PART_BYTES ? undefined : asBuffer(await this.tree.readFile(path));
+    const { tree, real } = this.parent.files;
+    const path = await tree.readable(this.path(name));
+    return (await real.stat(path)).size > PART_BYTES ? undefined : asBuffer(await real.readFile(path));
   }
 
   /** An input in parts, which must not be changed. Every step may pause, and throws once the script is stopped. */

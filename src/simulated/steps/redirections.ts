@@ -45,20 +45,19 @@ export async function withRedirections(
 /** Opens a file, a device or another descriptor by its path. Errors are the filesystem's. */
 export async function openFile(shell: Shell, name: string, mode: OpenMode): Promise<Channel> {
   const { run } = shell;
-  const { tree } = shell.files;
+  const { tree, real: files } = shell.files;
   const open = shell.descriptors.at(shell.path(name));
   // Linux opens the file behind `/dev/stdout` anew, and so empties it.
   const path = open instanceof FileHandle && !open.inode.orphan ? open.inode.path : shell.path(name);
   if (open && path === shell.path(name)) return open;
-  if (mode.writes) await (mode.appends || mode.reads ? tree.appendFile(path, NOTHING) : tree.writeFile(path, NOTHING));
-  const real = await tree.realpath(path);
+  const real = await (mode.writes ? tree.writable(path) : tree.readable(path));
   const linked = shell.descriptors.at(real);
   if (linked) return linked;
-  if (mode.reads && !(await tree.access(real, "r"))) await tree.readRange(real, 0, 0);
+  if (mode.writes) await files[mode.appends || mode.reads ? "appendFile" : "writeFile"](real, NOTHING);
   const checkWritten = (total: number): void => {
     if (total > run.limits.maxStringLength) throw run.limit("file size", "maxStringLength");
   };
-  const status = mode.reads ? await tree.stat(real) : undefined;
+  const status = mode.reads ? await files.stat(real) : undefined;
   if (status?.type === "directory") return new OpenFolder(path);
   return run.files.open(real, status, { ...mode, checkWritten });
 }

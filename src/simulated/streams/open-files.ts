@@ -71,8 +71,8 @@ export class OpenFiles extends Wrapper {
     return handle;
   }
 
-  isOpen(path: string): boolean {
-    return this.#inodes.has(path);
+  get hasOpen(): boolean {
+    return this.#inodes.size > 0;
   }
 
   get hasUnstored(): boolean {

@@ -46,6 +46,8 @@ export function delimiterOf(ifs: string): RegExp {
 const DEFAULT_DELIMITER = delimiterOf(DEFAULT_IFS);
 
 export function splitFields(pieces: Piece[], ifs: string): Field[] {
+  if (pieces.length > 0 && pieces.every(({ kind }) => kind === "quoted"))
+    return [{ text: joinPieces(pieces), glob: undefined }];
   const fields: Field[] = [];
   let field: Piece[] = [];
   /** The last field was ended by blanks, which a following delimiter belongs with. */

@@ -19,7 +19,8 @@ function isText(options: EncodingOption): boolean {
 /** The filesystem as one shell sees it: text keeps every byte, and Linux's rules hold. */
 export class ScriptFs {
   readonly tree: OwnerFiles;
-  readonly #inner: Vfs;
+  /** For paths that `tree` has resolved and checked. */
+  readonly real: Vfs;
   readonly #layout: ShellLayout;
   #files: ScriptFiles | undefined;
   #lenient: ScriptFiles | undefined;
@@ -27,7 +28,7 @@ export class ScriptFs {
 
   constructor(files: Vfs, layout: ShellLayout) {
     this.tree = new OwnerFiles(files, layout.recall);
-    this.#inner = files;
+    this.real = files;
     this.#layout = layout;
   }
 
@@ -39,9 +40,7 @@ export class ScriptFs {
 
   /** For the user's commands, which were written for just-bash's contract: parents are created, and modes not enforced. */
   get lenient(): ScriptFiles {
-    this.#lenient ??= this.#keepingBytes(
-      new JustBashFs(new LenientFiles(this.#inner), this.#layout, joinPathLeniently),
-    );
+    this.#lenient ??= this.#keepingBytes(new JustBashFs(new LenientFiles(this.real), this.#layout, joinPathLeniently));
     return this.#lenient;
   }
 

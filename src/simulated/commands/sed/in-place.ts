@@ -56,7 +56,7 @@ export class InPlace {
     const write = (to: string): Promise<void> => orFatal(`couldn't write ${name}`, () => tree.writeFile(to, bytes));
     // Nobody can tell this from a new file, and it is one call.
     const isPlain = !this.#suffix && !isSymlink && status.nlink === 1 && status.mode & OWNER_WRITES;
-    if (isPlain && !this.#call.parent.run.files.isOpen(await tree.realpath(path))) return write(path);
+    if (isPlain && !this.#call.parent.run.files.hasOpen) return write(path);
     await this.#renameOver(path, name, async (spare) => {
       await write(spare);
       await tree.chmod(spare, status.mode & 0o7777);
