@@ -1,3 +1,4 @@
+import { finishNow } from "../../pacer.ts";
 import { globMatcher } from "../../regex/glob.ts";
 import { Matcher } from "../../regex/matcher.ts";
 import { parsePatterns } from "../../regex/parser.ts";
@@ -21,11 +22,22 @@ export async function grepCommand(search: Search, args: string[], dialect: Diale
   const isNamed = (file: FoundFile): boolean =>
     naming ? naming === "with-filename" : !file.isOperand || options.operands.length > 1;
   const needsEveryFile = selection.invert || report === "count" || report === "files-without-match";
-  const { files, succeeded } = await grep(search, await fileQuery(options, search), {
+  const folders = new Set<string>();
+  const query = await fileQuery(options, search, folders);
+  const { files, succeeded } = await grep(search, query, {
     open: (file) => new GrepFile(search, style, file, isNamed(file)),
     prefilter: needsEveryFile ? undefined : selection.matcher.prefilter,
     stopsAtSuccess: report === "nothing",
   });
+  // A folder that is read fails, and then counts as an empty file.
+  for (let at = 0, index = 0; report !== "lines" && folders.size > 0 && index < query.operands.length; index++) {
+    const name = query.operands[index]?.name as string;
+    const folder = { name, isOperand: true } as FoundFile;
+    const empty = folders.has(name) ? new GrepFile(search, style, folder, isNamed(folder)) : undefined;
+    if (empty) finishNow(empty.push(Buffer.of(), true));
+    if (empty) files.splice(at, 0, { name, output: empty.output });
+    if (files[at]?.name === name) at++;
+  }
   const stdout = files.map(({ output }) => output).join(report === "lines" ? style.groupSeparator : "");
   return { stdout, exitCode: exitCodeOf(search, succeeded, report === "nothing") };
 }
@@ -39,7 +51,8 @@ async function compile(options: GrepOptions, search: Search): Promise<Matcher> {
   return new Matcher(pattern, options.dialect, { terminator: options.has("null-data") ? 0 : 10 });
 }
 
-async function fileQuery(options: GrepOptions, search: Search): Promise<FileQuery> {
+/** Adds each operand that is a folder, and is to be read as a file, to `unread`. */
+async function fileQuery(options: GrepOptions, search: Search, unread: Set<string>): Promise<FileQuery> {
   const { folders } = options;
   const admits = await nameFilter(options, search);
   const names = options.operands.length > 0 || folders === "recurse" ? options.operands : ["-"];
@@ -49,7 +62,10 @@ async function fileQuery(options: GrepOptions, search: Search): Promise<FileQuer
     admitsOperand(name, isFolder) {
       const tails = name.split("/").map((_, index, segments) => segments.slice(index).join("/"));
       if (!admits(tails, isFolder)) return false;
-      if (isFolder && folders === "read") search.fail(name, "Is a directory");
+      if (isFolder && folders === "read") {
+        search.fail(name, "Is a directory");
+        unread.add(name);
+      }
       return !isFolder || folders === "recurse";
     },
     rules: () => ({ admits: (name, _, isFolder) => admits([name], isFolder) }),

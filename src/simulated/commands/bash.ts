@@ -69,7 +69,7 @@ async function run(call: Call): Promise<void> {
     if (first === undefined) return call.fail("-c: option requires an argument", 2);
     script = { text: first, origin: "-c", name: rest[0] ?? call.name, args: rest.slice(1) };
   } else {
-    const bytes = await call.tryRead(isPiped ? "-" : first);
+    const bytes = await call.attempt(first ?? "-", () => call.read(isPiped ? "-" : first));
     if (bytes === undefined) {
       call.exitCode = (await call.stat(first ?? "")) ? 126 : 127;
       return;

@@ -405,7 +405,11 @@ export async function runTool(shell: Shell, tool: Tool, args: string[], isBuilti
     else if (error.option === "--version") call.print(`${tool.name} (simulated, not GNU's)\n`);
     else if (error.option === "--help")
       call.print(`Usage: ${tool.name} [OPTION]... [ARGUMENT]...\nSupported here: ${supported}\n`);
-    else call.fail(new Refusal(`the option ${error.option}`, `it has ${supported}; ${REAL_PROGRAMS}`).message);
+    else
+      call.fail(
+        new Refusal(`the option ${error.option}`, `it has ${supported}; ${REAL_PROGRAMS}`).message,
+        isBuiltin ? 2 : undefined,
+      );
   } finally {
     await call.close();
   }

@@ -46,7 +46,7 @@ export const cmp: Tool = {
     const limit = Math.min(...options.values("n").map(sizeOf));
     async function read(name: string, skip: number): Promise<Bytes | undefined> {
       if (!options.has("s") || name === "-" || (await call.stat(name)))
-        return (await call.tryRead(name))?.slice(skip, skip + limit);
+        return (await call.attempt(name, () => call.read(name)))?.slice(skip, skip + limit);
       call.exitCode = 2;
       return undefined;
     }

@@ -1,4 +1,5 @@
 import { randomInt } from "node:crypto";
+import { FileHandle } from "../streams/open-files.ts";
 import { Refusal } from "../workarounds/notices.ts";
 import { type Bytes, bytesToText, textToBytes } from "../workarounds/raw-bytes.ts";
 import { type Call, joinLines, linesOf, type Tool } from "./call.ts";
@@ -16,6 +17,9 @@ export const tac: Tool = {
   options: "s|separator= b|before",
   async run(call) {
     const separator = textToBytes(call.options.value("s") ?? "\n") || "\0";
+    // GNU's reads a file from its end back to its start, wherever the last command stopped.
+    const stdin = call.inputs.includes("-") && call.channelOf("-");
+    if (stdin instanceof FileHandle) stdin.rewind();
     for await (const { name, parts } of openInputs(call, (name) => `failed to open ${quote(name)} for reading`)) {
       const bytes =
         (await call.attempt(`${quoteIfOdd(name)}: read error`, () => Array.fromAsync(parts)))?.join("") ?? "";

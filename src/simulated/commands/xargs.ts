@@ -35,12 +35,22 @@ async function* itemsOf(call: Call, isWholeLine: boolean): AsyncGenerator<[item:
         .at(-1);
   if (delimiter !== undefined && delimiter.length !== 1)
     throw new Error("the delimiter must be a single character or an escape sequence");
-  for await (const part of wholeLines(call, partsOf(call, options.value("a") ?? "-"), delimiter)) {
-    for (const line of linesOf(part, delimiter)) {
+  /** Lines that end in a backslash, which quotes the newline. */
+  let open = "";
+  async function* lines(): AsyncGenerator<Bytes[]> {
+    for await (const part of wholeLines(call, partsOf(call, options.value("a") ?? "-"), delimiter))
+      yield linesOf(part, delimiter);
+    if (open) yield [""];
+  }
+  for await (const some of lines()) {
+    for (const next of some) {
       if (delimiter !== undefined) {
-        yield [line, true];
+        yield [next, true];
         continue;
       }
+      const line = open + next;
+      open = /(?<!\\)(?:\\\\)*\\$/.test(next) ? `${line}\n` : "";
+      if (open) continue;
       const text = line.replace(/^[ \t\r\f\v]+/, "");
       const words = isWholeLine ? [text] : (text.match(WORD) ?? []).map((word) => word.replace(/^[\r\f\v]+/, ""));
       for (const [index, word] of words.filter(Boolean).entries()) {

@@ -26,6 +26,7 @@ export async function runCommand(shell: Shell, node: CommandNode): Promise<numbe
     // The parser counts the lines of a substitution, and of a trap's handler, from their own start.
     if (node.line !== undefined && shell.substitutionDepth === 0 && !shell.traps.isRunning)
       state.currentLine = node.line;
+    shell.isLineInexact = shell.substitutionDepth > 0 && (node.line ?? 1) > 1;
     if (node.type === "SimpleCommand") return await runSimpleCommand(shell, node);
     if (node.type === "FunctionDef") return await delegate(shell, node);
     if (node.redirections.length === 0) return await runCompound(shell, node);

@@ -61,6 +61,8 @@ export class Shell {
   isSh = false;
   subshellDepth = 0;
   substitutionDepth = 0;
+  /** The present command is on a later line of a substitution than `state.currentLine` says. */
+  isLineInexact = false;
   /** How many shells, each a program of its own, it runs within. */
   nesting = 0;
   /** Of the last command substitution in the present command. */

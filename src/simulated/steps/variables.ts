@@ -54,7 +54,7 @@ const SPECIAL = new Map<string, (shell: Shell) => string | number | undefined>([
   ["EPOCHREALTIME", () => (Date.now() / 1000).toFixed(6)],
   ["EPOCHSECONDS", () => Math.floor(Date.now() / 1000)],
   ["EUID", ({ state }) => state.virtualUid],
-  ["LINENO", ({ state }) => state.currentLine],
+  ["LINENO", lineOf],
   ["PPID", ({ state }) => state.virtualPpid],
   ["RANDOM", () => Math.floor(Math.random() * 2 ** 15)],
   ["SECONDS", ({ state }) => Math.floor((Date.now() - state.startTime) / 1000)],
@@ -69,6 +69,14 @@ const SPECIAL_ARRAYS = new Map<string, (shell: Shell) => (string | number)[] | u
   ["FUNCNAME", ({ state }) => state.funcNameStack],
   ["PIPESTATUS", ({ pipeStatus }) => pipeStatus],
 ]);
+
+function lineOf(shell: Shell): number {
+  if (shell.isLineInexact)
+    shell.notice(
+      "bash: $LINENO within $( ) is not supported in this simulated shell: it gave the line of the outer command",
+    );
+  return shell.state.currentLine;
+}
 
 function flagsOf({
   allexport: a,

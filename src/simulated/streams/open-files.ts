@@ -241,6 +241,11 @@ export class FileHandle extends Channel {
     this.#sizeAtOpen = inode.size;
   }
 
+  rewind(): void {
+    this.#position = 0;
+    this.ahead = NOTHING;
+  }
+
   dropReadAhead(): void {
     this.#position -= this.ahead.length;
     this.ahead = NOTHING;

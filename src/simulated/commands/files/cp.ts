@@ -1,6 +1,7 @@
 import { childPath, isWithin } from "../../../paths.ts";
 import { unlessPathError } from "../../../vfs/errors.ts";
 import type { FileStatus } from "../../../vfs/vfs.ts";
+import { Refusal } from "../../workarounds/notices.ts";
 import { type Call, inside, type Tool } from "../call.ts";
 import { quote } from "../wording.ts";
 import { folderName, isSameFile, isStream, look, readWhole, statusOf, stepsOf, succeeds, writeWhole } from "./paths.ts";
@@ -167,8 +168,12 @@ class Copying {
   async #folder(source: string, stat: FileStatus, target: string, found: FileStatus | undefined, above: FileStatus[]) {
     const call = this.#call;
     const { tree } = call;
-    if (isSameFile(stat, this.#top))
+    if (isSameFile(stat, this.#top)) {
+      call.parent.notice(
+        `cp: ${new Refusal("stopping where GNU's does", "a partial copy is left, which you should remove").message}`,
+      );
       return call.fail(`cannot copy a directory, ${this.#operands.map(quote).join(", into itself, ")}`);
+    }
     if (above.some((folder) => isSameFile(folder, stat)))
       return call.fail(`cannot copy cyclic symbolic link ${quote(source)}`);
     if (!found && above.length === 0 && (await this.#copiesWhole(source, stat, target))) return;

@@ -27,8 +27,8 @@ const NAMES: Record<string, (entry: Entry) => string> = {
   "%": () => "%",
   p: ({ shown }) => shown,
   f: ({ shown, name }) => (shown.endsWith("/") && name !== "/" ? `${name}/` : name),
-  // GNU's takes the last slash of `a/` for the one before a name, but not that of `a/b/`.
-  h: ({ shown }) => (/^(.*)\//s.exec(withoutEndSlashes(shown)) ?? /^(.*)\//s.exec(shown))?.[1] ?? ".",
+  // GNU's takes the last slash of a name of one letter, such as `a/`, for the one before a name.
+  h: ({ shown }) => (/^(.*)\//s.exec(withoutEndSlashes(shown)) ?? /^([^/]?\/*)\/$/s.exec(shown))?.[1] ?? ".",
   P: ({ shown, root }) => shown.slice(root.length).replace(/^\//, ""),
   H: ({ root }) => root,
   y: ({ type }) => type,
