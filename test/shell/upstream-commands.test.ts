@@ -16,7 +16,8 @@ test.each(cases.map((one) => [one.workaround, one.run, one]))("%s is still neede
 });
 
 test("each mended command and each step that we replace has such a case", () => {
-  const parts = /^(?:index|options|for-each|listing|errors|guard|foreign|parser|script-run|shell|pieces|segments)\.ts$/;
+  const parts =
+    /^(?:index|options|for-each|listing|errors|guard|foreign|parser|script-run|shell|pieces|segments|run-tool|special-variables)\.ts$/;
   const steps = ["steps", "words", "builtins", "streams"].flatMap((folder) =>
     readdirSync(new URL(`../../src/simulated/${folder}`, import.meta.url))
       .filter((file) => !parts.test(file))

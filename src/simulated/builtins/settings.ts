@@ -1,7 +1,7 @@
 import { modeAfter } from "../commands/files/mode-notation.ts";
 import { CommandError } from "../steps/errors.ts";
 import type { Shell } from "../steps/shell.ts";
-import { runBuiltin } from "../steps/simple-command.ts";
+import { runBuiltin, withBashColumns } from "../steps/simple-command.ts";
 import { Refusal } from "../workarounds/notices.ts";
 import { optionsOf } from "./options.ts";
 
@@ -35,7 +35,7 @@ export async function set(shell: Shell, args: string[]): Promise<number> {
   for (const setting of settings) {
     if (Object.values(HEEDED).includes(setting.slice(1))) shell.state.options[setting.slice(1)] = setting[0] === "-";
   }
-  return shell.emit(result);
+  return shell.emit(args.length > 0 ? withBashColumns(result) : result);
 }
 
 /** just-bash's moves every parameter, each time. */
@@ -59,6 +59,7 @@ export async function shopt(shell: Shell, args: string[]): Promise<number> {
 
 /** just-bash's leaves `OPTARG` empty where bash unsets it, and words its errors otherwise. */
 export async function getopts(shell: Shell, args: string[]): Promise<number> {
+  if (args.length < 2) throw new CommandError("getopts: usage: getopts optstring name [arg ...]", 2);
   const { env } = shell.state;
   const result = await shell.interpreter.runCommand(
     "getopts",

@@ -4,13 +4,13 @@ import { baseName } from "../../paths.ts";
 import { unlessPathError } from "../../vfs/errors.ts";
 import { BUILTIN_COMMANDS } from "../builtins/index.ts";
 import { runFile } from "../commands/bash.ts";
-import { runTool } from "../commands/call.ts";
 import { BrokenPipe, type Channel } from "../streams/channel.ts";
 import { missingProgram } from "../workarounds/missing-programs.ts";
 import { bytesToText, fromBuffer } from "../workarounds/raw-bytes.ts";
 import { CommandError } from "./errors.ts";
 import { runForeign } from "./foreign.ts";
 import { SIGPIPE_STATUS, statusOfError } from "./guard.ts";
+import { runTool } from "./run-tool.ts";
 import type { Shell } from "./shell.ts";
 import { dispatch } from "./simple-command.ts";
 

@@ -44,6 +44,8 @@ export class ScriptRun {
   readonly files: OpenFiles;
   /** The running processes, by pid. */
   readonly processes = new Map<number, Process>();
+  /** Of the running shells. */
+  readonly states = new Set<State>();
   /** Runs a function under just-bash's defenses, which a tool that loads a library has left. */
   readonly inside: <T>(work: () => T) => T = AsyncLocalStorage.snapshot();
   /** What ended the script: a limit, or an error that nobody expected. */
@@ -61,6 +63,10 @@ export class ScriptRun {
     this.limits = context.limits;
     this.scope = context.executionScope;
     this.files = new OpenFiles(services.bridge, services.writesSucceed ? (error) => this.fail(error) : undefined);
+    this.files.onRename = (from, to) => {
+      for (const state of this.states)
+        if (`${state.cwd}/`.startsWith(`${from}/`)) state.cwd = to + state.cwd.slice(from.length);
+    };
     this.#classes = classes;
     this.#lastPid = context.state.virtualPid - 1;
     services.cancellation.onStop(() => this.#wakeAll());

@@ -85,6 +85,7 @@ export class Shell {
   ) {
     this.run = run;
     this.state = state;
+    run.states.add(state);
     this.descriptors = descriptors;
     this.process = new Process(run, parent?.process, replaces);
     this.variables = new Variables(this, isFork ? parent?.variables : undefined);
@@ -172,6 +173,7 @@ export class Shell {
       status ||= 1;
     });
     this.variables.release();
+    run.states.delete(this.state);
     process.ended();
     return status;
   }

@@ -1,4 +1,4 @@
-import type { SimpleCommandNode } from "just-bash";
+import type { ExecResult, SimpleCommandNode } from "just-bash";
 import { logCaught } from "../../debug.ts";
 import { DECLARERS, declare } from "../builtins/declare.ts";
 import { builtinNamed } from "../builtins/index.ts";
@@ -122,13 +122,22 @@ export async function dispatch(shell: Shell, name: string, args: string[], skips
   return builtin && !isUsers ? builtin(shell, args, name) : runProgram(shell, name, args, true);
 }
 
+/** `shopt` and `set -o` list each option in a column of 15, and then a tab. */
+export function withBashColumns(result: ExecResult): ExecResult {
+  const stdout = result.stdout.replace(
+    /^([\w-]+)[ \t]+(on|off)$/gm,
+    (_, name: string, value) => `${name.padEnd(15)}\t${value}`,
+  );
+  return { ...result, stdout };
+}
+
 /** One of just-bash's builtins. */
 export async function runBuiltin(shell: Shell, name: string, args: string[]): Promise<number> {
   const result = await shell.interpreter.runCommand(name, args, [], "", true);
   const [, message] = /^bash: (.*)\n$/.exec(result.stderr) ?? [];
-  if (!message || result.stdout || result.exitCode === 0) return shell.emit(result);
+  if (!message || result.stdout || result.exitCode === 0) return shell.emit(withBashColumns(result));
   shell.run.services.notices.addRefusalsIn(message);
-  throw new CommandError(message, result.exitCode);
+  throw new CommandError(message, name === "return" ? 2 : result.exitCode);
 }
 
 /** Runs `work`, which `return` may end. */

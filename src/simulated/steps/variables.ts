@@ -1,9 +1,9 @@
 import { calculate } from "../words/arithmetic.ts";
-import { asWritten } from "../workarounds/hidden-text.ts";
 import type { Attribute, ShellArray, State } from "../workarounds/internals.ts";
 import { textToBytes } from "../workarounds/raw-bytes.ts";
 import { FatalError, ShellError } from "./errors.ts";
 import type { Shell } from "./shell.ts";
+import { SPECIAL, SPECIAL_ARRAYS } from "./special-variables.ts";
 
 export const NAME = /^[A-Za-z_]\w*$/;
 
@@ -40,58 +40,6 @@ interface Saved {
 /** The variables that a function's `local`, or a command's prefix, has hidden. */
 export type Scope = Map<string, Saved>;
 
-const SPECIAL = new Map<string, (shell: Shell) => string | number | undefined>([
-  ["?", ({ state }) => state.lastExitCode],
-  ["#", ({ variables: { parameters } }) => parameters.list.length - parameters.shifted],
-  ["0", ({ state }) => state.env.get("0") ?? "bash"],
-  ["$", ({ state }) => state.virtualPid],
-  ["!", ({ jobs }) => jobs.lastPid],
-  ["_", ({ state }) => state.lastArg],
-  ["-", ({ state: { options }, isCommandString }) => flagsOf(options) + (isCommandString ? "c" : "")],
-  ["BASHPID", ({ process }) => process.pid],
-  ["BASH_COMMAND", ({ traps }) => asWritten(traps.source)],
-  ["BASH_SUBSHELL", ({ subshellDepth }) => subshellDepth],
-  ["EPOCHREALTIME", () => (Date.now() / 1000).toFixed(6)],
-  ["EPOCHSECONDS", () => Math.floor(Date.now() / 1000)],
-  ["EUID", ({ state }) => state.virtualUid],
-  ["LINENO", lineOf],
-  ["PPID", ({ state }) => state.virtualPpid],
-  ["RANDOM", () => Math.floor(Math.random() * 2 ** 15)],
-  ["SECONDS", ({ state }) => Math.floor((Date.now() - state.startTime) / 1000)],
-  ["SRANDOM", () => Math.floor(Math.random() * 2 ** 32)],
-  ["UID", ({ state }) => state.virtualUid],
-]);
-
-const SPECIAL_ARRAYS = new Map<string, (shell: Shell) => (string | number)[] | undefined>([
-  ["BASH_LINENO", ({ state }) => state.callLineStack],
-  ["BASH_SOURCE", ({ state }) => state.sourceStack],
-  ["BASH_VERSINFO", () => [5, 2, 0, 1, "release", "x86_64-pc-linux-gnu"]],
-  ["FUNCNAME", ({ state }) => state.funcNameStack],
-  ["PIPESTATUS", ({ pipeStatus }) => pipeStatus],
-]);
-
-function lineOf(shell: Shell): number {
-  if (shell.isLineInexact)
-    shell.notice(
-      "bash: $LINENO within $( ) is not supported in this simulated shell: it gave the line of the outer command",
-    );
-  return shell.state.currentLine;
-}
-
-function flagsOf({
-  allexport: a,
-  errexit: e,
-  noglob: f,
-  nounset: u,
-  verbose: v,
-  xtrace: x,
-  noclobber: C,
-}: State["options"]): string {
-  return Object.entries({ a, e, f, h: true, u, v, x, B: true, C })
-    .flatMap(([flag, isSet]) => (isSet ? flag : []))
-    .join("");
-}
-
 /** Bash lists an associative array by the buckets of its table, which are chosen by FNV-1, and the newest of each first. */
 function inHashOrder(entries: [string, string][]): [string, string][] {
   let buckets = 1024;
@@ -112,6 +60,8 @@ export class Variables {
   readonly scopes: Scope[];
   /** `$1` and those after it. Never changed in place. */
   parameters: Readonly<{ list: string[]; shifted: number }>;
+  /** Set by assigning to `RANDOM`. */
+  random: { seed: number; last: number } | undefined;
   readonly #shell: Shell;
   readonly #state: State;
 
@@ -208,6 +158,7 @@ export class Variables {
       this.#setElement(name, key ?? "0", value);
       return;
     }
+    if (name === "RANDOM") this.random = { seed: Number(value) >>> 0, last: 0 };
     if (name === "SECONDS") this.#state.startTime = Date.now() - 1000 * Number(calculate(value, this));
     // Where just-bash's `getopts` stands within a word.
     if (name === "OPTIND") this.#state.env.delete("__GETOPTS_CHARINDEX");

@@ -43,6 +43,8 @@ export interface OpenMode {
 export class OpenFiles extends Wrapper {
   readonly #inodes = new Map<string, Inode>();
   readonly #dirty = new Set<Inode>();
+  /** Told of each rename, for the shells whose current folder has moved. */
+  onRename: (from: string, to: string) => void = () => {};
   readonly #onLoss: ((error: Error) => void) | undefined;
   #storing: Promise<void> | undefined;
 
@@ -158,6 +160,7 @@ export class OpenFiles extends Wrapper {
   override async rename(from: string, to: string): Promise<void> {
     if (from === to) return super.rename(from, to);
     await this.#unlinking(to, () => super.rename(from, to));
+    this.onRename(from, to);
     for (const inode of this.#within(from)) {
       this.#inodes.delete(inode.path);
       inode.path = to + inode.path.slice(from.length);

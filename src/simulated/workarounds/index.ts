@@ -57,6 +57,8 @@ export function mend(
     [written, source] = [script, respell(script)];
     const result = await execInScope.call(bash, source, ...rest);
     if (!run && result.exitCode === 2 && script.trim().includes("\n")) services.notices.add(`bash: ${NOTHING_RAN}`);
+    const [, keyword] = (!run && /unexpected token `(select|coproc)'/.exec(result.stderr)) || [];
+    if (keyword) services.notices.add(`bash: ${new Refusal(keyword).message}`);
     return result;
   };
   takeOverScripts(bash, (context, script, classes) => {

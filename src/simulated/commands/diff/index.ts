@@ -69,7 +69,7 @@ async function compareFiles(call: Call, names: [string, string], heading: string
   const stats = [await call.stat(names[0]), await call.stat(names[1])];
   const isAbsent = (at: number): boolean => !stats[at] && names[at] !== "-";
   const read = async (at: 0 | 1): Promise<Bytes | undefined> =>
-    isAbsent(at) && !isAbsent(1 - at) && options.has("N") ? "" : call.tryRead(names[at]);
+    isAbsent(at) && !isAbsent(1 - at) && options.has("N") ? "" : call.attempt(names[at], () => call.read(names[at]));
   const a = await read(0);
   const b = names.join() === "-,-" ? a : await read(1);
   if (a === undefined || b === undefined) return;
