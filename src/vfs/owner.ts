@@ -48,7 +48,7 @@ export class OwnerFiles implements Vfs {
 
   /** Whether `path` exists, and the owner may read, write, or run or enter it. */
   async access(path: string, access: Access): Promise<boolean> {
-    const { real, kind } = (await unlessPathError(this.#locate("access", path, true))) ?? {};
+    const { real, kind } = (await unlessPathError(this.#existing("access", path, true))) ?? {};
     if (!real || !kind || !allows(kind, BITS[access])) return false;
     return access !== "w" || !isSystemPath(real) || real.startsWith("/dev/");
   }

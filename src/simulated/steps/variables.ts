@@ -204,7 +204,9 @@ export class Variables {
       this.#forget(name);
       // Unsetting the local of a caller uncovers what that hid.
       const scope = this.scopes.findLast((each) => each.has(name));
-      if (!scope || scope === this.scopes.at(-1)) return;
+      const staysLocal = scope !== undefined && scope === this.scopes.at(-1);
+      this.mark("declaredVars", name, staysLocal);
+      if (!scope || staysLocal) return;
       this.restore(new Map([[name, scope.get(name) as Saved]]));
       scope.delete(name);
     }

@@ -36,5 +36,5 @@ export function asWritten(text: string): string {
   return text
     .replaceAll(PLAIN_WORD, "")
     .replace(new RegExp(`\\$\\(${LIST_CARRIER}=(\\(.*?\\)) \\)`, "gs"), "$1")
-    .replace(/\$?__(word|text|script)_([\da-f]*)_/g, shown);
+    .replace(/\$?__(word|text|script)_([\da-f]*)_(?:\\\n)*/g, shown);
 }

@@ -58,6 +58,11 @@ export function asOneWord(text: string): string {
   }
 }
 
+/** With as many continued lines as it had, so that the lines after it keep their numbers. */
+function hiddenScript(script: string): string {
+  return `$${hide(script, "script")}${"\\\n".repeat(script.split("\n").length - 1)}`;
+}
+
 class Scanner {
   readonly #text: string;
   #at = 0;
@@ -231,7 +236,7 @@ class Scanner {
   #expansion(isQuoted: boolean, inBraces = false): string {
     const [, old] = this.#match(/`((?:\\.|[^`\\])*)`/sy) ?? [];
     if (old !== undefined) {
-      return `$${hide(old.replace(isQuoted ? /\\([\\$`"])/g : /\\([\\$`])/g, "$1"), "script")}`;
+      return hiddenScript(old.replace(isQuoted ? /\\([\\$`"])/g : /\\([\\$`])/g, "$1"));
     }
     const [, escapes] = ((!isQuoted || inBraces) && this.#match(/\$'((?:\\.|[^'\\])*)'/sy)) || [];
     if (escapes !== undefined) {
@@ -245,7 +250,7 @@ class Scanner {
       const script = this.commands(true);
       // The parser finds the end of a substitution by counting, which parentheses, nested quotes and documents upset.
       return script.length < LONGEST_HIDDEN && /[()]|<<|\$'/.test(script)
-        ? `$${hide(this.#text.slice(start, this.#at - 1), "script")}`
+        ? hiddenScript(this.#text.slice(start, this.#at - 1))
         : `$(${script})`;
     }
     if (this.#sees("${")) return this.#braces(isQuoted);

@@ -53,6 +53,8 @@ function treeOf(root: string, folder = "", tree: Tree = {}): Tree {
     } else if (status?.isFile()) {
       if (~status.mode & 0o400) fs.chmodSync(path, status.mode | 0o400);
       tree[key] = entry.file(status.mode, fs.readFileSync(path));
+      // Another name of it has yet to be noted.
+      fs.chmodSync(path, status.mode);
     } else tree[key] = "special";
   }
   return tree;

@@ -65,7 +65,9 @@ async function writeAt(call: Call, name: string, data: Buffer, start: number, fl
   const keepsRest = flags.has("conv=notrunc");
   if (stat && keepsRest && (flags.has("oflag=append") || data.length === 0)) return call.tree.appendFile(path, data);
   checkSize(call, Math.max(start + data.length, keepsRest ? (stat?.size ?? 0) : 0));
-  const before = stat && (start > 0 || keepsRest) ? await call.tree.readFile(path) : Buffer.of();
+  // What is kept needs no leave to read.
+  const files = call.parent.files.real;
+  const before = stat && (start > 0 || keepsRest) ? await files.readFile(await call.tree.writable(path)) : Buffer.of();
   const rest = keepsRest ? before.subarray(start + data.length) : Buffer.of();
   await writeWhole(call, name, Buffer.concat([Buffer.concat([before], start), data, rest]));
 }
