@@ -183,8 +183,7 @@ describe("a just-bash that no longer fits is refused before any command", () => 
     });
 
   test.each([
-    ["limits are not", changed((bash) => delete bash.limits)],
-    ["words a stop", reworded("too many commands", "budget spent")],
+    ["private parts", changed((bash) => delete bash.limits)],
     ["words a failed read", reworded("No such file", "Nothing here")],
     ["transform plugins", class {}],
   ])("%s", async (text, Bash) => {

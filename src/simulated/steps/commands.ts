@@ -1,5 +1,5 @@
 import type { CommandNode, StatementNode } from "just-bash";
-import { logCaught, logging } from "../../debug.ts";
+import { logCaught } from "../../debug.ts";
 import { expandArithmetic, expandPattern, expandText, expandWords } from "../words/expand.ts";
 import { testCondition } from "./conditions.ts";
 import { asCommand, CommandError } from "./errors.ts";
@@ -50,16 +50,27 @@ async function delegate(shell: Shell, node: CommandNode): Promise<number> {
 }
 
 /** just-bash's `while`, whose condition is ours. */
-function repeat(shell: Shell, body: StatementNode[], goesOn: () => Promise<boolean>): Promise<number> {
-  const step: Step = async () =>
-    Number(!(await goesOn().catch(logging((error: Error) => statusOfError(shell, error).then(() => false)))));
-  return delegate(shell, { type: "While", condition: [step as unknown as StatementNode], body, redirections: [] });
+async function repeat(shell: Shell, body: StatementNode[], goesOn: () => Promise<boolean>): Promise<number> {
+  let failure: number | undefined;
+  const step: Step = async () => {
+    try {
+      return Number(!(await goesOn()));
+    } catch (error) {
+      logCaught(error);
+      failure = await statusOfError(shell, error as Error);
+      return 1;
+    }
+  };
+  const condition = [step as unknown as StatementNode];
+  const status = await delegate(shell, { type: "While", condition, body, redirections: [] });
+  return failure ?? status;
 }
 
 async function runCompound(shell: Shell, node: Compound): Promise<number> {
   const sum = (source: string | undefined): Promise<bigint> =>
     asCommand("((", () => expandArithmetic(shell, source), true);
-  if (shell.state.options.xtrace && UNTRACED.has(node.type)) {
+  // It matters where the trace becomes part of a result.
+  if (shell.state.options.xtrace && UNTRACED.has(node.type) && shell.descriptors.find(2) !== shell.run.scriptErrors) {
     shell.notice(
       "bash: tracing `for`, `case`, `[[` and `((` is not supported in this simulated shell: set -x has left them out",
     );

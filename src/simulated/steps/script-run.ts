@@ -51,6 +51,7 @@ export class ScriptRun {
   /** What ended the script: a limit, or an error that nobody expected. */
   failure: Error | undefined;
   scriptInput: Channel | undefined;
+  scriptErrors: Channel | undefined;
   readonly #classes: Classes;
   #parser: Parser | undefined;
   #nextWait: PromiseWithResolvers<void> | undefined;

@@ -23,9 +23,9 @@ export async function checkFit(BashClass: typeof Bash): Promise<void> {
 async function findFault(BashClass: typeof Bash): Promise<string | undefined> {
   // The first defenses in a process are the only ones that just-bash takes from then on, so those are left to the user.
   const bash = new BashClass({ cwd: "/", commands: ["cat"], defenseInDepth: false });
-  const { commands, state, execInScope, registerBundledCommand } = bash as unknown as Partial<BashInternals>;
+  const { commands, state, limits, execInScope, registerBundledCommand } = bash as unknown as Partial<BashInternals>;
   if (!bash.registerTransformPlugin) return "it has no transform plugins";
-  if (!(commands instanceof Map && state?.arrays && execInScope && registerBundledCommand))
+  if (!(commands instanceof Map && state?.arrays && limits && execInScope && registerBundledCommand))
     return "its private parts have changed";
 
   bash.fs.readFileBuffer = () => Promise.reject(new Error("EIO: trial"));

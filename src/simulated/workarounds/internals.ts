@@ -119,6 +119,7 @@ export interface BashInternals {
   commands: Map<string, Registered>;
   registerBundledCommand(command: Registered): void;
   state: State;
+  limits: Context["limits"];
   logger?: BashLogger;
   logResult(result: ExecResult): ExecResult;
   execInScope(script: string, ...rest: unknown[]): Promise<ExecResult>;

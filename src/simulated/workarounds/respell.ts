@@ -97,7 +97,9 @@ class Scanner {
       }
       const sum = place === "command" && /^(?:for)?$/.test(words.join()) ? this.#arithmetic("((") : undefined;
       if (sum !== undefined) {
-        out.push(`((${(words.length > 0 ? sum.split(";") : [sum]).map((part) => hide(part)).join(";")}))`);
+        out.push(
+          `((${(words.length > 0 ? sum.split(";") : [sum]).map((part) => part.trim() && hide(part)).join(";")}))`,
+        );
         words = [];
         continue;
       }

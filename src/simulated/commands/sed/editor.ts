@@ -1,3 +1,4 @@
+import { Refusal } from "../../workarounds/notices.ts";
 import { type Bytes, bytesToText, stdoutBytes, textToBytes } from "../../workarounds/raw-bytes.ts";
 import type { Call } from "../call.ts";
 import { listing } from "./escapes.ts";
@@ -227,6 +228,10 @@ export class Editor {
   }
 
   #takeResult(substituter: Substituter, instruction: Instruction, output: Output): Task | undefined {
+    if (substituter.keptCharacterWhole) {
+      const { message } = new Refusal("an empty match inside a character", "the character was kept whole");
+      this.#call.parent.notice(`sed: ${message}`);
+    }
     if (!substituter.hasReplaced) return undefined;
     const { printsCommand, evaluates } = instruction.substitution as Substitution;
     this.#space = this.#checked(substituter.result);

@@ -8,6 +8,8 @@ const SETTLED_BYTES = 1 << 15;
 
 /** Carries out one `s` command on one text, in as many steps as the caller likes. */
 export class Substituter {
+  /** GNU's sed would have found an empty match between the bytes of a character. */
+  keptCharacterWhole = false;
   readonly #substitution: Substitution;
   readonly #regex: ByteRegex;
   readonly #text: Bytes;
@@ -57,6 +59,7 @@ export class Substituter {
     if (end === text.length) return false;
     this.#lastEnd = end;
     this.#from = end > start ? end : end + (this.#singleBytes ? 1 : widthOf(characterIn(text, end)));
+    if (this.#from > end + 1) this.keptCharacterWhole ||= this.#regex.find(text, end + 1)?.[1] === end + 1;
     return true;
   }
 }
