@@ -15,6 +15,7 @@ test("a refusal reaches stderr, once, whatever the script does with its own", as
     ["yes", "yes: endless output is not supported"],
     ["cat /dev/zero", "cat: endless output is not supported"],
     ["trap 'echo x' DEBUG", "a trap on DEBUG is not supported"],
+    ["echo é | sed 's/x*/-/g' > /dev/null", "sed: an empty match inside a character is not supported"],
     ["git status", "just-git"],
     ["node -v", "bashOptions.javascript"],
     ["python3 -V", "--python"],

@@ -3,6 +3,9 @@ import { type Bytes, fromBuffer, toBuffer } from "../../workarounds/raw-bytes.ts
 import type { ByteRegex } from "../posix-regex.ts";
 import type { Substitution } from "./instruction.ts";
 
+/** At its middle only a pattern that can match nothing, anywhere, does so. */
+const BETWEEN_BYTES = "\x01\x01";
+
 /** Joined strings keep all their pieces alive, so a result of this length is copied into one. */
 const SETTLED_BYTES = 1 << 15;
 
@@ -59,7 +62,7 @@ export class Substituter {
     if (end === text.length) return false;
     this.#lastEnd = end;
     this.#from = end > start ? end : end + (this.#singleBytes ? 1 : widthOf(characterIn(text, end)));
-    if (this.#from > end + 1) this.keptCharacterWhole ||= this.#regex.find(text, end + 1)?.[1] === end + 1;
+    if (this.#from > end + 1) this.keptCharacterWhole ||= this.#regex.find(BETWEEN_BYTES, 1)?.[1] === 1;
     return true;
   }
 }
