@@ -4,6 +4,14 @@ import { type Call, joinLines, type Tool } from "./call.ts";
 import { displayWidth, nextTabStop, padded } from "./display-width.ts";
 import { sizeOf } from "./size.ts";
 
+/** What `displayWidth` counts of the escapes that set colours, which take no room in a table. */
+function colourWidth(cell: string): number {
+  return cell
+    .split("\x1b")
+    .slice(1)
+    .reduce((sum, rest) => sum + (/^\[[\d;]*m/.exec(rest)?.[0].length ?? 0), 0);
+}
+
 function table({ options }: Call, lines: string[]): string[] {
   const [first = "", ...others] = options.value("s") ?? "";
   const cellsOf = (line: string): string[] =>
@@ -14,7 +22,8 @@ function table({ options }: Call, lines: string[]): string[] {
   const rows = [...(names && lines.length > 0 ? [names] : []), ...lines.map(cellsOf)];
   const widths: number[] = [];
   for (const row of rows)
-    for (const [at, cell] of row.entries()) widths[at] = Math.max(widths[at] ?? 0, displayWidth(cell));
+    for (const [at, cell] of row.entries())
+      widths[at] = Math.max(widths[at] ?? 0, displayWidth(cell) - colourWidth(cell));
   const right = (options.value("R")?.split(",") ?? []).map((name) => {
     if (!/^[1-9]\d*$/.test(name) && !names?.includes(name))
       throw new Refusal(`the column '${name}'`, "give its number");
@@ -22,8 +31,8 @@ function table({ options }: Call, lines: string[]): string[] {
   });
   const pad = (cell: string, at: number): string =>
     right.includes(at) && (cell !== "" || at < widths.length - 1)
-      ? padded(cell, widths[at] ?? 0, "right")
-      : padded(cell, at < widths.length - 1 ? (widths[at] ?? 0) : 0);
+      ? padded(cell, (widths[at] ?? 0) + colourWidth(cell), "right")
+      : padded(cell, at < widths.length - 1 ? (widths[at] ?? 0) + colourWidth(cell) : 0);
   return rows.map((row) => widths.map((_, at) => pad(row[at] ?? "", at)).join(options.value("o") ?? "  "));
 }
 

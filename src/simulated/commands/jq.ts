@@ -8,6 +8,7 @@ import type { Call, Tool } from "./call.ts";
 const OPTIONS =
   "c|compact-output r|raw-output j|join-output raw-output0 a|ascii-output n|null-input s|slurp R|raw-input e|exit-status S|sort-keys M|monochrome-output tab indent= stream unbuffered f|from-file args jsonargs V|version arg= argjson= slurpfile= rawfile=";
 const PASSED_ON = ["c", "a", "n", "s", "R", "e", "S", "tab", "stream"];
+const DOES_NOT_COMPILE = 3;
 const BINDINGS = ["arg", "argjson", "slurpfile", "rawfile"];
 /** Matches jq's looping constructs, and `-f`, whose filter file might hold one. */
 const LOOPS = /(?<![.$\w])(?:(?:until|while|repeat|recurse|range)\s*\(|def\s)|^-[a-zA-Z]*f$|^--from-file/;
@@ -116,7 +117,7 @@ export const jq: Tool = {
           isRaw ? rawOutput(stdout, options.has("raw-output0") ? "\0" : options.has("j") ? "" : "\n") : `${stdout}\n`,
         );
       if (stderr) call.warn(`${stderr.replaceAll("/dev/stdin", rest.length === 1 ? (rest[0] ?? "") : "<stdin>")}\n`);
-      call.exitCode = isInputMissing ? 2 : exitCode || call.exitCode;
+      call.exitCode = isInputMissing && exitCode !== DOES_NOT_COMPILE ? 2 : exitCode || call.exitCode;
     }
   },
 };

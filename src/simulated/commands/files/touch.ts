@@ -1,3 +1,5 @@
+import { logging } from "../../../debug.ts";
+import { hasCode } from "../../../errors.ts";
 import { Refusal } from "../../workarounds/notices.ts";
 import type { Call, Tool } from "../call.ts";
 import { parseDate, strftime, zoneOf } from "../dates.ts";
@@ -46,7 +48,15 @@ export const touch: Tool = {
         if (options.has("h") && (await look(call, name, false))?.type === "symlink")
           throw new Refusal("setting the time of a symlink");
         const exists = await tree.exists(path);
-        if (!exists && options.has("c")) return;
+        if (!exists && options.has("c")) {
+          // Only a missing file is passed over, and no other fault of the path.
+          await tree.stat(path).catch(
+            logging((error: Error) => {
+              if (!hasCode(error, "ENOENT")) throw error;
+            }),
+          );
+          return;
+        }
         if (!exists && !options.has("h")) await writeWhole(call, name, Buffer.of());
         const time = chosen ?? new Date();
         if (setsModified && (exists || chosen || options.has("h"))) await tree.utimes(path, time, time);
