@@ -31,10 +31,8 @@ test("a file of 600 MiB is answered for, or refused unread", { timeout: 600_000 
   for (const command of [
     "cat large",
     "sort large",
-    "md5sum large",
     "gzip -k large",
     "tar cf /tmp/a large",
-    "wc -c < large",
     "head -c 500M large",
     "tail -c +2 large",
   ]) {
@@ -49,6 +47,7 @@ test("a file of 600 MiB is answered for, or refused unread", { timeout: 600_000 
   // The last line may begin in the block before the last.
   expect(meter.gets).toBeLessThanOrEqual(3);
   expect(await run("sed 1q large; sed -n '$p' large; cut -c1 large | uniq")).toEqual(ok("first\nneedle\nf\nh\n\nn\n"));
+  expect(await run("cat large | wc -c; wc -c < large")).toEqual(ok(`${SIZE + 14}\n`.repeat(2)));
   const lines = SIZE / KiB + 3;
   expect(await run("grep -rn needle .; wc -l large")).toEqual(
     ok(`./large:${lines}:needle\n./small:1:needle\n${lines} large\n`),

@@ -60,6 +60,8 @@ export const cat: Tool = {
           if (data) return write(data);
           const channel = call.channelOf(name);
           if (channel instanceof Device && channel.isEndless && call.keepsOutput) throw endlessOutput();
+          // What could only end at the limit is refused unread.
+          if (!channel && call.keepsOutput) call.checkRoom((await call.tree.stat(call.path(name))).size);
           for await (const part of call.chunks(name)) {
             write(part);
             await call.drain();

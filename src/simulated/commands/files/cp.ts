@@ -125,7 +125,7 @@ class Copying {
     const call = this.#call;
     if (isSameFile(stat, present)) return !replaces || call.options.has("l", "s") || isSameName(call, source, target);
     if (backupStyle(call) !== "none" || (stat.type === "symlink") === (present.type === "symlink")) return false;
-    if (present.type === "symlink" && call.options.has("remove-destination", "s")) return false;
+    if (present.type === "symlink" && call.options.has("remove-destination", "s", "l")) return false;
     return isSameFile(await look(call, source), await look(call, target));
   }
 

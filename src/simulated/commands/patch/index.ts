@@ -3,6 +3,7 @@ import { Refusal } from "../../workarounds/notices.ts";
 import { type Bytes, textToBytes } from "../../workarounds/raw-bytes.ts";
 import { type Call, inside, type Tool } from "../call.ts";
 import { marked, splitLines, unifiedRange } from "../diff/formats.ts";
+import { makeFolders, stepsOf } from "../files/paths.ts";
 import { sizeOf } from "../size.ts";
 import { PatchedFile, type Placement } from "./apply.ts";
 import { type FilePatch, type Hunk, PatchReader, reversed, type Side } from "./parse.ts";
@@ -163,7 +164,7 @@ class Job {
     const { fs } = this.#call;
     const path = this.#call.path(this.#place(name));
     if (await this.#call.stat(path, false)) await fs.rm(path);
-    else await fs.mkdir(posix.dirname(path), { recursive: true });
+    else await makeFolders(this.#call, stepsOf(posix.dirname(path)));
     await this.#call.save(path, bytes);
     if (mode !== undefined) await fs.chmod(path, mode & 0o7777);
   }
