@@ -37,6 +37,7 @@ test("a file of 600 MiB is answered for, or refused unread", { timeout: 600_000 
     "tail -c +2 large",
   ]) {
     expect(await run(command), command).toMatchObject({ stdout: "", stderr: expect.stringMatching(/too large|limit/) });
+    expect(meter.bytes, command).toBe(0);
   }
   await expect(new AcceleratedFlueSandboxApi({ filesystem }).readFile("/d/large")).rejects.toMatchObject({
     code: "EFBIG",

@@ -1,4 +1,5 @@
 import { characterIn, INVALID, widthOf } from "../../regex/characters.ts";
+import { FileHandle } from "../streams/open-files.ts";
 import type { Bytes } from "../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "./call.ts";
 import { displayWidth, nextTabStop } from "./display-width.ts";
@@ -84,7 +85,10 @@ export const wc: Tool = {
       const counts = await count(call, input, columns);
       rows.push([input.name, counts]);
       for (const name of COLUMNS) total[name] = name === "L" ? Math.max(total.L, counts.L) : total[name] + counts[name];
-      if (input.file || call.channelOf(input.name)?.kind === "file") fileBytes += counts.c;
+      const channel = call.channelOf(input.name);
+      // The width comes from a file's whole size, however much of it was left to read.
+      if (channel instanceof FileHandle) fileBytes += channel.inode.size;
+      else if (input.file || channel?.kind === "file") fileBytes += counts.c;
       else leastWidth = PIPE_WIDTH;
     }
     if (call.inputs.length > 1) rows.push(["total", total]);

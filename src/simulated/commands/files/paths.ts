@@ -47,6 +47,7 @@ export function isStream(call: Call, name: string): boolean {
 }
 
 export async function readWhole(call: Call, name: string): Promise<Buffer> {
+  if (!call.channelOf(name)) checkSize(call, (await call.tree.stat(call.path(name))).size);
   const parts: Buffer[] = [];
   let length = 0;
   for await (const part of call.chunks(name)) {
