@@ -24,8 +24,11 @@ async function search(call: Call, request: SearchRequest, staysHere: boolean): P
 async function* batches(call: Call): AsyncGenerator<Buffer> {
   let open: Buffer[] = [];
   let length = 0;
+  let isBinary = false;
   for await (const part of call.chunks("-")) {
-    const end = part.lastIndexOf(10) + 1;
+    // grep judges binary data by what it has read, and not by single lines.
+    isBinary ||= part.includes(0);
+    const end = isBinary ? 0 : part.lastIndexOf(10) + 1;
     if (end > 0) {
       call.channelOf("-")?.unread(part.subarray(end));
       yield Buffer.concat([...open, part.subarray(0, end)]);
