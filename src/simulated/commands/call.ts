@@ -51,6 +51,18 @@ export const READ_AT_ONCE = 64;
 
 const NO_OPTIONS = new OptionTable([]);
 const NO_ARGUMENTS = new CommandLine([], NO_OPTIONS);
+type Written = [fd: 1 | 2, data: Bytes | Buffer];
+
+/** One write for each run of writes to one descriptor. */
+function joined(output: Written[]): Written[] {
+  const runs: [fd: 1 | 2, parts: Buffer[]][] = [];
+  for (const [fd, data] of output) {
+    if (runs.at(-1)?.[0] !== fd) runs.push([fd, []]);
+    runs.at(-1)?.[1].push(typeof data === "string" ? toBuffer(data) : data);
+  }
+  return runs.map(([fd, parts]) => [fd, Buffer.concat(parts)]);
+}
+
 /** One run of a tool: its arguments, its files and its output. */
 export class Call {
   readonly name: string;
@@ -63,7 +75,7 @@ export class Call {
   readonly #failure: number;
   readonly #isBuiltin: boolean;
   /** What has been written and not yet handed on, in order. */
-  #output: [fd: 1 | 2, data: Bytes | Buffer][] = [];
+  #output: Written[] = [];
   #outputBytes = 0;
   readonly #opened = new Set<Channel>();
   #lastRead: Buffer = NOTHING;
@@ -181,12 +193,17 @@ export class Call {
 
   /** Hands on what was written, and lets others run. Throws if the script is stopped, or nobody reads the output. */
   async drain(): Promise<void> {
-    await this.flush();
+    if (!this.#writesOnce) await this.flush();
     await this.parent.checkpoint();
   }
 
+  /** Where a quota may refuse it, output for a file is one write, so that a refusal leaves the old file. */
+  get #writesOnce(): boolean {
+    return !this.parent.run.services.writesSucceed && this.parent.descriptors.find(1)?.kind === "file";
+  }
+
   async flush(): Promise<void> {
-    const output = this.#output;
+    const output = this.#output.length > 1 && this.#writesOnce ? joined(this.#output) : this.#output;
     this.#output = [];
     this.#outputBytes = 0;
     for (const [fd, data] of output) {
