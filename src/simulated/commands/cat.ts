@@ -93,10 +93,24 @@ export const tee: Tool = {
         );
         if (file) files.set(file.hold(), name);
       }
-      for await (const part of call.chunks("-")) {
-        call.write(part);
-        await call.drain();
-        for (const [file, name] of files) await call.attempt(name, async () => file.write(part, parent.process));
+      const save = async (data: Buffer): Promise<void> => {
+        for (const [file, name] of files) await call.attempt(name, async () => file.write(data, parent.process));
+      };
+      // Where a quota may refuse it, each file gets one write, so that a refusal leaves the old file.
+      const held: Buffer[] | undefined = parent.run.services.writesSucceed ? undefined : [];
+      let heldBytes = 0;
+      try {
+        for await (const part of call.chunks("-")) {
+          call.write(part);
+          await call.drain();
+          if (held) {
+            heldBytes += part.length;
+            parent.run.checkLength(heldBytes);
+            held.push(part);
+          } else await save(part);
+        }
+      } finally {
+        if (held?.length) await save(Buffer.concat(held));
       }
     } finally {
       for (const [file, name] of files) await call.attempt(name, async () => file.release());
