@@ -3,18 +3,9 @@ import type { Call } from "./call.ts";
 import { inGroups } from "./encodings.ts";
 import { partsOf } from "./ranged-input.ts";
 import { sizeOf } from "./size.ts";
-import { quoteIfOdd } from "./wording.ts";
+import { ESCAPES, quoteIfOdd } from "./wording.ts";
 
-const ESCAPED: Record<string, string> = {
-  "\0": "0",
-  "\x07": "a",
-  "\b": "b",
-  "\t": "t",
-  "\n": "n",
-  "\v": "v",
-  "\f": "f",
-  "\r": "r",
-};
+const ESCAPED: Record<string, string> = { ...ESCAPES, "\0": "0" };
 
 export const digits = (value: number | bigint, radix: number, width: number): string =>
   value.toString(radix).padStart(width, "0");

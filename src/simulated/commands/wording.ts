@@ -1,6 +1,6 @@
 // The forms that GNU's error messages share. A script that runs with `2>&1` has them in its output.
 
-const ESCAPES: Record<string, string> = {
+export const ESCAPES: Record<string, string> = {
   "\x07": "a",
   "\b": "b",
   "\t": "t",
