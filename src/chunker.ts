@@ -106,6 +106,16 @@ export function* chunksOf(bytes: Uint8Array, maxBytes: number): Generator<Chunk>
   }
 }
 
+/**
+ * Where to divide `bytes`, of at least four times `maxBytes`, so that two appends get the chunks that one would. Both
+ * parts are longer than `maxBytes`, since a shorter append is never cut.
+ */
+export function lateCut(bytes: Uint8Array, maxBytes: number): number {
+  let at = 0;
+  while (bytes.length - at > 2 * maxBytes) at += firstCut(bytes.subarray(at, at + maxBytes), maxBytes);
+  return at;
+}
+
 /** No chunk but a file's last is shorter than an eighth of `maxBytes`, and the mean is about three eighths. */
 function firstCut(bytes: Uint8Array, maxBytes: number): number {
   const least = Math.max(1, maxBytes >>> 3);

@@ -99,6 +99,20 @@ test("a copy of a file of 30 MiB with two insertions sends at most 2 MiB, by any
   }
 });
 
+test.for([
+  "cat original > copy",
+  "cat < original | cat | cat > copy",
+  "tee copy < original > /dev/null",
+  "base64 original | base64 -d > copy",
+  "exec 3> copy; cat original >&3",
+])("what the shell streams into a file is cut as a whole file is: %s", async (script) => {
+  const { sent, expectFile } = workspace();
+  const bytes = noise("streamed", 6 * MiB + 1);
+  await sent((fs) => fs.importFrom({ directory: folderOf({ original: bytes }) }));
+  expect(await sent(run("just-bash", script))).toBeLessThan(METADATA);
+  await expectFile("/workspace/copy", bytes);
+});
+
 test.for(["just-bash", PROVIDER])("rm -rf node_modules and the same install send metadata alone: %s", async (type) => {
   const { sent, expectFile } = workspace();
   const files = Array.from({ length: 30 }, (_, n) => noise(n, n === 0 ? MiB : 30 * KiB));

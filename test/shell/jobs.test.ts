@@ -31,6 +31,22 @@ describe.each([{}, { isolation: false }])("with %o", (options) => {
     expect(await shell.exec(script, { timeoutMs: 1500 })).toMatchObject({ stdout: "out\n", exitCode: 124 });
     expect(await shell.exec("ls; cat f")).toEqual(ok("f\nkept\n"));
   });
+
+  test.for(["{ seq 300000; sleep 600; } | cat > f", "{ seq 300000; while :; do echo x; sleep 0.02; done; } > f"])(
+    "a timeout keeps the end of a long output: %s",
+    async (script) => {
+      const { shell } = await workbench().shell(options);
+      await shell.exec(":");
+      expect(await shell.exec(script, { timeoutMs: 6000 })).toMatchObject({ exitCode: 124 });
+      expect(await shell.exec("sed -n 300000p f")).toEqual(ok("300000\n"));
+    },
+  );
+
+  test("a reader of a file sees what is appended by its other name", async () => {
+    const { shell } = await workbench().shell(options);
+    const script = "echo a > f; ln f g; exec 3< f 4>> g; read x <&3; exec 5>&1 >&4; seq 9000; wc -l <&3 >&5";
+    expect(await shell.exec(script)).toEqual(ok("9000\n"));
+  });
 });
 
 test("a file that a pipeline both reads and overwrites is read whole", async () => {

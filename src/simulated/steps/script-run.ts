@@ -6,7 +6,7 @@ import type { Tool } from "../commands/call.ts";
 import type { HostBridge } from "../fs/host-bridge.ts";
 import type { ShellLayout } from "../fs/shell-tree.ts";
 import { Capture, type Channel } from "../streams/channel.ts";
-import { OpenFiles } from "../streams/open-files.ts";
+import { OpenFiles, STREAM_BYTES } from "../streams/open-files.ts";
 import type { Classes, Context, ControlError, Interpreter, State } from "../workarounds/internals.ts";
 import type { Notices } from "../workarounds/notices.ts";
 import { Parser } from "./parser.ts";
@@ -14,6 +14,8 @@ import type { Process } from "./process.ts";
 
 /** How long a process that only computes keeps the next from starting. */
 const HEAD_START_MS = 200;
+/** Output that grows by less than `STREAM_BYTES` in this time has stalled. */
+const STALL_MS = 100;
 
 export interface Services {
   bridge: HostBridge;
@@ -56,6 +58,7 @@ export class ScriptRun {
   #parser: Parser | undefined;
   #nextWait: PromiseWithResolvers<void> | undefined;
   #hasTimer = false;
+  #watchesStream = false;
   #lastPid: number;
 
   constructor(services: Services, context: Context, classes: Classes) {
@@ -142,18 +145,35 @@ export class ScriptRun {
   /** A process is about to wait. */
   async beforeWait(): Promise<void> {
     this.#letOthersStart();
-    // A failure has ended the script.
-    if (this.files.hasUnstored) await this.files.flush().catch(logCaught);
+    if (this.files.hasUnstored) await this.#storeOutput();
   }
 
   /** Lets timers and sockets run. */
   async pause(): Promise<void> {
-    await this.files.flush().catch(logCaught);
+    await this.#storeOutput();
     await this.services.bridge.pass("/dev/null", async () => {});
   }
 
   after(ms: number): Promise<void> {
     return new Promise((resolve) => this.services.cancellation.after(ms, resolve));
+  }
+
+  async #storeOutput(): Promise<void> {
+    // A failure has ended the script.
+    await this.files.flushReady().catch(logCaught);
+    if (this.files.hasUnstored && !this.#watchesStream) void this.#storeOnceStalled().catch(logCaught);
+  }
+
+  /** A timeout must find stored what was written well before it. It looks twice, since one slow read is no stall. */
+  async #storeOnceStalled(): Promise<void> {
+    this.#watchesStream = true;
+    for (let stalls = 0; stalls < 2; ) {
+      const before = this.files.gatheredBytes;
+      await this.after(STALL_MS);
+      stalls = this.files.gatheredBytes - before < STREAM_BYTES ? stalls + 1 : 0;
+    }
+    this.#watchesStream = false;
+    if (!this.isOver) await this.inside(() => this.files.flush());
   }
 
   #letOthersStart(): void {

@@ -1,4 +1,5 @@
-import { MiB } from "../../limits.ts";
+import { lateCut } from "../../chunker.ts";
+import { DEFAULT_TUNING, KiB, MiB } from "../../limits.ts";
 import { isWithin } from "../../paths.ts";
 import { unlessPathError } from "../../vfs/errors.ts";
 import type { FileStatus, Method, Vfs } from "../../vfs/vfs.ts";
@@ -8,6 +9,8 @@ import { BadDescriptor, Channel, NOTHING } from "./channel.ts";
 
 /** How much is read at once, and how much is written before it is stored. */
 export const PART_BYTES: number = MiB;
+/** This much unstored output is taken for the middle of a stream. Less, such as a line of a log, is stored promptly. */
+export const STREAM_BYTES: number = 16 * KiB;
 
 export const asBuffer = (data: Uint8Array): Buffer => Buffer.from(data.buffer, data.byteOffset, data.length);
 
@@ -45,6 +48,8 @@ export class OpenFiles extends Wrapper {
   readonly #dirty = new Set<Inode>();
   /** Told of each rename, for the shells whose current folder has moved. */
   onRename: (from: string, to: string) => void = () => {};
+  /** All that was ever gathered. */
+  gatheredBytes = 0;
   readonly #onLoss: ((error: Error) => void) | undefined;
   #storing: Promise<void> | undefined;
 
@@ -81,17 +86,20 @@ export class OpenFiles extends Wrapper {
     return this.#dirty.size > 0 || this.#storing !== undefined;
   }
 
-  async flush(): Promise<void> {
-    while (this.hasUnstored) {
-      this.#storing ??= this.#store().finally(() => {
-        this.#storing = undefined;
-      });
-      await this.#storing;
-    }
+  flush(): Promise<void> {
+    return this.#storeWhile(() => true, false);
+  }
+
+  /**
+   * Like `flush`, but the end of a stream waits for what follows it. Each append ends a chunk, so a stream that was
+   * stored wherever it paused would share few chunks with the same bytes in another file.
+   */
+  flushReady(): Promise<void> {
+    return this.#storeWhile(({ unstoredBytes }) => unstoredBytes < STREAM_BYTES || unstoredBytes >= PART_BYTES, true);
   }
 
   async readAt(inode: Inode, position: number, isSnapshot = false): Promise<Buffer> {
-    if (this.hasUnstored) await this.flush();
+    if (this.hasUnstored) await (position > 0 && (await this.#isSettled(inode)) ? this.flushReady() : this.flush());
     if (inode.orphan) return inode.orphan.subarray(position);
     // A parallel command may have changed what the path means.
     const now = position > 0 || inode.size === 0 ? await unlessPathError(this.inner.stat(inode.path)) : undefined;
@@ -115,8 +123,9 @@ export class OpenFiles extends Wrapper {
     inode.size += data.length;
     inode.unstored.push(data);
     inode.unstoredBytes += data.length;
+    this.gatheredBytes += data.length;
     this.#dirty.add(inode);
-    return inode.unstoredBytes >= PART_BYTES ? this.flush() : undefined;
+    return inode.unstoredBytes >= PART_BYTES ? this.flushReady() : undefined;
   }
 
   closed(inode: Inode, handle: FileHandle): void | Promise<void> {
@@ -212,15 +221,36 @@ export class OpenFiles extends Wrapper {
     else await this.inner.writeFile(inode.path, after);
   }
 
-  async #store(): Promise<void> {
-    for (const inode of this.#dirty) {
-      const data = Buffer.concat(inode.unstored.splice(0));
-      inode.unstoredBytes = 0;
-      this.#dirty.delete(inode);
-      await this.inner.appendFile(inode.path, data).catch((error: Error) => {
-        this.#onLoss?.(error);
-        throw error;
+  /** Whether no unstored write can be for this file, by any of its names. */
+  async #isSettled(inode: Inode): Promise<boolean> {
+    return (await unlessPathError(this.inner.stat(inode.path)))?.nlink === 1 && !this.#dirty.has(inode);
+  }
+
+  async #storeWhile(isDue: (inode: Inode) => boolean, keepsEnd: boolean): Promise<void> {
+    for (;;) {
+      while (this.#storing) await this.#storing;
+      const inode = [...this.#dirty].find(isDue);
+      if (!inode) return;
+      this.#storing = this.#store(inode, keepsEnd).finally(() => {
+        this.#storing = undefined;
       });
+    }
+  }
+
+  async #store(inode: Inode, keepsEnd: boolean): Promise<void> {
+    const data = Buffer.concat(inode.unstored.splice(0));
+    const end = keepsEnd && data.length >= PART_BYTES ? lateCut(data, DEFAULT_TUNING.blockBytes) : data.length;
+    inode.unstoredBytes = data.length - end;
+    if (end < data.length) inode.unstored.push(data.subarray(end));
+    else this.#dirty.delete(inode);
+    try {
+      await this.inner.appendFile(inode.path, data.subarray(0, end));
+    } catch (error) {
+      // What follows the lost bytes must not take their place.
+      inode.unstored.length = inode.unstoredBytes = 0;
+      this.#dirty.delete(inode);
+      this.#onLoss?.(error as Error);
+      throw error;
     }
   }
 }
