@@ -30,7 +30,7 @@ export class AcceleratedJustBashFs extends JustBashFs {
     checkFilesystem(filesystem);
     check(optionsOf({ primePathCache: flag }), options, "the options of AcceleratedJustBashFs");
     const workspace = new ImpliedFolders(new FailedReads(new StoredFiles(filesystem)));
-    const tree = shellTree({ workspace, imply: (folder) => workspace.imply(folder), scratch: undefined });
+    const tree = shellTree({ workspace, imply: (folder) => workspace.imply(folder), scratch: undefined, readOnly: [] });
     super(new HostBridge(tree.files), tree);
     if (options.primePathCache) workspaceOf(filesystem).primePaths();
   }

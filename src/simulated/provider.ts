@@ -97,13 +97,12 @@ class JustBashRunner implements Runner {
   }
 
   async #partsOn(stored: Vfs): Promise<ShellParts> {
-    const { attachments } = this.#shell;
-    const implied = new ImpliedFolders(
-      stored,
-      attachments.map(({ at }) => at),
-    );
+    const { attachments, filesystem } = this.#shell;
+    const attached = attachments.map(({ at }) => at);
+    const implied = new ImpliedFolders(stored, attached);
+    const readOnly = workspaceOf(filesystem).policy.readonly ? ["/"] : attached;
     const imply = (folder: string): void => implied.imply(folder);
-    return { workspace: withAttachments(implied, attachments), imply, scratch: await this.#loadScratch() };
+    return { workspace: withAttachments(implied, attachments), imply, readOnly, scratch: await this.#loadScratch() };
   }
 
   async #runHere(script: Script, surroundings: Surroundings, job: Job): Promise<Exit> {

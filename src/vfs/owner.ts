@@ -2,7 +2,6 @@ import { logging } from "../debug.ts";
 import { type FsError, PermissionDenied, pathError } from "../errors.ts";
 import { LIMITS } from "../limits.ts";
 import { childPath, exceeds, isWithin, parentPath } from "../paths.ts";
-import { isSystemPath } from "./devices.ts";
 import { unlessPathError } from "./errors.ts";
 import { type FileKind, type FileStatus, type FolderEntry, METHODS, type StoredPath, type Vfs } from "./vfs.ts";
 
@@ -15,6 +14,13 @@ const [READ, WRITE, SEARCH] = [0o400, 0o200, 0o100];
 const BITS: Record<Access, number> = { r: READ, w: WRITE, x: SEARCH };
 const ROOT: FileKind = { type: "directory", mode: 0o755 };
 const ENDS_IN_DOTS = /(?:^|\/)\.\.?\/*$/;
+
+/** What is known of a tree without asking it. */
+export interface TreeHints {
+  recall?: Recall | undefined;
+  /** Whether the path, which has no symlinks, is on a read-only mount. */
+  isReadOnly?(real: string): boolean;
+}
 
 /** Where a path leads. */
 interface Location {
@@ -39,18 +45,20 @@ function allows({ mode }: FileKind, bits: number): boolean {
  */
 export class OwnerFiles implements Vfs {
   readonly #inner: Vfs;
-  readonly #recall: Recall | undefined;
+  readonly #recall: TreeHints["recall"];
+  readonly #isReadOnly: TreeHints["isReadOnly"];
 
-  constructor(inner: Vfs, recall?: Recall) {
+  constructor(inner: Vfs, { recall, isReadOnly }: TreeHints = {}) {
     this.#inner = inner;
     this.#recall = recall;
+    this.#isReadOnly = isReadOnly;
   }
 
   /** Whether `path` exists, and the owner may read, write, or run or enter it. */
   async access(path: string, access: Access): Promise<boolean> {
     const { real, kind } = (await unlessPathError(this.#existing("access", path, true))) ?? {};
     if (!real || !kind || !allows(kind, BITS[access])) return false;
-    return access !== "w" || !isSystemPath(real) || real.startsWith("/dev/");
+    return access !== "w" || !this.#isReadOnly?.(real);
   }
 
   async exists(path: string): Promise<boolean> {

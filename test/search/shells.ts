@@ -34,7 +34,14 @@ export async function shells(files, { links = {}, ...options } = {}) {
     const checkStopped = () => cancellation.signal.throwIfAborted();
     const search = (request) => runSearch(request, workspace, checkStopped);
     let failure: Error | undefined;
-    const surroundings = { workspace, cancellation, search, imply() {}, fail: (error) => (failure ??= error) };
+    const surroundings = {
+      workspace,
+      cancellation,
+      search,
+      readOnly: [],
+      imply() {},
+      fail: (error) => (failure ??= error),
+    };
     const script = { text: textOf(command), cwd, env: {}, stdin };
     const { stdout, stderr, exitCode } = await interpret(await loadBash({}), options, script, surroundings);
     cancellation.dispose();

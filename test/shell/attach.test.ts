@@ -54,6 +54,11 @@ describe.each(KINDS)("attach under $name", (kind) => {
     expect(shell.describe()).toContain("read-only: /workspace/shared");
   });
 
+  test.runIf(kind.provider !== "local")("it does not pass for writable", async () => {
+    const { sh } = await (await setUp(kind)).tenant("a");
+    expect(await sh("for p in . shared shared/guide.md; do if [ -w $p ]; then echo $p; fi; done")).toBe(".\n");
+  });
+
   test("it is current at each command", async () => {
     const { source, tenant } = await setUp(kind);
     const { sh } = await tenant("a");

@@ -67,3 +67,9 @@ test("a mount of the past reads it, even from before the cwd existed", async () 
   expect(await past.shell.exec("pwd; ls; cat /notes")).toEqual(ok("/workspace\nold\n"));
   expect((await past.shell.exec("touch f")).exitCode).toBe(74);
 });
+
+test("only what can be written passes for writable", async () => {
+  const { shell } = await reader();
+  const script = "touch /tmp/t; for p in f d /bin/ls /tmp/t /dev/null; do [ -w $p ] && echo $p; done; find . -writable";
+  expect(await shell.exec(script)).toEqual(ok("/tmp/t\n/dev/null\n"));
+});

@@ -4,12 +4,13 @@ import { unlessPathError } from "../../vfs/errors.ts";
 import { set, shopt } from "../builtins/settings.ts";
 import { CommandError } from "../steps/errors.ts";
 import { statusOfError } from "../steps/guard.ts";
-import { runText } from "../steps/lists.ts";
+import { runLines, runText } from "../steps/lists.ts";
+import { pipedLines } from "../steps/piped-script.ts";
 import { runProgram } from "../steps/programs.ts";
 import { naming } from "../steps/redirections.ts";
 import type { Shell } from "../steps/shell.ts";
 import { Refusal } from "../workarounds/notices.ts";
-import { type Bytes, fromBuffer, unmarkedText } from "../workarounds/raw-bytes.ts";
+import { type Bytes, fromBuffer, toBuffer, unmarkedText } from "../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "./call.ts";
 
 interface Script {
@@ -49,6 +50,7 @@ async function runScript(
   const run = async (): Promise<number> => {
     if (settings.length > 0) await set(shell, settings);
     if (shopts.length > 0) await shopt(shell, ["-s", ...shopts]);
+    if (origin === "stdin") return runLines(shell, pipedLines(shell));
     return runText(shell, text, origin === "file" ? name : origin);
   };
   const status = await shell.live(() => run().catch(logging((error: Error) => statusOfError(shell, error))));
@@ -75,6 +77,7 @@ async function run(call: Call): Promise<void> {
       return;
     }
     const text = fileText(bytes);
+    if (isPiped) call.parent.descriptors.get(0).unread(toBuffer(bytes));
     script = isPiped
       ? { text, origin: "stdin", name: call.name, args: first === "-" ? rest : operands }
       : { text, origin: "file", name: first, args: rest };

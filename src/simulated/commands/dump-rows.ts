@@ -47,7 +47,7 @@ export async function printRows(call: Call, { names, skip, limit, width, squeeze
           const part: Bytes | undefined = (await call.attempt(quoteIfOdd(name), () => parts.next()))?.value;
           if (part === undefined) break;
           const used = Math.min(part.length, skip + limit - seen);
-          if (name === "-" && used < part.length) call.unread(part.length - used);
+          if (name === "-" && used < part.length) call.unread(part.length - used, call.name === "od");
           yield part.slice(Math.max(0, skip - seen), used);
           seen += used;
         }

@@ -133,7 +133,8 @@ async function printFirst(call: Call, { name, file, parts }: Input, amount: Amou
   for await (const part of parts) {
     const length = countdown.take(part);
     call.write(part.slice(0, length));
-    if (countdown.left === 0) return name === "-" ? call.unread(part.length - length) : undefined;
+    if (countdown.left === 0)
+      return name === "-" ? call.unread(part.length - length, amount.unit === "bytes") : undefined;
     await call.drain();
   }
 }

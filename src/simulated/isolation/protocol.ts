@@ -31,6 +31,7 @@ export interface Task {
   memoryBytes: number;
   timeoutMs: number;
   hasScratch: boolean;
+  readOnly: string[];
   /** No quota or read-only mount could refuse a write. */
   writesSucceed: boolean;
 }

@@ -36,8 +36,7 @@ export async function runIsolated(
   job: Job,
 ): Promise<Exit> {
   const { cancellation, command } = job;
-  const { mount, policy } = workspaceOf(command.fs);
-  const { readonly, bytes, files } = policy;
+  const { mount } = workspaceOf(command.fs);
   const { memoryBytes, modules } = isolation;
   const data = optionData(bashOptions);
   const justBash = await justBashFor(bashOptions);
@@ -80,7 +79,7 @@ export async function runIsolated(
   try {
     const timeoutMs = cancellation.remainingMs + DEADLINE_SLACK_MS;
     const hasScratch = surroundings.scratch !== undefined;
-    const writesSucceed = !readonly && Math.min(bytes, files) === Infinity;
+    const { readOnly, writesSucceed } = surroundings;
     const task: Task = {
       script,
       bashOptions: data,
@@ -89,6 +88,7 @@ export async function runIsolated(
       memoryBytes,
       timeoutMs,
       hasScratch,
+      readOnly,
       writesSucceed,
     };
     if (cancellation.isStopped) ended = { exit: { exitCode: 1 }, reusable: true };

@@ -19,28 +19,43 @@ const COMPOUND = new Set(["Group", "If", "For", "CStyleFor", "While", "Until", "
 export const NOTHING_RAN =
   "running the lines before a syntax error is not supported in this simulated shell: none of them ran";
 
+/** The statements that bash reads together, before it runs one. */
+export interface Line {
+  statements: StatementNode[];
+  /** Where it starts in the script, from 0. */
+  row: number;
+}
+
 /** Parses and runs `text` in `shell`, as `eval` does. `origin` names it in an error. */
 export async function runText(shell: Shell, text: string, origin: string): Promise<number> {
+  return runLines(shell, await parseLines(shell, text, origin));
+}
+
+export function runScript(shell: Shell, { statements }: ScriptNode, source: string): Promise<number> {
+  return runLines(shell, linesOf(statements, source));
+}
+
+export async function parseLines(shell: Shell, text: string, origin: string): Promise<Line[]> {
   const source = respell(text);
-  const script = await shell.run.parser.script(source).catch((error: SyntaxError) => {
+  const { statements } = await shell.run.parser.script(source).catch((error: SyntaxError) => {
     if (text.trim().includes("\n") && !shell.state.options.noexec) shell.notice(`bash: ${origin}: ${NOTHING_RAN}`);
     throw new CommandError(`${origin}: syntax error: ${error.message}`, 2);
   });
-  return runScript(shell, script, source);
+  return linesOf(statements, source);
 }
 
-/** After an error such as a division by 0, bash goes on with the next line of `source`. */
-export async function runScript(shell: Shell, { statements }: ScriptNode, source: string): Promise<number> {
+/** After an error such as a division by 0, bash goes on with the next line. */
+export async function runLines(shell: Shell, lines: Iterable<Line> | AsyncIterable<Line>): Promise<number> {
   let status = 0;
-  for (const line of linesOf(statements, source)) {
-    const text = line.map(({ sourceText }) => sourceText).join("; ");
+  for await (const { statements } of lines) {
+    const text = statements.map(({ sourceText }) => sourceText).join("; ");
     if (shell.state.options.verbose) await shell.warn(`${asWritten(text)}\n`);
     if (!shell.state.shoptOptions.extglob && text.includes(EXTENDED_GLOB)) {
       await shell.report("syntax error near unexpected token `(': put `shopt -s extglob` on a line before");
       return 2;
     }
     try {
-      status = await runList(shell, line);
+      status = await runList(shell, statements);
     } catch (error) {
       logCaught(error);
       if (!(error as { endsOnlyLine?: boolean }).endsOnlyLine) throw error;
@@ -50,15 +65,15 @@ export async function runScript(shell: Shell, { statements }: ScriptNode, source
   return status;
 }
 
-/** The statements as bash reads them: those of one line together. */
-function linesOf(statements: StatementNode[], source: string): StatementNode[][] {
-  const lines: StatementNode[][] = [];
-  let end = 0;
+function linesOf(statements: StatementNode[], source: string): Line[] {
+  const lines: Line[] = [];
+  let [end, counted, row] = [0, 0, 0];
   for (const statement of statements) {
     const text = statement.sourceText ?? "";
     const start = Math.max(end, source.indexOf(text, end));
-    if (lines.length === 0 || /(?<!\\)\n/.test(source.slice(end, start))) lines.push([]);
-    lines.at(-1)?.push(statement);
+    for (; counted < start; counted++) if (source[counted] === "\n") row++;
+    if (lines.length === 0 || /(?<!\\)\n/.test(source.slice(end, start))) lines.push({ statements: [], row });
+    lines.at(-1)?.statements.push(statement);
     end = start + text.length;
   }
   return lines;
@@ -83,7 +98,7 @@ export async function runStatement(shell: Shell, node: StatementNode): Promise<n
     if (index > 0 && (node.operators[index - 1] === "&&") !== (status === 0)) continue;
     const wasInCondition = state.inCondition;
     const isTested = index < node.pipelines.length - 1 || pipeline.negated;
-    if (!traps.isRunning) traps.source = node.sourceText ?? "";
+    traps.startPipeline(node, index);
     state.inCondition ||= isTested;
     try {
       status = await (pipeline.timed ? timed(shell, pipeline) : runPipeline(shell, pipeline));
@@ -110,7 +125,7 @@ export async function onFailure(shell: Shell, status: number): Promise<void> {
 /** The job starts when the script next waits, as under bash the parent is mostly ahead. */
 function startJob(shell: Shell, node: StatementNode): number {
   // It gets no input, unless that has been redirected for it.
-  const child = shell.fork({ 0: shell.descriptors.find(0) === shell.run.scriptInput ? new Device() : undefined });
+  const child = shell.fork({ 0: shell.descriptors.find(0) === shell.firstInput ? new Device() : undefined });
   child.process.isJob = true;
   const commands = node.pipelines.flatMap((pipeline) => pipeline.commands);
   if (commands.length === 1) child.soleCommand = commands[0];

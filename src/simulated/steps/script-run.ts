@@ -52,7 +52,6 @@ export class ScriptRun {
   readonly inside: <T>(work: () => T) => T = AsyncLocalStorage.snapshot();
   /** What ended the script: a limit, or an error that nobody expected. */
   failure: Error | undefined;
-  scriptInput: Channel | undefined;
   scriptErrors: Channel | undefined;
   readonly #classes: Classes;
   #parser: Parser | undefined;

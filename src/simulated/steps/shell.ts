@@ -59,6 +59,8 @@ export class Shell {
   isOnLastCommand = false;
   /** It was started as `sh`, which on Debian and Ubuntu is dash. */
   isSh = false;
+  /** The stdin that this `bash` was started with. */
+  firstInput: Channel | undefined;
   subshellDepth = 0;
   substitutionDepth = 0;
   /** The present command is on a later line of a substitution than `state.currentLine` says. */
@@ -127,6 +129,7 @@ export class Shell {
     child.substitutionDepth = this.substitutionDepth;
     child.pipeStatus = this.pipeStatus;
     child.isSh = this.isSh;
+    child.firstInput = this.firstInput;
     child.traps.inherited = this.traps.inherited ?? this.process.handlers;
     const onError = this.process.handlers.get("ERR");
     if (onError && this.state.options.errtrace) child.process.handlers.set("ERR", onError);
@@ -151,6 +154,7 @@ export class Shell {
     state.virtualPpid = this.process.pid;
     state.virtualPid = child.process.pid;
     child.nesting++;
+    child.firstInput = this.descriptors.find(0);
     return child;
   }
 

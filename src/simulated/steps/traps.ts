@@ -1,17 +1,28 @@
+import type { StatementNode } from "just-bash";
+import { logging } from "../../debug.ts";
 import { runText } from "./lists.ts";
 import type { Shell } from "./shell.ts";
 
 /** Runs the handlers that `trap` has set. */
 export class Traps {
-  /** The statement that is running, for `$BASH_COMMAND`. It is respelt. */
+  /** For `$BASH_COMMAND`: the statement that is running, and in a handler its last command so far. It is respelt. */
   source = "";
   isRunning = false;
   /** What `trap` lists in a subshell that has set none. */
   inherited: Map<string, string> | undefined;
   readonly #shell: Shell;
+  #statement: StatementNode | undefined;
+  #pipeline = 0;
 
   constructor(shell: Shell) {
     this.#shell = shell;
+  }
+
+  startPipeline(statement: StatementNode, index: number): void {
+    if (this.isRunning) return;
+    this.source = statement.sourceText ?? "";
+    this.#statement = statement;
+    this.#pipeline = index;
   }
 
   /** A handler sees `$?` and `$LINENO` as they were, and leaves them so. */
@@ -24,6 +35,7 @@ export class Traps {
     const { lastExitCode, currentLine, inCondition } = shell.state;
     const { pipeStatus } = shell;
     const wasRunning = this.isRunning;
+    if (!wasRunning) this.source = await this.#lastCommand();
     this.isRunning = true;
     shell.state.inCondition = false;
     try {
@@ -44,5 +56,20 @@ export class Traps {
 
   async runPending(): Promise<void> {
     for (const signal of this.#shell.process.pending.splice(0)) await this.run(signal);
+  }
+
+  /** The parser keeps no text of a command. An operator ends one if what stands before it is whole. */
+  async #lastCommand(): Promise<string> {
+    const { sourceText = "", pipelines = [] } = this.#statement ?? {};
+    let left = pipelines.slice(0, this.#pipeline + 1).flatMap(({ commands }) => commands).length;
+    let start = 0;
+    if (pipelines.flatMap(({ commands }) => commands).length < 2) return sourceText;
+    for (const { 0: operator, index } of sourceText.matchAll(/(?<!\\)(?:&&|\|[|&]?)/g)) {
+      const command = sourceText.slice(start, index);
+      if (!(await this.#shell.run.parser.script(command).catch(logging(() => undefined)))) continue;
+      if (--left === 0) return command.trim();
+      start = index + operator.length;
+    }
+    return sourceText.slice(start).trim();
   }
 }

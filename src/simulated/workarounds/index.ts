@@ -95,7 +95,7 @@ async function runToEnd(
     for (const [name, value] of state.env)
       if (run.services.initialState.env.get(name) !== value) shell.variables.mark("exportedVars", name);
     signal?.addEventListener("abort", () => shell.process.kill("KILL"));
-  } else [run.scriptInput, run.scriptErrors] = [stdin, stderr];
+  } else [shell.firstInput, run.scriptErrors] = [stdin, stderr];
 
   let exitCode = await shell.live(async () => {
     if (kind === "nested") state.cwd = await shell.files.tree.realpath(state.cwd).catch(logging(() => state.cwd));

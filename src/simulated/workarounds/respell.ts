@@ -310,7 +310,7 @@ class Scanner {
     let isJoined = false;
     while (!isEnded && this.#at < this.#text.length) {
       const raw = this.#take(/[^\n]*\n?/y) ?? "";
-      const line = (stripsTabs ? raw.replace(/^\t+/, "") : raw).replace(/\n$/, "");
+      const line: string = (stripsTabs && !isJoined ? raw.replace(/^\t+/, "") : raw).replace(/\n$/, "");
       isEnded = line === delimiter && !isJoined;
       isJoined = !isQuoted && /(?<!\\)(?:\\\\)*\\$/.test(line);
       if (!isEnded) body += `${line}\n`;

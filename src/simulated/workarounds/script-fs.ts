@@ -27,7 +27,7 @@ export class ScriptFs {
   #lastMarked: string | undefined;
 
   constructor(files: Vfs, layout: ShellLayout) {
-    this.tree = new OwnerFiles(files, layout.recall);
+    this.tree = new OwnerFiles(files, layout);
     this.real = files;
     this.#layout = layout;
   }

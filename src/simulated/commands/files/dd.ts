@@ -45,7 +45,7 @@ async function readPart(call: Call, name: string, start: number, length: number)
     checkSize(call, at - start);
     if (at >= start + length) break;
   }
-  if (path === "/dev/stdin" && at > start + length) call.unread(at - start - length);
+  if (path === "/dev/stdin" && at > start + length) call.unread(at - start - length, true);
   return Buffer.concat(parts);
 }
 

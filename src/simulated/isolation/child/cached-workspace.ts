@@ -23,7 +23,7 @@ export function cachedWorkspace(
   link: ServerLink,
   writesSucceed: boolean,
   memoryBytes: number,
-): Omit<ShellParts, "scratch"> {
+): Omit<ShellParts, "scratch" | "readOnly"> {
   const remote = remoteFiles(link, "workspace");
   const cache = new TreeCache(link);
   /** Folders that the server shows though they may not be stored, and their parents. */

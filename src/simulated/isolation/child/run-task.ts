@@ -29,6 +29,7 @@ export async function runTask(justBash: typeof import("just-bash"), task: Task):
     const { stdout, stderr, exitCode, cwd, env, leftRunning } = await interpret(justBash.Bash, options, task.script, {
       ...cachedWorkspace(link, task.writesSucceed, task.memoryBytes),
       scratch: task.hasScratch ? remoteFiles(link, "scratch") : undefined,
+      readOnly: task.readOnly,
       cancellation: link,
       canBeKilled: true,
       writesSucceed: task.writesSucceed,
