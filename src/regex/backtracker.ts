@@ -1,5 +1,5 @@
 import type { Work } from "../pacer.ts";
-import { type CharacterTest, codePointAt, codePointBefore, widthOf } from "./characters.ts";
+import { type CharacterTest, widthOf } from "./characters.ts";
 import { holdsBetween, type Nfa, type State } from "./nfa.ts";
 import { PatternError } from "./pattern.ts";
 
@@ -74,7 +74,7 @@ export class Backtracker {
         case "character": {
           if (at === (state.backward ? 0 : line.length)) at = NONE;
           else {
-            const codePoint = state.backward ? codePointBefore(line, at) : codePointAt(line, at);
+            const codePoint = state.backward ? this.#nfa.encoding.before(line, at) : this.#nfa.encoding.at(line, at);
             at = state.accepts(codePoint) ? at + (state.backward ? -1 : 1) * widthOf(codePoint) : NONE;
           }
           break;
@@ -109,7 +109,7 @@ export class Backtracker {
             best = {
               start: kept === NONE ? start : kept,
               end: at,
-              next: at > start ? at : pastCharacter(line, at),
+              next: at > start ? at : this.#pastCharacter(line, at),
               groups: slots.slice(loops),
             };
           }
@@ -129,8 +129,8 @@ export class Backtracker {
       if (at !== NONE) continue;
       if (best || !scans || start >= line.length) return best;
       const skipped = start + STEPS_A_YIELD;
-      do start = pastCharacter(line, start);
-      while (start < line.length && start < skipped && !this.#mayStart(codePointAt(line, start)));
+      do start = this.#pastCharacter(line, start);
+      while (start < line.length && start < skipped && !this.#mayStart(this.#nfa.encoding.at(line, start)));
       if (start >= skipped) yield;
       if ((start - this.#visitedFrom) * this.#bitCount >= 8 * this.#visitedBytes) this.#forgetBefore(start);
       state = entry;
@@ -176,8 +176,12 @@ export class Backtracker {
   }
 
   #holds({ assertion }: State, line: Uint8Array, at: number): boolean {
-    const before = at === 0 ? "edge" : this.#nfa.sideOf(codePointBefore(line, at));
-    return holdsBetween(assertion, before, at === line.length ? "edge" : this.#nfa.sideOf(codePointAt(line, at)));
+    const before = at === 0 ? "edge" : this.#nfa.sideOf(this.#nfa.encoding.before(line, at));
+    return holdsBetween(
+      assertion,
+      before,
+      at === line.length ? "edge" : this.#nfa.sideOf(this.#nfa.encoding.at(line, at)),
+    );
   }
 
   #pastGroup({ slot, fold, backward }: State, line: Uint8Array, at: number): number {
@@ -185,18 +189,18 @@ export class Backtracker {
     const length = (this.#slots[this.#nfa.loops + slot + 1] as number) - start;
     const from = backward ? at - length : at;
     if (start === NONE || length < 0 || from < 0 || from + length > line.length) return NONE;
-    for (let index = 0; index < length; index = pastCharacter(line, start + index) - start) {
-      const first = codePointAt(line, start + index);
-      const second = codePointAt(line, from + index);
+    for (let index = 0; index < length; index = this.#pastCharacter(line, start + index) - start) {
+      const first = this.#nfa.encoding.at(line, start + index);
+      const second = this.#nfa.encoding.at(line, from + index);
       this.#retries++;
       if (first !== second && !(fold && second >= 0 && lowerCase(first) === lowerCase(second))) return NONE;
     }
     return backward ? from : from + length;
   }
-}
 
-function pastCharacter(line: Uint8Array, at: number): number {
-  return at + (at < line.length ? widthOf(codePointAt(line, at)) : 1);
+  #pastCharacter(line: Uint8Array, at: number): number {
+    return at + (at < line.length ? widthOf(this.#nfa.encoding.at(line, at)) : 1);
+  }
 }
 
 function lowerCase(codePoint: number): string {

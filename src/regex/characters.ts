@@ -1,6 +1,9 @@
 /** What stands for a byte that is not UTF-8. Nothing matches it. */
 export const INVALID = -1;
 
+/** A byte from 0x80 on that stands for itself is the lone surrogate `RAW_BYTE` + byte, which no valid text holds. */
+export const RAW_BYTE = 0xdc00;
+
 export type CharacterTest = (codePoint: number) => boolean;
 
 const ALNUM = "\\p{Alphabetic}\\p{Nd}";
@@ -44,8 +47,12 @@ export function remembering(test: CharacterTest): CharacterTest {
   };
 }
 
+export function isRawByte(codePoint: number): boolean {
+  return codePoint >> 8 === RAW_BYTE >> 8;
+}
+
 export function widthOf(codePoint: number): number {
-  return codePoint < 0x80 ? 1 : codePoint < 0x800 ? 2 : codePoint < 0x10000 ? 3 : 4;
+  return codePoint < 0x80 || isRawByte(codePoint) ? 1 : codePoint < 0x800 ? 2 : codePoint < 0x10000 ? 3 : 4;
 }
 
 export function codePointAt(bytes: Uint8Array, at: number): number {
@@ -61,12 +68,26 @@ export function codePointAt(bytes: Uint8Array, at: number): number {
   return isEncodedIn(codePoint, width) ? codePoint : INVALID;
 }
 
-export function codePointBefore(bytes: Uint8Array, at: number): number {
+function codePointBefore(bytes: Uint8Array, at: number): number {
   let start = at - 1;
   while (start > 0 && at - start < 4 && (bytes[start] as number) >> 6 === 2) start--;
   const codePoint = codePointAt(bytes, start);
   return start + widthOf(codePoint) === at ? codePoint : INVALID;
 }
+
+/** How bytes are read as characters. */
+export interface Encoding {
+  at(bytes: Uint8Array, at: number): number;
+  before(bytes: Uint8Array, at: number): number;
+}
+
+export const UTF8: Encoding = { at: codePointAt, before: codePointBefore };
+
+/** That of the C locale. */
+export const SINGLE_BYTES: Encoding = {
+  at: (bytes, at) => (bytes[at] as number) + ((bytes[at] as number) < 0x80 ? 0 : RAW_BYTE),
+  before: (bytes, at) => SINGLE_BYTES.at(bytes, at - 1),
+};
 
 /** As `codePointAt`, in a string that holds one byte a character. */
 export function characterIn(bytes: string, at: number): number {

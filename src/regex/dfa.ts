@@ -1,5 +1,5 @@
 import type { Work } from "../pacer.ts";
-import { type CharacterTest, codePointAt, widthOf } from "./characters.ts";
+import { type CharacterTest, widthOf } from "./characters.ts";
 import { holdsBetween, type Nfa, type Side, type State } from "./nfa.ts";
 
 /** For the table, and for the sets of states. Past it, all is forgotten and worked out again. */
@@ -67,7 +67,7 @@ export class Dfa {
       at < rest.length;
       at = this.#followTable(rest, at, rest.length)
     ) {
-      const codePoint = codePointAt(rest, at);
+      const codePoint = this.#nfa.encoding.at(rest, at);
       if (this.#take(codePoint) === MATCHED) return true;
       at += widthOf(codePoint);
     }
@@ -86,7 +86,7 @@ export class Dfa {
       this.#work += reached - at;
       at = reached;
       if (at < stop) {
-        const codePoint = codePointAt(bytes, at);
+        const codePoint = this.#nfa.encoding.at(bytes, at);
         if (this.#take(codePoint) === MATCHED) return at;
         at += widthOf(codePoint);
       }
@@ -118,7 +118,7 @@ export class Dfa {
         row = next;
         at++;
       } else {
-        const codePoint = codePointAt(bytes, at);
+        const codePoint = this.#nfa.encoding.at(bytes, at);
         const next =
           codePoint + 1 < columns.length ? (table[row + (columns[codePoint + 1] as number)] as number) : UNKNOWN;
         if (next <= UNKNOWN) break;

@@ -1,5 +1,6 @@
 import type { Work } from "../pacer.ts";
 import { Backtracker, type Span } from "./backtracker.ts";
+import { SINGLE_BYTES, UTF8 } from "./characters.ts";
 import { Dfa, NOT_FOUND } from "./dfa.ts";
 import { Nfa } from "./nfa.ts";
 import type { Dialect, Pattern } from "./pattern.ts";
@@ -27,8 +28,8 @@ export class Matcher {
   readonly #dfa: Dfa;
   #backtracker: Backtracker | undefined;
 
-  constructor(pattern: Pattern, dialect: Dialect, { terminator = 10, multiline = false } = {}) {
-    this.#nfa = new Nfa(pattern, dialect);
+  constructor(pattern: Pattern, dialect: Dialect, { terminator = 10, multiline = false, singleBytes = false } = {}) {
+    this.#nfa = new Nfa(pattern, dialect, singleBytes ? SINGLE_BYTES : UTF8);
     this.#dfa = new Dfa(this.#nfa, terminator);
     this.prefilter = Prefilter.of(pattern);
     this.terminator = terminator;

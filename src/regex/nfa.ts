@@ -1,4 +1,4 @@
-import { type CharacterTest, characterTest, escapeCharacter, remembering } from "./characters.ts";
+import { type CharacterTest, characterTest, type Encoding, escapeCharacter, remembering, UTF8 } from "./characters.ts";
 import { type Assertion, type Dialect, namedClass, type Pattern, PatternError } from "./pattern.ts";
 
 const MAX_SIZE = 500_000;
@@ -33,13 +33,15 @@ export class Nfa {
   readonly entry: State;
   /** Whether the longest match at a place counts, as in POSIX, and not the first that is found, as in Perl. */
   readonly longest: boolean;
+  readonly encoding: Encoding;
   loops = 0;
   readonly #tests = new Map<string, CharacterTest>();
   readonly #isWord: CharacterTest;
   #size = 0;
   #context = { backward: false, nested: false };
 
-  constructor(pattern: Pattern, dialect: Dialect) {
+  constructor(pattern: Pattern, dialect: Dialect, encoding: Encoding = UTF8) {
+    this.encoding = encoding;
     this.longest = dialect !== "perl" && dialect !== "rust";
     this.#isWord = characterTest(namedClass("word", dialect), false);
     this.entry = this.#compile(pattern, this.#state({}));

@@ -1,5 +1,5 @@
 import { logCaught } from "../debug.ts";
-import { escapeCharacter } from "./characters.ts";
+import { escapeCharacter, RAW_BYTE } from "./characters.ts";
 import { anyOf } from "./literals.ts";
 import { type Assertion, type Dialect, namedClass, type Pattern, PatternError } from "./pattern.ts";
 
@@ -21,7 +21,7 @@ const RUST_ANCHORS: Record<string, Assertion> = { ...PERL_ANCHORS, "<": "word-st
 /** Perl's escapes that hold in every dialect. GNU leaves all but `\w` and `\s` unspecified, and people type them. */
 const SHARED_ESCAPES = /[wWsSdDtr]|x[\da-fA-F]{2}|[xpP]\{|p[LN]/y;
 
-/** Reads patterns, any one of which may match. `flags` are the letters of Perl's modifiers, and `F` for fixed strings. */
+/** Reads patterns, any one of which may match. `flags` are the letters of Perl's modifiers, `F` for fixed strings, and `B` if `\xff` is a byte. */
 export function parsePatterns(texts: string[], dialect: Dialect, flags: string): Pattern {
   const isPlain = (text: string): boolean =>
     dialect === "fixed" || flags.includes("F") || !/[$()*+.?[\\^{|]/.test(text);
@@ -193,8 +193,8 @@ class Parser {
     if (this.#at === this.#text.length) throw new PatternError("Trailing backslash");
     if (!this.#isPerlEscape()) return this.#next();
     const [, hex, octal] = this.#match(/x(\{(?:10|0*[\da-f]?)[\da-f]{1,4}\}|[\da-f]{1,2})|([0-7]{1,3})/iy) ?? [];
-    if (hex) return String.fromCodePoint(Number.parseInt(hex.replace("{", ""), 16));
-    if (octal) return String.fromCodePoint(Number.parseInt(octal, 8));
+    const code = hex ? Number.parseInt(hex.replace("{", ""), 16) : Number.parseInt(octal ?? "", 8);
+    if (code >= 0) return String.fromCodePoint(code + (this.#flags.includes("B") && code >> 7 === 1 ? RAW_BYTE : 0));
     if (/[a-z\d]/i.test(this.#text[this.#at] as string) && !CONTROLS[this.#text[this.#at] as string])
       this.#unsupported("\\");
     const value = this.#next();

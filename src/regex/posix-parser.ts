@@ -1,11 +1,8 @@
-import { characterIn, escapeCharacter, INVALID, widthOf } from "./characters.ts";
+import { characterIn, escapeCharacter, INVALID, RAW_BYTE, widthOf } from "./characters.ts";
 import { type Assertion, namedClass, type Pattern, PatternError } from "./pattern.ts";
 
 const MAX_REPEAT = 32_767;
 const MAX_NESTING = 500;
-/** A byte that is no character is kept as the lone surrogate this far above it. */
-export const RAW_BYTE = 0xdc00;
-
 const ANCHORS: Record<string, Assertion> = {
   "<": "word-start",
   ">": "word-end",

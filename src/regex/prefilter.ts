@@ -1,4 +1,4 @@
-import { characterTest, escapeCharacter } from "./characters.ts";
+import { characterTest, escapeCharacter, isRawByte, RAW_BYTE } from "./characters.ts";
 import { type Finder, finderOf, likelihood, type Run } from "./finders.ts";
 import type { Pattern } from "./pattern.ts";
 
@@ -55,6 +55,7 @@ function total(runs: Run[]): number {
 }
 
 function runOf(text: string): Run {
+  if (isRawByte(text.charCodeAt(0))) return [[text.charCodeAt(0) - RAW_BYTE]];
   return Array.from(Buffer.from(text), (byte) => [byte]);
 }
 

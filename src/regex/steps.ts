@@ -1,6 +1,5 @@
-import { type CharacterTest, characterTest, escapeCharacter } from "./characters.ts";
+import { type CharacterTest, characterTest, escapeCharacter, RAW_BYTE } from "./characters.ts";
 import { type Assertion, type Pattern, PatternError, partsOf } from "./pattern.ts";
-import { RAW_BYTE } from "./posix-parser.ts";
 
 const MAX_STEPS = 200_000;
 const MAX_KEPT_SETS = 1000;

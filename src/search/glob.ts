@@ -37,6 +37,8 @@ export interface FileQuery {
   rules?(folder: string): WalkRules | Promise<WalkRules>;
   /** Which symlinks are followed, besides operands. Default: none. */
   links?: "none" | "to-files" | "all";
+  /** The real path of a file that is an error to find, since the output goes there. */
+  outputPath?: string | undefined;
   maxDepth?: number;
   maxFileBytes?: number;
   /** Whether a link to a folder above it is an error, and not only a warning. */
@@ -65,7 +67,8 @@ export async function findFiles(
   let batch: FoundFile[] = [];
 
   function add(name: string, path: string | undefined, isOperand: boolean, contents?: Contents): void {
-    batch.push({ name, path, isOperand, contents, order: search.found++ });
+    if (path && path === query.outputPath) search.fail(name, "input file is also the output");
+    else batch.push({ name, path, isOperand, contents, order: search.found++ });
   }
 
   /** What a name stands for. Nothing, once the failure to find it has been noted. */
@@ -78,7 +81,7 @@ export async function findFiles(
       const { type, size } = await search.files.stat(path);
       const isFolder = type === "directory";
       if (!isFolder && name.endsWith("/")) throw pathError("ENOTDIR", "stat", name);
-      return { path: isFolder ? await search.files.realpath(path) : path, isFolder, size };
+      return { path: isFolder || query.outputPath ? await search.files.realpath(path) : path, isFolder, size };
     } catch (error) {
       return void search.fail(name, reasonOf(error));
     }

@@ -4,16 +4,15 @@ import { PatternError } from "../regex/pattern.ts";
 import { OwnerFiles } from "../vfs/owner.ts";
 import type { Vfs } from "../vfs/vfs.ts";
 import type { Printed } from "./command.ts";
-import { grepCommand } from "./grep/grep.ts";
+import { type GrepSetting, grepCommand } from "./grep/grep.ts";
 import { GrepOptions } from "./grep/options.ts";
 import { RgOptions } from "./rg/options.ts";
 import { rgCommand } from "./rg/rg.ts";
 import { Search, SearchError } from "./search.ts";
 
 /** One command line. */
-export interface SearchRequest {
+export interface SearchRequest extends GrepSetting {
   program: "grep" | "egrep" | "fgrep" | "rg";
-  args: string[];
   cwd: string;
   /** It is a pipe or a file, even if an empty one. */
   hasStdin: boolean;
@@ -74,7 +73,7 @@ export async function runSearch(request: SearchRequest, files: Vfs, checkStopped
   try {
     const printed = await (program === "rg"
       ? rgCommand(search, args, hasStdin)
-      : grepCommand(search, args, DIALECTS[program]));
+      : grepCommand(search, request, DIALECTS[program]));
     return { ...printed, stderr: search.messages.map(said).join("") };
   } catch (error) {
     if (!(error instanceof UsageError || error instanceof SearchError || error instanceof PatternError)) throw error;

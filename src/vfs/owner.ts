@@ -11,6 +11,8 @@ export type Access = "r" | "w" | "x";
 export type Recall = (path: string) => FileKind | "absent" | undefined;
 
 const [READ, WRITE, SEARCH] = [0o400, 0o200, 0o100];
+/** A new folder inherits it. */
+const SETGID = 0o2000;
 const BITS: Record<Access, number> = { r: READ, w: WRITE, x: SEARCH };
 const ROOT: FileKind = { type: "directory", mode: 0o755 };
 const ENDS_IN_DOTS = /(?:^|\/)\.\.?\/*$/;
@@ -122,17 +124,17 @@ export class OwnerFiles implements Vfs {
   }
 
   async createFile(path: string, mode: number): Promise<void> {
-    await this.#inner.createFile(await this.#vacant("createFile", path), mode);
+    await this.#inner.createFile((await this.#vacant("createFile", path)).real, mode);
   }
 
   async mkdir(path: string, options?: { recursive?: boolean; mode?: number }): Promise<void> {
-    if (!options?.recursive) return this.#inner.mkdir(await this.#vacant("mkdir", path), options);
+    if (!options?.recursive) return this.#makeFolder(path, options);
     const found = await unlessPathError(this.#locate("mkdir", path, true));
     // A folder that is only implied is stored by this.
     if (found?.kind?.type === "directory") return this.#inner.mkdir(found.real, options);
     const parent = parentPath(path.replace(/\/+$/, ""));
     if (!found && path !== "" && !(await this.exists(parent))) await this.mkdir(parent, options);
-    if (found || !(await this.exists(`${path}/`))) await this.#inner.mkdir(await this.#vacant("mkdir", path), options);
+    if (found || !(await this.exists(`${path}/`))) await this.#makeFolder(path, options);
   }
 
   async rm(path: string, options?: { recursive?: boolean; force?: boolean }): Promise<void> {
@@ -174,12 +176,12 @@ export class OwnerFiles implements Vfs {
 
   async symlink(target: string, path: string): Promise<void> {
     if (target === "") throw pathError("ENOENT", "symlink", path);
-    await this.#inner.symlink(target, await this.#vacant("symlink", path));
+    await this.#inner.symlink(target, (await this.#vacant("symlink", path)).real);
   }
 
   async link(existing: string, path: string): Promise<void> {
     const { real } = await this.#existing("link", existing, existing.endsWith("/"));
-    await this.#inner.link(real, await this.#vacant("link", path));
+    await this.#inner.link(real, (await this.#vacant("link", path)).real);
   }
 
   async chmod(path: string, mode: number): Promise<void> {
@@ -254,14 +256,21 @@ export class OwnerFiles implements Vfs {
     return real;
   }
 
-  /** The real path of a name that is free, in a folder that takes new ones. */
-  async #vacant(method: "createFile" | "mkdir" | "symlink" | "link", path: string): Promise<string> {
+  async #makeFolder(path: string, options?: { recursive?: boolean; mode?: number }): Promise<void> {
+    const { real, parent } = await this.#vacant("mkdir", path);
+    await this.#inner.mkdir(real, options);
+    if (parent.mode & SETGID) await this.#inner.chmod(real, (options?.mode ?? 0o755) | SETGID);
+  }
+
+  /** Of a name that is free, in a folder that takes new ones. */
+  async #vacant(method: "createFile" | "mkdir" | "symlink" | "link", path: string): Promise<Location> {
     const { syscall } = METHODS[method];
-    const { real, kind, parent, isSlashed } = await this.#locate(syscall, path, false);
+    const location = await this.#locate(syscall, path, false);
+    const { kind, parent, isSlashed } = location;
     if (kind) throw pathError("EEXIST", syscall, path);
     if (isSlashed && method !== "mkdir") throw pathError("ENOENT", syscall, path);
     if (!allows(parent, WRITE)) throw new PermissionDenied(syscall, path);
-    return real;
+    return location;
   }
 
   /** Throws unless all under a folder may be removed, or read. */

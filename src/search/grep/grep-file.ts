@@ -15,6 +15,8 @@ interface GrepStyle {
   selection: Selection;
   report: GrepOptions["report"];
   binaryFiles: GrepOptions["binaryFiles"];
+  /** A line that is not UTF-8 is printed like any other. */
+  printsAnyBytes: boolean;
   onlyMatching: boolean;
   offsets: boolean;
   afterName: string | undefined;
@@ -22,7 +24,7 @@ interface GrepStyle {
   groupSeparator: string;
 }
 
-export function grepStyle(options: GrepOptions, matcher: Matcher): GrepStyle {
+export function grepStyle(options: GrepOptions, matcher: Matcher, singleBytes: boolean): GrepStyle {
   const { report, maxCount, binaryFiles, groupSeparator } = options;
   const context = (side: "before-context" | "after-context"): number =>
     options.number(side) ?? options.number("context") ?? 0;
@@ -37,6 +39,7 @@ export function grepStyle(options: GrepOptions, matcher: Matcher): GrepStyle {
     },
     report,
     binaryFiles,
+    printsAnyBytes: singleBytes || binaryFiles === "text",
     onlyMatching: options.has("only-matching"),
     offsets: options.has("byte-offset"),
     afterName: options.has("null") ? "\0" : undefined,
@@ -98,7 +101,7 @@ export class GrepFile implements FileSearch<string> {
   }
 
   *#print({ bytes, offset, number }: Line, isSelected: boolean, afterGap: boolean): Work<boolean> {
-    const { selection, onlyMatching, binaryFiles, offsets, terminator, groupSeparator } = this.#style;
+    const { selection, onlyMatching, printsAnyBytes, offsets, terminator, groupSeparator } = this.#style;
     if (offset + bytes.length >= this.#binaryFrom) {
       this.#withheld ||= isSelected;
       return !isSelected;
@@ -111,7 +114,7 @@ export class GrepFile implements FileSearch<string> {
         `${head}${offsets ? offset + start + separator : ""}${bytes.toString("latin1", start, end)}${terminator}`,
       );
     if (!onlyMatching) {
-      if (binaryFiles === "text" || isUtf8(bytes)) write(0, bytes.length);
+      if (printsAnyBytes || isUtf8(bytes)) write(0, bytes.length);
       else this.#withheld = true;
     } else if (isSelected !== selection.invert) {
       for (

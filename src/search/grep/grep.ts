@@ -1,4 +1,5 @@
 import { finishNow } from "../../pacer.ts";
+import { RAW_BYTE } from "../../regex/characters.ts";
 import { globMatcher } from "../../regex/glob.ts";
 import { Matcher } from "../../regex/matcher.ts";
 import { parsePatterns } from "../../regex/parser.ts";
@@ -10,20 +11,37 @@ import type { Search } from "../search.ts";
 import { GrepFile, grepStyle } from "./grep-file.ts";
 import { GrepOptions, USAGE } from "./options.ts";
 
-/** Searches as GNU grep does in a UTF-8 locale. */
-export async function grepCommand(search: Search, args: string[], dialect: Dialect): Promise<Printed> {
+export interface GrepSetting {
+  args: string[];
+  /** It runs in the C locale, and not in a UTF-8 one. */
+  singleBytes?: boolean;
+  /** The real path of the file that its output goes to. */
+  outputPath?: string | undefined;
+}
+
+/** Searches as GNU grep does. */
+export async function grepCommand(
+  search: Search,
+  { args, singleBytes = false, outputPath }: GrepSetting,
+  dialect: Dialect,
+): Promise<Printed> {
   const options = new GrepOptions(args, dialect);
   if (options.has("help")) return { stdout: USAGE, exitCode: 0 };
   if (options.has("version")) return { stdout: "grep (s3-bun-cached-fs), compatible with GNU grep 3\n", exitCode: 0 };
   search.silent = options.has("no-messages");
-  const style = grepStyle(options, await compile(options, search));
+  let patterns = options.values("regexp").flatMap((value) => value.split("\n"));
+  for (const name of options.values("file")) patterns = patterns.concat(await search.readLines(name));
+  const style = grepStyle(options, compile(patterns, options, singleBytes), singleBytes);
   const { report, selection } = style;
+  if (patterns.length === 0 && !selection.invert && report !== "files-without-match")
+    return { stdout: "", exitCode: 1 };
   const naming = options.last("with-filename", "no-filename");
   const isNamed = (file: FoundFile): boolean =>
     naming ? naming === "with-filename" : !file.isOperand || options.operands.length > 1;
   const needsEveryFile = selection.invert || report === "count" || report === "files-without-match";
   const folders = new Set<string>();
   const query = await fileQuery(options, search, folders);
+  if (report === "lines" && selection.maxCount > 1) query.outputPath = outputPath;
   const { files, succeeded } = await grep(search, query, {
     open: (file) => new GrepFile(search, style, file, isNamed(file)),
     prefilter: needsEveryFile ? undefined : selection.matcher.prefilter,
@@ -42,13 +60,20 @@ export async function grepCommand(search: Search, args: string[], dialect: Diale
   return { stdout, exitCode: exitCodeOf(search, succeeded, report === "nothing") };
 }
 
-async function compile(options: GrepOptions, search: Search): Promise<Matcher> {
-  let texts = options.values("regexp").flatMap((value) => value.split("\n"));
-  for (const name of options.values("file")) texts = texts.concat(await search.readLines(name));
-  let pattern = parsePatterns(texts, options.dialect, options.isOn("ignore-case", "no-ignore-case") ? "i" : "");
+function asRawBytes(text: string): string {
+  return text.replace(/[^\p{ASCII}\p{Surrogate}]/gu, (character) =>
+    String.fromCharCode(...Array.from(Buffer.from(character), (byte) => RAW_BYTE + byte)),
+  );
+}
+
+/** A pattern that holds a raw byte is matched byte by byte, in any locale. */
+function compile(texts: string[], options: GrepOptions, isLocaleC: boolean): Matcher {
+  const singleBytes = isLocaleC || texts.some((text) => !text.isWellFormed());
+  const flags = (options.isOn("ignore-case", "no-ignore-case") ? "i" : "") + (singleBytes ? "B" : "");
+  let pattern = parsePatterns(singleBytes ? texts.map(asRawBytes) : texts, options.dialect, flags);
   if (options.has("line-regexp")) pattern = bounded(pattern, "text-start", "text-end");
   else if (options.has("word-regexp")) pattern = bounded(pattern, "no-word-before", "no-word-after");
-  return new Matcher(pattern, options.dialect, { terminator: options.has("null-data") ? 0 : 10 });
+  return new Matcher(pattern, options.dialect, { terminator: options.has("null-data") ? 0 : 10, singleBytes });
 }
 
 /** Adds each operand that is a folder, and is to be read as a file, to `unread`. */

@@ -44,6 +44,10 @@ export async function declare(shell: Shell, command: string, args: (string | Dec
     });
   }
   return forEach(shell, operands, async (operand) => {
+    if (operand === "-" && command === "local") {
+      shell.optionsToRestore ??= { ...shell.state.options };
+      return;
+    }
     const declared = typeof operand === "string" ? fromText(operand) : operand;
     const { target, value } = declared;
     const name = target.replace(/\[.*\]$/s, "");

@@ -8,6 +8,7 @@ import { naming } from "../steps/redirections.ts";
 import type { Shell } from "../steps/shell.ts";
 import { returning, runBuiltin } from "../steps/simple-command.ts";
 import { expandArithmetic } from "../words/expand.ts";
+import { isControlError } from "../workarounds/internals.ts";
 import { fromBuffer, unmarkedText } from "../workarounds/raw-bytes.ts";
 import { DECLARERS, declare, unset } from "./declare.ts";
 import { cd, folderStack, pwd } from "./folders.ts";
@@ -21,7 +22,7 @@ import { test } from "./test.ts";
 export type Builtin = (shell: Shell, args: string[], name: string) => Promise<number>;
 
 /** Those that are left to just-bash. */
-const JUST_BASH = new Set(["exit", "return", "break", "continue", "hash", "help", "compgen", "complete", "compopt"]);
+const JUST_BASH = new Set(["return", "break", "continue", "hash", "help", "compgen", "complete", "compopt"]);
 /** Builtins of bash that are commands here. */
 export const BUILTIN_COMMANDS: readonly string[] = ["echo", "printf", "alias", "unalias", "history"];
 
@@ -34,13 +35,19 @@ async function source(shell: Shell, args: string[], command: string): Promise<nu
     name.includes("/") || run.context.commands.has(name) ? name : ((await findProgram(shell, name)) ?? name);
   const text = scriptText(unmarkedText(fromBuffer(await naming(name, shell.files.tree.readFile(shell.path(found))))));
   const { parameters } = variables;
-  const { currentSource, currentLine, sourceDepth, sourceStack = [] } = state;
-  Object.assign(state, { currentSource: found, sourceDepth: sourceDepth + 1, sourceStack: [found, ...sourceStack] });
+  const { currentSource, currentLine, sourceDepth, sourceStack = [], funcNameStack = [], callLineStack = [] } = state;
+  Object.assign(state, {
+    currentSource: found,
+    sourceDepth: sourceDepth + 1,
+    sourceStack: [found, ...sourceStack],
+    funcNameStack: ["source", ...funcNameStack],
+    callLineStack: [currentLine, ...callLineStack],
+  });
   if (rest.length > 0) variables.positional = rest;
   try {
     return await returning(runText(shell, text, name));
   } finally {
-    Object.assign(state, { currentSource, currentLine, sourceDepth, sourceStack });
+    Object.assign(state, { currentSource, currentLine, sourceDepth, sourceStack, funcNameStack, callLineStack });
     if (rest.length > 0) variables.parameters = parameters;
   }
 }
@@ -52,6 +59,17 @@ async function exec(shell: Shell, args: string[]): Promise<number> {
   throw shell.run.exit(
     await runProgram(shell, name, rest).catch(logging((error: Error) => statusOfError(shell, error))),
   );
+}
+
+/** bash runs the trap on the spot, where it sees local variables, except at the top level of `bash -c`. */
+async function exit(shell: Shell, args: string[]): Promise<number> {
+  try {
+    return await runBuiltin(shell, "exit", args);
+  } catch (error) {
+    if (isControlError(error) && error.name === "ExitError" && (shell.state.callDepth > 0 || !shell.isCommandString))
+      await shell.traps.runOnExit(error.exitCode ?? 0);
+    throw error;
+  }
 }
 
 async function letBuiltin(shell: Shell, args: string[]): Promise<number> {
@@ -73,6 +91,7 @@ export function builtinNamed(name: string): Builtin | undefined {
         command,
         disown,
         exec,
+        exit,
         getopts,
         jobs,
         kill,

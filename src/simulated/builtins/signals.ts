@@ -44,10 +44,11 @@ export async function kill(shell: Shell, args: string[]): Promise<number> {
   const [first = "", second = ""] = args;
   if (/^-[lL]$/.test(first)) {
     if (!second) throw new Refusal("listing all signals");
-    const answer = /^\d+$/.test(second) ? SIGNALS[Number(second) % 128] : SIGNALS.indexOf(signalNamed(second) ?? "");
-    if (answer === undefined || answer === -1) throw new CommandError(`kill: ${second}: invalid signal specification`);
-    await shell.print(`${answer}\n`);
-    return 0;
+    return forEach(shell, args.slice(1), (text) => {
+      const answer = /^\d+$/.test(text) ? SIGNALS[Number(text) % 128] : SIGNALS.indexOf(signalNamed(text) ?? "");
+      if (answer === undefined || answer === -1) throw new CommandError(`kill: ${text}: invalid signal specification`);
+      return shell.print(`${answer}\n`);
+    });
   }
   const [given, count] = /^-[sn]$/.test(first) ? [second, 2] : /^-[^-]/.test(first) ? [first.slice(1), 1] : ["TERM", 0];
   const signal = signalNamed(given);

@@ -46,7 +46,8 @@ async function runScript(
     );
   state.env.set("0", name);
   shell.variables.positional = args;
-  if (origin === "file") Object.assign(state, { currentSource: name, sourceStack: [name] });
+  if (origin === "file")
+    Object.assign(state, { currentSource: name, sourceStack: [name], funcNameStack: ["main"], callLineStack: [0] });
   const run = async (): Promise<number> => {
     if (settings.length > 0) await set(shell, settings);
     if (shopts.length > 0) await shopt(shell, ["-s", ...shopts]);

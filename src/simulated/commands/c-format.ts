@@ -1,3 +1,5 @@
+import type { Digits } from "./long-double.ts";
+
 /** One conversion of C's `printf`: flags, width, precision and letter. Length modifiers mean nothing here. */
 export const CONVERSION = /%([-+ #0']*)(\*|\d*)(?:\.(\*|\d*))?(?:hh|ll|[hlLjz])?(\([^)]*\)T|.?)/gs;
 
@@ -73,21 +75,25 @@ function exponential(size: number, places: number): string {
   return toEven(size.toExponential(places), size.toExponential(100), places).replace(/e([+-])(\d)$/, "e$10$2");
 }
 
-function general(size: number, precision: number, keepsZeros: boolean): string {
-  const exponent = Number(exponential(size, precision - 1).split("e")[1]);
+function digitsOf(size: number): Digits {
+  return { fixed: (places) => fixed(size, places), exponential: (places) => exponential(size, places) };
+}
+
+function general(size: Digits, precision: number, keepsZeros: boolean): string {
+  const exponent = Number(size.exponential(precision - 1).split("e")[1]);
   const text =
-    exponent < -4 || exponent >= precision ? exponential(size, precision - 1) : fixed(size, precision - 1 - exponent);
+    exponent < -4 || exponent >= precision ? size.exponential(precision - 1) : size.fixed(precision - 1 - exponent);
   return keepsZeros || !text.includes(".") ? text : text.replace(/\.?0*(?=e|$)/, "");
 }
 
-export function formatFloat(value: number, conversion: Conversion): string {
+/** `size` may hold `value` more exactly. */
+export function formatFloat(value: number, conversion: Conversion, size: Digits = digitsOf(Math.abs(value))): string {
   const { letter, flags, precision = 6 } = conversion;
-  const size = Math.abs(value);
   const style = letter.toLowerCase();
   let digits = Number.isNaN(value) ? "nan" : "inf";
   if (Number.isFinite(value)) {
     if (style === "g") digits = general(size, precision || 1, flags.includes("#"));
-    else digits = style === "f" ? fixed(size, precision) : exponential(size, precision);
+    else digits = style === "f" ? size.fixed(precision) : size.exponential(precision);
     if (flags.includes("#") && !digits.includes(".")) digits = digits.replace(/e|$/, ".$&");
   }
   const shown = style === letter ? digits : digits.toUpperCase();

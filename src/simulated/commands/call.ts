@@ -9,7 +9,7 @@ import { captured, runProgram } from "../steps/programs.ts";
 import { openFile } from "../steps/redirections.ts";
 import type { Shell } from "../steps/shell.ts";
 import { Capture, type Channel, FixedInput, NOTHING } from "../streams/channel.ts";
-import { asBuffer, PART_BYTES } from "../streams/open-files.ts";
+import { asBuffer, FileHandle, PART_BYTES } from "../streams/open-files.ts";
 import type { Context } from "../workarounds/internals.ts";
 import { Refusal } from "../workarounds/notices.ts";
 import { type Bytes, fromBuffer, stdoutBytes, textToBytes, toBuffer } from "../workarounds/raw-bytes.ts";
@@ -73,7 +73,7 @@ export class Call {
   exitCode = 0;
   hasWritten = false;
   readonly #failure: number;
-  readonly #isBuiltin: boolean;
+  readonly isBuiltin: boolean;
   /** What has been written and not yet handed on, in order. */
   #output: Written[] = [];
   #outputBytes = 0;
@@ -84,7 +84,7 @@ export class Call {
     this.name = tool.name;
     this.args = args;
     this.parent = parent;
-    this.#isBuiltin = isBuiltin;
+    this.isBuiltin = isBuiltin;
     this.#failure = tool.failure ?? 1;
   }
 
@@ -137,7 +137,14 @@ export class Call {
     return name === "-" ? this.parent.descriptors.get(0) : this.parent.descriptors.at(this.path(name));
   }
 
-  async read(name: string): Promise<Bytes> {
+  /** Linux opens the file behind `/dev/stdin` anew, and so reads it from its start. */
+  #reopened(name: string): string {
+    const channel = name === "-" ? undefined : this.channelOf(name);
+    return channel instanceof FileHandle && !channel.inode.orphan ? channel.inode.path : name;
+  }
+
+  async read(given: string): Promise<Bytes> {
+    const name = this.#reopened(given);
     const channel = this.channelOf(name);
     return channel
       ? fromBuffer(await this.parent.readAll(channel))
@@ -153,7 +160,8 @@ export class Call {
   }
 
   /** An input in parts, which must not be changed. Every step may pause, and throws once the script is stopped. */
-  async *chunks(name: string): AsyncGenerator<Buffer> {
+  async *chunks(given: string): AsyncGenerator<Buffer> {
+    const name = this.#reopened(given);
     const whole = await this.readIfSmall(name);
     if (whole?.length) yield whole;
     if (whole) return;
@@ -294,7 +302,7 @@ export class Call {
 
   /** Reports an error, and goes on. */
   fail(message: string, exitCode: number = this.#failure): void {
-    const line = `${this.#isBuiltin ? this.parent.errorPrefix : ""}${this.name}: ${message}`;
+    const line = `${this.isBuiltin ? this.parent.errorPrefix : ""}${this.name}: ${message}`;
     this.parent.run.services.notices.addRefusalsIn(line);
     this.warn(`${line}\n`);
     this.exitCode = exitCode;

@@ -1,6 +1,7 @@
 import { Refusal } from "../workarounds/notices.ts";
 import type { Call, Tool } from "./call.ts";
 import { parseDate, strftime, zoneOf } from "./dates.ts";
+import { droppedDigits, InvalidDate } from "./parse-date.ts";
 import { curly, misuse } from "./wording.ts";
 
 const ISO: Record<string, string> = { d: "%F", h: "%FT%H%:z", m: "%FT%R%:z", s: "%FT%T%:z", n: "%FT%T,%N%:z" };
@@ -28,7 +29,16 @@ export const date: Tool = {
     const standard = options.has("rfc-3339") ? iso?.replace("FT", "F ").replace(",", ".") : iso;
     const format = operand?.slice(1) ?? standard ?? (options.has("R") ? "%a, %d %b %Y %T %z" : "%a %b %e %T %Z %Y");
     const print = (moment: Date): void => call.print(`${strftime(format, moment, zone)}\n`);
+    const dropped = /%[4-9]?N/.test(format) && droppedDigits(call.name, options.value("d"));
+    if (dropped) call.parent.notice(dropped);
     if (!options.has("f")) return print(await chosenDate(call, zone));
-    for (const line of await call.readLines("\n", options.values("f"))) print(parseDate(line, zone));
+    for (const line of await call.readLines("\n", options.values("f"))) {
+      try {
+        print(parseDate(line, zone));
+      } catch (error) {
+        if (!(error instanceof InvalidDate)) throw error;
+        call.fail(error.message);
+      }
+    }
   },
 };

@@ -1,5 +1,5 @@
 import type { CommandLine } from "../../command-line.ts";
-import type { Bytes } from "../workarounds/raw-bytes.ts";
+import { type Bytes, toBuffer } from "../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "./call.ts";
 import { checkHeld, heldInput, type Input, openInputs, type RangedInput, rangedFile } from "./ranged-input.ts";
 import { countOf } from "./size.ts";
@@ -82,7 +82,7 @@ async function copy(call: Call, parts: AsyncIterable<Bytes> | Bytes[]): Promise<
 /** Prints what comes before the last `amount` of an input, or else that amount. */
 async function printAroundLast(
   call: Call,
-  { file, parts }: Input,
+  { name, file, parts }: Input,
   amount: Amount,
   side: "before" | "last",
 ): Promise<void> {
@@ -106,6 +106,7 @@ async function printAroundLast(
   }
   await trim();
   if (side === "last") call.write(held);
+  else if (name === "-" && call.channelOf(name)?.kind === "file") call.channelOf(name)?.unread(toBuffer(held));
 }
 
 /** Prints a file's name before its lines, if there are several files and it was not the last to be named. */
@@ -184,6 +185,8 @@ export const tail: Tool = {
   async run(call) {
     const { options } = call;
     const amount = amountOf(options);
+    const follows = options.has("f", "follow", "F");
+    if (amount.count === 0 && amount.sign !== "+" && !follows) return;
     const heading = headings(call);
     const sizes = new Map(options.has("F", "retry") ? call.operands.map((name) => [name, 0]) : []);
     function print(input: Input): Promise<void> {
@@ -191,6 +194,6 @@ export const tail: Tool = {
       return amount.sign === "+" ? printFrom(call, input, amount) : printAroundLast(call, input, amount, "last");
     }
     await eachInput(call, print, heading);
-    if (options.has("f", "follow", "F") && sizes.size > 0) await follow(call, sizes, heading);
+    if (follows && sizes.size > 0) await follow(call, sizes, heading);
   },
 };

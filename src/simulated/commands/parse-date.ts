@@ -181,6 +181,13 @@ function momentOf({ date, year: lateYear, time, offset, weekday, steps }: Readin
   }
   const localOffset = (): number => offsetMs(new Date(wall.getTime() - offsetMs(wall, zone)), zone);
   const startOffset = localOffset();
+  // The start of summer time skips an hour.
+  if (
+    time !== undefined &&
+    offset === undefined &&
+    offsetMs(new Date(wall.getTime() - startOffset), zone) !== startOffset
+  )
+    throw new InvalidDate();
   wall.setUTCMonth(wall.getUTCMonth() + (steps?.months ?? 0), wall.getUTCDate() + (steps?.days ?? 0));
   if (Number.isNaN(wall.getTime())) throw new InvalidDate();
   // Steps from now do not follow a change to or from summer time.
@@ -203,4 +210,11 @@ export function parseDate(given: string, zone: string): Date {
   } catch (error) {
     throw error instanceof InvalidDate ? new InvalidDate(`invalid date ${curly(given)}`) : error;
   }
+}
+
+/** The notice for a date with digits that `parseDate` drops. */
+export function droppedDigits(command: string, text = ""): string | undefined {
+  return /(?::\d\d|@\d+)[.,]\d{3}0*[1-9]/.test(text)
+    ? `${command}: a time finer than a millisecond is not supported in this simulated shell: the later digits were dropped`
+    : undefined;
 }

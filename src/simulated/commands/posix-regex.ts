@@ -7,8 +7,11 @@ import type { Bytes } from "../workarounds/raw-bytes.ts";
 
 /** Whether the command runs in the C locale, where each byte is a character. */
 export function hasSingleBytes({ context }: { context: { exportedEnv: Record<string, string> } }): boolean {
-  const { LC_ALL, LC_CTYPE, LANG } = context.exportedEnv;
-  return ["C", "POSIX"].includes(LC_ALL || LC_CTYPE || LANG || "");
+  return isLocaleC((name) => context.exportedEnv[name]);
+}
+
+export function isLocaleC(variable: (name: string) => string | undefined): boolean {
+  return ["C", "POSIX"].includes(variable("LC_ALL") || variable("LC_CTYPE") || variable("LANG") || "");
 }
 
 export function charactersOf(text: Bytes, singleBytes: boolean): Bytes[] {

@@ -6,6 +6,8 @@ import { type Bytes, bytesToText, stdoutBytes, textToBytes } from "../workaround
 import { CONVERSION, type Conversion, conversionOf, formatFloat, formatInteger, formatText } from "./c-format.ts";
 import type { Call, Tool } from "./call.ts";
 import { beforeStop, unescaped } from "./escapes.ts";
+import { longDouble } from "./long-double.ts";
+import { quoteIfOdd } from "./wording.ts";
 
 function numberIn(call: Call, arg: string, syntax: RegExp): string {
   if (/^['"]/.test(arg)) return String(arg.codePointAt(1) ?? 0);
@@ -27,15 +29,17 @@ async function convert(call: Call, conversion: Conversion, arg: string | undefin
   if (letter === "b") return formatText(unescaped(textToBytes(arg ?? ""), "argument"), conversion);
   if (/^[diouxX]$/.test(letter)) return formatInteger(integerIn(call, arg ?? ""), conversion);
   if (/^[eEfFgG]$/.test(letter)) {
-    return formatFloat(
-      Number(numberIn(call, arg ?? "", /^[+-]?(?:0x[\da-f]+|(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)/i)),
-      conversion,
-    );
+    const text = numberIn(call, arg ?? "", /^[+-]?(?:0x[\da-f]+|(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)/i);
+    const value = Number(text);
+    const isShort = text.length + (conversion.precision ?? 0) < 1000;
+    const isDecimal = value !== 0 && Number.isFinite(value) && !/x/i.test(text);
+    return formatFloat(value, conversion, isShort && isDecimal ? longDouble(text) : undefined);
   }
   if (letter !== "q" && !letter.endsWith(")T")) {
     throw /[aAQ]/.test(letter) ? new Refusal(`%${letter}`) : new Error(`\`${letter}': invalid format character`);
   }
-  if (letter === "q") return formatText(textToBytes(backslashed(arg ?? "")), conversion);
+  if (letter === "q")
+    return formatText(textToBytes((call.isBuiltin ? backslashed : quoteIfOdd)(arg ?? "")), conversion);
   return formatText(stdoutBytes(await call.builtin([`%${letter}`, arg ?? ""])), conversion);
 }
 

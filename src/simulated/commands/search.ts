@@ -2,8 +2,11 @@ import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { runSearch, type SearchRequest, type SearchResult, stdinUse } from "../../search/run-command.ts";
 import { NOTHING } from "../streams/channel.ts";
+import { FileHandle } from "../streams/open-files.ts";
 import { isControlError } from "../workarounds/internals.ts";
+import { withRawBytes } from "../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "./call.ts";
+import { hasSingleBytes } from "./posix-regex.ts";
 
 /** What only the interpreter has: its descriptors, and the files that just-bash makes up. */
 const OWN_PATH = /\/dev\/(?:fd\/|std)|^\/(?:proc|bin|usr\/bin)(?:\/|$)/;
@@ -47,14 +50,18 @@ export const searchTools: Tool[] = (["grep", "egrep", "fgrep", "rg"] as const).m
   name: program,
   failure: 2,
   async run(call) {
-    const { args, parent } = call;
+    const { parent } = call;
+    const args = call.args.map(withRawBytes);
     // It runs a command for each file, which only just-bash's can.
     if (program === "rg" && args.some((arg) => /^--pre(=|$)/.test(arg))) return call.adopt(await call.builtin(args));
     const { cwd, limits } = call.context;
     const maxOutputBytes = Math.min(limits.maxOutputSize, limits.maxStringLength);
     const channel = parent.descriptors.find(0);
     const hasStdin = channel !== undefined && channel.kind !== "device";
-    const request = { program, args, cwd, hasStdin, stdin: NOTHING, maxOutputBytes };
+    const output = parent.descriptors.find(1);
+    const outputPath = output instanceof FileHandle && !output.inode.orphan ? output.inode.path : undefined;
+    const singleBytes = hasSingleBytes(call);
+    const request = { program, args, cwd, hasStdin, stdin: NOTHING, maxOutputBytes, singleBytes, outputPath };
     const use = stdinUse(request);
     const staysHere = use.isOnlyInput || [cwd, ...args].some((arg) => OWN_PATH.test(arg));
     const answer = async (stdin: Buffer): Promise<number> => {

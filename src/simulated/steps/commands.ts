@@ -70,7 +70,9 @@ async function runCompound(shell: Shell, node: Compound): Promise<number> {
   const sum = (source: string | undefined): Promise<bigint> =>
     asCommand("((", () => expandArithmetic(shell, source), true);
   // It matters where the trace becomes part of a result.
-  if (shell.state.options.xtrace && UNTRACED.has(node.type) && shell.descriptors.find(2) !== shell.run.scriptErrors) {
+  const isTraceKept = (): boolean =>
+    shell.descriptors.find(Number(shell.variables.get("BASH_XTRACEFD") || 2)) !== shell.run.scriptErrors;
+  if (shell.state.options.xtrace && UNTRACED.has(node.type) && isTraceKept()) {
     shell.notice(
       "bash: tracing `for`, `case`, `[[` and `((` is not supported in this simulated shell: set -x has left them out",
     );

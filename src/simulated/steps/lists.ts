@@ -119,7 +119,10 @@ export async function onFailure(shell: Shell, status: number): Promise<void> {
   if (shell.state.inCondition) return;
   shell.state.lastExitCode = status;
   await shell.traps.run("ERR");
-  if (shell.state.options.errexit) throw shell.run.exit(status);
+  if (!shell.state.options.errexit) return;
+  // Only a subshell keeps its local variables for the trap.
+  if (shell.subshellDepth > 0) await shell.traps.runOnExit(status);
+  throw shell.run.exit(status);
 }
 
 /** The job starts when the script next waits, as under bash the parent is mostly ahead. */

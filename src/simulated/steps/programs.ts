@@ -15,6 +15,7 @@ import type { Shell } from "./shell.ts";
 import { dispatch } from "./simple-command.ts";
 
 const SYSTEM_FOLDER = /^\/(?:usr\/)?bin\/?$/;
+const NOT_FOUND_HANDLER = "command_not_found_handle";
 /** Builtins that are also in `/bin`, for `xargs` and `find`. */
 export const PROGRAMS_TOO: readonly string[] = ["test", "[", "kill", "pwd", "true", "false"];
 
@@ -40,6 +41,8 @@ export async function runProgram(shell: Shell, name: string, args: string[], isT
   if (isTyped && BUILTIN_COMMANDS.includes(name) && commands.has(name)) return runRegistered(shell, name, args, true);
   const path = name.includes("/") ? name : await findProgram(shell, name);
   if (path === undefined) {
+    if (isTyped && shell.state.functions.has(NOT_FOUND_HANDLER) && shell.state.funcNameStack?.[0] !== NOT_FOUND_HANDLER)
+      return shell.fork().live((child) => dispatch(child, NOT_FOUND_HANDLER, [name, ...args]));
     if (name && !commands.has(name)) shell.notice(missingProgram(name));
     throw new CommandError(`${name}: command not found`, 127);
   }

@@ -70,6 +70,8 @@ export class Shell {
   /** Of the last command substitution in the present command. */
   substitutionStatus: number | undefined;
   pipeStatus: number[] = [];
+  /** What `local -` has saved in the running function. */
+  optionsToRestore: State["options"] | undefined;
   umask = 0o022;
   /** just-bash's `exec` for the commands of this shell. */
   exec: unknown;
@@ -168,8 +170,7 @@ export class Shell {
     let status = await run.inside(() => work(this)).catch(logging(statusOf));
     if (process.handlers.get("EXIT") && process.killedBy !== "KILL") {
       process.killedBy = undefined;
-      this.state.lastExitCode = status;
-      status = await run.inside(() => this.traps.runOnce("EXIT")).then(() => status, logging(statusOf));
+      status = await run.inside(() => this.traps.runOnExit(status)).then(() => status, logging(statusOf));
     }
     await this.descriptors.closeAll().catch((error) => {
       // The bridge has kept it.

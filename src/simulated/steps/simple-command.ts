@@ -1,7 +1,7 @@
 import type { ExecResult, SimpleCommandNode } from "just-bash";
 import { logCaught } from "../../debug.ts";
 import { DECLARERS, declare } from "../builtins/declare.ts";
-import { builtinNamed } from "../builtins/index.ts";
+import { builtinNamed, isBuiltin } from "../builtins/index.ts";
 import type { Channel } from "../streams/channel.ts";
 import { expandSource, expandText, expandWords } from "../words/expand.ts";
 import { referenceOf } from "../words/parameters.ts";
@@ -15,6 +15,8 @@ import { runProgram } from "./programs.ts";
 import { withRedirections } from "./redirections.ts";
 import type { Shell } from "./shell.ts";
 import type { Scope } from "./variables.ts";
+
+const MAY_ASSIGN = /"(?:AssignDefault|ArithmeticExpansion)"/;
 
 export async function runSimpleCommand(shell: Shell, given: SimpleCommandNode): Promise<number> {
   const { state, variables } = shell;
@@ -51,7 +53,13 @@ export async function runSimpleCommand(shell: Shell, given: SimpleCommandNode): 
       state.lastArg = args.at(-1) ?? name;
     }
   };
-  return node.redirections.length > 0 ? withRedirections(shell, node.redirections, work, name === "exec") : work();
+  if (node.redirections.length === 0) return work();
+  // bash expands a program's redirections after it has forked, so what they assign is gone afterwards.
+  const isProgram = !state.functions.has(name) && !isBuiltin(name);
+  const before = isProgram && MAY_ASSIGN.test(JSON.stringify(node.redirections)) ? new Map(state.env) : undefined;
+  const status = await withRedirections(shell, node.redirections, work, name === "exec");
+  if (before) state.env = before;
+  return status;
 }
 
 function shown(arg: string | Declared): string {
@@ -73,7 +81,8 @@ async function trace(shell: Shell, stderr: Channel | undefined, line: string): P
   const prompt = await expandSource(shell, shell.variables.get("PS4") ?? "+ ").finally(() => {
     options.xtrace = true;
   });
-  await stderr?.write(
+  const chosen = shell.variables.get("BASH_XTRACEFD");
+  await (chosen ? (shell.descriptors.find(Number(chosen)) ?? stderr) : stderr)?.write(
     toBuffer(textToBytes(`${prompt.slice(0, 1).repeat(shell.substitutionDepth)}${prompt}${line}\n`)),
     shell.process,
   );
@@ -175,6 +184,8 @@ async function callFunction(
   });
   variables.positional = args;
   variables.scopes.push(new Map());
+  const { optionsToRestore } = shell;
+  shell.optionsToRestore = undefined;
   try {
     const work = (): Promise<number> => runCommand(shell, body);
     const status = await returning(redirections.length > 0 ? withRedirections(shell, redirections, work) : work());
@@ -183,6 +194,8 @@ async function callFunction(
   } finally {
     variables.restore(variables.scopes.pop() as Scope);
     variables.parameters = parameters;
+    Object.assign(state.options, shell.optionsToRestore);
+    shell.optionsToRestore = optionsToRestore;
     Object.assign(state, { callDepth, loopDepth, currentLine, funcNameStack, callLineStack, sourceStack });
     for (const [condition, handler] of hidden)
       if (handler !== undefined && !handlers.has(condition)) handlers.set(condition, handler);

@@ -35,7 +35,7 @@ export const SPECIAL_ARRAYS: ReadonlyMap<string, Reader<(string | number)[]>> = 
   ["BASH_LINENO", ({ state }) => state.callLineStack],
   ["BASH_SOURCE", ({ state }) => state.sourceStack],
   ["BASH_VERSINFO", () => [5, 2, 0, 1, "release", "x86_64-pc-linux-gnu"]],
-  ["FUNCNAME", ({ state }) => state.funcNameStack],
+  ["FUNCNAME", ({ state }) => (state.callDepth > 0 ? state.funcNameStack : undefined)],
   ["PIPESTATUS", ({ pipeStatus }) => pipeStatus],
 ]);
 

@@ -47,11 +47,12 @@ export class Traps {
     }
   }
 
-  runOnce(condition: string): Promise<void> {
-    const { handlers } = this.#shell.process;
-    const handler = handlers.get(condition);
-    handlers.delete(condition);
-    return this.run(condition, handler);
+  runOnExit(status: number): Promise<void> {
+    const { process, state } = this.#shell;
+    const handler = process.handlers.get("EXIT");
+    process.handlers.delete("EXIT");
+    state.lastExitCode = status;
+    return this.run("EXIT", handler);
   }
 
   async runPending(): Promise<void> {
@@ -63,7 +64,8 @@ export class Traps {
     const { sourceText = "", pipelines = [] } = this.#statement ?? {};
     let left = pipelines.slice(0, this.#pipeline + 1).flatMap(({ commands }) => commands).length;
     let start = 0;
-    if (pipelines.flatMap(({ commands }) => commands).length < 2) return sourceText;
+    if (pipelines.flatMap(({ commands }) => commands).length < 2)
+      return sourceText.replace(/^\((?!\()\s*(.*\S)\s*\)$/s, "( $1 )");
     for (const { 0: operator, index } of sourceText.matchAll(/(?<!\\)(?:&&|\|[|&]?)/g)) {
       const command = sourceText.slice(start, index);
       if (!(await this.#shell.run.parser.script(command).catch(logging(() => undefined)))) continue;

@@ -67,6 +67,6 @@ export async function expandGlob(shell: Shell, glob: string): Promise<string[] |
   }
 
   await match("", 0);
-  const unwanted = ignored.map((source) => new Pattern(source, { extended: extglob }));
+  const unwanted = ignored.map((source) => new Pattern(source, { extended: extglob, fold: nocaseglob }));
   return [...found].filter((path) => !unwanted.some((pattern) => pattern.matches(path))).sort(compareText);
 }

@@ -1,11 +1,12 @@
 import { attributesOf, declarationOf } from "../builtins/listing.ts";
 import { unescaped } from "../commands/escapes.ts";
+import { isLocaleC } from "../commands/posix-regex.ts";
 import { FatalError, ShellError } from "../steps/errors.ts";
 import type { Shell } from "../steps/shell.ts";
 import { NAME, type Reference } from "../steps/variables.ts";
 import { TOGGLE_CASE } from "../workarounds/hidden-text.ts";
 import { Refusal } from "../workarounds/notices.ts";
-import { bytesToText, textToBytes } from "../workarounds/raw-bytes.ts";
+import { bytesToText, charactersIn, isAscii, rejoined, textToBytes } from "../workarounds/raw-bytes.ts";
 import { asOneWord } from "../workarounds/respell.ts";
 import { expandArithmetic, expandParts, expandPattern, expandSource, expandText } from "./expand.ts";
 import type { Pattern } from "./pattern.ts";
@@ -101,10 +102,16 @@ export async function expandParameter(
   if (values.length === 0 && !spread) variables.checkUnset(parameter);
   if (!operation) return piecesOf(shell, values, spread, isQuoted);
   if (operation.type === "Length") {
-    const length = !spread ? lengthOf(values[0] ?? "") : name === "@" ? values.length : variables.count(name);
+    const length = !spread
+      ? charactersOf(shell, values[0] ?? "").length
+      : name === "@"
+        ? values.length
+        : variables.count(name);
     return piecesOf(shell, [String(length)], undefined, isQuoted);
   }
   if (operation.type === "Substring") return piecesOf(shell, await slice(shell, subject, operation), spread, isQuoted);
+  if (operation.type === "Transform" && operation.operator === "a" && !spread)
+    return piecesOf(shell, [attributesOf(shell, name)], undefined, isQuoted);
   if (operation.type === "Transform" && operation.operator === "A") {
     const isPlain = !spread && !attributesOf(shell, name);
     const text = isPlain
@@ -115,10 +122,13 @@ export async function expandParameter(
   return piecesOf(shell, values.map(await editOf(shell, name, operation)), spread, isQuoted);
 }
 
-const hasPairs = (text: string): boolean => /[\ud800-\udbff]/.test(text);
-
-function lengthOf(text: string): number {
-  return hasPairs(text) ? Array.from(text).length : text.length;
+function charactersOf({ variables }: Shell, text: string): string | string[] {
+  return isAscii(text)
+    ? text
+    : charactersIn(
+        text,
+        isLocaleC((name) => variables.get(name)),
+      );
 }
 
 async function withDefault(
@@ -159,12 +169,12 @@ async function slice(
   };
   if (!spread) {
     const [text = ""] = values;
-    const chars = hasPairs(text) ? Array.from(text) : text;
+    const chars = charactersOf(shell, text);
     const start = offset < 0 ? chars.length + offset : offset;
     if (start < 0 || start > chars.length) return [""];
     const end = length < 0 ? chars.length + length : start + length;
     const part = end < start ? tooShort() : chars.slice(start, end);
-    return [typeof part === "string" ? part : part.join("")];
+    return [typeof part === "string" ? part : rejoined(part.join(""))];
   }
   const isIndexed = name !== "@" && !variables.has("associativeArrays", variables.resolve(name).name);
   const items = name === "@" ? [variables.get("0") ?? "", ...values] : values;
@@ -192,7 +202,10 @@ async function editOf(
     return edit;
   }
   const mayFold = operation.type === "PatternReplacement";
-  const pattern = operation.pattern ? await expandPattern(shell, operation.pattern.parts, { mayFold }) : undefined;
+  // After its `#` or `%`, a tilde no longer starts the word.
+  const anchor: Part[] = mayFold && operation.anchor ? [{ type: "Literal", value: "" }] : [];
+  const parts = operation.pattern && [...anchor, ...operation.pattern.parts];
+  const pattern = parts ? await expandPattern(shell, parts, { mayFold }) : undefined;
   if (operation.type === "CaseModification" && pattern?.plain === TOGGLE_CASE)
     return (value) => changeCase(value, "other", operation.all);
   if (operation.type === "CaseModification")
@@ -235,7 +248,7 @@ function changeCase(value: string, direction: "upper" | "lower" | "other", all: 
     const changed =
       direction === "upper" || (direction === "other" && char !== char.toUpperCase())
         ? char.toUpperCase()
-        : char.toLowerCase();
+        : char.replace("İ", "I").toLowerCase();
     return changed.length === char.length && (pattern?.matches(char) ?? true) ? changed : char;
   });
 }

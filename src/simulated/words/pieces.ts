@@ -1,4 +1,5 @@
 import type { WordNode } from "just-bash";
+import { rejoined } from "../workarounds/raw-bytes.ts";
 import { escapePattern } from "./pattern.ts";
 
 export type Part = WordNode["parts"][number];
@@ -21,7 +22,7 @@ export interface Field {
 export const DEFAULT_IFS = " \t\n";
 
 export function joinPieces(pieces: Piece[]): string {
-  return pieces.length === 1 ? (pieces[0] as Piece).text : pieces.map(({ text }) => text).join("");
+  return pieces.length === 1 ? (pieces[0] as Piece).text : rejoined(pieces.map(({ text }) => text).join(""));
 }
 
 export function patternOf(pieces: Piece[]): string {

@@ -1,5 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import type { ExecResult } from "just-bash";
+import { RAW_BYTE } from "../../regex/characters.ts";
 
 /*
  * just-bash holds variables and arguments as text. So that any bytes survive there,
@@ -86,4 +87,23 @@ export function byteAsText(code: number): string {
 /** For a reader: stand-ins that spell a character become it, and the others U+FFFD. */
 export function readable(text: string): string {
   return text.includes("\udbf9") ? toBuffer(textToBytes(text)).toString() : text;
+}
+
+/** For our regex engine, which has its own way to hold a byte that is no part of a character. */
+export function withRawBytes(text: string): string {
+  if (!text.includes("\udbf9")) return text;
+  return textToBytes(text).replace(CHARACTER_OR_BYTE, (found) =>
+    found.length === 1 ? String.fromCharCode(RAW_BYTE + found.charCodeAt(0)) : toBuffer(found).toString(),
+  );
+}
+
+/** After texts were joined: bytes that now spell a character become it. */
+export function rejoined(text: string): string {
+  return text.includes("\udbf9") ? bytesToText(textToBytes(text)) : text;
+}
+
+/** What `${#text}` counts. With `singleBytes`, as in the C locale, those are its bytes. */
+export function charactersIn(text: string, singleBytes: boolean): string | string[] {
+  if (singleBytes && !isAscii(text)) return Array.from(textToBytes(text), (byte) => byteAsText(byte.charCodeAt(0)));
+  return /[\ud800-\udbff]/.test(text) ? (text.match(/\u{10e7ef}\u{10e7bb}\u{10e7bf}|./gsu) as string[]) : text;
 }

@@ -10,6 +10,9 @@ const ASSIGNMENT = /^[A-Za-z_]\w*(?:\[.*\])?\+?=/s;
 const STARTS_COMMAND = /^(?:if|then|elif|else|while|until|do|time|!|\{)$/;
 const DECLARES = /^(?:local|declare|typeset|export|readonly)$/;
 const SAFE_WORD = /^(?:[^'"{!=[]*|'(?!\d+')[^']*'|"(?!\d+")[^"]*"|[{}!]|\[\[?|!?=+|\{\w+\})$/;
+/** A variable, and braces with an item that would lengthen its name. */
+const BRACED_NAMES =
+  /(\$[A-Za-z_]\w*)\{(?:((?=[\w.,-]*(?<=[{,])\w)[\w.-]*(?:,[\w.-]*)+)|(0|[1-9]\d?)\.\.(0|[1-9]\d?))\}/y;
 /** Hiding doubles a text, and the parser takes a million characters. */
 const LONGEST_HIDDEN = 100_000;
 /** Deeper than this, just-bash's parser refuses the script anyway. */
@@ -175,7 +178,10 @@ class Scanner {
     let out = (isFirst && this.#take(/[A-Za-z_]\w*\[[^\]\n'"$]*\]\+?=/y)) || "";
     if (this.#take(/~\+(?=[\s/;&|)]|$)/y)) out += '"$PWD"';
     for (;;) {
-      const piece = this.#take(/[^ \t\n;&|()<>'"\\$`]+/y) ?? this.#quotedOrExpanded();
+      const piece =
+        this.#take(/[^ \t\n;&|()<>'"\\$`]+/y) ??
+        (isFirst || command === "[[" ? undefined : this.#bracedNames()) ??
+        this.#quotedOrExpanded();
       if (piece !== undefined) out += piece;
       else if (this.#sees("<(") || this.#sees(">(")) out += `${this.#take(/../y)}${this.commands(true)} )`;
       else if (!this.#sees("(")) return out;
@@ -186,6 +192,16 @@ class Scanner {
       else if (DECLARES.test(command)) out += `$(${LIST_CARRIER}=${this.#list()} )`;
       else out += this.#group((text) => text.replace(/[()|&<>;\s]/g, "\\$&"));
     }
+  }
+
+  /** Braces expand before variables do, so `$a{1,2}` is `$a1 $a2`. */
+  #bracedNames(): string | undefined {
+    const [, name, list, from, to] = this.#match(BRACED_NAMES) ?? [];
+    if (!name) return undefined;
+    const count = Math.abs(Number(to) - Number(from)) + 1;
+    const items =
+      list?.split(",") ?? Array.from({ length: count }, (_, n) => Number(from) + (Number(from) < Number(to) ? n : -n));
+    return items.length > 1 ? `{${items.map((item) => name + item)}}` : name + items[0];
   }
 
   #quotedOrExpanded(): string | undefined {

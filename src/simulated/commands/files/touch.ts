@@ -3,7 +3,7 @@ import { hasCode } from "../../../errors.ts";
 import { Refusal } from "../../workarounds/notices.ts";
 import type { Call, Tool } from "../call.ts";
 import { parseDate, strftime, zoneOf } from "../dates.ts";
-import { InvalidDate } from "../parse-date.ts";
+import { droppedDigits, InvalidDate } from "../parse-date.ts";
 import { curly, misuse, quote } from "../wording.ts";
 import { look, statusOf, writeWhole } from "./paths.ts";
 
@@ -40,6 +40,8 @@ export const touch: Tool = {
         ? new Error(`invalid date format ${curly(options.value("t") ?? options.value("d") ?? "")}`)
         : error;
     });
+    const dropped = droppedDigits(call.name, options.value("d"));
+    if (dropped) call.parent.notice(dropped);
     const which = options.choice("time", "atime", "access", "use", "mtime", "modify");
     const setsModified = options.has("m") || which?.startsWith("m") || !options.has("a", "time");
     for (const name of call.operands.filter((operand) => operand !== "-")) {
