@@ -1,3 +1,5 @@
+import { isUtf8 } from "node:buffer";
+
 /** What stands for a byte that is not UTF-8. Nothing matches it. */
 export const INVALID = -1;
 
@@ -73,6 +75,18 @@ function codePointBefore(bytes: Uint8Array, at: number): number {
   while (start > 0 && at - start < 4 && (bytes[start] as number) >> 6 === 2) start--;
   const codePoint = codePointAt(bytes, start);
   return start + widthOf(codePoint) === at ? codePoint : INVALID;
+}
+
+/** The text of `bytes`, with a raw byte for each that is no part of a character. */
+export function decodeKeepingBytes(bytes: Uint8Array): string {
+  if (isUtf8(bytes)) return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString();
+  let text = "";
+  for (let at = 0; at < bytes.length; ) {
+    const codePoint = codePointAt(bytes, at);
+    text += String.fromCodePoint(codePoint === INVALID ? RAW_BYTE + (bytes[at] as number) : codePoint);
+    at += widthOf(codePoint);
+  }
+  return text;
 }
 
 /** How bytes are read as characters. */

@@ -1,6 +1,7 @@
 import { logCaught } from "../debug.ts";
 import { type FsErrorCode, StaleReference } from "../errors.ts";
 import { Pacer, type Work } from "../pacer.ts";
+import { decodeKeepingBytes } from "../regex/characters.ts";
 import { isPathError } from "../vfs/errors.ts";
 import { OwnerFiles } from "../vfs/owner.ts";
 import { joinPath, resolvePath } from "../vfs/resolve-path.ts";
@@ -107,7 +108,11 @@ export class Search {
     try {
       const bytes =
         name === "-" || name === "/dev/stdin" ? this.takeStdin() : await this.files.readFile(this.resolve(name));
-      return bytes.length === 0 ? [] : new TextDecoder().decode(bytes).replace(/\n$/, "").split("\n");
+      return bytes.length === 0
+        ? []
+        : decodeKeepingBytes(bytes)
+            .replace(/^\uFEFF|\n$/g, "")
+            .split("\n");
     } catch (error) {
       throw new SearchError(`${name}: ${reasonOf(error)}`);
     }

@@ -32,15 +32,23 @@ describe.each([{}, { isolation: false }])("with %o", (options) => {
     expect(await shell.exec("ls; cat f")).toEqual(ok("f\nkept\n"));
   });
 
-  test.for(["{ seq 300000; sleep 600; } | cat > f", "{ seq 300000; while :; do echo x; sleep 0.02; done; } > f"])(
-    "a timeout keeps the end of a long output: %s",
-    async (script) => {
-      const { shell } = await workbench().shell(options);
-      await shell.exec(":");
-      expect(await shell.exec(script, { timeoutMs: 6000 })).toMatchObject({ exitCode: 124 });
-      expect(await shell.exec("sed -n 300000p f")).toEqual(ok("300000\n"));
-    },
-  );
+  test.for([
+    "{ seq 300000; sleep 600; } | cat > f",
+    "{ seq 300000; while :; do echo x; sleep 0.02; done; } > f",
+    "{ seq 300000; sleep 600; } > f & while :; do seq 10000; sleep 0.05; done > g",
+  ])("a timeout keeps the end of a long output: %s", async (script) => {
+    const { shell } = await workbench().shell(options);
+    await shell.exec(":");
+    expect(await shell.exec(script, { timeoutMs: 6000 })).toMatchObject({ exitCode: 124 });
+    expect(await shell.exec("sed -n 300000p f")).toEqual(ok("300000\n"));
+  });
+
+  test("appends by two names of a file keep their order", async () => {
+    const { shell } = await workbench().shell(options);
+    const script =
+      ": > f; ln f g; { seq 20000; echo go >&3; sleep 0.1; } 3>&1 >> f | { read go; echo x; sleep 0.02; } >> g";
+    expect(await shell.exec(`${script}; tail -n 1 f`)).toEqual(ok("x\n"));
+  });
 
   test("a reader of a file sees what is appended by its other name", async () => {
     const { shell } = await workbench().shell(options);

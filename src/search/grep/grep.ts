@@ -3,7 +3,7 @@ import { RAW_BYTE } from "../../regex/characters.ts";
 import { globMatcher } from "../../regex/glob.ts";
 import { Matcher } from "../../regex/matcher.ts";
 import { parsePatterns } from "../../regex/parser.ts";
-import { bounded, type Dialect } from "../../regex/pattern.ts";
+import { bounded, type Dialect, PatternError, partsOf } from "../../regex/pattern.ts";
 import { exitCodeOf, operandOf, type Printed } from "../command.ts";
 import type { FileQuery, FoundFile } from "../glob.ts";
 import { grep } from "../grep.ts";
@@ -66,11 +66,16 @@ function asRawBytes(text: string): string {
   );
 }
 
-/** A pattern that holds a raw byte is matched byte by byte, in any locale. */
+/** A pattern that holds a raw byte is matched byte by byte in any locale, if that cannot change what the rest means. */
 function compile(texts: string[], options: GrepOptions, isLocaleC: boolean): Matcher {
   const singleBytes = isLocaleC || texts.some((text) => !text.isWellFormed());
   const flags = (options.isOn("ignore-case", "no-ignore-case") ? "i" : "") + (singleBytes ? "B" : "");
   let pattern = parsePatterns(singleBytes ? texts.map(asRawBytes) : texts, options.dialect, flags);
+  const foldsMore = flags.includes("i") && texts.some((text) => /[^\p{ASCII}\p{Surrogate}]/u.test(text));
+  if (singleBytes && !isLocaleC && (foldsMore || partsOf(pattern).some(({ type }) => type === "class")))
+    throw new PatternError(
+      "a byte that is not UTF-8, in a pattern with a class or under -i, is not supported; set LC_ALL=C",
+    );
   if (options.has("line-regexp")) pattern = bounded(pattern, "text-start", "text-end");
   else if (options.has("word-regexp")) pattern = bounded(pattern, "no-word-before", "no-word-after");
   return new Matcher(pattern, options.dialect, { terminator: options.has("null-data") ? 0 : 10, singleBytes });

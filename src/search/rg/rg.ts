@@ -62,6 +62,7 @@ async function readPattern(search: Search, options: RgOptions): Promise<Pattern>
     for (const text of name === "file" ? await search.readLines(value) : [value])
       texts.push(name === "file" ? text.replace(/\r$/, "") : text);
   }
+  if (texts.some((text) => !text.isWellFormed())) throw new SearchError("found invalid UTF-8 in pattern");
   const fixed = options.has("fixed-strings");
   const casing = options.last("ignore-case", "case-sensitive", "smart-case");
   const hasCapital = texts.some((text) =>

@@ -63,6 +63,7 @@ async function exec(shell: Shell, args: string[]): Promise<number> {
 
 /** bash runs the trap on the spot, where it sees local variables, except at the top level of `bash -c`. */
 async function exit(shell: Shell, args: string[]): Promise<number> {
+  if (args.length === 0) shell.state.lastExitCode = shell.traps.exitStatus ?? shell.state.lastExitCode;
   try {
     return await runBuiltin(shell, "exit", args);
   } catch (error) {

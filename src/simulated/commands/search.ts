@@ -14,6 +14,8 @@ const OWN_PATH = /\/dev\/(?:fd\/|std)|^\/(?:proc|bin|usr\/bin)(?:\/|$)/;
 async function search(call: Call, request: SearchRequest, staysHere: boolean): Promise<SearchResult> {
   const { run, process } = call.parent;
   try {
+    // The server knows only what is stored.
+    if (!staysHere && run.files.hasUnstored) await run.files.flush();
     return await (staysHere ? runSearch(request, call.tree, () => process.check()) : run.services.search(request));
   } catch (error) {
     if (isControlError(error) || (staysHere && !(error instanceof FsError))) throw error;

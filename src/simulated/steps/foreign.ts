@@ -62,6 +62,8 @@ export async function runForeign(
   const { run, state, process } = shell;
   const { name, internalIsExtension: isUsers, internalOriginalCommand } = command;
   const data = members.stdin || (!isUsers && WITHOUT_INPUT.has(name)) ? NOTHING : await peekInput(shell);
+  // The user's command may run in the server, which knows only what is stored.
+  if (isUsers && run.files.hasUnstored) await run.files.flush();
   let hasRead = false;
   const stdin = (): Bytes => {
     if (!data) throw new Refusal(`giving ${name} an endless input`, "put `head` before it");

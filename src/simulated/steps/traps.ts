@@ -1,5 +1,6 @@
 import type { StatementNode } from "just-bash";
-import { logging } from "../../debug.ts";
+import { logCaught, logging } from "../../debug.ts";
+import { CommandError } from "./errors.ts";
 import { runText } from "./lists.ts";
 import type { Shell } from "./shell.ts";
 
@@ -8,6 +9,8 @@ export class Traps {
   /** For `$BASH_COMMAND`: the statement that is running, and in a handler its last command so far. It is respelt. */
   source = "";
   isRunning = false;
+  /** What the shell is ending with, once it has come to its trap on `EXIT`. */
+  exitStatus: number | undefined;
   /** What `trap` lists in a subshell that has set none. */
   inherited: Map<string, string> | undefined;
   readonly #shell: Shell;
@@ -47,12 +50,17 @@ export class Traps {
     }
   }
 
-  runOnExit(status: number): Promise<void> {
-    const { process, state } = this.#shell;
-    const handler = process.handlers.get("EXIT");
-    process.handlers.delete("EXIT");
-    state.lastExitCode = status;
-    return this.run("EXIT", handler);
+  /** Once only. Of what the handler does, nothing but `exit` changes how the shell ends. */
+  async runOnExit(status: number): Promise<void> {
+    if (this.exitStatus !== undefined) return;
+    this.exitStatus = this.#shell.state.lastExitCode = status;
+    try {
+      await this.run("EXIT");
+    } catch (error) {
+      logCaught(error);
+      if (error instanceof CommandError) await this.#shell.report(error.message);
+      else if (!/^(?:Return|Break|Continue)Error$/.test((error as Error).name)) throw error;
+    }
   }
 
   async runPending(): Promise<void> {

@@ -92,10 +92,12 @@ export class OpenFiles extends Wrapper {
 
   /**
    * Like `flush`, but the end of a stream waits for what follows it. Each append ends a chunk, so a stream that was
-   * stored wherever it paused would share few chunks with the same bytes in another file.
+   * stored wherever it paused would share few chunks with the same bytes in another file. A write to another file, which
+   * may be a hard link, ends the wait.
    */
   flushReady(): Promise<void> {
-    return this.#storeWhile(({ unstoredBytes }) => unstoredBytes < STREAM_BYTES || unstoredBytes >= PART_BYTES, true);
+    const isDue = ({ unstoredBytes }: Inode): boolean => unstoredBytes < STREAM_BYTES || unstoredBytes >= PART_BYTES;
+    return this.#storeWhile(isDue, true);
   }
 
   async readAt(inode: Inode, position: number, isSnapshot = false): Promise<Buffer> {
@@ -229,9 +231,9 @@ export class OpenFiles extends Wrapper {
   async #storeWhile(isDue: (inode: Inode) => boolean, keepsEnd: boolean): Promise<void> {
     for (;;) {
       while (this.#storing) await this.#storing;
-      const inode = [...this.#dirty].find(isDue);
-      if (!inode) return;
-      this.#storing = this.#store(inode, keepsEnd).finally(() => {
+      const [inode, other] = this.#dirty;
+      if (!inode || !(other || isDue(inode))) return;
+      this.#storing = this.#store(inode, keepsEnd && !other).finally(() => {
         this.#storing = undefined;
       });
     }

@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import type { ExecResult } from "just-bash";
-import { RAW_BYTE } from "../../regex/characters.ts";
+import { decodeKeepingBytes } from "../../regex/characters.ts";
 
 /*
  * just-bash holds variables and arguments as text. So that any bytes survive there,
@@ -91,10 +91,7 @@ export function readable(text: string): string {
 
 /** For our regex engine, which has its own way to hold a byte that is no part of a character. */
 export function withRawBytes(text: string): string {
-  if (!text.includes("\udbf9")) return text;
-  return textToBytes(text).replace(CHARACTER_OR_BYTE, (found) =>
-    found.length === 1 ? String.fromCharCode(RAW_BYTE + found.charCodeAt(0)) : toBuffer(found).toString(),
-  );
+  return text.includes("\udbf9") ? decodeKeepingBytes(toBuffer(textToBytes(text))) : text;
 }
 
 /** After texts were joined: bytes that now spell a character become it. */

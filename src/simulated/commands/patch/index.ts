@@ -177,7 +177,11 @@ class Job {
       this.#call.exitCode ||= 1;
     }
     if (bytes !== "" || options.has("o") || !(isDeleted || options.has("E")))
-      return this.#save(name, bytes, this.#patch.mode ?? (options.has("o") ? 0o600 : mode));
+      return this.#save(
+        name,
+        bytes,
+        this.#patch.mode ?? (options.has("o") ? ((await this.#call.stat(this.#place(name)))?.mode ?? 0o600) : mode),
+      );
     await fs.rm(this.#call.path(this.#place(name)), { force: true });
     for (let folder = posix.dirname(name); !/^[./]$/.test(folder); folder = posix.dirname(folder)) {
       const path = this.#call.path(this.#place(folder));
