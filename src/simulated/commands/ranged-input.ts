@@ -62,6 +62,7 @@ export async function* partsOf(call: Call, name: string): AsyncGenerator<Bytes> 
 
 async function open(call: Call, name: string): Promise<Input> {
   const status = call.channelOf(name) ? undefined : await call.fs.stat(call.path(name));
+  if (status?.isDirectory) await call.tree.readable(call.path(name));
   if (!status?.isFile) return { name, parts: partsOf(call, name) };
   const file = status.size > WHOLE_BYTES ? rangedFile(call, name, status.size) : heldInput(await call.read(name));
   return { name, file, parts: file.forwards() };

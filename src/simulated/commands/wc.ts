@@ -91,6 +91,13 @@ export const wc: Tool = {
       else if (input.file || channel?.kind === "file") fileBytes += counts.c;
       else leastWidth = PIPE_WIDTH;
     }
+    // A file that could not be opened counts too.
+    const counted = new Set(rows.map(([name]) => name));
+    for (const name of call.inputs.filter((input) => !counted.has(input))) {
+      const status = await call.stat(name);
+      if (status?.isFile) fileBytes += status.size;
+      else if (status) leastWidth = PIPE_WIDTH;
+    }
     if (call.inputs.length > 1) rows.push(["total", total]);
     const width = columns.length === 1 && call.inputs.length === 1 ? 1 : Math.max(String(fileBytes).length, leastWidth);
     for (const [name, counts] of rows) {

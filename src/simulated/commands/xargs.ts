@@ -10,6 +10,8 @@ import { sizeOf } from "./size.ts";
 const WORD = /(?:\\.|"[^"]*"|'[^']*'|[^ \t\\"'])+["']?|["']/gs;
 /** GNU's, on Linux. */
 const COMMAND_BYTES = 128 * 1024;
+const NUL_WARNING =
+  "WARNING: a NUL character occurred in the input.  It cannot be passed through in the argument list.  Did you mean to use the --null option?";
 
 class UnmatchedQuote extends Error {}
 
@@ -42,10 +44,18 @@ async function* itemsOf(call: Call, isWholeLine: boolean): AsyncGenerator<[item:
       yield linesOf(part, delimiter);
     if (open) yield [""];
   }
+  let hasWarned = delimiter !== undefined;
+  /** An argument ends at a NUL, as after `find -print0` without `-0`. */
+  function beforeNul(item: Bytes): Bytes {
+    const end = item.indexOf("\0");
+    if (end >= 0 && !hasWarned) call.warn(`xargs: ${NUL_WARNING}\n`);
+    hasWarned ||= end >= 0;
+    return end < 0 ? item : item.slice(0, end);
+  }
   for await (const some of lines()) {
     for (const next of some) {
       if (delimiter !== undefined) {
-        yield [next, true];
+        yield [beforeNul(next), true];
         continue;
       }
       const line = open + next;
@@ -55,7 +65,7 @@ async function* itemsOf(call: Call, isWholeLine: boolean): AsyncGenerator<[item:
       const words = isWholeLine ? [text] : (text.match(WORD) ?? []).map((word) => word.replace(/^[\r\f\v]+/, ""));
       for (const [index, word] of words.filter(Boolean).entries()) {
         if (word === options.value("E")) return;
-        yield [unquoted(word), index === words.length - 1 && (isWholeLine || !/[ \t]$/.test(line))];
+        yield [beforeNul(unquoted(word)), index === words.length - 1 && (isWholeLine || !/[ \t]$/.test(line))];
       }
     }
   }
