@@ -26,6 +26,11 @@ function unquoted(word: Bytes): Bytes {
   });
 }
 
+/** An argument ends at a NUL, as after `find -print0` without `-0`. */
+function beforeNul(arg: string): string {
+  return arg.split("\0", 1)[0] as string;
+}
+
 /** Each item as it arrives, and whether it is the last of its line. */
 async function* itemsOf(call: Call, isWholeLine: boolean): AsyncGenerator<[item: Bytes, endsLine: boolean]> {
   const { options } = call;
@@ -44,19 +49,16 @@ async function* itemsOf(call: Call, isWholeLine: boolean): AsyncGenerator<[item:
       yield linesOf(part, delimiter);
     if (open) yield [""];
   }
-  let hasWarned = delimiter !== undefined;
-  /** An argument ends at a NUL, as after `find -print0` without `-0`. */
-  function beforeNul(item: Bytes): Bytes {
-    const end = item.indexOf("\0");
-    if (end >= 0 && !hasWarned) call.warn(`xargs: ${NUL_WARNING}\n`);
-    hasWarned ||= end >= 0;
-    return end < 0 ? item : item.slice(0, end);
-  }
+  let hasWarned = false;
   for await (const some of lines()) {
     for (const next of some) {
       if (delimiter !== undefined) {
-        yield [beforeNul(next), true];
+        yield [next, true];
         continue;
+      }
+      if (!hasWarned && next.includes("\0")) {
+        call.warn(`xargs: ${NUL_WARNING}\n`);
+        hasWarned = true;
       }
       const line = open + next;
       open = /(?<!\\)(?:\\\\)*\\$/.test(next) ? `${line}\n` : "";
@@ -65,7 +67,7 @@ async function* itemsOf(call: Call, isWholeLine: boolean): AsyncGenerator<[item:
       const words = isWholeLine ? [text] : (text.match(WORD) ?? []).map((word) => word.replace(/^[\r\f\v]+/, ""));
       for (const [index, word] of words.filter(Boolean).entries()) {
         if (word === options.value("E")) return;
-        yield [beforeNul(unquoted(word)), index === words.length - 1 && (isWholeLine || !/[ \t]$/.test(line))];
+        yield [unquoted(word), index === words.length - 1 && (isWholeLine || !/[ \t]$/.test(line))];
       }
     }
   }
@@ -80,7 +82,7 @@ async function* commandsOf(call: Call): AsyncGenerator<string[]> {
   if (options.has("I", "i") && mode !== "L" && (mode !== "n" || size === 1)) {
     const placeholder = options.value("I") ?? (options.value("i") || "{}");
     for await (const [item] of itemsOf(call, true))
-      yield [name, ...args.map((arg) => arg.replaceAll(placeholder, () => bytesToText(item)))];
+      yield [name, ...args.map((arg) => beforeNul(arg.replaceAll(placeholder, () => bytesToText(item))))];
     return;
   }
   const room = (options.number("s") ?? COMMAND_BYTES) - Buffer.byteLength([name, ...args, ""].join(" "));
@@ -93,7 +95,7 @@ async function* commandsOf(call: Call): AsyncGenerator<string[]> {
   try {
     for await (const [item, endsLine] of itemsOf(call, false)) {
       if (items.length > 0 && bytes + item.length + 1 > room) yield take();
-      items.push(bytesToText(item));
+      items.push(beforeNul(bytesToText(item)));
       bytes += item.length + 1;
       if (mode === "n" || endsLine) count++;
       if (count === size) yield take();

@@ -29,7 +29,7 @@ export class PatchedFile {
   find({ from, lines }: Hunk, fuzz: number): Placement | undefined {
     const wanted = lines.filter(({ mark }) => mark !== "+").map(({ text }) => this.#keyOf(text));
     const guess = from + this.#offset;
-    if (wanted.length === 0) return { at: Math.min(guess, this.#lines.length), fuzz };
+    if (wanted.length === 0) return { at: guess, fuzz };
     const lead = Math.max(
       0,
       lines.findIndex(({ mark }) => mark !== " "),
