@@ -2,7 +2,7 @@ import { type CommandLine, UsageError } from "../command-line.ts";
 import { logCaught } from "../debug.ts";
 import { PatternError } from "../regex/pattern.ts";
 import { OwnerFiles } from "../vfs/owner.ts";
-import type { Vfs } from "../vfs/vfs.ts";
+import type { FileKind, Vfs } from "../vfs/vfs.ts";
 import type { Printed } from "./command.ts";
 import { type GrepSetting, grepCommand } from "./grep/grep.ts";
 import { GrepOptions } from "./grep/options.ts";
@@ -68,7 +68,13 @@ export function stdinUse({ program, args, hasStdin }: SearchRequest): StdinUse {
 /** A failure of the store rejects. Every few milliseconds it lets the event loop turn and calls `checkStopped`, which may throw. */
 export async function runSearch(request: SearchRequest, files: Vfs, checkStopped: () => void): Promise<SearchResult> {
   const { program, args, hasStdin } = request;
-  const search = new Search({ ...request, files: new OwnerFiles(files), checkStopped });
+  // A walk would look up each folder again for all that lie below it.
+  const folders = new Map<string, FileKind>();
+  const owned = new OwnerFiles(files, {
+    recall: (path) => folders.get(path),
+    onFolder: (path, kind) => folders.set(path, kind),
+  });
+  const search = new Search({ ...request, files: owned, checkStopped });
   const said = (message: string): string => `${program === "rg" ? "rg" : "grep"}: ${message}\n`;
   try {
     const printed = await (program === "rg"

@@ -20,6 +20,8 @@ const ENDS_IN_DOTS = /(?:^|\/)\.\.?\/*$/;
 /** What is known of a tree without asking it. */
 export interface TreeHints {
   recall?: Recall | undefined;
+  /** Told of each folder that had to be looked up. */
+  onFolder?(real: string, kind: FileKind): void;
   /** Whether the path, which has no symlinks, is on a read-only mount. */
   isReadOnly?(real: string): boolean;
 }
@@ -47,20 +49,18 @@ function allows({ mode }: FileKind, bits: number): boolean {
  */
 export class OwnerFiles implements Vfs {
   readonly #inner: Vfs;
-  readonly #recall: TreeHints["recall"];
-  readonly #isReadOnly: TreeHints["isReadOnly"];
+  readonly #hints: TreeHints;
 
-  constructor(inner: Vfs, { recall, isReadOnly }: TreeHints = {}) {
+  constructor(inner: Vfs, hints: TreeHints = {}) {
     this.#inner = inner;
-    this.#recall = recall;
-    this.#isReadOnly = isReadOnly;
+    this.#hints = hints;
   }
 
   /** Whether `path` exists, and the owner may read, write, or run or enter it. */
   async access(path: string, access: Access): Promise<boolean> {
     const { real, kind } = (await unlessPathError(this.#existing("access", path, true))) ?? {};
     if (!real || !kind || !allows(kind, BITS[access])) return false;
-    return access !== "w" || !this.#isReadOnly?.(real);
+    return access !== "w" || !this.#hints.isReadOnly?.(real);
   }
 
   async exists(path: string): Promise<boolean> {
@@ -208,8 +208,9 @@ export class OwnerFiles implements Vfs {
       if (name === "." || name === "..") continue;
       if (exceeds(name, LIMITS.nameBytes)) throw pathError("ENAMETOOLONG", syscall, path);
       const next = childPath(real, name);
-      const recalled = this.#recall?.(next);
+      const recalled = this.#hints.recall?.(next);
       const kind = recalled === "absent" ? undefined : (recalled ?? (await this.#inner.lookup(next)));
+      if (!recalled && kind?.type === "directory") this.#hints.onFolder?.(next, kind);
       if (!kind && rest.length > 0) throw pathError("ENOENT", syscall, path);
       if (!kind) return { real: next, kind, parent, isSlashed };
       if (kind.type !== "symlink" || (rest.length === 0 && !followsLast)) {
