@@ -1,3 +1,4 @@
+import { logCaught } from "../../debug.ts";
 import { Refusal } from "../workarounds/notices.ts";
 import type { Call, Tool } from "./call.ts";
 import { parseDate, strftime, zoneOf } from "./dates.ts";
@@ -37,6 +38,7 @@ export const date: Tool = {
         print(parseDate(line, zone));
       } catch (error) {
         if (!(error instanceof InvalidDate)) throw error;
+        logCaught(error);
         call.fail(error.message);
       }
     }
