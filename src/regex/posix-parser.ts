@@ -3,6 +3,7 @@ import { type Assertion, namedClass, type Pattern, PatternError } from "./patter
 
 const MAX_REPEAT = 32_767;
 const MAX_NESTING = 500;
+
 const ANCHORS: Record<string, Assertion> = {
   "<": "word-start",
   ">": "word-end",

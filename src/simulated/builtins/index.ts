@@ -1,5 +1,4 @@
 import { logging } from "../../debug.ts";
-import { scriptText } from "../../provider/script-text.ts";
 import { asCommand, CommandError } from "../steps/errors.ts";
 import { statusOfError } from "../steps/guard.ts";
 import { runText } from "../steps/lists.ts";
@@ -9,7 +8,7 @@ import type { Shell } from "../steps/shell.ts";
 import { returning, runBuiltin } from "../steps/simple-command.ts";
 import { expandArithmetic } from "../words/expand.ts";
 import { isControlError } from "../workarounds/internals.ts";
-import { fromBuffer, unmarkedText } from "../workarounds/raw-bytes.ts";
+import { fromBuffer, scriptIn } from "../workarounds/raw-bytes.ts";
 import { DECLARERS, declare, unset } from "./declare.ts";
 import { cd, folderStack, pwd } from "./folders.ts";
 import { builtin, command, type } from "./lookup.ts";
@@ -33,7 +32,7 @@ async function source(shell: Shell, args: string[], command: string): Promise<nu
   if (state.sourceDepth >= run.limits.maxSourceDepth) throw run.limit("source nesting", "maxSourceDepth");
   const found =
     name.includes("/") || run.context.commands.has(name) ? name : ((await findProgram(shell, name)) ?? name);
-  const text = scriptText(unmarkedText(fromBuffer(await naming(name, shell.files.tree.readFile(shell.path(found))))));
+  const text = scriptIn(fromBuffer(await naming(name, shell.files.tree.readFile(shell.path(found)))));
   const { parameters } = variables;
   const { currentSource, currentLine, sourceDepth, sourceStack = [], funcNameStack = [], callLineStack = [] } = state;
   Object.assign(state, {

@@ -1,5 +1,4 @@
 import { logging } from "../../debug.ts";
-import { scriptText } from "../../provider/script-text.ts";
 import { unlessPathError } from "../../vfs/errors.ts";
 import { set, shopt } from "../builtins/settings.ts";
 import { CommandError } from "../steps/errors.ts";
@@ -10,7 +9,7 @@ import { runProgram } from "../steps/programs.ts";
 import { naming } from "../steps/redirections.ts";
 import type { Shell } from "../steps/shell.ts";
 import { Refusal } from "../workarounds/notices.ts";
-import { type Bytes, fromBuffer, toBuffer, unmarkedText } from "../workarounds/raw-bytes.ts";
+import { fromBuffer, scriptIn, toBuffer } from "../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "./call.ts";
 
 interface Script {
@@ -27,8 +26,6 @@ interface Script {
 /** What dash lacks, or reads otherwise. */
 const BASHISM =
   /(?<=^|[\s;&|(])(?:\[\[ |\(\(|(?:source|declare|shopt|let|mapfile|function|pushd) |\w+\+?=\(|\w+\+=|<\()|<<<|&>|\$'|pipefail|\$\{!?\w+(?:[/^,[]|:[\d ])|\{\w+\.\.\w+\}|\[ [^\]\n]* == /;
-
-const fileText = (bytes: Bytes): string => scriptText(unmarkedText(bytes));
 
 /** just-bash would let the script see variables that were not exported. */
 async function runScript(
@@ -77,7 +74,7 @@ async function run(call: Call): Promise<void> {
       call.exitCode = (await call.stat(first ?? "")) ? 126 : 127;
       return;
     }
-    const text = fileText(bytes);
+    const text = scriptIn(bytes);
     if (isPiped) call.parent.descriptors.get(0).unread(toBuffer(bytes));
     script = isPiped
       ? { text, origin: "stdin", name: call.name, args: first === "-" ? rest : operands }
@@ -110,6 +107,6 @@ export async function runFile(shell: Shell, name: string, args: string[]): Promi
   if (/^[^\n]*\0/.test(bytes)) throw new Refusal(`running the binary file ${name}`);
   const [program, ...words] =
     /^#!\s*(?:\S*\/env\s+(?:-S\s*)?)?(?:\S*\/)?(.*)/.exec(bytes)?.[1]?.trim().split(/\s+/) ?? [];
-  if (!program) return runScript(shell, { text: fileText(bytes), origin: "file", name, args });
+  if (!program) return runScript(shell, { text: scriptIn(bytes), origin: "file", name, args });
   return runProgram(shell, `/usr/bin/${program}`, [...words, name, ...args]);
 }

@@ -9,7 +9,7 @@ import { captured, runProgram } from "../steps/programs.ts";
 import { openFile } from "../steps/redirections.ts";
 import type { Shell } from "../steps/shell.ts";
 import { Capture, type Channel, FixedInput, NOTHING } from "../streams/channel.ts";
-import { asBuffer, FileHandle, PART_BYTES } from "../streams/open-files.ts";
+import { asBuffer, PART_BYTES, pathBehind } from "../streams/open-files.ts";
 import type { Context } from "../workarounds/internals.ts";
 import { Refusal } from "../workarounds/notices.ts";
 import { type Bytes, fromBuffer, stdoutBytes, textToBytes, toBuffer } from "../workarounds/raw-bytes.ts";
@@ -139,8 +139,7 @@ export class Call {
 
   /** Linux opens the file behind `/dev/stdin` anew, and so reads it from its start. */
   #reopened(name: string): string {
-    const channel = name === "-" ? undefined : this.channelOf(name);
-    return channel instanceof FileHandle && !channel.inode.orphan ? channel.inode.path : name;
+    return name === "-" ? name : (pathBehind(this.channelOf(name)) ?? name);
   }
 
   async read(given: string): Promise<Bytes> {

@@ -2,7 +2,7 @@ import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { runSearch, type SearchRequest, type SearchResult, stdinUse } from "../../search/run-command.ts";
 import { NOTHING } from "../streams/channel.ts";
-import { FileHandle } from "../streams/open-files.ts";
+import { pathBehind } from "../streams/open-files.ts";
 import { isControlError } from "../workarounds/internals.ts";
 import { withRawBytes } from "../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "./call.ts";
@@ -60,8 +60,7 @@ export const searchTools: Tool[] = (["grep", "egrep", "fgrep", "rg"] as const).m
     const maxOutputBytes = Math.min(limits.maxOutputSize, limits.maxStringLength);
     const channel = parent.descriptors.find(0);
     const hasStdin = channel !== undefined && channel.kind !== "device";
-    const output = parent.descriptors.find(1);
-    const outputPath = output instanceof FileHandle && !output.inode.orphan ? output.inode.path : undefined;
+    const outputPath = pathBehind(parent.descriptors.find(1));
     const singleBytes = hasSingleBytes(call);
     const request = { program, args, cwd, hasStdin, stdin: NOTHING, maxOutputBytes, singleBytes, outputPath };
     const use = stdinUse(request);

@@ -1,6 +1,5 @@
-import { scriptText } from "../../provider/script-text.ts";
 import { NOTHING } from "../streams/channel.ts";
-import { type Bytes, fromBuffer, unmarkedText } from "../workarounds/raw-bytes.ts";
+import { type Bytes, fromBuffer, scriptIn } from "../workarounds/raw-bytes.ts";
 import { type Line, parseLines } from "./lists.ts";
 import type { Shell } from "./shell.ts";
 
@@ -15,7 +14,7 @@ export async function* pipedLines(shell: Shell): AsyncGenerator<Line> {
   let firstRow = 0;
   for (let script = await readRest(shell); script.length > 0; ) {
     const bytes = fromBuffer(script);
-    const lines = await parseLines(shell, "\n".repeat(firstRow) + scriptText(unmarkedText(bytes)), "stdin");
+    const lines = await parseLines(shell, "\n".repeat(firstRow) + scriptIn(bytes), "stdin");
     const ends = endsOf(lines, bytes, firstRow);
     const following = new Map(ends.map((end, index) => [end, index + 1]));
     const usesLineNumbers = bytes.includes("LINENO");

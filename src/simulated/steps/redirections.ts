@@ -3,7 +3,7 @@ import { logCaught } from "../../debug.ts";
 import { unlessPathError } from "../../vfs/errors.ts";
 import { reasonOf } from "../commands/reasons.ts";
 import { type Channel, FixedInput, NOTHING, OpenFolder } from "../streams/channel.ts";
-import { FileHandle, type OpenMode } from "../streams/open-files.ts";
+import { type OpenMode, pathBehind } from "../streams/open-files.ts";
 import { expandText, expandWords } from "../words/expand.ts";
 import { textToBytes, toBuffer } from "../workarounds/raw-bytes.ts";
 import { CommandError } from "./errors.ts";
@@ -48,7 +48,7 @@ export async function openFile(shell: Shell, name: string, mode: OpenMode): Prom
   const { tree, real: files } = shell.files;
   const open = shell.descriptors.at(shell.path(name));
   // Linux opens the file behind `/dev/stdout` anew, and so empties it.
-  const path = open instanceof FileHandle && !open.inode.orphan ? open.inode.path : shell.path(name);
+  const path = pathBehind(open) ?? shell.path(name);
   if (open && path === shell.path(name)) return open;
   const real = await (mode.writes ? tree.writable(path) : tree.readable(path));
   const linked = shell.descriptors.at(real);

@@ -1,6 +1,6 @@
 import { calculate } from "../words/arithmetic.ts";
 import type { Attribute, ShellArray, State } from "../workarounds/internals.ts";
-import { isAscii, rejoined, textToBytes } from "../workarounds/raw-bytes.ts";
+import { mayHaveStandIns, rejoined, textToBytes } from "../workarounds/raw-bytes.ts";
 import { FatalError, ShellError } from "./errors.ts";
 import type { Shell } from "./shell.ts";
 import { SPECIAL, SPECIAL_ARRAYS } from "./special-variables.ts";
@@ -150,7 +150,7 @@ export class Variables {
     this.checkWritable(name);
     const old = appends ? (this.get(name, key) ?? "") : "";
     let value = old + text;
-    if (old && !isAscii(text)) value = rejoined(value);
+    if (old && mayHaveStandIns(text)) value = rejoined(value);
     if (this.has("integerVars", name)) value = String(BigInt.asIntN(64, calculate(old, this) + calculate(text, this)));
     if (this.has("lowercaseVars", name)) value = value.toLowerCase();
     if (this.has("uppercaseVars", name)) value = value.toUpperCase();

@@ -87,7 +87,7 @@ export class OpenFiles extends Wrapper {
   }
 
   flush(): Promise<void> {
-    return this.#storeWhile(() => true, false);
+    return this.#storeDue(false);
   }
 
   /**
@@ -96,8 +96,7 @@ export class OpenFiles extends Wrapper {
    * may be a hard link, ends the wait.
    */
   flushReady(): Promise<void> {
-    const isDue = ({ unstoredBytes }: Inode): boolean => unstoredBytes < STREAM_BYTES || unstoredBytes >= PART_BYTES;
-    return this.#storeWhile(isDue, true);
+    return this.#storeDue(true);
   }
 
   async readAt(inode: Inode, position: number, isSnapshot = false): Promise<Buffer> {
@@ -228,12 +227,14 @@ export class OpenFiles extends Wrapper {
     return (await unlessPathError(this.inner.stat(inode.path)))?.nlink === 1 && !this.#dirty.has(inode);
   }
 
-  async #storeWhile(isDue: (inode: Inode) => boolean, keepsEnd: boolean): Promise<void> {
+  async #storeDue(mayKeepEnd: boolean): Promise<void> {
     for (;;) {
       while (this.#storing) await this.#storing;
       const [inode, other] = this.#dirty;
-      if (!inode || !(other || isDue(inode))) return;
-      this.#storing = this.#store(inode, keepsEnd && !other).finally(() => {
+      if (!inode) return;
+      const keepsEnd = mayKeepEnd && !other;
+      if (keepsEnd && inode.unstoredBytes >= STREAM_BYTES && inode.unstoredBytes < PART_BYTES) return;
+      this.#storing = this.#store(inode, keepsEnd).finally(() => {
         this.#storing = undefined;
       });
     }
@@ -311,4 +312,9 @@ export class FileHandle extends Channel {
   protected override close(): void | Promise<void> {
     return this.#files.closed(this.inode, this);
   }
+}
+
+/** The real path of the file that `channel` is open on. Undefined if it is no file, or one that has lost its name. */
+export function pathBehind(channel: Channel | undefined): string | undefined {
+  return channel instanceof FileHandle && !channel.inode.orphan ? channel.inode.path : undefined;
 }

@@ -1,5 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import type { ExecResult } from "just-bash";
+import { scriptText } from "../../provider/script-text.ts";
 import { decodeKeepingBytes } from "../../regex/characters.ts";
 
 /*
@@ -79,28 +80,37 @@ export function unmarkedText(bytes: Bytes): string {
   return bytesToText(bytes.startsWith(BYTE_ORDER_MARK) ? bytes.slice(BYTE_ORDER_MARK.length) : bytes);
 }
 
+/** The script that a file or a pipe holds. */
+export function scriptIn(bytes: Bytes): string {
+  return scriptText(unmarkedText(bytes));
+}
+
 /** The byte `code` as text. */
 export function byteAsText(code: number): string {
   return String.fromCodePoint(code < 0x80 ? code : FIRST_STAND_IN + code);
 }
 
+export function mayHaveStandIns(text: string): boolean {
+  return text.includes("\udbf9");
+}
+
 /** For a reader: stand-ins that spell a character become it, and the others U+FFFD. */
 export function readable(text: string): string {
-  return text.includes("\udbf9") ? toBuffer(textToBytes(text)).toString() : text;
+  return mayHaveStandIns(text) ? toBuffer(textToBytes(text)).toString() : text;
 }
 
 /** For our regex engine, which has its own way to hold a byte that is no part of a character. */
 export function withRawBytes(text: string): string {
-  return text.includes("\udbf9") ? decodeKeepingBytes(toBuffer(textToBytes(text))) : text;
+  return mayHaveStandIns(text) ? decodeKeepingBytes(toBuffer(textToBytes(text))) : text;
 }
 
 /** After texts were joined: bytes that now spell a character become it. */
 export function rejoined(text: string): string {
-  return text.includes("\udbf9") ? bytesToText(textToBytes(text)) : text;
+  return mayHaveStandIns(text) ? bytesToText(textToBytes(text)) : text;
 }
 
 /** What `${#text}` counts. With `singleBytes`, as in the C locale, those are its bytes. */
 export function charactersIn(text: string, singleBytes: boolean): string | string[] {
-  if (singleBytes && !isAscii(text)) return Array.from(textToBytes(text), (byte) => byteAsText(byte.charCodeAt(0)));
+  if (singleBytes) return Array.from(textToBytes(text), (byte) => byteAsText(byte.charCodeAt(0)));
   return /[\ud800-\udbff]/.test(text) ? (text.match(/\u{10e7ef}\u{10e7bb}\u{10e7bf}|./gsu) as string[]) : text;
 }
