@@ -18,7 +18,7 @@ export async function declare(shell: Shell, command: string, args: (string | Dec
   const count = args.findIndex((arg) => typeof arg !== "string" || !/^[-+]./.test(arg));
   const flags = args.slice(0, count < 0 ? undefined : count) as string[];
   const operands = args.slice(flags.length);
-  const known = command === "export" ? "fnp" : command === "readonly" ? "aAfp" : "aAfFgilnprtux";
+  const known = command === "export" ? "fnp" : command === "readonly" ? "aAfp" : "aAfFgilnprux";
   const lettersOf = (sign: string): string => {
     const given = flags.filter((flag) => flag[0] === sign && flag !== "--").map((flag) => `-${flag.slice(1)}`);
     return [...optionsOf(command, given, known)[0].keys()].join("");
@@ -111,18 +111,20 @@ function declareFunctions(shell: Shell, command: string, on: string, off: string
   const { functions } = shell.state;
   return forEach(shell, names.length > 0 ? names : [...functions.keys()].sort(), (name) => {
     const node = functions.get(name);
-    if (!node && command === "export") throw new CommandError(`export: ${name}: not a function`);
+    if (!node && (command === "export" || command === "readonly"))
+      throw new CommandError(`${command}: ${name}: not a function`);
     if (!node) return false;
-    const isExported = shell.exportedFunctions.has(name);
+    const letters = (shell.readonlyFunctions.has(name) ? "r" : "") + (shell.exportedFunctions.has(name) ? "x" : "");
     if (names.length > 0 && /[xr]/.test(on + off)) {
+      if (on.includes("r")) shell.readonlyFunctions.add(name);
       if (on.includes("x")) shell.exportedFunctions.add(name);
       if (off.includes("x")) shell.exportedFunctions.delete(name);
       return true;
     }
-    if (on.includes("x") && !isExported) return true;
-    if (on.includes("F"))
-      return shell.print(names.length > 0 ? `${name}\n` : `declare -f${isExported ? "x" : ""} ${name}\n`);
-    return shell.print(definitionOf(shell, node));
+    if ([..."rx"].some((letter) => on.includes(letter) && !letters.includes(letter))) return true;
+    const declaration = `declare -f${letters} ${name}\n`;
+    if (on.includes("F")) return shell.print(names.length > 0 ? `${name}\n` : declaration);
+    return shell.print(definitionOf(shell, node) + (letters && names.length === 0 ? declaration : ""));
   });
 }
 
@@ -133,9 +135,11 @@ export function unset(shell: Shell, args: string[]): Promise<number> {
   return forEach(shell, names, (text) =>
     asCommand("unset", async () => {
       const isVariable = state.env.has(text) || state.arrays.has(text);
-      if (options.has("f") || (options.size === 0 && !isVariable && state.functions.has(text)))
+      if (options.has("f") || (options.size === 0 && !isVariable && state.functions.has(text))) {
+        if (shell.readonlyFunctions.has(text)) throw new ShellError(`${text}: cannot unset: readonly function`);
         state.functions.delete(text);
-      else if (!/^[A-Za-z_]\w*(?:\[.+\])?$/s.test(text)) {
+        shell.exportedFunctions.delete(text);
+      } else if (!/^[A-Za-z_]\w*(?:\[.+\])?$/s.test(text)) {
         if (options.has("v")) throw new ShellError(`\`${text}': not a valid identifier`);
       } else if (/\[[@*]\]$/.test(text)) variables.clearArray(text.slice(0, -3));
       else {

@@ -8,22 +8,26 @@ import type { Shell } from "../steps/shell.ts";
 import { returning, runBuiltin } from "../steps/simple-command.ts";
 import { expandArithmetic } from "../words/expand.ts";
 import { isControlError } from "../workarounds/internals.ts";
+import { Refusal } from "../workarounds/notices.ts";
 import { fromBuffer, scriptIn } from "../workarounds/raw-bytes.ts";
+import { alias, unalias } from "./alias.ts";
+import { compgen } from "./compgen.ts";
 import { DECLARERS, declare, unset } from "./declare.ts";
 import { cd, folderStack, pwd } from "./folders.ts";
-import { builtin, command, type } from "./lookup.ts";
+import { builtin, command, hash, type } from "./lookup.ts";
 import { optionsOf } from "./options.ts";
 import { mapfile, read } from "./read.ts";
-import { getopts, set, shift, shopt, umask } from "./settings.ts";
+import { set, shopt } from "./set.ts";
+import { getopts, shift, umask } from "./settings.ts";
 import { disown, jobs, kill, trap, wait } from "./signals.ts";
 import { test } from "./test.ts";
 
 export type Builtin = (shell: Shell, args: string[], name: string) => Promise<number>;
 
 /** Those that are left to just-bash. */
-const JUST_BASH = new Set(["return", "break", "continue", "hash", "help", "compgen", "complete", "compopt"]);
+const JUST_BASH = new Set(["return", "complete", "compopt"]);
 /** Builtins of bash that are commands here. */
-export const BUILTIN_COMMANDS: readonly string[] = ["echo", "printf", "alias", "unalias", "history"];
+export const BUILTIN_COMMANDS: readonly string[] = ["echo", "printf", "history"];
 
 async function source(shell: Shell, args: string[], command: string): Promise<number> {
   const { state, variables, run } = shell;
@@ -79,10 +83,22 @@ async function letBuiltin(shell: Shell, args: string[]): Promise<number> {
   return Number(value === 0n);
 }
 
+/** With a count below 1, bash leaves all loops and goes on, while just-bash ends the script. */
+async function leaveLoop(shell: Shell, args: string[], command: string): Promise<number> {
+  if (!(Number(args[0]) < 1) || args[0] === "" || shell.state.loopDepth === 0) return runBuiltin(shell, command, args);
+  shell.notice(`bash: ${new Refusal(`${command} ${args[0]}`, "all loops were left, with status 0").message}`);
+  return runBuiltin(shell, "break", [String(shell.state.loopDepth)]);
+}
+
+function help(shell: Shell, args: string[]): Promise<number> {
+  shell.notice(`help: ${new Refusal("bash's own help", "this one is shorter, and may name what is refused").message}`);
+  return runBuiltin(shell, "help", args);
+}
+
 let ours: Map<string, Builtin> | undefined;
 
 /** Ours take the place of just-bash's, which get some cases wrong or do not know this shell's descriptors and jobs. */
-export function builtinNamed(name: string): Builtin | undefined {
+function ourBuiltins(): Map<string, Builtin> {
   ours ??= new Map<string, Builtin>(
     Object.entries<Builtin>({
       ...{
@@ -105,6 +121,7 @@ export function builtinNamed(name: string): Builtin | undefined {
         trap,
       },
       ...{ type, umask, unset, wait, ".": source, "[": test, let: letBuiltin, readarray: mapfile },
+      ...{ break: leaveLoop, continue: leaveLoop, alias, compgen, hash, help, unalias },
       ...{ shift, pushd: folderStack, popd: folderStack, dirs: folderStack },
       ...Object.fromEntries(
         DECLARERS.map((each) => [each, (shell: Shell, args: string[]) => declare(shell, each, args)]),
@@ -115,7 +132,15 @@ export function builtinNamed(name: string): Builtin | undefined {
       eval: (shell, args) => runText(shell, optionsOf("eval", args, "")[1].join(" "), "eval"),
     }),
   );
-  return ours.get(name) ?? (JUST_BASH.has(name) ? (shell, args) => runBuiltin(shell, name, args) : undefined);
+  return ours;
+}
+
+export function builtinNames(): string[] {
+  return [...ourBuiltins().keys(), ...JUST_BASH, ...BUILTIN_COMMANDS].sort();
+}
+
+export function builtinNamed(name: string): Builtin | undefined {
+  return ourBuiltins().get(name) ?? (JUST_BASH.has(name) ? (shell, args) => runBuiltin(shell, name, args) : undefined);
 }
 
 export function isBuiltin(name: string): boolean {

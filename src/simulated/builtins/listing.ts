@@ -31,12 +31,12 @@ export function declarationOf(
   if (variables.isArray(name)) {
     const items = variables
       .entries(name)
-      .map(([key, value]) => `[${needsQuotes(key) ? doubleQuoted(key) : key}]=${doubleQuoted(value)}`);
+      .map(([key, value]) => `[${needsQuotes(key) ? doubleQuoted(key) : key}]=${doubleQuoted(shell.inLocale(value))}`);
     if (items.length === 0 && variables.has("declaredVars", name)) return start;
     return `${start}=(${items.join(" ")}${letters.startsWith("A") && items.length > 0 ? " " : ""})`;
   }
   const value = letters.includes("n") ? shell.state.env.get(name) : variables.get(name);
-  if (value !== undefined) return `${start}=${quote(value)}`;
+  if (value !== undefined) return `${start}=${quote(shell.inLocale(value))}`;
   return letters || variables.has("declaredVars", name) ? start : undefined;
 }
 

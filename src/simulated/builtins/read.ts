@@ -42,13 +42,14 @@ class LineReader {
   /** Adds to `line`, without the delimiter. False at the end of the input. `limit` counts characters. */
   async next(delimiter: number, limit = Infinity, takesEscapes = false): Promise<boolean> {
     let [count, isEscaped] = [0, false];
+    const singleBytes = limit < Infinity && this.#shell.hasSingleBytes;
     while (count < limit) {
       const data = await this.#channel.read(this.#waiter);
       if (data.length === 0) return false;
       let end = limit === Infinity && !takesEscapes ? data.indexOf(delimiter) : 0;
       for (; end >= 0 && end < data.length; end++) {
         const byte = data[end] as number;
-        const startsCharacter = (byte & 0xc0) !== 0x80;
+        const startsCharacter = singleBytes || (byte & 0xc0) !== 0x80;
         if ((count === limit && startsCharacter) || (byte === delimiter && !isEscaped)) break;
         const escapes: boolean = takesEscapes && byte === BACKSLASH && !isEscaped;
         if (startsCharacter && !escapes && !(isEscaped && byte === 10)) count++;

@@ -1,42 +1,7 @@
 import { modeAfter } from "../commands/files/mode-notation.ts";
 import { CommandError } from "../steps/errors.ts";
 import type { Shell } from "../steps/shell.ts";
-import { runBuiltin, withBashColumns } from "../steps/simple-command.ts";
-import { Refusal } from "../workarounds/notices.ts";
 import { optionsOf } from "./options.ts";
-
-/** just-bash accepts these, and ignores them. The steps heed them. */
-const HEEDED: Record<string, string> = { E: "errtrace", P: "physical" };
-const HEEDED_SHOPTS = ["inherit_errexit", "patsub_replacement"];
-/** Nothing heeds these. */
-const UNHEEDED = /^(?:-[kt]|\+B|-(?:keyword|onecmd|posix)|\+braceexpand)$/;
-
-export async function set(shell: Shell, args: string[]): Promise<number> {
-  const settings: string[] = [];
-  let at = 0;
-  for (; /^[-+]\w/.test(args[at] ?? ""); at++) {
-    const [sign, ...letters] = args[at] as string;
-    for (const letter of letters)
-      settings.push(sign + (letter === "o" ? (args[++at] ?? "") : (HEEDED[letter] ?? letter)));
-  }
-  const refused = settings.find((setting) => UNHEEDED.test(setting));
-  if (refused) throw new Refusal(`set ${refused.replace(/^.(?=..)/, "$&o ")}`);
-  const result = await shell.interpreter.runCommand(
-    "set",
-    args.length > 0 && at === 0 ? ["--"] : args.slice(0, at),
-    [],
-    "",
-    true,
-  );
-  if (result.exitCode !== 0) throw new CommandError(result.stderr.replace(/^bash: /, "").split("\n")[0] ?? "", 2);
-  const rest = args.slice(/^--?$/.test(args[at] ?? "") ? at + 1 : at);
-  if (args[at] === "-") Object.assign(shell.state.options, { xtrace: false, verbose: false });
-  if (args[at] === "--" || rest.length > 0) shell.variables.positional = rest;
-  for (const setting of settings) {
-    if (Object.values(HEEDED).includes(setting.slice(1))) shell.state.options[setting.slice(1)] = setting[0] === "-";
-  }
-  return shell.emit(args.length > 0 ? withBashColumns(result) : result);
-}
 
 /** just-bash's moves every parameter, each time. */
 export async function shift({ variables }: Shell, args: string[]): Promise<number> {
@@ -47,14 +12,6 @@ export async function shift({ variables }: Shell, args: string[]): Promise<numbe
   if (shifted + Number(count) > list.length) return 1;
   variables.parameters = { list, shifted: shifted + Number(count) };
   return 0;
-}
-
-export async function shopt(shell: Shell, args: string[]): Promise<number> {
-  const [options, names] = optionsOf("shopt", args, "opqsu");
-  const others = names.filter((name) => !HEEDED_SHOPTS.includes(name));
-  if (others.length === names.length || options.has("s") === options.has("u")) return runBuiltin(shell, "shopt", args);
-  for (const name of names) if (!others.includes(name)) shell.state.shoptOptions[name] = options.has("s");
-  return others.length > 0 ? runBuiltin(shell, "shopt", [options.has("s") ? "-s" : "-u", ...others]) : 0;
 }
 
 /** just-bash's leaves `OPTARG` empty where bash unsets it, and words its errors otherwise. */

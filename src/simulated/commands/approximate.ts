@@ -15,5 +15,6 @@ function approximate(name: string, difference: string): Tool {
 export const APPROXIMATE: Tool[] = [
   approximate("yq", "this one takes jq's filters, may drop comments, and rounds integers over 2^53"),
   approximate("xan", "this one rewrites cells that look like numbers, so 007 becomes 7 and 1.50 becomes 1.5"),
+  approximate("history", "this one keeps none"),
   approximate("time", "this one measures only the time that has passed"),
 ];

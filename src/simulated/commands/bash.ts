@@ -1,6 +1,7 @@
 import { logging } from "../../debug.ts";
 import { unlessPathError } from "../../vfs/errors.ts";
-import { set, shopt } from "../builtins/settings.ts";
+import type { FileStatus } from "../../vfs/vfs.ts";
+import { set, shopt } from "../builtins/set.ts";
 import { CommandError } from "../steps/errors.ts";
 import { statusOfError } from "../steps/guard.ts";
 import { runLines, runText } from "../steps/lists.ts";
@@ -8,6 +9,8 @@ import { pipedLines } from "../steps/piped-script.ts";
 import { runProgram } from "../steps/programs.ts";
 import { naming } from "../steps/redirections.ts";
 import type { Shell } from "../steps/shell.ts";
+import { dispatch } from "../steps/simple-command.ts";
+import { expandSource } from "../words/expand.ts";
 import { Refusal } from "../workarounds/notices.ts";
 import { fromBuffer, scriptIn, toBuffer } from "../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "./call.ts";
@@ -26,6 +29,18 @@ interface Script {
 /** What dash lacks, or reads otherwise. */
 const BASHISM =
   /(?<=^|[\s;&|(])(?:\[\[ |\(\(|(?:source|declare|shopt|let|mapfile|function|pushd) |\w+\+?=\(|\w+\+=|<\()|<<<|&>|\$'|pipefail|\$\{!?\w+(?:[/^,[]|:[\d ])|\{\w+\.\.\w+\}|\[ [^\]\n]* == /;
+
+/** bash reads a script as it goes, and so runs lines that are added meanwhile. Here it has been read whole. */
+async function runUnchanged(shell: Shell, text: string, name: string): Promise<number> {
+  const path = shell.path(name);
+  const stat = (): Promise<FileStatus | undefined> => unlessPathError(shell.files.tree.stat(path));
+  const before = await stat();
+  const status = await runText(shell, text, name);
+  const after = await stat();
+  if (before?.type === "file" && after?.identity === before.identity && after.size > before.size)
+    shell.notice(`${name}: ${new Refusal("a script that grows while it runs", "its first text was run").message}`);
+  return status;
+}
 
 /** just-bash would let the script see variables that were not exported. */
 async function runScript(
@@ -48,8 +63,11 @@ async function runScript(
   const run = async (): Promise<number> => {
     if (settings.length > 0) await set(shell, settings);
     if (shopts.length > 0) await shopt(shell, ["-s", ...shopts]);
+    const startup = isSh ? "" : await expandSource(shell, shell.variables.get("BASH_ENV") ?? "");
+    if (startup && (await shell.files.tree.exists(shell.path(startup))))
+      await dispatch(shell, "source", [startup.includes("/") ? startup : `./${startup}`], true);
     if (origin === "stdin") return runLines(shell, pipedLines(shell));
-    return runText(shell, text, origin === "file" ? name : origin);
+    return origin === "file" ? runUnchanged(shell, text, name) : runText(shell, text, origin);
   };
   const status = await shell.live(() => run().catch(logging((error: Error) => statusOfError(shell, error))));
   parent.process.check();

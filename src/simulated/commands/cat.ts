@@ -54,7 +54,9 @@ export const cat: Tool = {
       for (const [index, name] of names.entries()) {
         await call.attempt(quoteIfOdd(name), async () => {
           const data = await small[index];
-          if (output instanceof FileHandle && data?.length !== 0 && (await isSameFile(call, name, output))) {
+          // The output may have been empty when it was fetched, and have grown since.
+          const mayHaveBytes = call.hasWritten || data?.length !== 0;
+          if (output instanceof FileHandle && mayHaveBytes && (await isSameFile(call, name, output))) {
             return call.fail(`${name}: input file is output file`);
           }
           if (data) return write(data);
@@ -75,8 +77,11 @@ export const cat: Tool = {
 
 async function isSameFile(call: Call, name: string, { inode }: FileHandle): Promise<boolean> {
   const stdin = call.parent.descriptors.find(0);
-  if (name === "-") return stdin instanceof FileHandle && stdin.inode === inode && inode.size > 0;
-  return (await call.tree.realpath(call.path(name))) === inode.path;
+  if (name === "-") return stdin instanceof FileHandle && stdin.inode === inode && (call.hasWritten || inode.size > 0);
+  const path = await call.tree.realpath(call.path(name));
+  if (path === inode.path) return !inode.orphan;
+  const { nlink, identity } = await call.tree.stat(path);
+  return nlink > 1 && !inode.orphan && identity === (await call.tree.stat(inode.path)).identity;
 }
 
 /** just-bash's `tee` writes only when its input has ended. */

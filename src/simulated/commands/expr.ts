@@ -1,6 +1,7 @@
-import { bytesToText, textToBytes } from "../workarounds/raw-bytes.ts";
+import { Refusal } from "../workarounds/notices.ts";
+import { bytesToText, isAscii, textToBytes } from "../workarounds/raw-bytes.ts";
 import type { Tool } from "./call.ts";
-import { ByteRegex } from "./posix-regex.ts";
+import { ByteRegex, hasSingleBytes } from "./posix-regex.ts";
 import { curly, misuse } from "./wording.ts";
 
 /** A value that is worked out only if it is needed, so that `1 | 1 / 0` is no error. */
@@ -86,6 +87,8 @@ export const expr: Tool = {
   async run(call) {
     const words = call.args.slice(call.args[0] === "--" ? 1 : 0);
     if (words.length === 0) throw misuse("expr", "missing operand");
+    if (hasSingleBytes(call) && !words.every(isAscii))
+      call.parent.notice(`expr: ${new Refusal("the C locale", "characters were counted, and not bytes").message}`);
     const value = expression(words);
     if (words.length > 0) throw new Error(`syntax error: unexpected argument ${curly(words[0] ?? "")}`);
     const result = value();

@@ -86,6 +86,8 @@ export const jq: Tool = {
     }
     const [first = ".", ...rest] = options.operands;
     const filter = options.has("f") ? textOf(await call.read(first)) : first;
+    if (/\b(?:strf)?localtime\b/.test(filter) && !/^(?:|UTC0?|GMT0?|Etc\/UTC)$/.test(call.context.exportedEnv.TZ ?? ""))
+      throw new Refusal("local time in a zone other than UTC", "convert it with date -d");
     const positional = options.has("args", "jsonargs")
       ? rest.splice(0).map((arg) => (options.has("args") ? JSON.stringify(arg) : arg))
       : [];

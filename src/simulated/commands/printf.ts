@@ -1,3 +1,4 @@
+import { characterIn, INVALID } from "../../regex/characters.ts";
 import { asCommand } from "../steps/errors.ts";
 import { referenceOf } from "../words/parameters.ts";
 import { backslashed } from "../words/quote.ts";
@@ -9,8 +10,14 @@ import { beforeStop, unescaped } from "./escapes.ts";
 import { longDouble } from "./long-double.ts";
 import { quoteIfOdd } from "./wording.ts";
 
+/** Of the first character, or of the first byte where that starts none. */
+function codeOf(call: Call, bytes: Bytes): number {
+  const code = bytes === "" || call.parent.hasSingleBytes ? INVALID : characterIn(bytes, 0);
+  return code === INVALID ? bytes.charCodeAt(0) || 0 : code;
+}
+
 function numberIn(call: Call, arg: string, syntax: RegExp): string {
-  if (/^['"]/.test(arg)) return String(arg.codePointAt(1) ?? 0);
+  if (/^['"]/.test(arg)) return String(codeOf(call, textToBytes(arg.slice(1))));
   const [found = ""] = syntax.exec(arg.trimStart()) ?? [];
   if (found !== arg.trimStart()) call.fail(`${arg}: invalid number`);
   return found || "0";
@@ -39,7 +46,10 @@ async function convert(call: Call, conversion: Conversion, arg: string | undefin
     throw /[aAQ]/.test(letter) ? new Refusal(`%${letter}`) : new Error(`\`${letter}': invalid format character`);
   }
   if (letter === "q")
-    return formatText(textToBytes((call.isBuiltin ? backslashed : quoteIfOdd)(arg ?? "")), conversion);
+    return formatText(
+      textToBytes((call.isBuiltin ? backslashed : quoteIfOdd)(call.parent.inLocale(arg ?? ""))),
+      conversion,
+    );
   return formatText(stdoutBytes(await call.builtin([`%${letter}`, arg ?? ""])), conversion);
 }
 

@@ -4,12 +4,16 @@ import { runSearch, type SearchRequest, type SearchResult, stdinUse } from "../.
 import { NOTHING } from "../streams/channel.ts";
 import { pathBehind } from "../streams/open-files.ts";
 import { isControlError } from "../workarounds/internals.ts";
+import { Refusal } from "../workarounds/notices.ts";
 import { withRawBytes } from "../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "./call.ts";
 import { hasSingleBytes } from "./posix-regex.ts";
 
 /** What only the interpreter has: its descriptors, and the files that just-bash makes up. */
 const OWN_PATH = /\/dev\/(?:fd\/|std)|^\/(?:proc|bin|usr\/bin)(?:\/|$)/;
+
+/** In arguments that are joined by NULs. */
+const FORCES_COLOR = /(?:^|\0)--colou?r[=\0](?:always|yes|force|ansi)(?:\0|$)/;
 
 async function search(call: Call, request: SearchRequest, staysHere: boolean): Promise<SearchResult> {
   const { run, process } = call.parent;
@@ -56,6 +60,8 @@ export const searchTools: Tool[] = (["grep", "egrep", "fgrep", "rg"] as const).m
     const args = call.args.map(withRawBytes);
     // It runs a command for each file, which only just-bash's can.
     if (program === "rg" && args.some((arg) => /^--pre(=|$)/.test(arg))) return call.adopt(await call.builtin(args));
+    if (FORCES_COLOR.test(args.join("\0")))
+      parent.notice(`${program}: ${new Refusal("colored output", "it was printed plain").message}`);
     const { cwd, limits } = call.context;
     const maxOutputBytes = Math.min(limits.maxOutputSize, limits.maxStringLength);
     const channel = parent.descriptors.find(0);

@@ -3,6 +3,7 @@ import { FileHandle } from "../streams/open-files.ts";
 import type { Bytes } from "../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "./call.ts";
 import { displayWidth, nextTabStop } from "./display-width.ts";
+import { hasSingleBytes } from "./posix-regex.ts";
 import { type Input, openInputs } from "./ranged-input.ts";
 import { quoteIfOdd } from "./wording.ts";
 
@@ -60,10 +61,13 @@ class Counter {
 async function count(call: Call, { name, file, parts }: Input, columns: Column[]): Promise<Record<Column, number>> {
   const counter = new Counter();
   if (file && columns.join() === "c") return { ...counter.counts, c: file.size };
+  // In the C locale a byte over 127 counts as a control character does.
+  const singleBytes = hasSingleBytes(call);
   await call.attempt(quoteIfOdd(name), async () => {
     for await (const part of parts) {
       counter.addLines(part);
-      if (columns.some((column) => "wmL".includes(column))) counter.addCharacters(part);
+      if (columns.some((column) => "wmL".includes(column)))
+        counter.addCharacters(singleBytes ? part.replace(/[\x80-\xff]/g, "\x7f") : part);
       if (call.pauseIsDue) await call.drain();
     }
   });

@@ -7,7 +7,7 @@ import { statusOfError } from "./guard.ts";
 import { onFailure, runList } from "./lists.ts";
 import { withRedirections } from "./redirections.ts";
 import type { Shell, Step } from "./shell.ts";
-import { runSimpleCommand } from "./simple-command.ts";
+import { runSimpleCommand, traceChannel } from "./simple-command.ts";
 import { endSubstitutions } from "./substitutions.ts";
 import { NAME } from "./variables.ts";
 
@@ -28,7 +28,10 @@ export async function runCommand(shell: Shell, node: CommandNode): Promise<numbe
       state.currentLine = node.line;
     shell.isLineInexact = shell.substitutionDepth > 0 && (node.line ?? 1) > 1;
     if (node.type === "SimpleCommand") return await runSimpleCommand(shell, node);
-    if (node.type === "FunctionDef") return await delegate(shell, node);
+    if (node.type === "FunctionDef") {
+      if (shell.readonlyFunctions.has(node.name)) throw new CommandError(`${node.name}: readonly function`);
+      return await delegate(shell, node);
+    }
     if (node.redirections.length === 0) return await runCompound(shell, node);
     let hasRun = false;
     const status = await withRedirections(shell, node.redirections, () => {
@@ -70,8 +73,7 @@ async function runCompound(shell: Shell, node: Compound): Promise<number> {
   const sum = (source: string | undefined): Promise<bigint> =>
     asCommand("((", () => expandArithmetic(shell, source), true);
   // It matters where the trace becomes part of a result.
-  const isTraceKept = (): boolean =>
-    shell.descriptors.find(Number(shell.variables.get("BASH_XTRACEFD") || 2)) !== shell.run.scriptErrors;
+  const isTraceKept = (): boolean => traceChannel(shell, shell.descriptors.find(2)) !== shell.run.scriptErrors;
   if (shell.state.options.xtrace && UNTRACED.has(node.type) && isTraceKept()) {
     shell.notice(
       "bash: tracing `for`, `case`, `[[` and `((` is not supported in this simulated shell: set -x has left them out",

@@ -49,10 +49,11 @@ export async function testCondition(shell: Shell, node: Condition): Promise<bool
 
 function matchRegex(shell: Shell, text: string, source: string): boolean {
   const fold = shell.state.shoptOptions.nocasematch ?? false;
-  const key = `${fold} ${source}`;
+  const singleBytes = shell.hasSingleBytes;
+  const key = `${fold} ${singleBytes} ${source}`;
   try {
     if (lastRegex?.key !== key)
-      lastRegex = { key, regex: new ByteRegex(textToBytes(source), { syntax: "extended", fold }) };
+      lastRegex = { key, regex: new ByteRegex(textToBytes(source), { syntax: "extended", fold, singleBytes }) };
   } catch (error) {
     throw error instanceof PatternError ? new CommandError(`[[: ${source}: ${error.message}`, 2) : error;
   }

@@ -35,11 +35,23 @@ export async function findProgram(shell: Shell, name: string): Promise<string | 
   return unusable;
 }
 
+/** Like `findProgram`, but bash keeps to the file that it found the first time, even when that has gone. */
+export async function hashProgram(shell: Shell, name: string): Promise<string | undefined> {
+  const { hashed, state } = shell;
+  const searchesHere = /(?:^|:)\.?(?::|$)/.test(shell.variables.get("PATH") ?? "");
+  if (!state.options.hashall || searchesHere) return findProgram(shell, name);
+  const known = hashed.get(name);
+  if (known && (!state.shoptOptions.checkhash || (await shell.files.tree.exists(shell.path(known))))) return known;
+  const path = await findProgram(shell, name);
+  if (path) hashed.set(name, path);
+  return path;
+}
+
 /** Runs a command of `/bin`, or a script. `isTyped` says that the shell itself was given the name, and not `xargs` or `env`. */
 export async function runProgram(shell: Shell, name: string, args: string[], isTyped = false): Promise<number> {
   const { commands } = shell.run.context;
   if (isTyped && BUILTIN_COMMANDS.includes(name) && commands.has(name)) return runRegistered(shell, name, args, true);
-  const path = name.includes("/") ? name : await findProgram(shell, name);
+  const path = name.includes("/") ? name : await (isTyped ? hashProgram : findProgram)(shell, name);
   if (path === undefined) {
     if (isTyped && shell.state.functions.has(NOT_FOUND_HANDLER) && shell.state.funcNameStack?.[0] !== NOT_FOUND_HANDLER)
       return shell.fork().live((child) => dispatch(child, NOT_FOUND_HANDLER, [name, ...args]));
@@ -65,7 +77,9 @@ async function runRegistered(shell: Shell, name: string, args: string[], isBuilt
   const command = shell.run.context.commands.get(name);
   const tool = shell.run.services.tools.get(name);
   if (!command) return 127;
-  if (!command.internalIsExtension && PROGRAMS_TOO.includes(name)) return dispatch(shell, name, args, true);
+  // The program `pwd` resolves symlinks unless told otherwise, and the builtin does not.
+  if (!command.internalIsExtension && PROGRAMS_TOO.includes(name))
+    return dispatch(shell, name, name === "pwd" ? ["-P", ...args] : args, true);
   if (tool && !command.internalIsExtension) return runTool(shell, tool, args, isBuiltin);
   // The user's command finds ours as `origCommand`.
   const original = tool && ((given: string[]) => captured(shell, undefined, (child) => runTool(child, tool, given)));

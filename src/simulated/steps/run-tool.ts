@@ -8,6 +8,7 @@ import { isControlError } from "../workarounds/internals.ts";
 import { REAL_PROGRAMS, Refusal } from "../workarounds/notices.ts";
 import { peekInput } from "./foreign.ts";
 import type { Shell } from "./shell.ts";
+import { noticeUnheededVariables } from "./unheeded-variables.ts";
 
 const tables = new WeakMap<Tool, OptionTable>();
 
@@ -37,6 +38,7 @@ function isInterpreterError(error: unknown): boolean {
 async function start(tool: Tool, call: Call): Promise<void> {
   const { bridge, canBeKilled, inTurn } = call.parent.run.services;
   if (!canBeKilled && tool.mayNotEnd?.(call.args)) return call.adopt(await call.builtin(call.args));
+  if (!call.isBuiltin) noticeUnheededVariables(call.parent, tool.name);
   if (tool.options !== undefined) call.options = new CommandLine(call.args, optionTableOf(tool));
   const run = (): Promise<void> => (tool.loadsLibrary ? bridge.outside(() => tool.run(call)) : tool.run(call));
   if (!tool.takesTurns) return run();

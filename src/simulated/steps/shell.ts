@@ -1,11 +1,12 @@
 import type { CommandNode, ExecResult, StatementNode } from "just-bash";
 import { logCaught, logging } from "../../debug.ts";
 import { joinPath } from "../../vfs/resolve-path.ts";
+import { isLocaleC } from "../commands/posix-regex.ts";
 import { BadDescriptor, type Channel, Device, endlessOutput } from "../streams/channel.ts";
 import type { Descriptors } from "../streams/descriptors.ts";
 import { DeviceFiles } from "../streams/device-files.ts";
 import { type Interpreter, isControlError, type State } from "../workarounds/internals.ts";
-import { isAscii, stdoutBytes, textToBytes, toBuffer } from "../workarounds/raw-bytes.ts";
+import { asSingleBytes, isAscii, stdoutBytes, textToBytes, toBuffer } from "../workarounds/raw-bytes.ts";
 import { ScriptFs } from "../workarounds/script-fs.ts";
 import { Jobs } from "./jobs.ts";
 import { runStatement } from "./lists.ts";
@@ -49,6 +50,9 @@ export class Shell {
   readonly jobs: Jobs;
   readonly traps: Traps = new Traps(this);
   readonly exportedFunctions: Set<string>;
+  readonly readonlyFunctions: Set<string>;
+  /** Where its commands were found, by name, since `PATH` last changed. */
+  readonly hashed: Map<string, string>;
   /** The process substitutions of the commands that are running. */
   readonly substitutions: { fd: number; channel: Channel; awaited: Promise<number> | undefined }[] = [];
   /** It is the shell of `bash -c`, and none of its subshells. */
@@ -91,6 +95,8 @@ export class Shell {
     this.state = state;
     run.states.add(state);
     this.descriptors = descriptors;
+    this.readonlyFunctions = new Set(isFork ? parent?.readonlyFunctions : []);
+    this.hashed = new Map(isFork ? parent?.hashed : []);
     this.process = new Process(run, parent?.process, replaces);
     this.variables = new Variables(this, isFork ? parent?.variables : undefined);
     this.jobs = new Jobs(this, parent?.jobs, isFork);
@@ -115,6 +121,16 @@ export class Shell {
     Object.defineProperty(interpreter.ctx, "fs", { get: () => this.files.files });
     this.#interpreter = interpreter;
     return interpreter;
+  }
+
+  /** Whether its locale is C, in which each byte is a character. */
+  get hasSingleBytes(): boolean {
+    return isLocaleC((name) => this.variables.get(name));
+  }
+
+  /** `text`, cut into the characters of its locale. */
+  inLocale(text: string): string {
+    return this.hasSingleBytes ? asSingleBytes(text) : text;
   }
 
   path(name: string): string {
@@ -146,6 +162,8 @@ export class Shell {
     for (const name of state.exportedVars ?? []) if (name !== "PATH") state.env.delete(name);
     for (const [name, value] of Object.entries(env)) if (name !== "IFS") state.env.set(name, value);
     state.exportedVars = new Set(Object.keys(env));
+    if ("SHELLOPTS" in env) state.options = { ...this.state.options };
+    if ("BASHOPTS" in env) state.shoptOptions = { ...this.state.shoptOptions };
     state.cwd = this.state.cwd;
     state.startTime = Date.now();
     state.env.set("PWD", this.logicalFolder);

@@ -1,4 +1,4 @@
-import type { ExecResult, SimpleCommandNode } from "just-bash";
+import type { SimpleCommandNode } from "just-bash";
 import { logCaught } from "../../debug.ts";
 import { DECLARERS, declare } from "../builtins/declare.ts";
 import { builtinNamed, isBuiltin } from "../builtins/index.ts";
@@ -10,7 +10,7 @@ import type { FunctionNode } from "../workarounds/internals.ts";
 import { textToBytes, toBuffer } from "../workarounds/raw-bytes.ts";
 import { assignList, type Declared, expandDeclared, expandList } from "./assignments.ts";
 import { runCommand } from "./commands.ts";
-import { CommandError } from "./errors.ts";
+import { CommandError, ShellError } from "./errors.ts";
 import { runProgram } from "./programs.ts";
 import { withRedirections } from "./redirections.ts";
 import type { Shell } from "./shell.ts";
@@ -75,14 +75,19 @@ function withAliases(shell: Shell, given: SimpleCommandNode): SimpleCommandNode 
   return node;
 }
 
+/** Where `set -x` writes. */
+export function traceChannel({ variables, descriptors }: Shell, stderr: Channel | undefined): Channel | undefined {
+  const chosen = variables.get("BASH_XTRACEFD");
+  return chosen ? (descriptors.find(Number(chosen)) ?? stderr) : stderr;
+}
+
 async function trace(shell: Shell, stderr: Channel | undefined, line: string): Promise<void> {
   const { options } = shell.state;
   options.xtrace = false;
-  const prompt = await expandSource(shell, shell.variables.get("PS4") ?? "+ ").finally(() => {
+  const prompt = await expandSource(shell, shell.variables.get("PS4") ?? "").finally(() => {
     options.xtrace = true;
   });
-  const chosen = shell.variables.get("BASH_XTRACEFD");
-  await (chosen ? (shell.descriptors.find(Number(chosen)) ?? stderr) : stderr)?.write(
+  await traceChannel(shell, stderr)?.write(
     toBuffer(textToBytes(`${prompt.slice(0, 1).repeat(shell.substitutionDepth)}${prompt}${line}\n`)),
     shell.process,
   );
@@ -131,20 +136,11 @@ export async function dispatch(shell: Shell, name: string, args: string[], skips
   return builtin && !isUsers ? builtin(shell, args, name) : runProgram(shell, name, args, true);
 }
 
-/** `shopt` and `set -o` list each option in a column of 15, and then a tab. */
-export function withBashColumns(result: ExecResult): ExecResult {
-  const stdout = result.stdout.replace(
-    /^([\w-]+)[ \t]+(on|off)$/gm,
-    (_, name: string, value) => `${name.padEnd(15)}\t${value}`,
-  );
-  return { ...result, stdout };
-}
-
 /** One of just-bash's builtins. */
 export async function runBuiltin(shell: Shell, name: string, args: string[]): Promise<number> {
   const result = await shell.interpreter.runCommand(name, args, [], "", true);
   const [, message] = /^bash: (.*)\n$/.exec(result.stderr) ?? [];
-  if (!message || result.stdout || result.exitCode === 0) return shell.emit(withBashColumns(result));
+  if (!message || result.stdout || result.exitCode === 0) return shell.emit(result);
   shell.run.services.notices.addRefusalsIn(message);
   throw new CommandError(message, name === "return" ? 2 : result.exitCode);
 }
@@ -169,9 +165,12 @@ async function callFunction(
   const { state, variables, run } = shell;
   const { handlers } = shell.process;
   if (state.callDepth >= run.limits.maxCallDepth) throw run.limit(`${name}: recursion depth`, "maxCallDepth");
+  const deepest = Number(variables.get("FUNCNEST"));
+  if (deepest > 0 && state.callDepth >= deepest)
+    throw new ShellError(`${name}: maximum function nesting level exceeded (${deepest})`);
   const { parameters } = variables;
   const { callDepth, loopDepth, currentLine, funcNameStack = [], callLineStack = [], sourceStack = [] } = state;
-  const hidden = ["RETURN", ...(state.options.errtrace ? [] : ["ERR"])].map(
+  const hidden = [...(state.options.functrace ? [] : ["RETURN"]), ...(state.options.errtrace ? [] : ["ERR"])].map(
     (condition) => [condition, handlers.get(condition)] as const,
   );
   for (const [condition] of hidden) handlers.delete(condition);

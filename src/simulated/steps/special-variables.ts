@@ -1,6 +1,7 @@
 import { asWritten } from "../workarounds/hidden-text.ts";
-import type { State } from "../workarounds/internals.ts";
+import { Refusal } from "../workarounds/notices.ts";
 import type { Shell } from "./shell.ts";
+import { lettersOn, namesOn, SET_OPTIONS, SHOPT_OPTIONS } from "./shell-options.ts";
 
 type Reader<Value> = (shell: Shell) => Value | undefined;
 
@@ -12,8 +13,10 @@ export const SPECIAL: ReadonlyMap<string, Reader<string | number>> = new Map<str
   ["$", ({ state }) => state.virtualPid],
   ["!", ({ jobs }) => jobs.lastPid],
   ["_", ({ state }) => state.lastArg],
-  ["-", ({ state: { options }, isCommandString }) => flagsOf(options) + (isCommandString ? "c" : "")],
+  ["-", ({ state, isCommandString }) => lettersOn(state) + (isCommandString ? "c" : "")],
+  ["BASHOPTS", ({ state }) => namesOn(SHOPT_OPTIONS, state).join(":")],
   ["BASHPID", ({ process }) => process.pid],
+  ["BASH_ARGV0", ({ state }) => state.env.get("0") ?? "bash"],
   ["BASH_COMMAND", ({ traps }) => asWritten(traps.source)],
   ["BASH_SUBSHELL", ({ subshellDepth }) => subshellDepth],
   ["EPOCHREALTIME", () => (Date.now() / 1000).toFixed(6)],
@@ -23,6 +26,7 @@ export const SPECIAL: ReadonlyMap<string, Reader<string | number>> = new Map<str
   ["PPID", ({ state }) => state.virtualPpid],
   ["RANDOM", nextRandom],
   ["SECONDS", ({ state }) => Math.floor((Date.now() - state.startTime) / 1000)],
+  ["SHELLOPTS", ({ state }) => namesOn(SET_OPTIONS, state).join(":")],
   ["SHLVL", ({ nesting }) => nesting + 1],
   ["SRANDOM", () => Math.floor(Math.random() * 2 ** 32)],
   ["UID", ({ state }) => state.virtualUid],
@@ -35,9 +39,15 @@ export const SPECIAL_ARRAYS: ReadonlyMap<string, Reader<(string | number)[]>> = 
   ["BASH_LINENO", ({ state }) => state.callLineStack],
   ["BASH_SOURCE", ({ state }) => state.sourceStack],
   ["BASH_VERSINFO", () => [5, 2, 0, 1, "release", "x86_64-pc-linux-gnu"]],
+  ["DIRSTACK", (shell) => [shell.logicalFolder, ...(shell.state.directoryStack ?? [])]],
   ["FUNCNAME", ({ state }) => (state.callDepth > 0 ? state.funcNameStack : undefined)],
   ["PIPESTATUS", ({ pipeStatus }) => pipeStatus],
+  ...["BASH_ALIASES", "BASH_ARGC", "BASH_ARGV", "BASH_CMDS", "BASH_EXECUTION_STRING", "GROUPS"].map(lacking),
 ]);
+
+function lacking(name: string): [string, Reader<never>] {
+  return [name, (shell) => void shell.notice(`bash: ${new Refusal(`$${name}`, "it was taken to be unset").message}`)];
+}
 
 function lineOf(shell: Shell): number {
   if (shell.isLineInexact)
@@ -45,20 +55,6 @@ function lineOf(shell: Shell): number {
       "bash: $LINENO within $( ) is not supported in this simulated shell: it gave the line of the outer command",
     );
   return shell.state.currentLine;
-}
-
-function flagsOf({
-  allexport: a,
-  errexit: e,
-  noglob: f,
-  nounset: u,
-  verbose: v,
-  xtrace: x,
-  noclobber: C,
-}: State["options"]): string {
-  return Object.entries({ a, e, f, h: true, u, v, x, B: true, C })
-    .flatMap(([flag, isSet]) => (isSet ? flag : []))
-    .join("");
 }
 
 /** Once seeded, it gives bash's numbers: Park and Miller's generator, folded to 15 bits, and never one twice in a row. */

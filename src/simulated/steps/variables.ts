@@ -1,5 +1,5 @@
 import { calculate } from "../words/arithmetic.ts";
-import type { Attribute, ShellArray, State } from "../workarounds/internals.ts";
+import { ALIAS_PREFIX, type Attribute, type ShellArray, type State } from "../workarounds/internals.ts";
 import { mayHaveStandIns, rejoined, textToBytes } from "../workarounds/raw-bytes.ts";
 import { FatalError, ShellError } from "./errors.ts";
 import type { Shell } from "./shell.ts";
@@ -159,6 +159,7 @@ export class Variables {
       this.#setElement(name, key ?? "0", value);
       return;
     }
+    if (name === "PATH") this.#shell.hashed.clear();
     if (name === "RANDOM") this.random = { seed: Number(value) >>> 0, last: 0 };
     if (name === "SECONDS") this.#state.startTime = Date.now() - 1000 * Number(calculate(value, this));
     // Where just-bash's `getopts` stands within a word.
@@ -250,14 +251,16 @@ export class Variables {
   }
 
   names(): string[] {
-    return [...this.#state.env.keys(), ...this.#state.arrays.keys()].filter((name) => NAME.test(name)).sort();
+    return [...this.#state.env.keys(), ...this.#state.arrays.keys()]
+      .filter((name) => NAME.test(name) && !name.startsWith(ALIAS_PREFIX))
+      .sort();
   }
 
   exported(): Record<string, string> {
     const { env, exportedVars = [] } = this.#state;
-    return Object.fromEntries(
-      [...exportedVars].flatMap((name) => (env.has(name) ? [[name, env.get(name) as string]] : [])),
-    );
+    const textOf = (name: string): string =>
+      (name === "SHELLOPTS" || name === "BASHOPTS" ? this.get(name) : env.get(name)) as string;
+    return Object.fromEntries([...exportedVars].flatMap((name) => (env.has(name) ? [[name, textOf(name)]] : [])));
   }
 
   get positional(): string[] {
@@ -287,6 +290,7 @@ export class Variables {
   }
 
   #forget(name: string): void {
+    if (name === "PATH") this.#shell.hashed.clear();
     this.#state.env.delete(name);
     this.#dropArray(name);
     for (const attribute of ATTRIBUTES) this.mark(attribute, name, false);

@@ -59,6 +59,7 @@ export async function expandPattern(
   return new Pattern(patternOf(await expandParts(shell, parts)), {
     extended: extended || extglob,
     fold: mayFold && nocasematch,
+    singleBytes: shell.hasSingleBytes,
   });
 }
 
@@ -101,11 +102,9 @@ export async function expandParts(shell: Shell, parts: Part[], isQuoted = false,
       case "TildeExpansion": {
         const counts =
           !isQuoted && (part === parts[0] || isAssigned || /^\w+=/.test((parts[0] as { value?: string }).value ?? ""));
-        const home =
-          counts && (part.user === null || part.user === "-") && shell.variables.get(part.user ? "OLDPWD" : "HOME");
         pieces.push({
           kind: "quoted",
-          text: home || (counts && part.user === "root" ? "/root" : `~${part.user ?? ""}`),
+          text: (counts && folderOfTilde(shell, part.user ?? "")) || `~${part.user ?? ""}`,
         });
         break;
       }
@@ -133,6 +132,13 @@ export async function expandParts(shell: Shell, parts: Part[], isQuoted = false,
     }
   }
   return pieces;
+}
+
+function folderOfTilde({ variables }: Shell, user: string): string | undefined {
+  if (/^-?\d+$/.test(user))
+    return variables.entries("DIRSTACK").at(user[0] === "-" ? Number(user) - 1 : Number(user))?.[1];
+  if (user === "" || user === "-") return variables.get(user ? "OLDPWD" : "HOME");
+  return user === "root" ? "/root" : undefined;
 }
 
 export async function partsOfGlob(shell: Shell, pattern: string): Promise<Part[]> {

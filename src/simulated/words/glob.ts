@@ -13,7 +13,8 @@ export function compareText(a: string, b: string): number {
 export async function expandGlob(shell: Shell, glob: string): Promise<string[] | undefined> {
   const { extglob = false, nocaseglob = false, globstar, dotglob } = shell.state.shoptOptions;
   const segments = glob.split("/");
-  const patterns = segments.map((segment) => new Pattern(segment, { extended: extglob, fold: nocaseglob }));
+  const options = { extended: extglob, fold: nocaseglob, singleBytes: shell.hasSingleBytes };
+  const patterns = segments.map((segment) => new Pattern(segment, options));
   const firstWild = patterns.findIndex(({ plain }) => plain === undefined);
   if (firstWild < 0) return undefined;
   const ignored = (shell.variables.get("GLOBIGNORE") ?? "").split(":").filter(Boolean);
@@ -67,6 +68,6 @@ export async function expandGlob(shell: Shell, glob: string): Promise<string[] |
   }
 
   await match("", 0);
-  const unwanted = ignored.map((source) => new Pattern(source, { extended: extglob, fold: nocaseglob }));
+  const unwanted = ignored.map((source) => new Pattern(source, options));
   return [...found].filter((path) => !unwanted.some((pattern) => pattern.matches(path))).sort(compareText);
 }

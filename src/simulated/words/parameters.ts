@@ -1,12 +1,11 @@
 import { attributesOf, declarationOf } from "../builtins/listing.ts";
 import { unescaped } from "../commands/escapes.ts";
-import { isLocaleC } from "../commands/posix-regex.ts";
 import { FatalError, ShellError } from "../steps/errors.ts";
 import type { Shell } from "../steps/shell.ts";
 import { NAME, type Reference } from "../steps/variables.ts";
 import { TOGGLE_CASE } from "../workarounds/hidden-text.ts";
 import { Refusal } from "../workarounds/notices.ts";
-import { bytesToText, charactersIn, isAscii, rejoined, textToBytes } from "../workarounds/raw-bytes.ts";
+import { asSingleBytes, bytesToText, charactersIn, isAscii, rejoined, textToBytes } from "../workarounds/raw-bytes.ts";
 import { asOneWord } from "../workarounds/respell.ts";
 import { expandArithmetic, expandParts, expandPattern, expandSource, expandText } from "./expand.ts";
 import type { Pattern } from "./pattern.ts";
@@ -119,16 +118,13 @@ export async function expandParameter(
       : [declarationOf(shell, name, singleQuoted) ?? ""];
     return piecesOf(shell, text, undefined, isQuoted);
   }
-  return piecesOf(shell, values.map(await editOf(shell, name, operation)), spread, isQuoted);
+  const edit = await editOf(shell, name, operation);
+  const editBytes = (value: string): string => rejoined(edit(asSingleBytes(value)));
+  return piecesOf(shell, values.map(shell.hasSingleBytes ? editBytes : edit), spread, isQuoted);
 }
 
-function charactersOf({ variables }: Shell, text: string): string | string[] {
-  return isAscii(text)
-    ? text
-    : charactersIn(
-        text,
-        isLocaleC((name) => variables.get(name)),
-      );
+function charactersOf(shell: Shell, text: string): string | string[] {
+  return isAscii(text) ? text : charactersIn(text, shell.hasSingleBytes);
 }
 
 async function withDefault(

@@ -1,5 +1,6 @@
 import { escapeCharacter, NAMED_CLASSES } from "../../regex/characters.ts";
 import { Refusal } from "../workarounds/notices.ts";
+import { asSingleBytes, rejoined, STAND_INS } from "../workarounds/raw-bytes.ts";
 import { type Segment, SegmentedPattern } from "./segments.ts";
 
 type Node =
@@ -24,7 +25,7 @@ function classOf(isNegated: boolean, members: string, fold: boolean): RegExp {
   const code = (char: string): number => char.codePointAt(/^\\./s.test(char) ? 1 : 0) ?? 0;
   const spelt = (char: string): string => `\\u{${code(char).toString(16)}}`;
   const source = members.replace(MEMBER, (_, name?: string, low = "", high?: string) => {
-    if (name) return `[${NAMED_CLASSES.get(name) ?? ""}]`;
+    if (name) return `[[${NAMED_CLASSES.get(name) ?? ""}]--${STAND_INS}]`;
     return high === undefined ? spelt(low) : code(low) <= code(high) ? `${spelt(low)}-${spelt(high)}` : "";
   });
   return new RegExp(`[${isNegated ? "^" : ""}${source}]`, fold ? "vyi" : "vy");
@@ -56,21 +57,25 @@ export class Pattern {
   readonly #nodes: Node[];
   readonly #isExtended: boolean;
   readonly #fold: boolean;
+  readonly #singleBytes: boolean;
   #at = 0;
   #steps = 0;
   #segmented: SegmentedPattern | null | undefined;
 
-  constructor(source: string, { extended = false, fold = false } = {}) {
-    this.#source = source;
+  /** With `singleBytes`, the methods that give a span take a text that went through `asSingleBytes`. */
+  constructor(source: string, { extended = false, fold = false, singleBytes = false } = {}) {
+    this.#source = singleBytes ? asSingleBytes(source) : source;
+    this.#singleBytes = singleBytes;
     this.#isExtended = extended;
     this.#fold = fold;
     this.#nodes = this.#parse(false);
     const [only = { type: "text", value: "" }, second] = this.#nodes;
-    this.plain = only.type === "text" && !second ? only.value : undefined;
+    this.plain = only.type === "text" && !second ? rejoined(only.value) : undefined;
   }
 
-  matches(text: string): boolean {
-    if (this.plain !== undefined && !this.#fold) return text === this.plain;
+  matches(given: string): boolean {
+    if (this.plain !== undefined && !this.#fold) return given === this.plain;
+    const text = this.#singleBytes ? asSingleBytes(given) : given;
     return this.#quick?.matches(text) ?? this.prefix(text, true)?.[1] === text.length;
   }
 

@@ -7,12 +7,15 @@ import { NOTHING_RAN, runScript } from "../steps/lists.ts";
 import { PROGRAMS_TOO } from "../steps/programs.ts";
 import { ScriptRun, type Services } from "../steps/script-run.ts";
 import { copyOf, Shell } from "../steps/shell.ts";
+import { initializeOptions } from "../steps/shell-options.ts";
 import { Capture, Device, FixedInput } from "../streams/channel.ts";
 import { Descriptors } from "../streams/descriptors.ts";
 import { type BashInternals, type Context, type ControlError, isControlError, takeOverScripts } from "./internals.ts";
 import { Refusal } from "./notices.ts";
 import { bytesToText, fromBuffer, toBuffer } from "./raw-bytes.ts";
 import { respell } from "./respell.ts";
+
+const BASH_VARIABLES = { BASH: "/usr/bin/bash", BASH_VERSION: "5.2.0(1)-release", OPTERR: "1" };
 
 const TOOLS: ReadonlyMap<string, Tool> = new Map(
   [...MENDED, ...ADDED, ...APPROXIMATE].map((tool) => [tool.name, tool]),
@@ -37,8 +40,10 @@ export function mend(
     internals.registerBundledCommand({ name, execute: () => Promise.reject(new Refusal(`calling ${name} so`)) });
   }
   if (options.env?.OLDPWD === undefined) state.env.delete("OLDPWD");
-  state.env.set("BASH_VERSION", "5.2.0(1)-release");
-  state.shoptOptions.patsub_replacement = true;
+  for (const [name, value] of Object.entries(BASH_VARIABLES)) state.env.set(name, value);
+  state.readonlyVars?.add("BASH_VERSINFO");
+  state.env.set("PS4", options.env?.PS4 ?? "+ ");
+  initializeOptions(state);
   const services = { ...given, tools: TOOLS, initialState: copyOf(state) };
 
   // It decodes output that happens to look like UTF-8 a second time, so `Ã©` would print as `é`.

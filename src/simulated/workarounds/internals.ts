@@ -38,6 +38,9 @@ export type Attribute =
   | "associativeArrays"
   | "declaredVars";
 
+/** Before the name of an alias, in `State.env`. */
+export const ALIAS_PREFIX = "BASH_ALIAS_";
+
 export interface State extends Partial<Record<Attribute, Set<string>>> {
   /** Scalars, and also `$0` and the aliases. */
   env: Map<string, string>;

@@ -15,6 +15,8 @@ export type Bytes = string;
 export const BYTE_ORDER_MARK: Bytes = "\xef\xbb\xbf";
 
 const FIRST_STAND_IN = 0x10e700;
+/** All of them, as a class of a regular expression. */
+export const STAND_INS = "[\\u{10e780}-\\u{10e7ff}]";
 const STAND_IN_START = "\xf4\x8e";
 const ENCODED_STAND_IN = /\xf4\x8e[\x9e\x9f][\x80-\xbf]/g;
 const FRAGILE = /\xef\xbb\xbf|\xf4\x8e[\x9e\x9f]/;
@@ -109,8 +111,13 @@ export function rejoined(text: string): string {
   return mayHaveStandIns(text) ? bytesToText(textToBytes(text)) : text;
 }
 
+/** As the C locale sees it: each byte is a character. `rejoined` undoes it. */
+export function asSingleBytes(text: string): string {
+  return isAscii(text) ? text : textToBytes(text).replace(/[\x80-\xff]/g, (byte) => byteAsText(byte.charCodeAt(0)));
+}
+
 /** What `${#text}` counts. With `singleBytes`, as in the C locale, those are its bytes. */
 export function charactersIn(text: string, singleBytes: boolean): string | string[] {
-  if (singleBytes) return Array.from(textToBytes(text), (byte) => byteAsText(byte.charCodeAt(0)));
+  if (singleBytes) return [...asSingleBytes(text)];
   return /[\ud800-\udbff]/.test(text) ? (text.match(/\u{10e7ef}\u{10e7bb}\u{10e7bf}|./gsu) as string[]) : text;
 }
