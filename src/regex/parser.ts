@@ -1,7 +1,7 @@
 import { logCaught } from "../debug.ts";
 import { escapeCharacter, RAW_BYTE } from "./characters.ts";
 import { anyOf } from "./literals.ts";
-import { type Assertion, type Dialect, namedClass, type Pattern, PatternError } from "./pattern.ts";
+import { type Assertion, caselessClass, type Dialect, namedClass, type Pattern, PatternError } from "./pattern.ts";
 
 /** The most that GNU grep allows in `{n,m}`. */
 const MAX_REPEAT = 32_767;
@@ -216,8 +216,11 @@ class Parser {
   }
 
   #member(): string {
-    const named = this.#match(/\[:(\^?)(.*?):\]/y);
-    if (named) return `[${named[1]}${namedClass(named[2] ?? "", this.#perl ? "perl" : this.#dialect)}]`;
+    const [, negation, given] = this.#match(/\[:(\^?)(.*?):\]/y) ?? [];
+    if (given !== undefined) {
+      const name = this.#flags.includes("i") && this.#dialect !== "rust" ? caselessClass(given) : given;
+      return `[${negation}${namedClass(name, this.#perl ? "perl" : this.#dialect)}]`;
+    }
     if (this.#dialect === "rust" && this.#match(/\[|&&|--(?!\])|~~/y)) {
       throw new PatternError("classes within classes are not supported; for the character itself write \\[");
     }

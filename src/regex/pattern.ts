@@ -47,6 +47,11 @@ export function namedClass(name: string, dialect: Dialect): string {
   return dialect === "perl" ? `[[${members}]&&\\p{ASCII}]` : `[${members}]`;
 }
 
+/** When case is ignored, GNU's library takes `upper` and `lower` for all letters, also those that have no case. */
+export function caselessClass(name: string): string {
+  return name === "upper" || name === "lower" ? "alpha" : name;
+}
+
 export function bounded(pattern: Pattern, before: Assertion, after: Assertion): Pattern {
   return {
     type: "sequence",

@@ -1,5 +1,5 @@
 import { characterIn, escapeCharacter, INVALID, RAW_BYTE, widthOf } from "./characters.ts";
-import { type Assertion, namedClass, type Pattern, PatternError } from "./pattern.ts";
+import { type Assertion, caselessClass, namedClass, type Pattern, PatternError } from "./pattern.ts";
 
 const MAX_REPEAT = 32_767;
 const MAX_NESTING = 500;
@@ -208,7 +208,8 @@ export class PosixParser {
     return value;
   }
 
-  #named(name: string): string {
+  #named(given: string): string {
+    const name = this.#options.fold && this.#options.syntax !== "awk" ? caselessClass(given) : given;
     if (this.#options.singleBytes) return namedClass(name, "perl");
     return GLIBC_CLASSES.get(name) ?? namedClass(name, "extended");
   }

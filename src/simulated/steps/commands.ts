@@ -34,10 +34,11 @@ export async function runCommand(shell: Shell, node: CommandNode): Promise<numbe
     }
     if (node.redirections.length === 0) return await runCompound(shell, node);
     let hasRun = false;
-    const status = await withRedirections(shell, node.redirections, () => {
+    const work = (): Promise<number> => {
       hasRun = true;
       return runCompound(shell, { ...node, redirections: [] });
-    });
+    };
+    const status = await withRedirections(shell, node.redirections, work, { isForked: node.type === "Subshell" });
     if (!hasRun) await onFailure(shell, status);
     return status;
   } catch (error) {

@@ -9,6 +9,16 @@ import type { Shell } from "./shell.ts";
 
 export const SIGPIPE_STATUS = 141;
 
+function fatalStatus({ isSh, isCommandString, state }: Shell): number {
+  return isSh ? 2 : isCommandString && !state.options.errexit ? 127 : 1;
+}
+
+/** For an error that bash meets after it has forked: what would end the shell or its line ends only the command. */
+export function asChildError(shell: Shell, error: unknown): unknown {
+  if (error instanceof FatalError) return new CommandError(error.message, fatalStatus(shell));
+  return error instanceof ShellError ? new CommandError(error.message) : error;
+}
+
 /**
  * Reports an error of a command, and gives the command's exit code. What must end more than the command is thrown on, as
  * one of the errors that just-bash's loops let pass.
@@ -38,8 +48,7 @@ export async function statusOfError(shell: Shell, error: Error): Promise<number>
   await shell
     .report(reason ? `${(error as FsError).code === "EISDIR" ? "read" : "write"} error: ${reason}` : error.message)
     .catch(logging((next: Error) => statusOfError(shell, next)));
-  if (error instanceof FatalError)
-    throw run.exit(shell.isSh ? 2 : shell.isCommandString && !state.options.errexit ? 127 : 1);
+  if (error instanceof FatalError) throw run.exit(fatalStatus(shell));
   if (endsLine) throw Object.assign(run.exit(1), { endsOnlyLine: !state.options.errexit });
   return error instanceof CommandError ? error.exitCode : error instanceof Refusal ? 2 : 1;
 }

@@ -7,7 +7,7 @@ import { type OpenMode, pathBehind } from "../streams/open-files.ts";
 import { expandText, expandWords } from "../words/expand.ts";
 import { textToBytes, toBuffer } from "../workarounds/raw-bytes.ts";
 import { CommandError } from "./errors.ts";
-import { statusOfError } from "./guard.ts";
+import { asChildError, statusOfError } from "./guard.ts";
 import type { Shell } from "./shell.ts";
 
 type Redirection = CommandNode["redirections"][number];
@@ -18,16 +18,21 @@ const MOST_DESCRIPTORS = 1024;
 /**
  * Runs `work` with the descriptors changed. just-bash instead writes a command's gathered output when it has ended, so
  * `2>&1` cannot interleave, and gives each command of a group all of its input. With `isKept`, as for `exec`, they stay.
+ * `isForked` says that bash expands them in a child.
  */
 export async function withRedirections(
   shell: Shell,
   redirections: Redirection[],
   work: () => Promise<number>,
-  isKept = false,
+  { isKept = false, isForked = false } = {},
 ): Promise<number> {
   const replaced: Replaced = [];
   try {
-    for (const redirection of redirections) await redirect(shell, redirection, replaced);
+    try {
+      for (const redirection of redirections) await redirect(shell, redirection, replaced);
+    } catch (error) {
+      throw isForked ? asChildError(shell, error) : error;
+    }
     if (isKept) for (const [, channel] of replaced.splice(0)) await channel?.release();
     const status = await work();
     // A file that cannot be stored fails its command.

@@ -57,7 +57,10 @@ export async function runSimpleCommand(shell: Shell, given: SimpleCommandNode): 
   // bash expands a program's redirections after it has forked, so what they assign is gone afterwards.
   const isProgram = !state.functions.has(name) && !isBuiltin(name);
   const before = isProgram && MAY_ASSIGN.test(JSON.stringify(node.redirections)) ? new Map(state.env) : undefined;
-  const status = await withRedirections(shell, node.redirections, work, name === "exec");
+  const status = await withRedirections(shell, node.redirections, work, {
+    isKept: name === "exec",
+    isForked: isProgram,
+  });
   if (before) state.env = before;
   return status;
 }

@@ -20,7 +20,7 @@ export function executing(
   if (words.length === 0) throw new Error(`invalid argument \`${word}' to \`${option}'`);
   const placeOf = async ({ shown, name }: Entry): Promise<[cwd: string, name: string]> =>
     option.endsWith("dir")
-      ? [await call.tree.realpath(call.path(folderName(shown))), `./${name}`]
+      ? [await call.tree.realpath(call.path(folderName(shown))), `./${name}${shown.endsWith("/") ? "/" : ""}`]
       : [call.context.cwd, shown];
   if (word === ";") {
     return async (entry) => {
