@@ -52,7 +52,10 @@ export const column: Tool = {
   name: "column",
   options: "t|table s|separator= o|output-separator= N|table-columns= R|table-right= c|output-width= x|fillrows",
   async run(call) {
-    const lines = (await call.readLines()).map(bytesToText).filter((line) => line.trim());
+    // A NUL ends a line's text, as in C.
+    const lines = (await call.readLines())
+      .map((line) => bytesToText(line.replace(/\0.*/s, "")))
+      .filter((line) => line.trim());
     call.print(joinLines((call.options.has("t") ? table : filled)(call, lines)));
   },
 };
