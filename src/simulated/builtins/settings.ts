@@ -1,7 +1,11 @@
 import { modeAfter } from "../commands/files/mode-notation.ts";
 import { CommandError } from "../steps/errors.ts";
 import type { Shell } from "../steps/shell.ts";
+import { NAME } from "../steps/variables.ts";
 import { optionsOf } from "./options.ts";
+
+/** The variable in which just-bash's `getopts` leaves its answer. */
+const FOUND_LETTER = "__GETOPTS_LETTER";
 
 /** just-bash's moves every parameter, each time. */
 export async function shift({ variables }: Shell, args: string[]): Promise<number> {
@@ -14,19 +18,19 @@ export async function shift({ variables }: Shell, args: string[]): Promise<numbe
   return 0;
 }
 
-/** just-bash's leaves `OPTARG` empty where bash unsets it, and words its errors otherwise. */
-export async function getopts(shell: Shell, args: string[]): Promise<number> {
-  if (args.length < 2) throw new CommandError("getopts: usage: getopts optstring name [arg ...]", 2);
-  const { env } = shell.state;
-  const result = await shell.interpreter.runCommand(
-    "getopts",
-    args.length === 2 ? [...args, ...shell.variables.positional] : args,
-    [],
-    "",
-    true,
-  );
-  const [letters = "", name = ""] = args;
-  if (env.get("OPTARG") === "" && !letters.includes(`${env.get(name)}:`)) env.delete("OPTARG");
+/** just-bash's ignores its variable's attributes, leaves `OPTARG` empty where bash unsets it, and words errors otherwise. */
+export async function getopts(shell: Shell, [letters = "", name, ...given]: string[]): Promise<number> {
+  if (name === undefined) throw new CommandError("getopts: usage: getopts optstring name [arg ...]", 2);
+  const { state, variables } = shell;
+  const { env } = state;
+  const words = given.length > 0 ? given : variables.positional;
+  const result = await shell.interpreter.runCommand("getopts", [letters, FOUND_LETTER, ...words], [], "", true);
+  const letter = env.get(FOUND_LETTER) ?? "?";
+  env.delete(FOUND_LETTER);
+  if (env.get("OPTARG") === "" && !letters.includes(`${letter}:`)) env.delete("OPTARG");
+  if (!NAME.test(name)) throw new CommandError(`getopts: \`${name}': not a valid identifier`);
+  if (variables.has("readonlyVars", name)) throw new CommandError(`${name}: readonly variable`, 2);
+  variables.set(name, letter);
   const stderr = env.get("OPTERR") === "0" ? "" : result.stderr.replace(/^bash/, () => env.get("0") ?? "bash");
   return shell.emit({ ...result, stderr });
 }

@@ -32,7 +32,8 @@ export interface Report {
 
 const BATCH = 100;
 const REAL_SECONDS = 5;
-const RERUNS = 3;
+/** The stages of a real pipeline race, and one of them mostly wins. */
+const RERUNS = 30;
 
 const runReal = (scripts: string[]): Promise<Outcome[]> => runInRealBash(scripts, FILES, REAL_SECONDS);
 
