@@ -101,7 +101,8 @@ async function* commandsOf(call: Call): AsyncGenerator<string[]> {
       if (count === size) yield take();
     }
   } catch (error) {
-    if (error instanceof UnmatchedQuote && items.length > 0) yield take();
+    // With -L, GNU's never runs a part of a line.
+    if (error instanceof UnmatchedQuote && items.length > 0 && mode !== "L") yield take();
     throw error;
   }
   if (items.length > 0 || !(hasRun || options.has("r"))) yield take();
