@@ -1,3 +1,4 @@
+import { quoted } from "../../provider/script-text.ts";
 import { CommandError } from "../steps/errors.ts";
 import type { Shell } from "../steps/shell.ts";
 import { compareText } from "../words/glob.ts";
@@ -11,7 +12,7 @@ export function aliasNames({ state }: Shell): string[] {
 }
 
 export function aliasDefinition(name: string, text: string): string {
-  return `alias ${name}='${text.replaceAll("'", "'\\''")}'`;
+  return `alias ${name}=${quoted(text)}`;
 }
 
 /** just-bash's lacks `-p`, and prints a quote so that it cannot be read again. */

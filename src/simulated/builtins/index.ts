@@ -8,7 +8,6 @@ import type { Shell } from "../steps/shell.ts";
 import { returning, runBuiltin } from "../steps/simple-command.ts";
 import { expandArithmetic } from "../words/expand.ts";
 import { isControlError } from "../workarounds/internals.ts";
-import { Refusal } from "../workarounds/notices.ts";
 import { fromBuffer, scriptIn } from "../workarounds/raw-bytes.ts";
 import { alias, unalias } from "./alias.ts";
 import { compgen } from "./compgen.ts";
@@ -24,8 +23,6 @@ import { test } from "./test.ts";
 
 export type Builtin = (shell: Shell, args: string[], name: string) => Promise<number>;
 
-/** Those that are left to just-bash. */
-const JUST_BASH = new Set(["return", "complete", "compopt"]);
 /** Builtins of bash that are commands here. */
 export const BUILTIN_COMMANDS: readonly string[] = ["echo", "printf", "history"];
 
@@ -86,14 +83,16 @@ async function letBuiltin(shell: Shell, args: string[]): Promise<number> {
 /** With a count below 1, bash leaves all loops and goes on, while just-bash ends the script. */
 async function leaveLoop(shell: Shell, args: string[], command: string): Promise<number> {
   if (!(Number(args[0]) < 1) || args[0] === "" || shell.state.loopDepth === 0) return runBuiltin(shell, command, args);
-  shell.notice(`bash: ${new Refusal(`${command} ${args[0]}`, "all loops were left, with status 0").message}`);
+  shell.noticeLack("bash", `${command} ${args[0]}`, "all loops were left, with status 0");
   return runBuiltin(shell, "break", [String(shell.state.loopDepth)]);
 }
 
 function help(shell: Shell, args: string[]): Promise<number> {
-  shell.notice(`help: ${new Refusal("bash's own help", "this one is shorter, and may name what is refused").message}`);
+  shell.noticeLack("help", "bash's own help", "this one is shorter, and may name what is refused");
   return runBuiltin(shell, "help", args);
 }
+
+const leftToJustBash: Builtin = (shell, args, name) => runBuiltin(shell, name, args);
 
 let ours: Map<string, Builtin> | undefined;
 
@@ -123,6 +122,7 @@ function ourBuiltins(): Map<string, Builtin> {
       ...{ type, umask, unset, wait, ".": source, "[": test, let: letBuiltin, readarray: mapfile },
       ...{ break: leaveLoop, continue: leaveLoop, alias, compgen, hash, help, unalias },
       ...{ shift, pushd: folderStack, popd: folderStack, dirs: folderStack },
+      ...{ return: leftToJustBash, complete: leftToJustBash, compopt: leftToJustBash },
       ...Object.fromEntries(
         DECLARERS.map((each) => [each, (shell: Shell, args: string[]) => declare(shell, each, args)]),
       ),
@@ -136,11 +136,11 @@ function ourBuiltins(): Map<string, Builtin> {
 }
 
 export function builtinNames(): string[] {
-  return [...ourBuiltins().keys(), ...JUST_BASH, ...BUILTIN_COMMANDS].sort();
+  return [...ourBuiltins().keys(), ...BUILTIN_COMMANDS].sort();
 }
 
 export function builtinNamed(name: string): Builtin | undefined {
-  return ourBuiltins().get(name) ?? (JUST_BASH.has(name) ? (shell, args) => runBuiltin(shell, name, args) : undefined);
+  return ourBuiltins().get(name);
 }
 
 export function isBuiltin(name: string): boolean {

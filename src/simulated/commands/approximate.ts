@@ -1,4 +1,3 @@
-import { Refusal } from "../workarounds/notices.ts";
 import type { Tool } from "./call.ts";
 
 /** just-bash's command, with a notice of how it differs from the program whose name it has. */
@@ -6,7 +5,7 @@ function approximate(name: string, difference: string): Tool {
   return {
     name,
     async run(call) {
-      call.parent.notice(`${name}: ${new Refusal(`the real ${name}`, difference).message}`);
+      call.parent.noticeLack(name, `the real ${name}`, difference);
       call.adopt(await call.builtin(call.args));
     },
   };

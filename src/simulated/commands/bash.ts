@@ -38,7 +38,7 @@ async function runUnchanged(shell: Shell, text: string, name: string): Promise<n
   const status = await runText(shell, text, name);
   const after = await stat();
   if (before?.type === "file" && after?.identity === before.identity && after.size > before.size)
-    shell.notice(`${name}: ${new Refusal("a script that grows while it runs", "its first text was run").message}`);
+    shell.noticeLack(name, "a script that grows while it runs", "its first text was run");
   return status;
 }
 

@@ -1,4 +1,3 @@
-import { Refusal } from "../workarounds/notices.ts";
 import { bytesToText, isAscii, textToBytes } from "../workarounds/raw-bytes.ts";
 import type { Tool } from "./call.ts";
 import { ByteRegex, hasSingleBytes } from "./posix-regex.ts";
@@ -88,7 +87,7 @@ export const expr: Tool = {
     const words = call.args.slice(call.args[0] === "--" ? 1 : 0);
     if (words.length === 0) throw misuse("expr", "missing operand");
     if (hasSingleBytes(call) && !words.every(isAscii))
-      call.parent.notice(`expr: ${new Refusal("the C locale", "characters were counted, and not bytes").message}`);
+      call.parent.noticeLack("expr", "the C locale", "characters were counted, and not bytes");
     const value = expression(words);
     if (words.length > 0) throw new Error(`syntax error: unexpected argument ${curly(words[0] ?? "")}`);
     const result = value();

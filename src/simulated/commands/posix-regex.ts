@@ -7,7 +7,8 @@ import type { Bytes } from "../workarounds/raw-bytes.ts";
 
 /** Whether the command runs in the C locale, where each byte is a character. */
 export function hasSingleBytes({ context }: { context: { exportedEnv: Record<string, string> } }): boolean {
-  return isLocaleC((name) => context.exportedEnv[name]);
+  const { exportedEnv } = context;
+  return isLocaleC((name) => exportedEnv[name]);
 }
 
 export function isLocaleC(variable: (name: string) => string | undefined): boolean {

@@ -4,7 +4,6 @@ import { runSearch, type SearchRequest, type SearchResult, stdinUse } from "../.
 import { NOTHING } from "../streams/channel.ts";
 import { pathBehind } from "../streams/open-files.ts";
 import { isControlError } from "../workarounds/internals.ts";
-import { Refusal } from "../workarounds/notices.ts";
 import { withRawBytes } from "../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "./call.ts";
 import { hasSingleBytes } from "./posix-regex.ts";
@@ -60,8 +59,7 @@ export const searchTools: Tool[] = (["grep", "egrep", "fgrep", "rg"] as const).m
     const args = call.args.map(withRawBytes);
     // It runs a command for each file, which only just-bash's can.
     if (program === "rg" && args.some((arg) => /^--pre(=|$)/.test(arg))) return call.adopt(await call.builtin(args));
-    if (FORCES_COLOR.test(args.join("\0")))
-      parent.notice(`${program}: ${new Refusal("colored output", "it was printed plain").message}`);
+    if (FORCES_COLOR.test(args.join("\0"))) parent.noticeLack(program, "colored output", "it was printed plain");
     const { cwd, limits } = call.context;
     const maxOutputBytes = Math.min(limits.maxOutputSize, limits.maxStringLength);
     const channel = parent.descriptors.find(0);

@@ -58,14 +58,18 @@ class Counter {
 }
 
 /** The size of a file needs none of its bytes. */
-async function count(call: Call, { name, file, parts }: Input, columns: Column[]): Promise<Record<Column, number>> {
+async function count(
+  call: Call,
+  { name, file, parts }: Input,
+  columns: Column[],
+  singleBytes: boolean,
+): Promise<Record<Column, number>> {
   const counter = new Counter();
   if (file && columns.join() === "c") return { ...counter.counts, c: file.size };
-  // In the C locale a byte over 127 counts as a control character does.
-  const singleBytes = hasSingleBytes(call);
   await call.attempt(quoteIfOdd(name), async () => {
     for await (const part of parts) {
       counter.addLines(part);
+      // In the C locale a byte over 127 counts as a control character does.
       if (columns.some((column) => "wmL".includes(column)))
         counter.addCharacters(singleBytes ? part.replace(/[\x80-\xff]/g, "\x7f") : part);
       if (call.pauseIsDue) await call.drain();
@@ -82,11 +86,12 @@ export const wc: Tool = {
     const isAsked = (name: string): boolean =>
       call.options.given.length > 0 ? call.options.has(name) : "lwc".includes(name);
     const columns = COLUMNS.filter(isAsked);
+    const singleBytes = hasSingleBytes(call);
     const rows: [name: string, counts: Record<Column, number>][] = [];
     const { counts: total } = new Counter();
     let [fileBytes, leastWidth] = [0, 1];
     for await (const input of openInputs(call)) {
-      const counts = await count(call, input, columns);
+      const counts = await count(call, input, columns, singleBytes);
       rows.push([input.name, counts]);
       for (const name of COLUMNS) total[name] = name === "L" ? Math.max(total.L, counts.L) : total[name] + counts[name];
       const channel = call.channelOf(input.name);

@@ -6,6 +6,7 @@ import { BadDescriptor, type Channel, Device, endlessOutput } from "../streams/c
 import type { Descriptors } from "../streams/descriptors.ts";
 import { DeviceFiles } from "../streams/device-files.ts";
 import { type Interpreter, isControlError, type State } from "../workarounds/internals.ts";
+import { Refusal } from "../workarounds/notices.ts";
 import { asSingleBytes, isAscii, stdoutBytes, textToBytes, toBuffer } from "../workarounds/raw-bytes.ts";
 import { ScriptFs } from "../workarounds/script-fs.ts";
 import { Jobs } from "./jobs.ts";
@@ -238,6 +239,11 @@ export class Shell {
   /** Says where this shell differs from bash, on the stderr of the whole script. */
   notice(line: string): void {
     this.run.services.notices.add(line);
+  }
+
+  /** The notice for a `program` that has run without `what`. `outcome` says what it did instead. */
+  noticeLack(program: string, what: string, outcome: string): void {
+    this.notice(`${program}: ${new Refusal(what, outcome).message}`);
   }
 
   /** Prints what one of just-bash's commands or builtins has returned, and gives its exit code. */

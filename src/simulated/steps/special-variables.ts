@@ -1,5 +1,4 @@
 import { asWritten } from "../workarounds/hidden-text.ts";
-import { Refusal } from "../workarounds/notices.ts";
 import type { Shell } from "./shell.ts";
 import { lettersOn, namesOn, SET_OPTIONS, SHOPT_OPTIONS } from "./shell-options.ts";
 
@@ -46,7 +45,7 @@ export const SPECIAL_ARRAYS: ReadonlyMap<string, Reader<(string | number)[]>> = 
 ]);
 
 function lacking(name: string): [string, Reader<never>] {
-  return [name, (shell) => void shell.notice(`bash: ${new Refusal(`$${name}`, "it was taken to be unset").message}`)];
+  return [name, (shell) => void shell.noticeLack("bash", `$${name}`, "it was taken to be unset")];
 }
 
 function lineOf(shell: Shell): number {

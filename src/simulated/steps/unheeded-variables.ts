@@ -1,4 +1,3 @@
-import { Refusal } from "../workarounds/notices.ts";
 import type { Shell } from "./shell.ts";
 
 const BLOCK_SIZE = ["BLOCK_SIZE", "BLOCKSIZE"];
@@ -24,6 +23,6 @@ const UNHEEDED: ReadonlyMap<string, string[]> = new Map(
 export function noticeUnheededVariables(shell: Shell, program: string): void {
   for (const name of ["POSIXLY_CORRECT", ...(UNHEEDED.get(program) ?? [])]) {
     if (shell.variables.has("exportedVars", name) && shell.variables.get(name))
-      shell.notice(`${program}: ${new Refusal(`the variable ${name}`, "it was ignored, so give options").message}`);
+      shell.noticeLack(program, `the variable ${name}`, "it was ignored, so give options");
   }
 }

@@ -1,7 +1,6 @@
 import { childPath, isWithin } from "../../../paths.ts";
 import { unlessPathError } from "../../../vfs/errors.ts";
 import type { FileStatus } from "../../../vfs/vfs.ts";
-import { Refusal } from "../../workarounds/notices.ts";
 import { type Call, inside, type Tool } from "../call.ts";
 import { quote } from "../wording.ts";
 import { folderName, isSameFile, isStream, look, readWhole, statusOf, stepsOf, succeeds, writeWhole } from "./paths.ts";
@@ -169,9 +168,7 @@ class Copying {
     const call = this.#call;
     const { tree } = call;
     if (isSameFile(stat, this.#top)) {
-      call.parent.notice(
-        `cp: ${new Refusal("stopping where GNU's does", "a partial copy is left, which you should remove").message}`,
-      );
+      call.parent.noticeLack("cp", "stopping where GNU's does", "a partial copy is left, which you should remove");
       return call.fail(`cannot copy a directory, ${this.#operands.map(quote).join(", into itself, ")}`);
     }
     if (above.some((folder) => isSameFile(folder, stat)))

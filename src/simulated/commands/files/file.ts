@@ -24,7 +24,7 @@ async function examine(call: Call, name: string): Promise<Kind> {
   }
   const known = kindOf(stat?.size === 0 ? "" : await call.read(name));
   if (known?.mayBeSource && !call.options.has("mime-encoding"))
-    call.parent.notice(`file: ${new Refusal(`naming the language of ${name}`, "only its encoding is named").message}`);
+    call.parent.noticeLack("file", `naming the language of ${name}`, "only its encoding is named");
   if (known) return known;
   const ask = async (...flags: string[]): Promise<string> =>
     (await call.builtin(["-b", ...flags, name])).stdout.trimEnd();
