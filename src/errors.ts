@@ -26,7 +26,7 @@ export type FsErrorCode =
 
 const BRAND = Symbol.for("s3-bun-cached-fs.FsError");
 
-/** Every failure of a workspace. `code` says what the caller should do; docs/api.md has the table. */
+/** Every failure of a workspace. `code` says what the caller should do; docs/reference/api.md has the table. */
 export class FsError extends Error {
   override readonly name: string = "FsError";
   readonly code: FsErrorCode;

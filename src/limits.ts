@@ -2,7 +2,7 @@ export const KiB: number = 1024;
 export const MiB: number = 1024 * KiB;
 export const GiB: number = 1024 * MiB;
 
-/** What users may bring. docs/limits.md states the same figures. */
+/** What users may bring. docs/reference/limits.md states the same figures. */
 export const LIMITS = {
   nameBytes: 255,
   pathBytes: 4095,

@@ -173,7 +173,7 @@ test("--readonly follows a live writer, and changes nothing", async () => {
 
 test("the configuration in the manual starts a server on a bucket, whose failure is an error and no empty answer", async () => {
   const [, configuration] = /```json\n(\{\s*"mcpServers".*?)```/s.exec(
-    readFileSync(join(checkout, "docs/cli.md"), "utf8"),
+    readFileSync(join(checkout, "docs/reference/cli.md"), "utf8"),
   );
   const { args } = JSON.parse(configuration).mcpServers.workspace;
   const { direct, proxy } = await bucketBehindProxy();

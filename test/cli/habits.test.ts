@@ -18,7 +18,7 @@ const read = (path: string) => readFileSync(join(checkout, path), "utf8");
 test("--version, and --help with examples for every command: all of it in the manual, and all that was released", async () => {
   expect((await ok(["--version"])).stdout).toBe(`${JSON.parse(read("package.json")).version}\n`);
   const overview = (await ok(["--help"])).stdout;
-  const manual = read("docs/cli.md");
+  const manual = read("docs/reference/cli.md");
   const helps = await Promise.all(
     COMMANDS.map(async (name) => {
       const { stdout } = await ok([name, "--help"]);

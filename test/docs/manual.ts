@@ -12,9 +12,10 @@ export class Manual {
     this.#root = root;
   }
 
-  /** Their file names. */
+  /** Their paths from the repository's root. */
   pages(): string[] {
-    return ["README.md", ...readdirSync(join(this.#root, "docs")).filter((name) => name.endsWith(".md"))];
+    const names = readdirSync(join(this.#root, "docs"), { recursive: true, encoding: "utf8" });
+    return ["README.md", ...names.filter((name) => name.endsWith(".md")).map((name) => `docs/${name}`)];
   }
 
   /** By its path from the repository's root. */
@@ -22,8 +23,11 @@ export class Manual {
     return readFileSync(join(this.#root, path), "utf8");
   }
 
+  /** By the end of its path, so that "cli.md" finds that page in whichever folder a manual has it. */
   page(name: string): string {
-    return this.file(name === "README.md" ? name : join("docs", name));
+    const found = this.pages().filter((path) => `/${path}`.endsWith(`/${name}`));
+    if (found.length !== 1) throw new Error(`the ${this.name} manual has ${found.length} pages called ${name}`);
+    return this.file(found[0]);
   }
 
   /** The code blocks of a page: those in one language, or all that name one. */

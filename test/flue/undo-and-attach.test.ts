@@ -18,7 +18,7 @@ afterAll(() => agent.stop());
 const containing = (text: string) => expect.stringContaining(text);
 
 async function undoOfTheDocs() {
-  const page = readFileSync(join(import.meta.dirname, "../../docs/flue.md"), "utf8");
+  const page = readFileSync(join(import.meta.dirname, "../../docs/reference/flue.md"), "utf8");
   const file = join(tempDir(), "undo.mts");
   writeFileSync(file, /## Undo.*?```ts\n(.*?)```/s.exec(page)[1]);
   return (await import(file)).undo;

@@ -33,7 +33,7 @@ describe.skipIf(!hasMinio)("providers", () => {
 
   test("the manual's mounts work, pointed at MinIO and its key", async () => {
     const { config, machine } = await rig();
-    const manual = readFileSync(new URL("../../docs/stores.md", import.meta.url), "utf8");
+    const manual = readFileSync(new URL("../../docs/reference/stores.md", import.meta.url), "utf8");
     const examples = [...manual.matchAll(/^await manager\.mount\((.*)\);$/gm)];
     expect(examples).toHaveLength(3);
     for (const [, source] of examples) {

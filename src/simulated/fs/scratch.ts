@@ -8,7 +8,7 @@ import type { Method, Vfs } from "../../vfs/vfs.ts";
 import { type Call, Wrapper } from "../../vfs/wrapper.ts";
 import { memoryFiles } from "../workarounds/memory-files.ts";
 
-/** docs/limits.md states the same figures. */
+/** docs/reference/limits.md states the same figures. */
 const SCRATCH_BYTES = 64 * MiB;
 const SCRATCH_ENTRIES = 10_000;
 

@@ -1,6 +1,6 @@
 import { type Database, imageOf, openDatabase, openImage, type SqlValue, type Statement } from "../../sqlite.ts";
 
-/** Part of the stored format: docs/format.md describes each table. These are format 1's. */
+/** Part of the stored format: docs/design/format.md describes each table. These are format 1's. */
 const SCHEMA = `
   CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
   CREATE TABLE inodes (ino INTEGER PRIMARY KEY, type INTEGER, mode INTEGER, mtime INTEGER, size INTEGER,

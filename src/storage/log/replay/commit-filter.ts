@@ -4,7 +4,7 @@ import { isOnBase } from "../../namespace/operations.ts";
 import type { CommitBody, Tags } from "../format/record.ts";
 
 // A Bloom filter of the paths that a commit changed and of its tags, so that a search of history need not read every record.
-// It is stored in checkpoints, as docs/format.md describes.
+// It is stored in checkpoints, as docs/design/format.md describes.
 
 const BITS_PER_KEY = 16;
 const PROBES = 6;
