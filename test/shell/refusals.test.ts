@@ -71,6 +71,19 @@ test("without isolation, a jq that never ends meets a limit, and the next one wo
   expect(await shell.exec("jq -n 1")).toEqual(ok("1\n"));
 });
 
+test("outside UTC, jq refuses the functions for local time, and no other use of their names", async () => {
+  const { shell } = await workbench().shell();
+  const jq = (filter: string, TZ = "Asia/Tokyo") => shell.exec('jq -nc "$F"', { env: { F: filter, TZ } });
+  const names = '{localtime: 1} | .localtime as $localtime | [$localtime, {localtime}, "strflocaltime"] # localtime';
+  expect(await jq(names)).toEqual(ok('[1,{"localtime":1},"strflocaltime"]\n'));
+  for (const filter of ["0 | localtime", '0 | "at \\(strflocaltime("%H"))"', "try (0 | localtime) catch 1"]) {
+    const { stdout, stderr, exitCode } = await jq(filter);
+    expect([stdout, exitCode > 0, stderr]).toEqual(["", true, expect.stringContaining("a zone other than UTC")]);
+  }
+  expect(await jq("localtime(")).toMatchObject({ exitCode: 3 });
+  expect(await jq('3600 | localtime[3], strflocaltime("%H:%M")', ":Etc/UTC")).toEqual(ok('1\n"01:00"\n'));
+});
+
 describe("describe()", () => {
   const described = async (bashOptions) =>
     new WorkspaceShell({ filesystem: await workbench().mount(), bashOptions }).describe();

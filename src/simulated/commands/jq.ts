@@ -4,6 +4,7 @@ import { MiB } from "../../limits.ts";
 import { Refusal } from "../workarounds/notices.ts";
 import { type Bytes, toBuffer } from "../workarounds/raw-bytes.ts";
 import type { Call, Tool } from "./call.ts";
+import { zoneOf } from "./time-zones.ts";
 
 const OPTIONS =
   "c|compact-output r|raw-output j|join-output raw-output0 a|ascii-output n|null-input s|slurp R|raw-input e|exit-status S|sort-keys M|monochrome-output tab indent= stream unbuffered f|from-file args jsonargs V|version arg= argjson= slurpfile= rawfile=";
@@ -16,6 +17,8 @@ const LOOPS = /(?<![.$\w])(?:(?:until|while|repeat|recurse|range)\s*\(|def\s)|^-
 const MOST_ARGUMENT_BYTES = 512 * 1024;
 /** WebAssembly memory never shrinks, so an instance that has handled this much data is dropped. */
 const LARGE_BYTES = 8 * MiB;
+/** What jq prints where a filter asks for local time that it cannot give. */
+const NO_LOCAL_TIME = "s3cfs: no local time";
 
 let loading: Promise<Jq> | undefined;
 
@@ -46,6 +49,16 @@ async function runJq(call: Call, input: string, filter: string, flags: string[])
 function rawOutput(json: string, end: string): string {
   const values = json.split(/\n(?![\s\]}])/);
   return values.map((value) => (value.startsWith('"') ? JSON.parse(value) : value) + end).join("");
+}
+
+/**
+ * jq-wasm knows only the server's time zone, so its functions for local time are replaced. jq itself then tells a call
+ * from a field, a key or a string of that name.
+ */
+function localTimeFunctions(call: Call): string {
+  return zoneOf(call) === "UTC"
+    ? "def localtime: gmtime; def strflocaltime(f): strftime(f); "
+    : `def localtime: "${NO_LOCAL_TIME}" | halt_error(1); def strflocaltime(f): localtime; `;
 }
 
 async function bindings(call: Call): Promise<string[]> {
@@ -86,13 +99,12 @@ export const jq: Tool = {
     }
     const [first = ".", ...rest] = options.operands;
     const filter = options.has("f") ? textOf(await call.read(first)) : first;
-    if (/\b(?:strf)?localtime\b/.test(filter) && !/^(?:|UTC0?|GMT0?|Etc\/UTC)$/.test(call.context.exportedEnv.TZ ?? ""))
-      throw new Refusal("local time in a zone other than UTC", "convert it with date -d");
     const positional = options.has("args", "jsonargs")
       ? rest.splice(0).map((arg) => (options.has("args") ? JSON.stringify(arg) : arg))
       : [];
     const prefix = [
       /\benv\b|\$ENV/.test(filter) ? `${JSON.stringify(call.context.exportedEnv ?? {})} as $ENV | def env: $ENV; ` : "",
+      filter.includes("localtime") ? localTimeFunctions(call) : "",
       positional.length > 0 ? `($ARGS + {positional: [${positional.join(",")}]}) as $ARGS | ` : "",
     ].join("");
 
@@ -113,6 +125,8 @@ export const jq: Tool = {
         prefix || naming ? `${prefix}${naming}(${filter.trim() || "."}\n)` : ` ${filter}`,
         flags,
       );
+      if (exitCode !== DOES_NOT_COMPILE && stderr.includes(NO_LOCAL_TIME))
+        throw new Refusal("local time in a zone other than UTC", "convert it with date -d");
       const isRaw = options.has("r", "j", "raw-output0") && !options.has("a");
       if (stdout)
         call.print(
