@@ -1,5 +1,6 @@
 import { Bash, defineCommand } from "just-bash";
 import { expect, test } from "vitest";
+import { builtinNames } from "../../src/simulated/builtins/index.ts";
 import { ok, workbench } from "./workbench.ts";
 
 const upper = defineCommand("upper", async ([from, to], { fs, cwd }) => {
@@ -62,6 +63,15 @@ test("a user's own grep wins, and wraps the built-in", async () => {
   const grep = defineCommand("grep", (args, { origCommand }) => origCommand(["-i", ...args]));
   const { shell } = await workbench().shell({ bashOptions: { customCommands: [grep] } });
   expect(await shell.exec("echo A | grep a")).toEqual(ok("A\n"));
+});
+
+test("a user's command takes the place of the builtins that it would in just-bash, and of no other", async () => {
+  const script = builtinNames().map((name) => `('${name}') 2> /dev/null | grep mine:`);
+  const customCommands = builtinNames().map((name) => defineCommand(name, async () => ok(`mine: ${name}\n`)));
+  const { stdout } = await new Bash({ customCommands }).exec(script.join("\n"));
+  expect(stdout).toContain("mine: unalias\n");
+  const { shell } = await workbench().shell({ bashOptions: { customCommands } });
+  expect((await shell.exec(script.join("\n"))).stdout).toBe(stdout);
 });
 
 test("bashOptions.commands restricts our overrides too", async () => {

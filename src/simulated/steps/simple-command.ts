@@ -17,6 +17,8 @@ import type { Shell } from "./shell.ts";
 import type { Scope } from "./variables.ts";
 
 const MAY_ASSIGN = /"(?:AssignDefault|ArithmeticExpansion)"/;
+/** Builtins whose place a custom command of the same name takes, as it does in just-bash. */
+const REPLACEABLE = ["alias", "disown", "jobs", "kill", "pwd", "trap", "umask", "unalias"];
 
 export async function runSimpleCommand(shell: Shell, given: SimpleCommandNode): Promise<number> {
   const { state, variables } = shell;
@@ -133,9 +135,7 @@ export async function dispatch(shell: Shell, name: string, args: string[], skips
   const defined = skipsFunctions ? undefined : shell.state.functions.get(name);
   if (defined) return callFunction(shell, defined, args);
   const builtin = builtinNamed(name);
-  // The user's `kill` or `pwd` comes before ours.
-  const isUsers =
-    builtin && shell.run.context.commands.get(name)?.internalIsExtension && /^(?:kill|pwd|jobs|umask|trap)$/.test(name);
+  const isUsers = REPLACEABLE.includes(name) && shell.run.context.commands.get(name)?.internalIsExtension;
   return builtin && !isUsers ? builtin(shell, args, name) : runProgram(shell, name, args, true);
 }
 
