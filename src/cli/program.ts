@@ -2,6 +2,7 @@ import { Command, CommanderError, Option } from "commander";
 import { logCaught } from "../debug.ts";
 import { FsError, hasCode } from "../errors.ts";
 import { parseCount, parseDuration, parseHostPath, parseLocation, parseName } from "./arguments.ts";
+import { cat } from "./commands/cat.ts";
 import { check } from "./commands/check.ts";
 import { config } from "./commands/config.ts";
 import { copy } from "./commands/copy.ts";
@@ -44,6 +45,7 @@ const COMMANDS = [
   mcp,
   importFiles,
   exportFiles,
+  cat,
   log,
   show,
   diff,

@@ -6,7 +6,8 @@ import { type ChangeOptions, Changes, declareFormats, declareScope } from "../ch
 import { describeCommit } from "../commits.ts";
 import { defineCommand } from "../define-command.ts";
 import { UsageError } from "../failures.ts";
-import { print, printJson, write } from "../output.ts";
+import { print, printJson } from "../output.ts";
+import { printFile, refuseJson } from "../print-file.ts";
 import { REVISION_HELP, Revisions, splitAtDashes } from "../revisions.ts";
 
 export const show: Command = defineCommand<[string[]], ChangeOptions>({
@@ -25,13 +26,11 @@ export const show: Command = defineCommand<[string[]], ChangeOptions>({
     const [word] = words;
     const [, at, file] = (word !== undefined && !revisions.names(word) && /^(.+?):(.+)$/s.exec(word)) || [];
     if (at && file) {
-      if (session.options.json) throw new UsageError("a file is printed as it is, and not as JSON");
+      refuseJson(session);
       if (paths.length > 0 || Object.keys(options).length > 0) {
         throw new UsageError("a file is printed as it is, and takes no paths and none of the options for changes");
       }
-      const past = await session.openReadonly(await revisions.resolve(at));
-      for await (const bytes of await past.readStream(parseWorkspacePath(file))) await write(bytes);
-      return;
+      return printFile(await session.openReadonly(await revisions.resolve(at)), parseWorkspacePath(file));
     }
 
     const revision = await revisions.number(word ?? revisions.head);
