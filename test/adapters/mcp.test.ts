@@ -1,47 +1,23 @@
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
+import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
-import { Client } from "@modelcontextprotocol/sdk/client/index.js";
-import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { s3cfs, start } from "../cli/s3cfs.ts";
+import { CURRENT } from "../docs/manual.ts";
 import { hasBubblewrap } from "../support/bubblewrap.ts";
-import { checkout, packed } from "../support/packed.ts";
 import { tempDir } from "../support/temp.ts";
 import { bucketBehindProxy, folder, mount, reader } from "../workspace/helpers.ts";
+import { CLIENTS, connect, message } from "./mcp-client.ts";
 import { PROVIDERS } from "./providers.ts";
 
-const { bin } = await packed();
-
-async function connect(args: string[], env = {}) {
-  const client = new Client({ name: "test", version: "1" });
-  const faults = [];
-  // Called for any line on stdout that is not the protocol's.
-  client.onerror = (error) => faults.push(error);
-  const command = { command: process.execPath, args: [bin, ...args], env: { ...process.env, ...env }, cwd: tempDir() };
-  await client.connect(new StdioClientTransport(command));
-  onTestFinished(async () => {
-    await client.close();
-    expect(faults).toEqual([]);
-  });
-  const answering = (isError: boolean) => async (name: string, args: object, signal?: AbortSignal) => {
-    const result = await client.callTool({ name, arguments: { ...args } }, undefined, { signal, timeout: 100_000 });
-    expect(result.isError, result.content[0].text).toBe(isError);
-    return result.content[0].text as string;
-  };
-  const names = async () => (await client.listTools()).tools.map(({ name }) => name).join(" ");
-  return { client, names, ok: answering(false), fails: answering(true) };
-}
-
-const message = (id: number, name: string, args: object) =>
-  `${JSON.stringify({ jsonrpc: "2.0", id, method: "tools/call", params: { name, arguments: args } })}\n`;
+const PROCESS_TOOLS =
+  "start_process list_processes read_process_output wait_for_process write_process_input kill_process";
 
 describe.each(PROVIDERS)("on %s", (provider) => {
-  test("the eight tools share one workspace, and what they answered is durable", async () => {
+  test("the tools share one workspace, and what they answered is durable", async () => {
     const place = folder();
     const { client, names, ok, fails } = await connect(["mcp", "-w", place.directory, "--provider", provider]);
-    expect(await names()).toBe("bash read write edit grep glob history restore");
+    expect(await names()).toBe(`bash read write edit grep glob history restore revert ${PROCESS_TOOLS}`);
     const cwd = (await ok("bash", { command: "pwd" })).trim();
     expect(client.getInstructions()).toContain(`start in ${cwd}.`);
     expect((await client.listTools()).tools[0].description.includes("simulated")).toBe(provider === "just-bash");
@@ -149,22 +125,115 @@ test("the file tools keep bytes, cut what is long, and say what is wrong", async
   expect(await ok("read", { path: "many.txt" })).toBe("A B C D E F AAA");
 
   const cancel = new AbortController();
-  const cancelled = ok("bash", { command: "touch begun; sleep 100" }, cancel.signal);
+  const cancelled = ok("bash", { command: "touch begun; sleep 100" }, { signal: cancel.signal });
   await ok("bash", { command: "until [ -e begun ]; do sleep 0.05; done" });
   cancel.abort();
   await expect(cancelled).rejects.toThrow();
   await expect.poll(() => ok("history", {}), { timeout: 60_000 }).toContain("[exit 130] touch begun");
 });
 
+test.each(Object.keys(CLIENTS))("the %s client gets the tools, images, progress and cancellation", async (sdk) => {
+  const place = folder();
+  const fs = await mount(place);
+  const png = Buffer.from(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==",
+    "base64",
+  );
+  const images = {
+    "image/png": Buffer.concat([png], 3.75 * 2 ** 20),
+    "image/jpeg": Buffer.from("\xff\xd8\xff\xe0\0\x10JFIF\0", "latin1"),
+    "image/gif": Buffer.from("GIF89a\x01\0\x01\0"),
+    "image/webp": Buffer.from("RIFF\n\0\0\0WEBPVP8L"),
+  };
+  const others = {
+    "large.png": Buffer.concat([png], 3.75 * 2 ** 20 + 1),
+    "text.gif": "GIF89a is a format",
+    "sound.webp": "RIFF\n\0\0\0WAVEfmt ",
+  };
+  await fs.mkdir("/workspace/image", { recursive: true });
+  for (const [name, bytes] of Object.entries({ ...images, ...others })) await fs.writeFile(`/workspace/${name}`, bytes);
+  await fs.close();
+  const { client, ok, fails } = await connect(["mcp", "-w", place.directory, "--provider", "local"], { sdk });
+  if (sdk === "2.x") expect(client.getNegotiatedProtocolVersion()).toBe("2026-07-28");
+  expect(client.getInstructions()).toContain("durable workspace");
+  const { tools } = await client.listTools();
+  expect(tools.filter(({ annotations }) => annotations.readOnlyHint).map(({ name }) => name)).toEqual(
+    "read grep glob history list_processes read_process_output wait_for_process".split(" "),
+  );
+  await expect(client.callTool({ name: "nope" })).rejects.toThrow('there is no tool "nope"');
+
+  for (const [mimeType, bytes] of Object.entries(images)) {
+    const [, image] = (await client.callTool({ name: "read", arguments: { path: mimeType } })).content;
+    expect([image.type, image.mimeType, image.data === bytes.toString("base64")]).toEqual(["image", mimeType, true]);
+  }
+  expect(await fails("read", { path: "large.png" })).toMatch(/EFBIG.*3932161 bytes.*3\.75 MiB/);
+  expect(await ok("read", { path: "text.gif" })).toBe("GIF89a is a format");
+  expect(await fails("read", { path: "sound.webp" })).toContain("binary");
+
+  const seen = [];
+  const cancel = new AbortController();
+  const onprogress = (note) => note.message === "step 2" && seen.push(note.progress) === 2 && cancel.abort();
+  const command = "touch begun; printf 'step 1\\nstep 2\\n'; sleep 100";
+  await expect(ok("bash", { command }, { onprogress, signal: cancel.signal })).rejects.toThrow();
+  expect(seen[1]).toBeGreaterThan(seen[0]);
+  await expect.poll(() => ok("history", {}), { timeout: 60_000 }).toContain("[exit 130] touch begun");
+});
+
+test("a silent command has progress too, and only a call with a token gets any", async () => {
+  const server = start(["mcp", "-w", tempDir()]);
+  const command = "until [ -e go ]; do sleep 0.05; done";
+  server.stdin.write(message(1, "bash", { command }) + message(2, "bash", { command }, { progressToken: 0 }));
+  const notes = [];
+  for await (const line of createInterface(server.stdout)) {
+    const { method, params } = JSON.parse(line);
+    if (method && notes.push(params) === 2) server.stdin.end(message(3, "write", { path: "go", content: "" }));
+  }
+  expect(notes.slice(0, 2)).toEqual([1, 2].map((progress) => ({ progressToken: 0, progress, message: "Running" })));
+});
+
+test("revert takes back one revision, and a conflict that is left is an error", async () => {
+  const place = folder();
+  const { ok, fails } = await connect(["mcp", "-w", place.directory]);
+  const commit = async (command: string) => {
+    await ok("bash", { command });
+    return Number.parseInt(await ok("history", { limit: 1 }), 10);
+  };
+  const saved = async () => (await reader(place)).readFile("/workspace/list", "utf8");
+  await commit("seq 5 > list");
+  const revision = await commit("sed -i s/1/one/ list; mkdir new; touch new/file");
+  await commit("echo 6 >> list");
+
+  const changes = "modified: /workspace/list\ndeleted: /workspace/new/\ndeleted: /workspace/new/file\n";
+  expect(await ok("revert", { revision, dryRun: true })).toBe(
+    `Nothing changed: this is a dry run of reverting revision ${revision}.\n${changes}`,
+  );
+  expect(await saved()).toBe("one\n2\n3\n4\n5\n6\n");
+  expect(await ok("revert", { revision, path: "list" })).toMatch(/^Reverted .*\nmodified: \S+\n$/);
+  expect(await saved()).toBe("1\n2\n3\n4\n5\n6\n");
+  expect(await ok("revert", { revision, path: "list" })).toContain("nothing of revision");
+
+  const last = await commit("sed -i s/1/uno/ list");
+  for (const dryRun of [true, false]) {
+    expect(await fails("revert", { revision, dryRun })).toMatch(/^Nothing changed: .*\nconflict: \/workspace\/list\n$/);
+  }
+  expect((await reader(place)).revision).toBe(last);
+  expect(await ok("revert", { revision, onConflict: "theirs", dryRun: true })).toContain("would be settled as theirs");
+  expect(await fails("revert", { revision, onConflict: "markers" })).toMatch(/^Reverted .* left between markers/);
+  expect(await saved()).toContain("<<<<<<<");
+  expect(await fails("revert", { revision, onConflict: "mine" })).toContain("one of stop, ours, theirs, markers");
+  expect(await fails("revert", { revision: 9999 })).toContain("EINVAL");
+});
+
 test("--readonly follows a live writer, and changes nothing", async () => {
   const place = folder();
   const fs = await mount(place);
   const { names, ok, fails } = await connect(["mcp", "--readonly", "-w", place.directory]);
-  expect(await names()).toBe("bash read grep glob history");
+  expect(await names()).toBe(`bash read grep glob history ${PROCESS_TOOLS}`);
   await fs.writeFile("/news", "fresh");
   const { revision } = fs;
   expect(await ok("read", { path: "/news" })).toBe("fresh");
   expect(await fails("write", { path: "/news", content: "" })).toContain("EROFS");
+  expect(await fails("revert", { revision })).toContain("EROFS");
   await fails("bash", { command: "rm /news" });
   const [, whole] = /Full output: (.*)/.exec(await ok("bash", { command: "seq 5000" }));
   expect(await ok("grep", { pattern: "^7$", path: whole })).toBe(`${whole}:7:7\n`);
@@ -172,10 +241,7 @@ test("--readonly follows a live writer, and changes nothing", async () => {
 });
 
 test("the configuration in the manual starts a server on a bucket, whose failure is an error and no empty answer", async () => {
-  const [, configuration] = /```json\n(\{\s*"mcpServers".*?)```/s.exec(
-    readFileSync(join(checkout, "docs/reference/cli.md"), "utf8"),
-  );
-  const { args } = JSON.parse(configuration).mcpServers.workspace;
+  const { args } = JSON.parse(CURRENT.block("mcp.md", '"mcpServers"')).mcpServers.workspace;
   const { direct, proxy } = await bucketBehindProxy();
   const fs = await mount({ ...direct, prefix: "agents/alice" });
   await fs.mkdir("/workspace");
@@ -184,8 +250,7 @@ test("the configuration in the manual starts a server on a bucket, whose failure
   const own = args.slice(args.indexOf("mcp")).map((word) => word.replace("my-bucket", direct.bucket));
   const { accessKeyId, secretAccessKey } = direct.credentials;
   const { ok, fails } = await connect([...own, "--endpoint", proxy.endpoint, "--store-timeout", "2s"], {
-    AWS_ACCESS_KEY_ID: accessKeyId,
-    AWS_SECRET_ACCESS_KEY: secretAccessKey,
+    env: { AWS_ACCESS_KEY_ID: accessKeyId, AWS_SECRET_ACCESS_KEY: secretAccessKey },
   });
   expect(await ok("glob", { pattern: "*" })).toBe("/workspace/notes\n");
   await proxy.close();

@@ -24,7 +24,7 @@ export const EXAMPLES = {
   semantics: wholePage("semantics.md"),
   commands: (manual) =>
     ["cli.md", "workspaces.md"].flatMap((page) => manual.blocks(page, "sh")).map((script) => [script]),
-  mcpConfiguration: blocksWith("cli.md", '"mcpServers"'),
+  mcpConfiguration: (manual) => blocksWith(manual === RELEASED ? "cli.md" : "mcp.md", '"mcpServers"')(manual),
   flueAgent: (manual) => [
     [
       manual.block("README.md", "useSandbox("),

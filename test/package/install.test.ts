@@ -129,7 +129,6 @@ describe.skipIf(process.versions.bun).concurrent.each([
       expect(await run(project, program(entry, call)), entry).toBe("ran\n");
       if (peer) await run(project, [...remove, peer], { runtime: false });
     }
-    await addPeers("@modelcontextprotocol/sdk");
     expect(await run(project, [...s3cfs, "mcp", "--provider", "local"])).toBe("");
   });
 

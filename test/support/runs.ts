@@ -11,10 +11,10 @@ export const VM = ["test/vm/**/*.test.ts"];
 export const SLOW = [
   "test/**/*.full.test.ts",
   "test/**/other-user.test.ts",
-  "test/adapters/mcp.test.ts",
+  "test/adapters/{mcp,mcp-processes}.test.ts",
   "test/blocks/reuse.test.ts",
   "test/checkout/{kills,mix,references}.test.ts",
-  "test/cli/{bucket,config,git-habits,habits,references,safety,shell,upkeep}.test.ts",
+  "test/cli/{bucket,cat,config,git-habits,habits,references,safety,shell,upkeep}.test.ts",
   "test/docs/{commands,frameworks,three-forks}.test.ts",
   "test/faults/{cache-folder,network}.test.ts",
   "test/fleet/{copy-again,copy-references,prune}.test.ts",

@@ -1,9 +1,9 @@
 import * as v from "valibot";
 import { FsError } from "../../errors.ts";
-import { countLines, joinLines } from "../../shell/cut-output.ts";
 import { utf8 } from "../agent-files.ts";
 import { asEdit, asReplacement } from "../edit-guard.ts";
-import { head } from "./head.ts";
+import { IMAGES, imageAnswer } from "./images.ts";
+import { page } from "./page.ts";
 import { aCount, aFlag, aText, defineTool, type Tool } from "./tool.ts";
 
 export const PATH = "Absolute, or relative to the folder in which commands start.";
@@ -13,32 +13,26 @@ const SNIFFED_BYTES = 8000;
 
 export const read: Tool = defineTool({
   name: "read",
-  description: "Read a text file. A long one is cut, and the answer ends with the offset at which to go on.",
+  description: `Read a text file, or look at ${IMAGES}. Long text is cut, and the answer ends with the offset at which to go on.`,
   changes: "nothing",
   parameters: {
     path: aText(PATH),
-    offset: v.optional(aCount("The first line to read, counted from 1.")),
+    offset: v.optional(aCount("The first line of text to read, counted from 1.")),
     limit: v.optional(aCount("At most this many lines.")),
   },
   async run({ path, offset = 1, limit }, { files }) {
     const bytes = await files.readForText(path);
-    if (bytes.subarray(0, SNIFFED_BYTES).includes(0)) {
-      const cure = "look at it with bash: file, od or base64";
-      throw new FsError("ENOTSUP", `'${path}' is a binary file of ${bytes.length} bytes`, { cure });
-    }
-    const text = utf8.decode(bytes);
-    const total = countLines(text);
-    if (offset > Math.max(total, 1))
-      throw new FsError("EINVAL", `offset is ${offset}, and '${path}' has ${total} lines`);
-    let start = 0;
-    for (let line = 1; line < offset; line++) start = text.indexOf("\n", start) + 1;
-    const { shown, lines, cutsLine } = head(text.slice(start), limit);
-    const last = offset + lines - 1;
-    const notes = [
-      cutsLine && `Line ${last} is too long to show whole: read the rest of it with bash.`,
-      last < total && `Lines ${offset} to ${last} of ${total}. Go on with offset ${last + 1}.`,
-    ].filter(Boolean);
-    return notes.length > 0 ? joinLines(shown, `[${notes.join(" ")}]`) : shown;
+    if (!bytes.subarray(0, SNIFFED_BYTES).includes(0))
+      return page(utf8.decode(bytes), {
+        name: `'${path}'`,
+        offset,
+        limit,
+        forLongLine: "read the rest of it with bash",
+      });
+    const image = imageAnswer(path, bytes);
+    if (image) return image;
+    const cure = "look at it with bash: file, od or base64";
+    throw new FsError("ENOTSUP", `'${path}' is a binary file of ${bytes.length} bytes`, { cure });
   },
 });
 

@@ -2,6 +2,7 @@ import { SHOWN } from "../shown.ts";
 
 /** Kept free for the note that says what was left out. */
 const NOTE_BYTES = 200;
+const COMMAND_CHARS = 160;
 
 /** The first lines of `text` that a model is shown, and how many those are. A first line that is too long is cut. */
 export function head(text: string, maxLines = Infinity): { shown: string; lines: number; cutsLine: boolean } {
@@ -18,4 +19,10 @@ export function head(text: string, maxLines = Infinity): { shown: string; lines:
     return { shown: text.slice(0, bytes.toString("utf8", 0, end).length), lines, cutsLine: false };
   for (end = room; ((bytes[end] ?? 0) & 0xc0) === 0x80; ) end--;
   return { shown: bytes.toString("utf8", 0, end), lines: 1, cutsLine: true };
+}
+
+/** The start of a command, for a row of a list. */
+export function oneLine(command: string): string {
+  const start = command.length > COMMAND_CHARS ? `${command.slice(0, COMMAND_CHARS).toWellFormed()}...` : command;
+  return start.replace(/\r?\n/g, "\\n");
 }

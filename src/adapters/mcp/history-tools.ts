@@ -1,11 +1,11 @@
 import * as v from "valibot";
 import type { Commit } from "../../workspace/index.ts";
+import { saveBackground } from "../tool-calls.ts";
 import { PATH } from "./file-tools.ts";
-import { head } from "./head.ts";
+import { head, oneLine } from "./head.ts";
 import { aCount, aRevisionOrName, aText, defineTool, type Tool } from "./tool.ts";
 
 const COMMITS = { byDefault: 20, atMost: 200 };
-const LABEL_CHARS = 160;
 
 export const history: Tool = defineTool({
   name: "history",
@@ -45,6 +45,8 @@ export const restore: Tool = defineTool({
   },
   async run({ revision, path }, { files }) {
     const { filesystem } = files;
+    // Or the revision that undoes this would lack what processes have written.
+    await saveBackground(filesystem);
     const before = filesystem.revision;
     // No snapshot's name is all digits.
     const source = /^\d+$/.test(String(revision)) ? Number(revision) : revision;
@@ -57,7 +59,6 @@ export const restore: Tool = defineTool({
 });
 
 function describe({ revision, time, label = "(no label)", exitCode, background }: Commit): string {
-  const text = label.length > LABEL_CHARS ? `${label.slice(0, LABEL_CHARS).toWellFormed()}...` : label;
   const marks = `${background ? "[background] " : ""}${exitCode ? `[exit ${exitCode}] ` : ""}`;
-  return `${revision}  ${time.toISOString()}  ${marks}${text.replace(/\r?\n/g, "\\n")}\n`;
+  return `${revision}  ${time.toISOString()}  ${marks}${oneLine(label)}\n`;
 }

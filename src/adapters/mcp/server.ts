@@ -1,28 +1,21 @@
+import { once } from "node:events";
 import type { Readable, Writable } from "node:stream";
 import { setImmediate } from "node:timers/promises";
-import type { CallToolResult, Tool as ListedTool } from "@modelcontextprotocol/sdk/types.js";
-import pLimit from "p-limit";
-import { logCaught, logging } from "../../debug.ts";
-import { FsError } from "../../errors.ts";
-import { importPeer } from "../../import-peer.ts";
+import {
+  type CallToolResult,
+  type Tool as ListedTool,
+  ProtocolError,
+  ProtocolErrorCode,
+  Server,
+} from "@modelcontextprotocol/server";
+import { serveStdio } from "@modelcontextprotocol/server/stdio";
+import { logCaught } from "../../debug.ts";
 import { InFlightCalls } from "../../in-flight-calls.ts";
-import { MiB } from "../../limits.ts";
 import { WorkspaceShell, type WorkspaceShellOptions } from "../../shell/shell.ts";
-import { workspaceOf } from "../../workspace/index.ts";
-import { AgentFiles } from "../agent-files.ts";
-import { asToolCall } from "../tool-calls.ts";
-import { bash } from "./bash-tool.ts";
-import { edit, read, write } from "./file-tools.ts";
-import { history, restore } from "./history-tools.ts";
-import { globTool, grepTool } from "./search-tools.ts";
+import { withProgress } from "./progress.ts";
 import type { Answer, Tool } from "./tool.ts";
-
-/** The SDK ends the connection at a longer message. It copies what it has of one for each piece that arrives. */
-const MESSAGE_BYTES = 16 * MiB;
-
-type Sdk = typeof import("@modelcontextprotocol/sdk/server/index.js") &
-  typeof import("@modelcontextprotocol/sdk/server/stdio.js") &
-  typeof import("@modelcontextprotocol/sdk/types.js");
+import { Toolbox } from "./toolbox.ts";
+import { LineTransport } from "./transport.ts";
 
 export interface McpOptions {
   shell: WorkspaceShellOptions;
@@ -37,91 +30,53 @@ export interface McpOptions {
   warn(message: string): void;
 }
 
-export function loadSdk(): Promise<Sdk> {
-  return importPeer("@modelcontextprotocol/sdk", async () => ({
-    ...(await import("@modelcontextprotocol/sdk/server/index.js")),
-    ...(await import("@modelcontextprotocol/sdk/server/stdio.js")),
-    ...(await import("@modelcontextprotocol/sdk/types.js")),
-  }));
-}
-
-/** Serves the workspace until the input ends and all calls are answered, the client is gone, or `signal` aborts. */
+/**
+ * Serves the workspace until the input ends and all calls are answered, the client is gone, or `signal` aborts. Then it
+ * stops the background processes that it has started, and commits their writes.
+ */
 export async function serveMcp(options: McpOptions): Promise<void> {
-  const { input, output, version } = options;
-  const sdk = await loadSdk();
   const shell = new WorkspaceShell(options.shell);
-  const files = new AgentFiles(options.shell.filesystem, shell);
-  const access = workspaceOf(files.filesystem);
-  const { readonly } = access.policy;
-  const about = readonly
-    ? "The workspace is read-only: only /tmp can be written, and that is not saved."
-    : "Every change is saved as a commit before its call returns: history lists them, and restore goes back.";
-  const instructions = `These tools share one durable workspace. Commands start in ${await shell.commandPath(shell.cwd)}. ${about}`;
-  const tools = [
-    bash(`${shell.describe()} ${about}`, options.timeoutMs),
-    read,
-    write,
-    edit,
-    grepTool,
-    globTool,
-    history,
-    restore,
-  ];
-
-  const gone = new AbortController();
-  const stopping = AbortSignal.any([options.signal, gone.signal]);
+  const toolbox = new Toolbox(options.shell.filesystem, shell, options.timeoutMs);
+  const instructions = await toolbox.instructions();
+  const transport = new LineTransport(options.input, options.output);
+  const stopping = AbortSignal.any([options.signal, transport.broken]);
   const calls = new InFlightCalls();
-  // Models send several changes at once, and expect them to be made in order.
-  const inTurn = pLimit(1);
 
-  async function call(tool: Tool, args: unknown, signal: AbortSignal): Promise<Answer> {
-    if (readonly && tool.changes === "files") throw new FsError("EROFS", "the workspace is served read-only");
-    if (signal.aborted) return { text: "The call was stopped before it began.", isError: true };
-    const run = (): Promise<Answer> => tool.call(args, { shell, files, signal });
-    if (tool.changes === "anything") return run();
-    await access.catchUp();
-    return asToolCall(run);
+  // Not the SDK's McpServer, which would check the arguments itself, and less helpfully.
+  function createServer(): Server {
+    const server = new Server(
+      { name: "s3cfs", version: options.version },
+      { capabilities: { tools: {} }, instructions },
+    );
+    server.setRequestHandler("tools/list", () => ({ tools: toolbox.offered.map(listed) }));
+    server.setRequestHandler("tools/call", ({ params }, { mcpReq }) => {
+      const tool = toolbox.find(params.name);
+      if (!tool)
+        throw new ProtocolError(ProtocolErrorCode.InvalidParams, `there is no tool ${JSON.stringify(params.name)}`);
+      const signal = AbortSignal.any([mcpReq.signal, stopping]);
+      return calls.track(() =>
+        toResult(withProgress(mcpReq, (onOutput) => toolbox.call(tool, params.arguments, { signal, onOutput }))),
+      );
+    });
+    return server;
   }
 
-  const server = new sdk.Server({ name: "s3cfs", version }, { capabilities: { tools: {} }, instructions });
-  server.setRequestHandler(sdk.ListToolsRequestSchema, () => ({
-    tools: tools.filter(({ changes }) => !readonly || changes !== "files").map(listed),
-  }));
-  server.setRequestHandler(sdk.CallToolRequestSchema, ({ params }, { signal }) => {
-    const tool = tools.find(({ name }) => name === params.name);
-    if (!tool) throw new sdk.McpError(sdk.ErrorCode.InvalidParams, `there is no tool ${JSON.stringify(params.name)}`);
-    const run = (): Promise<Answer> => call(tool, params.arguments, AbortSignal.any([signal, stopping]));
-    return calls.track(() => toResult(tool.changes === "files" ? inTurn(run) : run()));
+  if (stopping.aborted) return shell.close();
+  // The client's first message tells it which version of the protocol to speak.
+  const connection = serveStdio(createServer, {
+    transport,
+    onerror: ({ message }) =>
+      options.warn(`a message was not understood: ${message.replace(/\s+/g, " ").slice(0, 200)}`),
   });
-
-  const ended = Promise.withResolvers<void>();
-  let lastError: Error | undefined;
-  let fatal: Error | undefined;
-  server.onerror = (error) => {
-    lastError = error;
-    options.warn(`a message was not understood: ${error.message.replace(/\s+/g, " ").slice(0, 200)}`);
-  };
-  server.onclose = () => {
-    fatal = lastError;
-    gone.abort();
-  };
-  output.on(
-    "error",
-    logging(() => gone.abort()),
-  );
-  input.once("end", ended.resolve).once("close", ended.resolve);
-  stopping.addEventListener("abort", () => ended.resolve());
   try {
-    if (stopping.aborted) return;
-    await server.connect(new sdk.StdioServerTransport(input, output, { maxBufferSize: MESSAGE_BYTES }));
-    await ended.promise;
+    await Promise.race([transport.ended, once(stopping, "abort")]);
     // The SDK starts a call, and sends its answer, a few promises later.
     await setImmediate();
     await calls.drain();
     await setImmediate();
-    if (fatal) throw new FsError("EFBIG", `the connection was ended: ${fatal.message}`);
+    if (transport.overflow) throw transport.overflow;
   } finally {
-    await server.close();
+    await connection.close();
     await shell.close();
   }
 }
@@ -133,12 +88,13 @@ function listed({ name, description, inputSchema, changes }: Tool): ListedTool {
 
 /** A failure is an answer too, so that the model sees it. */
 async function toResult(answer: Promise<Answer>): Promise<CallToolResult> {
-  const { text, isError = false } = await answer.catch((error) => {
+  const {
+    text,
+    image,
+    isError = false,
+  } = await answer.catch((error): Answer => {
     logCaught(error);
-    return {
-      text: String(error?.message ?? error),
-      isError: true,
-    };
+    return { text: String(error?.message ?? error), isError: true };
   });
-  return { content: [{ type: "text", text }], isError };
+  return { content: [{ type: "text", text }, ...(image ? [{ type: "image" as const, ...image }] : [])], isError };
 }

@@ -3,17 +3,26 @@ import * as v from "valibot";
 import { aString, check, flag, optionsOf, type Schema } from "../../options.ts";
 import type { WorkspaceShell } from "../../shell/shell.ts";
 import type { AgentFiles } from "../agent-files.ts";
+import type { FollowedProcesses } from "./followed-process.ts";
 
-/** What a call of a tool works with. */
-export interface ToolContext {
-  shell: WorkspaceShell;
-  files: AgentFiles;
+export interface CallContext {
   /** Aborts when the client cancels the call, or the server stops. */
   signal: AbortSignal;
+  /** Takes a command's output as it comes, if the client has asked for progress. */
+  onOutput?(text: string): void;
+}
+
+/** What a call of a tool works with. */
+export interface ToolContext extends CallContext {
+  shell: WorkspaceShell;
+  files: AgentFiles;
+  processes: FollowedProcesses;
 }
 
 export interface Answer {
   text: string;
+  /** `data` is base64. */
+  image?: { mimeType: string; data: string };
   isError?: boolean;
 }
 
@@ -21,7 +30,7 @@ export interface Tool {
   name: string;
   description: string;
   /** `files`: it is left out where the workspace is read-only. */
-  changes: "nothing" | "files" | "anything";
+  changes: "nothing" | "files" | "processes" | "anything";
   /** JSON Schema. */
   inputSchema: { type: "object" };
   /** Checks `input` first. */
@@ -44,6 +53,10 @@ export const someSeconds = described(v.pipe(v.number(SECONDS), v.gtValue(0, SECO
 export const aRevisionOrName = described(
   v.union([v.pipe(v.number(), v.integer("a whole number")), v.string()], "a revision's number or a snapshot's name"),
 );
+
+export function aChoice<const Choice extends string>(choices: Choice[], description: string): Schema<Choice> {
+  return described(v.picklist(choices, `one of ${choices.join(", ")}`))(description);
+}
 
 export function defineTool<Parameters extends Record<string, Schema>>(
   tool: Pick<Tool, "name" | "description" | "changes"> & {

@@ -23,11 +23,10 @@ export const mcp: Command = defineCommand<[], MountOptions & ProviderFlags & { t
       JUST_BASH,
     ),
   async run(session, options) {
-    const { loadSdk, serveMcp } = await import("../../adapters/mcp/server.ts");
+    const { serveMcp } = await import("../../adapters/mcp/server.ts");
     const signal = interruptibleOnce();
     // First, so that a missing peer or a wrong option creates nothing.
     const provider = await providerFor(options, JUST_BASH);
-    await loadSdk();
     // Clients start a server whether or not they will use it, and often several.
     const filesystem = await mountFor(session, options, {
       lease: "lazy",
