@@ -2,7 +2,7 @@ import { AsyncResource } from "node:async_hooks";
 import type * as Api from "@opentelemetry/api";
 import { FsError } from "./errors.ts";
 
-// All that is reported to OpenTelemetry. docs/reference/telemetry.md lists it.
+// All that is reported to OpenTelemetry. docs/operations/monitoring.md lists it.
 
 const SCOPE = "s3-bun-cached-fs";
 /** Where every 1.x copy of the API keeps what an SDK has registered. Until something is there, ours is not even loaded. */

@@ -1,6 +1,6 @@
 import type { ShellSetup } from "../provider/contract.ts";
 
-/** What a model should know before it types a command. docs/reference/semantics.md has the whole of it. */
+/** What a model should know before it types a command. docs/reference/simulated-shell.md has the whole of it. */
 export function describeShell({ cwd, options: { bashOptions = {}, commandModules = [] } }: ShellSetup): string {
   const { python, javascript, network, fetch, commands, customCommands = [] } = bashOptions;
   const own = customCommands.map(({ name }) => name);

@@ -3,7 +3,7 @@ import { GiB, MiB } from "../limits.ts";
 
 type ExecutionLimits = NonNullable<BashOptions["executionLimits"]>;
 
-/** just-bash's defaults that ordinary work runs into. docs/reference/semantics.md states the same figures. */
+/** just-bash's defaults that ordinary work runs into. docs/reference/simulated-shell.md states the same figures. */
 const RAISED = {
   // What ends a runaway loop, so it is raised least.
   maxCommandCount: 1_000_000,

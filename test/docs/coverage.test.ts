@@ -22,7 +22,8 @@ test.for([CURRENT, RELEASED])("every code block of the $name manual is among the
 test("an example that has changed is run in both versions, and one that has not is run once", () => {
   const withScripts = (name: string, ...scripts: string[]) => {
     const page = scripts.map((script) => `\`\`\`sh\n${script}\`\`\`\n`).join("");
-    return new Manual(name, folderOf({ "docs/cli.md": page, "docs/workspaces.md": "" }));
+    const others = { "docs/cleanup.md": "", "docs/backups.md": "", "docs/import-export.md": "" };
+    return new Manual(name, folderOf({ "docs/cli.md": page, ...others }));
   };
   expect(examples("commands", [withScripts("new", "same", "after"), withScripts("old", "same", "before")])).toEqual([
     { manual: "both", blocks: ["same"] },

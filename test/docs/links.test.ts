@@ -56,3 +56,12 @@ test("every page that the source, or a command in the manual, names by its path 
   expect(named.length).toBeGreaterThan(50);
   expect(named.filter(isBroken).map(({ text }) => text)).toEqual([]);
 });
+
+test("every message that the page on troubleshooting quotes is in the source", () => {
+  const source = globSync("src/**/*.ts", { cwd: checkout })
+    .map((file) => CURRENT.file(file))
+    .join("");
+  const quoted = [...CURRENT.page("troubleshooting.md").matchAll(/"(.+?)"/g)].map(([, message]) => message);
+  expect(quoted.length).toBeGreaterThan(10);
+  expect(quoted.filter((message) => !source.includes(message))).toEqual([]);
+});

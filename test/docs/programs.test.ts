@@ -10,10 +10,11 @@ const END = '\nconsole.log("ran to the end");';
 describe.for([
   "attach",
   "history",
-  "workspaces",
-  ...(hasBubblewrap ? ["machines", "processes", "remote", "secrets", "walls"] : []),
-])("%s.md", (page) => {
-  test.for(examples(page))("its examples run, and their assertions hold ($manual)", async ({ blocks }) => {
+  "list",
+  "backups",
+  ...(hasBubblewrap ? ["background", "spawn", "remote", "secrets", "network"] : []),
+])("the example of %s", (name) => {
+  test.for(examples(name))("runs, and its assertions hold ($manual)", async ({ blocks }) => {
     const program = blocks.join("\n");
     expect(program).toContain("manager.close()");
     expect(await runProgram(program + END)).toBe("ran to the end\n");
@@ -28,7 +29,7 @@ test.for(examples("git"))("the recipe for git runs ($manual)", async ({ blocks: 
   expect(await runProgram(MOUNT + example, { files: { "git.mjs": commands } })).toBe("Add a.txt\n\n");
 });
 
-test.for(examples("semantics"))("the examples of docs/reference/semantics.md run ($manual)", async ({ blocks }) => {
+test.for(examples("exec"))("a shell and a plain Bash run ($manual)", async ({ blocks }) => {
   const program = `${MOUNT}
     import { Bash } from "just-bash";
     import { AcceleratedJustBashFs } from "s3-bun-cached-fs/just-bash";
@@ -39,30 +40,24 @@ test.for(examples("semantics"))("the examples of docs/reference/semantics.md run
   expect(await runProgram(program)).toBe("1\n\n");
 });
 
-test.skipIf(!hasMinio).for(examples("mounts"))(
-  "the mounts of docs/reference/stores.md open ($manual)",
-  async ({ blocks }) => {
-    const config = await freshBucket();
-    const mounts = blocks
-      .join("")
-      .replaceAll("my-bucket", config.bucket)
-      .replace("http://localhost:9000", config.endpoint)
-      .replace("alias/tenant-42", MINIO_KMS_KEY);
-    const program = `${MOUNT} const credentials = ${JSON.stringify(config.credentials)};
+test.skipIf(!hasMinio).for(examples("mounts"))("the mounts of a bucket open ($manual)", async ({ blocks }) => {
+  const config = await freshBucket();
+  const mounts = blocks
+    .join("")
+    .replaceAll("my-bucket", config.bucket)
+    .replace("http://localhost:9000", config.endpoint)
+    .replace("alias/tenant-42", MINIO_KMS_KEY);
+  const program = `${MOUNT} const credentials = ${JSON.stringify(config.credentials)};
     ${mounts.replaceAll(/await manager.mount(.*);/g, "await (await manager.mount$1).close();")}`;
-    expect(await runProgram(program + END, { env: awsEnv(config) })).toBe("ran to the end\n");
-  },
-);
+  expect(await runProgram(program + END, { env: awsEnv(config) })).toBe("ran to the end\n");
+});
 
-test.for(examples("ownStore"))(
-  "the store of docs/reference/stores.md holds a workspace ($manual)",
-  async ({ blocks }) => {
-    const program = `${blocks[0]}
+test.for(examples("ownStore"))("the store in memory holds a workspace ($manual)", async ({ blocks }) => {
+  const program = `${blocks[0]}
     import { S3CachedFsManager } from "s3-bun-cached-fs";
     const [first, second] = ["one", "two"].map((cacheRoot) => new S3CachedFsManager({ cacheRoot }));
     await (await first.mount({ store })).writeFile("/file", "kept");
     await first.close();
     console.log(await (await second.mount({ store })).readFile("/file", "utf8"));`;
-    expect(await runProgram(program)).toBe("kept\n");
-  },
-);
+  expect(await runProgram(program)).toBe("kept\n");
+});

@@ -77,7 +77,14 @@ describe.skipIf(process.versions.bun)("the tarball, which is the same for both r
       "s3cfs-checkpoint",
       "s3cfs-sqlite",
     ].flatMap((name) => [`dist/${name}.js`, `dist/${name}.d.ts`]);
-    const deploy = ["systemd/s3cfs@.service", "kubernetes/rbac.yaml", "kubernetes/network-policy.yaml"];
+    const deploy = [
+      "systemd/s3cfs@.service",
+      "kubernetes/rbac.yaml",
+      "kubernetes/network-policy.yaml",
+      "kubernetes/server.yaml",
+      "docker/Dockerfile",
+      "server.js",
+    ];
     // The eight letters of "watchdog" look like a chunk's hash.
     const named = stdout.split("\n").filter((path) => path && (!chunk.test(path) || path.includes("/s3cfs-watchdog.")));
     expect(named.sort()).toEqual(

@@ -29,7 +29,7 @@ export async function gitServer(token: string, certificate?: Certificate) {
     // A careless server, whose every reply shows the token.
     reply.setHeader("X-Login", login).end(output.subarray(end + 4));
   });
-  const log = () =>
-    execFileSync("git", ["log", "--format=%s"], { cwd: join(root, "private.git"), env, encoding: "utf8" });
+  const log = (branch = "main") =>
+    execFileSync("git", ["log", "--format=%s", branch], { cwd: join(root, "private.git"), env, encoding: "utf8" });
   return { port, log };
 }

@@ -1,7 +1,7 @@
 import { Bash, InMemoryFs } from "just-bash";
 import { expect, test } from "vitest";
 
-// Each test pins a fault of just-bash that src/simulated works around, or that docs/reference/semantics.md lists.
+// Each test pins a fault of just-bash that src/simulated works around, or that docs/reference/simulated-shell.md lists.
 // When one fails, upstream has changed, and the workaround or the line in the docs can go.
 
 const run = (script, options = {}, execOptions = {}) => new Bash({ cwd: "/w", ...options }).exec(script, execOptions);

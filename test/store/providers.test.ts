@@ -1,8 +1,8 @@
-import { readFileSync } from "node:fs";
 import { CreateBucketCommand, PutObjectLockConfigurationCommand } from "@aws-sdk/client-s3";
 import { describe, expect, test } from "vitest";
 import manifest from "../../package.json" with { type: "json" };
 import { openStore } from "../../src/storage/store/open-store.ts";
+import { CURRENT } from "../docs/manual.ts";
 import { hasMinio, s3Client } from "../support/minio.ts";
 import { MINIO_KMS_KEY } from "../support/minio-server.ts";
 import { tempDir } from "../support/temp.ts";
@@ -33,7 +33,7 @@ describe.skipIf(!hasMinio)("providers", () => {
 
   test("the manual's mounts work, pointed at MinIO and its key", async () => {
     const { config, machine } = await rig();
-    const manual = readFileSync(new URL("../../docs/reference/stores.md", import.meta.url), "utf8");
+    const manual = CURRENT.page("stores.md") + CURRENT.page("buckets.md");
     const examples = [...manual.matchAll(/^await manager\.mount\((.*)\);$/gm)];
     expect(examples).toHaveLength(3);
     for (const [, source] of examples) {

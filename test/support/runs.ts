@@ -15,7 +15,7 @@ export const SLOW = [
   "test/blocks/reuse.test.ts",
   "test/checkout/{kills,mix,references}.test.ts",
   "test/cli/{bucket,cat,config,git-habits,habits,references,safety,shell,upkeep}.test.ts",
-  "test/docs/{commands,frameworks,three-forks}.test.ts",
+  "test/docs/{commands,costs,deploying,frameworks,guides,three-forks}.test.ts",
   "test/faults/{cache-folder,network}.test.ts",
   "test/fleet/{copy-again,copy-references,prune}.test.ts",
   "test/flue/{coding-agent,earlier-versions,lost-machine,many-tenants,quickstart,server,types}.test.ts",
@@ -50,6 +50,7 @@ export const QUICK_ON_BUN = [
 
 export const NODE_ONLY = [
   // These choose the runtime of what they run, so a run on Bun would only repeat them.
+  "test/docs/{deploying,guides}.test.ts",
   "test/flue/{quickstart,server,types}.test.ts",
   "test/machine/vite-app.test.ts",
   "test/package/install.test.ts",
@@ -57,6 +58,7 @@ export const NODE_ONLY = [
   "test/remote/recipes.full.test.ts",
   // Sweeps of the protocol, in which the runtime plays no part.
   "test/cli/config.test.ts",
+  "test/docs/{costs,links}.test.ts",
   "test/fleet/{copy-again,copy-references}.test.ts",
   "test/format/beside-release.test.ts",
   "test/machine/soak.test.ts",

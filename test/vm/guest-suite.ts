@@ -15,7 +15,7 @@ export async function runGuestSuite(vm: Vm, name: string, { user = "root", only 
   return assertionResults.filter(({ status }) => status === "passed").map(({ fullName }) => fullName);
 }
 
-/** A user who is not root, with a systemd of their own as docs/reference/walls.md sets one up. Resolves to the uid. */
+/** A user who is not root, with a systemd of their own as docs/operations/deploying.md sets one up. Resolves to the uid. */
 export function addUser(vm: Vm, name: string): Promise<string> {
   return vm.sh(`
     useradd --system --create-home --home-dir /var/lib/${name} ${name}

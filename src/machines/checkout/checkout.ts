@@ -83,7 +83,7 @@ const STEPS_PER_REQUEST = 2000;
 
 /**
  * The server's side of a workspace as a plain folder: the manifest, and what to commit and deliver. A supervisor does
- * all that touches the files. Its calls must not overlap. docs/reference/checkout.md has the rules that comments here cite.
+ * all that touches the files. Its calls must not overlap. docs/design/machines.md has the rules that comments here cite.
  */
 export class Checkout {
   readonly mirror: Mirror;

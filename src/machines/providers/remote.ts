@@ -10,7 +10,7 @@ export const remote: RemoteProvider = {
   check(options) {
     if (!options.connect) {
       throw new FsError("EINVAL", "the provider remote needs `connect`, a function that gives a machine", {
-        cure: "give one in code; docs/reference/remote.md has recipes",
+        cure: "give one in code; docs/reference/providers.md has recipes",
       });
     }
     if (options.folder?.startsWith("/") === false)

@@ -2,7 +2,7 @@ import { asWritten } from "../workarounds/hidden-text.ts";
 import { REAL_PROGRAMS } from "../workarounds/notices.ts";
 import type { Shell } from "./shell.ts";
 
-/** How long a job that nobody waits for may run. docs/reference/semantics.md states the same figure. */
+/** How long a job that nobody waits for may run. docs/reference/simulated-shell.md states the same figure. */
 const GRACE_MS = 2000;
 
 export interface Job {

@@ -1,7 +1,7 @@
 import { asFailure, type FsError, type FsErrorCode } from "../../errors.ts";
 import type { Runtime } from "../../runtime.ts";
 
-/** Work that no call waits for. docs/reference/api.md says what each is. */
+/** Work that no call waits for. docs/operations/monitoring.md says what each is. */
 export type Task =
   | "collection"
   | "checkpoint"

@@ -4,7 +4,7 @@ import { delivered } from "./delivery.ts";
 import { oneInstant } from "./instant.ts";
 import { services } from "./services.ts";
 
-/** The rules of docs/reference/machines.md that show in a workspace. */
+/** The rules of docs/design/machines.md that show in a workspace. */
 export function machineSuites(type: string): void {
   describe("a revision is one instant", () => oneInstant(type));
   describe("background work is saved by itself", () => savedByItself(type));
