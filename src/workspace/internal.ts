@@ -1,11 +1,15 @@
 import { FsError } from "../errors.ts";
 import type { BackgroundFailures } from "../storage/log/background-failures.ts";
+import { listForks } from "../storage/log/fork.ts";
+import type { Head } from "../storage/log/format/head.ts";
 import type { StoredPolicy } from "../storage/log/format/policy.ts";
 import type { Tags } from "../storage/log/format/record.ts";
 import type { Attributes } from "../telemetry.ts";
 import { commandLabel } from "./arguments.ts";
 import { ancestor } from "./history/ancestors.ts";
+import { isForkOf } from "./history/merge/relatives.ts";
 import type { Patch, PatchRequest } from "./history/patch/patch.ts";
+import type { Review } from "./history/review/review.ts";
 import { readRange, readUpTo } from "./io/bounded-reads.ts";
 import { type Listing, listAhead, peekAhead, treeVersion } from "./io/read-ahead.ts";
 import { type SearchAccess, searchAccess } from "./io/search.ts";
@@ -206,6 +210,26 @@ export class Workspace {
     return call(this.#backend, async (context) =>
       (await import("./history/patch/patch.ts")).findPatch(context, from, to, request),
     );
+  }
+
+  /** For those who look at the workspace's past and its changes. */
+  async review(): Promise<Review> {
+    return new (await import("./history/review/review.ts")).Review(this.#backend);
+  }
+
+  /** The prefixes of its forks, sorted, and of the workspace that it was forked from. Reads the store. */
+  relatives(): Promise<{ forks: string[]; parent?: string }> {
+    return call(this.#backend, async ({ log }) => ({
+      forks: (await listForks(log.store)).prefixes,
+      parent: log.present.head.fork?.ancestors.at(-1)?.prefix,
+    }));
+  }
+
+  /** Whether one is a fork of the other. */
+  async isRelativeOf(other: S3CachedFs): Promise<boolean> {
+    const headOf = (backend: HandleBackend): Promise<Head> => call(backend, ({ log }) => log.present.head);
+    const [ours, theirs] = [await headOf(this.#backend), await headOf(other[backendKey]())];
+    return isForkOf(ours, theirs) || isForkOf(theirs, ours);
   }
 
   /** The number of the revision that lies `steps` commits before `start`. Reads nothing from the store. */

@@ -12,7 +12,8 @@ export type Task =
   | "checkout"
   | "trace"
   | "autosave"
-  | "service";
+  | "service"
+  | "request";
 
 /** Told how each piece of such work has ended: with `error`, or well. */
 export type OnOutcome = (workspace: string, task: Task, error?: FsError) => void;
@@ -47,14 +48,15 @@ const CAUSES: Partial<Record<FsErrorCode, string>> = {
 export class BackgroundFailures {
   /** Set by the writer's maintenance, which stores what has changed. */
   onChange: (() => void) | undefined;
-  readonly #workspace: string;
+  /** Its place, as messages name it. */
+  readonly workspace: string;
   readonly #runtime: Runtime;
   readonly #onOutcome: OnOutcome | undefined;
   /** The last outcome of each stored task. Undefined stands for a success. */
   readonly #outcomes = new Map<string, StoredFailure | undefined>();
 
   constructor(workspace: string, runtime: Runtime, onOutcome: OnOutcome | undefined) {
-    this.#workspace = workspace;
+    this.workspace = workspace;
     this.#runtime = runtime;
     this.#onOutcome = onOutcome;
   }
@@ -62,7 +64,7 @@ export class BackgroundFailures {
   failed(task: Task, cause: unknown): void {
     const error = asFailure(cause);
     const { code } = error;
-    this.#onOutcome?.(this.#workspace, task, error);
+    this.#onOutcome?.(this.workspace, task, error);
     if (!EFFECTS[task]) return;
     const message = `${EFFECTS[task]}: ${CAUSES[code] ?? "the writer's onError has the reason"}`;
     this.#outcomes.set(task, { time: this.#runtime.now(), code, message });
@@ -71,7 +73,7 @@ export class BackgroundFailures {
   }
 
   succeeded(task: Task): void {
-    this.#onOutcome?.(this.#workspace, task);
+    this.#onOutcome?.(this.workspace, task);
     if (!EFFECTS[task]) return;
     this.#outcomes.set(task, undefined);
     this.onChange?.();

@@ -1,3 +1,4 @@
+import pLimit from "p-limit";
 import { logCaught } from "../../debug.ts";
 import { FsError } from "../../errors.ts";
 import { listAll } from "../store/list-all.ts";
@@ -10,6 +11,8 @@ import type { Replica, StoredSnapshot } from "./replay/replica.ts";
 import { noSuchSnapshot } from "./replay/revisions.ts";
 import { useKey } from "./use-trace.ts";
 import type { WorkspaceStore } from "./workspace-store.ts";
+
+const PARALLEL_MARKERS = 16;
 
 export interface Marker {
   key: string;
@@ -78,6 +81,16 @@ export async function listMarkers(store: WorkspaceStore): Promise<Marker[]> {
     const checkpoint = checkpointOfMarker(key.slice(store.root.length));
     return checkpoint ? [{ key, checkpoint }] : [];
   });
+}
+
+/** The forks' prefixes, sorted, and the keys of the markers that name none. */
+export async function listForks(store: WorkspaceStore): Promise<{ prefixes: string[]; nameless: string[] }> {
+  const markers = await listMarkers(store);
+  const prefixes = await pLimit(PARALLEL_MARKERS).map(markers, (marker) => prefixOfMarker(store, marker));
+  return {
+    prefixes: [...new Set(prefixes.filter((prefix) => prefix !== undefined))].sort(),
+    nameless: markers.filter((_, index) => prefixes[index] === undefined).map(({ key }) => key),
+  };
 }
 
 /** The prefix of the fork that a marker stands for, unless the marker is gone or unreadable. */

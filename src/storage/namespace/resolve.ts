@@ -79,7 +79,7 @@ export function tryFind(tree: Lookup, path: string, lastLink: LastLink): Found |
   return resolved.slash && resolved.inode.type !== "directory" ? "ENOTDIR" : (resolved as Found);
 }
 
-export function find(tree: Tree, path: string, lastLink: LastLink, syscall: string): Found {
+export function find(tree: Lookup, path: string, lastLink: LastLink, syscall: string): Found {
   const found = tryFind(tree, path, lastLink);
   if (typeof found === "string") throw pathError(found, syscall, path);
   return found;

@@ -6,7 +6,8 @@ import type { BaseOperation } from "../../storage/namespace/operations.ts";
 import { backendKey, call, type Handle, isHandle } from "../mount/backend.ts";
 import type { CallContext } from "../mount/call-context.ts";
 import type { CloseHooks } from "../mount/close-hooks.ts";
-import type { MergeOptions, MergeResult, Scope } from "../types.ts";
+import type { MergeResult, Scope } from "../types.ts";
+import type { MergeRequest } from "./merge/apply.ts";
 import { type Base, entryOf, idOf } from "./merge/base.ts";
 import { isForkOf, Relatives } from "./merge/relatives.ts";
 import { mergeStep } from "./merge/step.ts";
@@ -21,7 +22,7 @@ export async function mergeRelative(
   context: CallContext,
   hooks: CloseHooks,
   relative: Handle,
-  options: MergeOptions & Scope,
+  options: MergeRequest & Scope,
 ): Promise<MergeResult> {
   if (!isHandle(relative))
     throw new FsError("EINVAL", "merge takes an S3CachedFs", { cure: "mount the fork or the parent, and pass that" });

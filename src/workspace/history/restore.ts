@@ -39,10 +39,10 @@ export async function restore(
   const changedPaths = (): Promise<string[]> =>
     Sides.use(async (sides) => {
       const present = await context.read((view) => sides.live(log, view), "latest");
-      const { differences } = await Restore.of(present, await sides.at(log, revision), options);
+      const differences = await restoredDifferences(present, await sides.at(log, revision), options);
       const isLeaf = ({ before, after }: Difference): boolean =>
         [before, after].some((node) => node && node.type !== "directory");
-      return differences.filter((one) => isChange(one) && isLeaf(one)).map((one) => one.path);
+      return differences.filter(isLeaf).map((one) => one.path);
     });
   return rewrite(context, hooks, changedPaths, () =>
     Sides.use((sides) =>
@@ -58,6 +58,11 @@ export async function restore(
       ),
     ),
   );
+}
+
+/** What a restore of `past` would find different in `present`. */
+export async function restoredDifferences(present: Side, past: Side, options: Scope): Promise<Difference[]> {
+  return (await Restore.of(present, past, options)).differences.filter(isChange);
 }
 
 /** One restore, worked out beside whatever else is running. */

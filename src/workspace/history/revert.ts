@@ -4,9 +4,10 @@ import { type BaseOperation, extentsOf } from "../../storage/namespace/operation
 import { commandLabel } from "../arguments.ts";
 import type { CallContext } from "../mount/call-context.ts";
 import type { CloseHooks } from "../mount/close-hooks.ts";
-import type { MergeOptions, MergeResult, Scope } from "../types.ts";
+import type { MergeResult, Scope } from "../types.ts";
 import type { BackgroundPaths } from "./background-paths.ts";
 import { mergeLines } from "./lines/merge.ts";
+import type { MergeRequest } from "./merge/apply.ts";
 import { entryOf, versionOfEntry } from "./merge/base.ts";
 import { noteUndone } from "./merge/format-1.ts";
 import { mergeStep } from "./merge/step.ts";
@@ -23,7 +24,7 @@ export async function revert(
   context: CallContext,
   hooks: CloseHooks,
   commits: number | { tags: Tags },
-  options: MergeOptions & Scope,
+  options: MergeRequest & Scope,
 ): Promise<MergeResult> {
   const { log } = context;
   if (hooks.maySave) await hooks.saveBackground("go on");

@@ -1,7 +1,7 @@
 import type { CallContext } from "../mount/call-context.ts";
 import type { CloseHooks } from "../mount/close-hooks.ts";
-import type { MergeOptions, MergeResult } from "../types.ts";
-import { applyMerge, type MergeJob } from "./merge/apply.ts";
+import type { MergeResult } from "../types.ts";
+import { applyMerge, type MergeJob, type MergeRequest } from "./merge/apply.ts";
 
 // Machine rule 7: what a restore, a revert and a merge owe to running programs. The caller has saved the background's work.
 
@@ -19,7 +19,7 @@ export function rewrite<T>(
 export async function rewriteByMerge(
   context: CallContext,
   hooks: CloseHooks,
-  options: MergeOptions,
+  options: MergeRequest,
   job: MergeJob,
 ): Promise<MergeResult> {
   const merge = async (): Promise<MergeResult> => (await applyMerge(context, options, job)).result;

@@ -103,7 +103,7 @@ async function readPage(
 }
 
 /** Resolves when there may be a commit after `after`, or one of `signals` has aborted. */
-function change(log: Log, after: number, signals: AbortSignal[]): Promise<void> {
+export function change(log: Log, after: number, signals: AbortSignal[]): Promise<void> {
   const { promise, resolve } = Promise.withResolvers<void>();
   const wake = (): void => resolve();
   const look = (): void => {

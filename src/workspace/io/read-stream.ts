@@ -3,7 +3,8 @@ import { FsError } from "../../errors.ts";
 import { checkSurplus } from "../../options.ts";
 import { checkOptions } from "../arguments.ts";
 import type { HandleBackend } from "../mount/backend.ts";
-import { openFile } from "./reading.ts";
+import type { CallContext } from "../mount/call-context.ts";
+import { type Contents, openFile } from "./reading.ts";
 
 export interface ByteRange {
   start?: number;
@@ -18,20 +19,34 @@ export function readStream(
   range: ByteRange,
   surplus: unknown[],
 ): ReadableStream<Uint8Array> {
+  const { start = 0, end = Infinity } = range;
+  const checkArguments = (): void => {
+    checkSurplus(surplus, "readStream(path, { start, end })");
+    checkOptions("readStream", range);
+    if (start > end) throw new FsError("EINVAL", `the range starts at ${start}, after its end at ${end}`, { path });
+  };
+  const open = (context: CallContext): Contents | Promise<Contents> =>
+    context.read((view) => openFile(context, view, path, start, end + 1));
+  return streamContents(backend, open, checkArguments);
+}
+
+/** Keeps the mount from going idle until the stream ends. */
+export function streamContents(
+  backend: HandleBackend,
+  open: (context: CallContext) => Contents | Promise<Contents>,
+  checkArguments?: () => void,
+): ReadableStream<Uint8Array> {
   let leave: (() => void) | undefined;
   const finish = (): void => {
     leave?.();
     leave = undefined;
   };
   const opened = (async () => {
-    checkSurplus(surplus, "readStream(path, { start, end })");
-    checkOptions("readStream", range);
-    const { start = 0, end = Infinity } = range;
-    if (start > end) throw new FsError("EINVAL", `the range starts at ${start}, after its end at ${end}`, { path });
+    checkArguments?.();
     const entered = backend.enter("stream");
     const guard = entered instanceof Promise ? await entered : entered;
     leave = guard.leave;
-    return (await guard.context.read((view) => openFile(guard.context, view, path, start, end + 1))).stream();
+    return (await open(guard.context)).stream();
   })();
   opened.catch(logging(finish));
 

@@ -28,7 +28,7 @@ export class Contents {
   readonly log: Log;
   readonly #view: Replica;
   readonly #revision: number;
-  readonly #path: string;
+  readonly path: string;
   readonly parts: readonly Part[];
   /** Of the whole file. */
   readonly #file: LocatedFile;
@@ -49,7 +49,7 @@ export class Contents {
     this.log = log;
     this.#view = view;
     this.#revision = ("parts" in file ? file.revision : undefined) ?? view.position.revision;
-    this.#path = path;
+    this.path = path;
   }
 
   get extents(): Extent[] {
@@ -64,7 +64,7 @@ export class Contents {
 
   /** The same failure, with this file's name in it. */
   named({ key }: StaleReference): StaleReference {
-    return new StaleReference(key, this.#path);
+    return new StaleReference(key, this.path);
   }
 
   all(): Uint8Array | Promise<Uint8Array> {
@@ -74,6 +74,12 @@ export class Contents {
   /** The bytes from `start` up to `end`, which the consumer must not change. */
   range(start: number, end: number): AsyncGenerator<Uint8Array> {
     return this.borrowed(0, slice(this.parts, start, end));
+  }
+
+  /** Of a whole file. `end` is exclusive. */
+  slice(start: number, end: number): Contents {
+    const file = { size: this.size, parts: this.parts, revision: this.#revision };
+    return new Contents(this.log, this.#view, this.path, file, start, end);
   }
 
   /** The bytes are the consumer's to keep. */
@@ -158,7 +164,7 @@ export class Contents {
   /** A block that is not where we knew it may have been moved, collected or damaged. This finds out which. */
   async #relocate(parts: Part[], damage: FsError): Promise<Part[]> {
     const log = this.log;
-    const path = this.#path;
+    const path = this.path;
     const stale = new FsError("ESTALE", `revision ${this.#revision} of '${path}' has been collected`, { path });
     await log.catchUp();
     if (log.isClosed) throw closedError();

@@ -1,5 +1,4 @@
-import pLimit from "p-limit";
-import { listMarkers, prefixOfMarker } from "../fork.ts";
+import { listForks } from "../fork.ts";
 import type { Writer } from "../writer/writer.ts";
 
 /** What keeps older data in the store once all history has been dropped. */
@@ -17,22 +16,18 @@ export interface Holders {
   checkouts?: string[];
 }
 
-const PARALLEL_MARKERS = 16;
-
 /** Undefined if nothing does. `left` names the objects that should have gone. */
 export async function holdersOfOldData({ store, replica }: Writer, left: string[]): Promise<Holders | undefined> {
-  const markers = await listMarkers(store);
-  const prefixes = await pLimit(PARALLEL_MARKERS).map(markers, (marker) => prefixOfMarker(store, marker));
+  const { prefixes, nameless } = await listForks(store);
   const holders: Holders = {
     snapshots: replica.snapshots().map(({ name }) => name),
-    forks: [...new Set(prefixes.filter((prefix) => prefix !== undefined))].sort(),
+    forks: prefixes,
   };
   const merges = Array.from(replica.namespace.bases.sources().values(), ({ prefix }) => prefix);
   if (merges.length > 0) holders.merges = merges.sort();
   const parent = replica.head.fork?.ancestors.at(-1)?.prefix;
   if (parent !== undefined) holders.parent = parent;
-  const nameless = markers.filter((_, index) => prefixes[index] === undefined);
-  const objects = [...left.map((name) => store.root + name), ...nameless.map(({ key }) => key)];
+  const objects = [...left.map((name) => store.root + name), ...nameless];
   if (objects.length > 0) holders.objects = objects.sort();
   const count = holders.snapshots.length + holders.forks.length + merges.length + objects.length;
   return parent !== undefined || count > 0 ? holders : undefined;

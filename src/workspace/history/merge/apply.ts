@@ -23,6 +23,11 @@ export interface MergeJob {
   run(merge: ThreeWayMerge, sides: Sides): Promise<Merged | undefined>;
 }
 
+export interface MergeRequest extends MergeOptions {
+  /** Of a dry run: called with what it would change, while that can still be read. */
+  inspect?(present: Side, replacements: Replacement[], outcome: Outcome): Promise<void>;
+}
+
 interface Merged {
   label: string;
   skipped?: string[];
@@ -37,7 +42,7 @@ interface Outcome {
 }
 
 /** Works a merge out beside whatever else is running, and commits it as one edit if the paths that it read still stand. */
-export async function applyMerge(context: CallContext, options: MergeOptions, job: MergeJob): Promise<Outcome> {
+export async function applyMerge(context: CallContext, options: MergeRequest, job: MergeJob): Promise<Outcome> {
   for (let tries = 0; tries < TRIES; tries++) {
     const result = await Sides.use((sides) => attempt(context, options, job, sides));
     if (result) return result;
@@ -49,7 +54,7 @@ export async function applyMerge(context: CallContext, options: MergeOptions, jo
 
 async function attempt(
   context: CallContext,
-  options: MergeOptions,
+  options: MergeRequest,
   job: MergeJob,
   sides: Sides,
 ): Promise<Outcome | undefined> {
@@ -65,7 +70,11 @@ async function attempt(
     return { ours, differences, merged, outcome: { result, isStopped } };
   }
 
-  if (options.dryRun) return (await workOut()).outcome;
+  if (options.dryRun) {
+    const { ours, differences, outcome } = await workOut();
+    await options.inspect?.(ours.side, differences, outcome);
+    return outcome;
+  }
   let result: Outcome | undefined;
   const outdated = new FsError("ESTALE", "a file has changed meanwhile");
   try {

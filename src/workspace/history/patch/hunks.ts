@@ -10,7 +10,7 @@ export interface TextPatch {
   deletions: number;
 }
 
-export function* patchText(oldText: string, newText: string): Work<TextPatch> {
+export function* patchText(oldText: string, newText: string, context: number = CONTEXT_LINES): Work<TextPatch> {
   const [before, after] = [yield* linesOf(oldText), yield* linesOf(newText)];
   const patch = { hunks: "", insertions: 0, deletions: 0 };
   function* add(sign: string, lines: string[], start: number, end: number): Work<void> {
@@ -20,9 +20,9 @@ export function* patchText(oldText: string, newText: string): Work<TextPatch> {
       if (at % 64 === 0) yield;
     }
   }
-  for (const group of closeGroups(yield* diffLines(before, after))) {
+  for (const group of closeGroups(yield* diffLines(before, after), context)) {
     const [first, last] = [group[0] as Hunk, group.at(-1) as Hunk];
-    const [above, below] = [Math.min(CONTEXT_LINES, first.start), Math.min(CONTEXT_LINES, before.length - last.end)];
+    const [above, below] = [Math.min(context, first.start), Math.min(context, before.length - last.end)];
     patch.hunks += `@@ -${range(first.start - above, last.end + below)} +${range(first.newStart - above, last.newEnd + below)} @@\n`;
     let done = first.start - above;
     for (const { start, end, newStart, newEnd } of group) {
@@ -39,10 +39,10 @@ export function* patchText(oldText: string, newText: string): Work<TextPatch> {
 }
 
 /** Changes whose lines of context would meet are one hunk. */
-function closeGroups(hunks: Hunk[]): Hunk[][] {
+function closeGroups(hunks: Hunk[], context: number): Hunk[][] {
   const groups: Hunk[][] = [];
   for (const [index, hunk] of hunks.entries()) {
-    if (hunk.start - (hunks[index - 1]?.end ?? -Infinity) > 2 * CONTEXT_LINES) groups.push([]);
+    if (hunk.start - (hunks[index - 1]?.end ?? -Infinity) > 2 * context) groups.push([]);
     groups.at(-1)?.push(hunk);
   }
   return groups;

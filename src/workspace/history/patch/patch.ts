@@ -88,7 +88,7 @@ export function findPatch(
 }
 
 /** What others have changed in a text between the commits of a turn is no part of that turn's patch. */
-async function endsOf({ path, before, spans }: PathHistory): Promise<[Maybe, Maybe]> {
+export async function endsOf({ path, before, spans }: PathHistory): Promise<[Maybe, Maybe]> {
   const [first, ...later] = spans as [Span, ...Span[]];
   let end = versionAt(first.after, path);
   for (const span of later) {
@@ -106,6 +106,6 @@ async function endsOf({ path, before, spans }: PathHistory): Promise<[Maybe, May
 }
 
 /** `git apply` rejects a whole patch for one such path, in any spelling that some disk would take for `.git`. */
-function isGitMetadata(path: string): boolean {
+export function isGitMetadata(path: string): boolean {
   return /[/\\](\.git|git~1)[. ]*($|[/\\:])/i.test(path);
 }
