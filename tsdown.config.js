@@ -6,6 +6,7 @@ export default defineConfig({
     index: "src/index.ts",
     shell: "src/shell/index.ts",
     "just-bash": "src/shell/just-bash.ts",
+    http: "src/http/index.ts",
     flue: "flue/index.ts",
     ai: "src/adapters/ai/index.ts",
     mastra: "src/adapters/mastra/index.ts",

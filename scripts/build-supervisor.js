@@ -1,10 +1,9 @@
 // Bundles src/supervisor/main.ts, and writes it as text into a module, so that it goes wherever the server's code does.
 import { createHash } from "node:crypto";
-import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
-import { fileURLToPath } from "node:url";
+import { readFileSync } from "node:fs";
 import { Rolldown } from "tsdown";
+import { at, writeModule } from "./generated.js";
 
-const at = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
 const TARGET = at("src/machines/sandbox/supervisor-program.js");
 
 /**
@@ -55,9 +54,4 @@ export const PROGRAM = ${JSON.stringify(code)};
 export const FETCH_PRELOAD = ${JSON.stringify(preload)};
 export const SCRIPTS = ${JSON.stringify(scripts)};
 `;
-if (!existsSync(TARGET) || readFileSync(TARGET, "utf8") !== text) {
-  // Test runs may overlap.
-  const draft = `${TARGET}.${crypto.randomUUID()}`;
-  writeFileSync(draft, text);
-  renameSync(draft, TARGET);
-}
+writeModule(TARGET, text);

@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 
 const TSDOWN = "node_modules/tsdown/dist/run.mjs";
-const BUILD_TOOLS = /^(tsdown|typescript|@types\/.*|just-bash|@flue\/runtime)$/;
+const BUILD_TOOLS = /^(tsdown|typescript|@types\/.*|just-bash|@flue\/runtime|preact|lucide-preact|lowlight|anser)$/;
 
 // What a script prints must stay off stdout, where `npm pack` puts the tarball's name.
 const run = (program, args, cwd) => execFileSync(program, args, { cwd, stdio: ["ignore", 2, 2] });
@@ -15,7 +15,7 @@ else if (process.env.npm_config_user_agent?.startsWith("bun/")) buildAside(proce
 else throw new Error("The build needs the devDependencies: run 'npm install --include=dev'.");
 
 function build(runtime, cwd) {
-  for (const script of ["scripts/build-supervisor.js", TSDOWN]) run(runtime, [script], cwd);
+  for (const script of ["scripts/build-supervisor.js", "scripts/build-page.js", TSDOWN]) run(runtime, [script], cwd);
 }
 
 /** Unlike npm, Bun prepares a git dependency without its devDependencies, so we fetch the few that the build needs. */

@@ -12,6 +12,7 @@ export const SCENARIOS: Record<string, () => Promise<() => AsyncIterable<Row>>> 
   formats: async () => (await import("./formats.ts")).formats,
   scale: async () => (await import("./scale.ts")).scale,
   history: async () => (await import("./history.ts")).history,
+  page: async () => (await import("./page.ts")).page,
   append: async () => (await import("./append.ts")).append,
   latency: async () => (await import("./latency.ts")).latency,
   costs: async () => (await import("./costs.ts")).costs,

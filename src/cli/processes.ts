@@ -9,8 +9,12 @@ import type { Session } from "./session.ts";
 export const ID_ARGUMENT = ["<id>", "a process's id, or enough of its start to tell it from the others"] as const;
 
 /** A shell of any real provider finds the processes of all of them. This one starts nothing. */
+export function listingShell(filesystem: S3CachedFs): WorkspaceShell {
+  return new WorkspaceShell({ filesystem, provider: "bubblewrap" });
+}
+
 export function listProcesses(filesystem: S3CachedFs): Promise<WorkspaceProcess[]> {
-  return new WorkspaceShell({ filesystem, provider: "bubblewrap" }).listProcesses();
+  return listingShell(filesystem).listProcesses();
 }
 
 export async function findProcess(filesystem: S3CachedFs, given: string): Promise<WorkspaceProcess> {

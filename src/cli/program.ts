@@ -29,6 +29,7 @@ import { shell } from "./commands/shell.ts";
 import { show } from "./commands/show.ts";
 import { snapshot } from "./commands/snapshot.ts";
 import { status } from "./commands/status.ts";
+import { ui } from "./commands/ui.ts";
 import { wait } from "./commands/wait.ts";
 import { examples } from "./define-command.ts";
 import { ClosedPipe, Interrupted, UsageError } from "./failures.ts";
@@ -49,6 +50,7 @@ const COMMANDS = [
   log,
   show,
   diff,
+  ui,
   restore,
   revert,
   snapshot,

@@ -51,6 +51,8 @@ export const EXAMPLES = {
   ],
   commands: (manual) => PAGES_WITH_SCRIPTS.flatMap((page) => scripts(page)(manual)),
   mcpConfiguration: blocksWith({ current: "mcp.md", released: "cli.md" }, '"mcpServers"'),
+  embeddedPage: blocksWith({ current: "http.md" }, "workspaceHandler({"),
+  pythonClient: blocksWith({ current: "http.md" }, "urlopen"),
   flueAgent: (manual) => [
     [
       manual.block("README.md", "useSandbox("),

@@ -32,6 +32,7 @@ const EXPORTS = {
     values: ["AcceleratedJustBashFs", "AcceleratedJustBashShell"],
     types: ["ExecOptions", "ExecResult", "JustBashFsOptions", "ShellOptions"],
   },
+  http: { values: ["workspaceHandler"], types: ["Access", "WorkspaceHandlerOptions"] },
   flue: {
     values: ["AcceleratedFlueSandboxApi", "acceleratedFsSandbox", "closeAllSandboxes"],
     types: ["AcceleratedFsSandbox", "AcceleratedFsSandboxOptions"],
@@ -59,9 +60,9 @@ test.each(Object.entries(EXPORTS))("%s exports these values and no others", asyn
 
 test.each(Object.keys(EXPORTS))("%s loads neither the peers, nor the SDK, nor what only the CLI needs", (entry) => {
   const unwanted =
-    /^(just-bash|@flue|@mastra|@modelcontext|ai$|@opentelemetry|@aws-sdk|@smithy|commander|cli-progress|diff|iconv|csv)/;
-  const own = entry === "mastra" ? ["@mastra/core/workspace"] : [];
-  expect(eagerImports(`${entry}.js`).filter((name) => unwanted.test(name))).toEqual(own);
+    /^(just-bash|@flue|@mastra|@modelcontext|ai$|@opentelemetry|@aws-sdk|@smithy|commander|cli-progress|diff|iconv|csv|@?hono)/;
+  const own = { mastra: ["@mastra/core/workspace"], http: ["hono", "hono/body-limit", "hono/html"] }[entry] ?? [];
+  expect([...new Set(eagerImports(`${entry}.js`).filter((name) => unwanted.test(name)))].sort()).toEqual(own);
   expect(eagerImports(`${entry}.js`)).toContain("p-limit");
 });
 

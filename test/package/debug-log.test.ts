@@ -26,7 +26,8 @@ test("the source logs every error that it catches and does not throw on", () => 
   const names = ["src", "flue"].flatMap((top) =>
     readdirSync(join(checkout, top), { recursive: true }).map((name) => join(top, name)),
   );
-  const sources = names.filter((name) => name.endsWith(".ts"));
+  // The page runs in a browser, and shows its failures.
+  const sources = names.filter((name) => name.endsWith(".ts") && !name.startsWith("src/http/page/"));
   expect(sources.length).toBeGreaterThan(100);
   expect(sources.flatMap((name) => silentLines(name, readFileSync(join(checkout, name), "utf8")))).toEqual([]);
 });

@@ -1,9 +1,13 @@
-import { execFile } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
 import { copyFileSync, cpSync, existsSync, readFileSync, writeFileSync } from "node:fs";
+import { type } from "node:os";
 import { join } from "node:path";
+import { createInterface } from "node:readline";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 import { beforeAll, describe, expect, test } from "vitest";
+import { lacksChromium, launch, watchForMisdeeds } from "../http/browser.ts";
 import { checkout, packed, userEnv } from "../support/packed.ts";
 import { tempDir } from "../support/temp.ts";
 import { folderOf } from "../support/tree.ts";
@@ -101,6 +105,32 @@ describe.skipIf(process.versions.bun).concurrent.each([
     expect(existsSync(join(project, ".s3cfs"))).toBe(false);
     await run(project, [...s3cfs, "import", "in"]);
     expect(await run(project, [...s3cfs, "diff", "0"])).toContain("+hello\n");
+  });
+
+  test.skipIf(lacksChromium).sequential("so do the supervisor, and the page in a browser", async () => {
+    const program = [runtime, "node_modules/.bin/s3cfs"];
+    await run(project, [...program, "exec", "--provider", "local", "uname > system.txt"]);
+    const ui = spawn(runtime, [program[1], "ui"], {
+      cwd: project,
+      env: userEnv(),
+      stdio: ["ignore", "pipe", "ignore"],
+    });
+    const browser = await launch();
+    try {
+      const [url] = await once(createInterface(ui.stdout), "line");
+      const page = await browser.newPage();
+      const misdeeds = watchForMisdeeds(page, url);
+      await page.goto(url);
+      await page.getByText("uname > system.txt").click();
+      expect(await page.locator(".text.add").textContent()).toBe(type());
+      for (const role of ["link", "button"] as const) await page.getByRole(role, { name: "Undo" }).click();
+      await page.getByText("Undone as revision").waitFor();
+      expect(misdeeds).toEqual([]);
+    } finally {
+      ui.kill();
+      await browser.close();
+    }
+    expect(await run(project, [...program, "diff", "0"])).not.toContain("system.txt");
   });
 
   test.runIf(origin === "tarball").sequential("so does every other command", async () => {

@@ -5,7 +5,7 @@ import { expect, test } from "vitest";
 import { checkout, userEnv } from "../support/packed.ts";
 import { tempDir } from "../support/temp.ts";
 
-const ADAPTERS = ["flue", "src/adapters", "src/cli"];
+const ADAPTERS = ["flue", "src/adapters", "src/http", "src/cli"];
 const PROVIDERS = ["src/simulated", "src/machines"];
 const STORAGE = ["log", "namespace", "blocks", "store"].map((name) => `src/storage/${name}`);
 /** From the top. */
@@ -22,7 +22,7 @@ const rowOf = (layer: string) => ROWS.findIndex((row) => row.includes(layer));
 function mayImport(from: string, to: string): boolean {
   if (from === to) return true;
   if (from === "src/supervisor") return to === "src/host" || to === "src";
-  if (rowOf(from) === rowOf(to)) return to === "src/adapters";
+  if (rowOf(from) === rowOf(to)) return to === "src/adapters" || (from === "src/cli" && to === "src/http");
   if (ADAPTERS.includes(from) && PROVIDERS.includes(to)) return false;
   if (rowOf(from) < rowOf("src/workspace") && STORAGE.includes(to)) return false;
   return rowOf(from) < rowOf(to);

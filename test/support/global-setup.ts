@@ -17,9 +17,8 @@ function isolate(): void {
 }
 
 export default async function setup(): Promise<() => Promise<void>> {
-  execFileSync(process.execPath, [join(import.meta.dirname, "../../scripts/build-supervisor.js")], {
-    stdio: "inherit",
-  });
+  for (const script of ["build-supervisor.js", "build-page.js"])
+    execFileSync(process.execPath, [join(import.meta.dirname, "../../scripts", script)], { stdio: "inherit" });
   const program = findMinio();
   if (!program && process.env.S3CFS_REQUIRE_MINIO) throw new Error(MINIO_NOTICE);
   if (!program) console.warn(`\nThe S3 tests are skipped. ${MINIO_NOTICE}\n`);

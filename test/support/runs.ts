@@ -21,6 +21,7 @@ export const SLOW = [
   "test/flue/{coding-agent,earlier-versions,lost-machine,many-tenants,quickstart,server,types}.test.ts",
   "test/format/beside-release.test.ts",
   "test/history/{git,past}.test.ts",
+  "test/http/{page,ui}.test.ts",
   "test/machine/{soak,vite-app}.test.ts",
   "test/package/install.test.ts",
   "test/processes/bubblewrap.test.ts",
@@ -52,6 +53,7 @@ export const NODE_ONLY = [
   // These choose the runtime of what they run, so a run on Bun would only repeat them.
   "test/docs/{deploying,guides}.test.ts",
   "test/flue/{quickstart,server,types}.test.ts",
+  "test/http/page.test.ts",
   "test/machine/vite-app.test.ts",
   "test/package/install.test.ts",
   // Recipes on stand-ins. Bun runs the provider that they are for.

@@ -1,0 +1,1 @@
+export { type Access, type WorkspaceHandlerOptions, workspaceHandler } from "./handler.ts";

@@ -1,0 +1,70 @@
+import type { JSX } from "preact";
+import { useMemo } from "preact/hooks";
+import { type ColouredLine, coloured, type DiffLine, linesOf, paired } from "./diff-rows.ts";
+import { Line } from "./line.tsx";
+import { Slices } from "./slices.tsx";
+
+const KINDS = { " ": "same", "+": "add", "-": "del", "@": "hunk" };
+
+interface Props {
+  patch: string;
+  path: string;
+  isSplit: boolean;
+}
+
+export function Diff({ patch, path, isSplit }: Props): JSX.Element {
+  const lines = useMemo(() => linesOf(patch), [patch]);
+  const last = lines.at(-1);
+  const highest = Math.max(last?.oldNumber ?? 0, last?.newNumber ?? 0);
+  return (
+    <Slices lines={lines.length} highest={highest} class={isSplit ? "split" : "unified"}>
+      {(start, end) => <Slice key={start} {...{ lines, start, end, path, isSplit }} />}
+    </Slices>
+  );
+}
+
+interface SliceProps extends Omit<Props, "patch"> {
+  lines: DiffLine[];
+  start: number;
+  end: number;
+}
+
+function Slice({ lines, start, end, path, isSplit }: SliceProps): JSX.Element {
+  return useMemo(() => {
+    const some = coloured(lines.slice(start, end), path);
+    const rows = isSplit ? paired(some) : some.map((line) => [line] as const);
+    return (
+      <>
+        {rows.map(([line, other], index) => (
+          <div key={index} class="line">
+            {line?.sign === "@" ? (
+              <span class="hunk">{line.text}</span>
+            ) : isSplit ? (
+              <>
+                <Cells line={line} numbers={[line?.oldNumber]} />
+                <Cells line={other} numbers={[other?.newNumber]} />
+              </>
+            ) : (
+              <Cells line={line} numbers={[line?.oldNumber, line?.newNumber]} />
+            )}
+          </div>
+        ))}
+      </>
+    );
+  }, [lines, start, end, path, isSplit]);
+}
+
+function Cells({ line, numbers }: { line: ColouredLine | undefined; numbers: (number | undefined)[] }): JSX.Element {
+  const kind = line ? KINDS[line.sign] : "gap";
+  return (
+    <>
+      {numbers.map((number, index) => (
+        <span key={index} class={`number ${kind}`} data-number={number} />
+      ))}
+      <span class={`text ${kind}`}>
+        {line && <Line tokens={line.tokens} />}
+        {line?.lacksNewline && <span class="no-newline" />}
+      </span>
+    </>
+  );
+}

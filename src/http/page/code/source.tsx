@@ -1,0 +1,50 @@
+import type { JSX } from "preact";
+import { useEffect, useMemo, useRef } from "preact/hooks";
+import { change } from "../address.ts";
+import { highlight } from "./highlight.ts";
+import { Line } from "./line.tsx";
+import { Slices } from "./slices.tsx";
+
+interface Props {
+  lines: string[];
+  path: string;
+  /** The line that the address names. */
+  marked: number | undefined;
+}
+
+export function Source({ lines, path, marked }: Props): JSX.Element {
+  return (
+    <Slices lines={lines.length} highest={lines.length} wanted={marked} class="plain">
+      {(start, end) => <Slice key={start} {...{ lines, start, end, path, marked }} />}
+    </Slices>
+  );
+}
+
+function Slice({ lines, start, end, path, marked }: Props & { start: number; end: number }): JSX.Element {
+  const tokens = useMemo(() => highlight(lines.slice(start, end), path), [lines, start, end, path]);
+  const markedRow = useRef<HTMLDivElement>(null);
+  useEffect(() => markedRow.current?.scrollIntoView({ block: "center" }), []);
+  return (
+    <>
+      {tokens.map((line, index) => {
+        const number = start + index + 1;
+        const isMarked = number === marked;
+        return (
+          <div key={number} class={isMarked ? "line marked" : "line"} ref={isMarked ? markedRow : undefined}>
+            <button
+              type="button"
+              class="number"
+              tabIndex={-1}
+              data-number={number}
+              aria-label={`Line ${number}`}
+              onClick={() => change({ line: number })}
+            />
+            <span class="text">
+              <Line tokens={line} />
+            </span>
+          </div>
+        );
+      })}
+    </>
+  );
+}
