@@ -6,7 +6,7 @@ COPY package.json package-lock.json *.tgz ./
 RUN npm ci --omit=dev && mkdir /var/lib/s3cfs && chown 1000:1000 /var/lib/s3cfs
 COPY server.js ./
 
-# The cache and the checkouts. Nothing else is written, so the rest of the image can be read-only.
+# The cache and the checkouts. But for this folder and /tmp, the container can be read-only.
 ENV XDG_CACHE_HOME=/var/lib/s3cfs/cache XDG_DATA_HOME=/var/lib/s3cfs/data
 VOLUME /var/lib/s3cfs
 

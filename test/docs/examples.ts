@@ -32,6 +32,7 @@ export const EXAMPLES = {
   readmeTerminal: blocksWith("README.md", "$ s3cfs"),
   tutorial: steps("tutorial.md"),
   codingAgent: steps("coding-agent.md"),
+  appBuilder: steps("app-builder.md"),
   dataAgent: steps("data-agent.md"),
   serverless: blocksWith({ current: "deploying.md" }, "function handler("),
   attach: blocksWith({ current: "workspace-shell.md", released: "attach.md" }, "attach: {"),

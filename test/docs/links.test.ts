@@ -43,6 +43,11 @@ test("every relative link leads to a file, and to a heading of it", () => {
   expect(links.filter(isBroken).map(({ text }) => text)).toEqual([]);
 });
 
+test("the README links to every page", () => {
+  const linked = new Set(["README.md", ...linksOf("README.md").map(({ path }) => path)]);
+  expect(CURRENT.pages().filter((page) => !linked.has(page))).toEqual([]);
+});
+
 test("every page that the source, or a command in the manual, names by its path exists", () => {
   const named = [...SOURCES.flatMap((pattern) => globSync(pattern, { cwd: checkout })), ...PAGES].flatMap((file) =>
     [...CURRENT.file(file).matchAll(/(?<!test\/)\b(docs\/[\w/-]+\.\w+)(?:#([\w-]+))?/g)].map(
