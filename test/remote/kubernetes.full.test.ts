@@ -19,6 +19,17 @@ describe.runIf(canRunBoxes)("kubernetes", () => {
 
   remoteContract(() => cluster);
 
+  it("takes the shipped Deployment, whose pod passes the restricted level", async () => {
+    expect(cluster.applyManifests("server.yaml")).toEqual([
+      "deployment.apps/s3cfs-server created\nservice/s3cfs-server created\n",
+    ]);
+    const { spec } = await cluster.api("GET", "/apis/apps/v1/namespaces/s3cfs/deployments/s3cfs-server");
+    // The sandboxes' namespace is the one that enforces that level.
+    const account = { serviceAccountName: "default", serviceAccount: "default" };
+    const pod = { metadata: { name: "server" }, spec: { ...spec.template.spec, ...account } };
+    expect(await cluster.api("POST", `${PODS}?dryRun=All`, pod)).toMatchObject({ kind: "Pod" });
+  });
+
   it("makes one pod with no token and no network, merges `pod` into it, and removes it when it is idle", async () => {
     const pod = {
       automountServiceAccountToken: true,
