@@ -6,23 +6,30 @@ import { at, writeModule } from "./generated.js";
 
 const read = (path) => readFileSync(at(`src/http/page/${path}`), "utf8");
 
-const { output } = await Rolldown.build({
-  input: at("src/http/page/main.tsx"),
-  cwd: at(""),
-  platform: "browser",
-  tsconfig: at("src/http/page/tsconfig.json"),
-  transform: { target: "es2023" },
-  write: false,
-  output: { format: "esm", codeSplitting: false, comments: false, minify: true },
-  onLog(level, log, report) {
-    report(log.code === "UNRESOLVED_IMPORT" ? "error" : level, log);
-  },
-});
-const [{ code, moduleIds }] = output;
+async function bundle(entry, define = {}) {
+  const { output } = await Rolldown.build({
+    input: at(`src/http/page/${entry}`),
+    cwd: at(""),
+    platform: "browser",
+    tsconfig: at("src/http/page/tsconfig.json"),
+    transform: { target: "es2023", define },
+    write: false,
+    output: { format: "iife", comments: false, minify: true, strict: true },
+    onLog(level, log, report) {
+      report(log.code === "UNRESOLVED_IMPORT" ? "error" : level, log);
+    },
+  });
+  return output[0];
+}
+
+const worker = await bundle("code/colouring-worker.ts");
+const page = await bundle("main.tsx", { COLOURING_WORKER: JSON.stringify(worker.code) });
 
 /** The licences of the bundled libraries ask that their text goes with them. */
 function licences() {
-  const folders = new Set(moduleIds.flatMap((id) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(id) ?? []));
+  const folders = new Set(
+    [...page.moduleIds, ...worker.moduleIds].flatMap((id) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(id) ?? []),
+  );
   const texts = Array.from(folders, (folder) => {
     const { name, version } = JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
     const file = readdirSync(folder).find((one) => /^licen[cs]e/i.test(one));
@@ -32,7 +39,7 @@ function licences() {
 }
 
 // Inside a script element, these would change where it ends. A browser hashes it with its lines' ends made LF.
-const script = `${code}${licences()}`.replace(/<(?=!--|\/?script)/gi, "\\x3c").replace(/\r\n?/g, "\n");
+const script = `${page.code}${licences()}`.replace(/<(?=!--|\/?script)/gi, "\\x3c").replace(/\r\n?/g, "\n");
 const style = readdirSync(at("src/http/page/styles"))
   .sort()
   .map((name) => read(`styles/${name}`))

@@ -39,7 +39,8 @@ async function buildPage(): Promise<Page> {
     "form-action 'none'",
     "frame-ancestors 'self'",
     "require-trusted-types-for 'script'",
-    "trusted-types 'none'",
+    "trusted-types colours",
+    "worker-src blob:",
   ];
   const headers = {
     "Cache-Control": "private, no-cache",

@@ -343,6 +343,20 @@ describe.skipIf(lacksChromium)("in Chromium", () => {
     misdeeds.length = 0;
   });
 
+  test("a text that would keep a grammar busy for minutes stays plain, and the next gets its colours", async () => {
+    const filesystem = await mount();
+    const revision = await commit(filesystem, {
+      "a.rs": `${"/*".repeat(400)}\n`.repeat(25),
+      "b.py": "def f(): pass\n",
+    });
+    await commit(filesystem, { "slow.c": `${"A".repeat(900)}\n`.repeat(1000) });
+    const { shows, go } = await open(await embed({ filesystem }));
+    await go("files?path=slow.c");
+    await shows(".text").toHaveLength(1000);
+    await go(`commit?revision=${revision}`);
+    await shows(".hljs-keyword").toEqual(["def", "pass"]);
+  });
+
   test("a page of another origin can neither write, nor frame it, nor read a file", async () => {
     const filesystem = await mount();
     await commit(filesystem, { "a.png": png(8, [0, 0, 0]) });

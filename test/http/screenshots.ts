@@ -66,6 +66,8 @@ for (const colorScheme of ["light", "dark"] as const) {
       const page = await context.newPage();
       await page.goto(address);
       await settled(page);
+      // For the syntax colours.
+      await page.waitForTimeout(400);
       await page.screenshot({ path: join(folder, `${name}-${colorScheme}-${size}.png`), fullPage: true });
       await page.close();
     }

@@ -1,5 +1,5 @@
 import { diffWordsWithSpace } from "diff";
-import { highlight, type Token } from "./highlight.ts";
+import type { Token } from "./tokens.ts";
 
 export interface DiffLine {
   /** `@` starts a hunk. */
@@ -42,24 +42,21 @@ export function linesOf(patch: string): DiffLine[] {
     : lines;
 }
 
-/** Each side of each hunk is coloured as a text of its own. */
-export function coloured(lines: DiffLine[], path: string): ColouredLine[] {
-  const result = lines.map((line): ColouredLine => ({ ...line, tokens: [] }));
-  const hunks: ColouredLine[][] = [[]];
-  for (const line of result) {
+/** The old and the new side of each hunk, since each is coloured as a text of its own. */
+export function sidesOf(lines: DiffLine[]): DiffLine[][] {
+  const hunks: DiffLine[][] = [[]];
+  for (const line of lines) {
     if (line.sign === "@") hunks.push([]);
     else hunks.at(-1)?.push(line);
   }
-  for (const hunk of hunks) {
-    for (const other of ["+", "-"]) {
-      const side = hunk.filter(({ sign }) => sign !== other);
-      const tokens = highlight(
-        side.map(({ text }) => text),
-        path,
-      );
-      for (const [index, line] of side.entries()) line.tokens = tokens[index] as Token[];
-    }
-  }
+  return hunks.flatMap((hunk) => ["+", "-"].map((other) => hunk.filter(({ sign }) => sign !== other)));
+}
+
+/** `colours` has the tokens of each line of `sides`. */
+export function coloured(lines: DiffLine[], sides: DiffLine[][], colours: Token[][][]): ColouredLine[] {
+  const tokens = colours.flat();
+  const byLine = new Map(sides.flat().map((line, index) => [line, tokens[index]]));
+  const result = lines.map((line): ColouredLine => ({ ...line, tokens: byLine.get(line) ?? [] }));
   for (const [old, next] of paired(result)) if (old && next && old !== next) markWords(old, next);
   return result;
 }

@@ -1,6 +1,7 @@
 import type { JSX } from "preact";
 import { useMemo } from "preact/hooks";
-import { type ColouredLine, coloured, type DiffLine, linesOf, paired } from "./diff-rows.ts";
+import { useColours } from "./colours.ts";
+import { type ColouredLine, coloured, type DiffLine, linesOf, paired, sidesOf } from "./diff-rows.ts";
 import { Line } from "./line.tsx";
 import { Slices } from "./slices.tsx";
 
@@ -30,8 +31,14 @@ interface SliceProps extends Omit<Props, "patch"> {
 }
 
 function Slice({ lines, start, end, path, isSplit }: SliceProps): JSX.Element {
+  const { slice, sides, texts } = useMemo(() => {
+    const slice = lines.slice(start, end);
+    const sides = sidesOf(slice);
+    return { slice, sides, texts: sides.map((side) => side.map(({ text }) => text)) };
+  }, [lines, start, end]);
+  const colours = useColours(texts, path);
   return useMemo(() => {
-    const some = coloured(lines.slice(start, end), path);
+    const some = coloured(slice, sides, colours);
     const rows = isSplit ? paired(some) : some.map((line) => [line] as const);
     return (
       <>
@@ -51,7 +58,7 @@ function Slice({ lines, start, end, path, isSplit }: SliceProps): JSX.Element {
         ))}
       </>
     );
-  }, [lines, start, end, path, isSplit]);
+  }, [slice, sides, colours, isSplit]);
 }
 
 function Cells({ line, numbers }: { line: ColouredLine | undefined; numbers: (number | undefined)[] }): JSX.Element {

@@ -2,7 +2,7 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { count } from "../format.ts";
 import { visible } from "../parts/text.tsx";
-import type { Token } from "./highlight.ts";
+import type { Token } from "./tokens.ts";
 
 /** A longer line comes in pieces of this length. */
 const LINE_LENGTH = 2000;

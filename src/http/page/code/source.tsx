@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useEffect, useMemo, useRef } from "preact/hooks";
 import { change } from "../address.ts";
-import { highlight } from "./highlight.ts";
+import { useColours } from "./colours.ts";
 import { Line } from "./line.tsx";
 import { Slices } from "./slices.tsx";
 
@@ -21,7 +21,8 @@ export function Source({ lines, path, marked }: Props): JSX.Element {
 }
 
 function Slice({ lines, start, end, path, marked }: Props & { start: number; end: number }): JSX.Element {
-  const tokens = useMemo(() => highlight(lines.slice(start, end), path), [lines, start, end, path]);
+  const texts = useMemo(() => [lines.slice(start, end)], [lines, start, end]);
+  const [tokens = []] = useColours(texts, path);
   const markedRow = useRef<HTMLDivElement>(null);
   useEffect(() => markedRow.current?.scrollIntoView({ block: "center" }), []);
   return (

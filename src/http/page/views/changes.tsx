@@ -3,7 +3,7 @@ import type { JSX } from "preact";
 import { useMemo, useState } from "preact/hooks";
 import type * as Api from "../../api-types.ts";
 import { type Address, changed, link, type Params, tagParams, tagsIn } from "../address.ts";
-import { highlight } from "../code/highlight.ts";
+import { useColours } from "../code/colours.ts";
 import { Line } from "../code/line.tsx";
 import { useCommits } from "../commits.ts";
 import { revisionName } from "../format.ts";
@@ -65,10 +65,8 @@ function Command({ commit, hasShell }: { commit: Api.Commit; hasShell: boolean }
   const { label, tags = {}, process, exitCode, background } = commit;
   const [isWhole, setWhole] = useState(false);
   const isCommand = exitCode !== undefined || process !== undefined;
-  const lines = useMemo(
-    () => highlight(label?.trimEnd().split("\n") ?? [], isCommand ? "command.sh" : ""),
-    [label, isCommand],
-  );
+  const texts = useMemo(() => [label?.trimEnd().split("\n") ?? []], [label]);
+  const [lines = []] = useColours(texts, isCommand ? "command.sh" : "");
   const turn = turnOf(commit);
   const others = Object.entries(tags).filter(([name]) => !turn || !(name in turn));
   return (
