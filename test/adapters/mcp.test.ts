@@ -191,6 +191,14 @@ test("a silent command has progress too, and only a call with a token gets any",
   expect(notes.slice(0, 2)).toEqual([1, 2].map((progress) => ({ progressToken: 0, progress, message: "Running" })));
 });
 
+test("a last message without a newline is answered", async () => {
+  const place = folder();
+  const server = start(["mcp", "-w", place.directory]);
+  server.stdin.end(message(1, "write", { path: "last", content: "kept" }).trimEnd());
+  expect(await Array.fromAsync(createInterface(server.stdout))).toHaveLength(1);
+  expect(await (await reader(place)).readFile("/workspace/last", "utf8")).toBe("kept");
+});
+
 test("revert takes back one revision, and a conflict that is left is an error", async () => {
   const place = folder();
   const { ok, fails } = await connect(["mcp", "-w", place.directory]);
@@ -211,6 +219,7 @@ test("revert takes back one revision, and a conflict that is left is an error", 
   expect(await ok("revert", { revision, path: "list" })).toMatch(/^Reverted .*\nmodified: \S+\n$/);
   expect(await saved()).toBe("1\n2\n3\n4\n5\n6\n");
   expect(await ok("revert", { revision, path: "list" })).toContain("nothing of revision");
+  expect(await fails("revert", { revision, path: "lsit" })).toContain("changed nothing at 'lsit'");
 
   const last = await commit("sed -i s/1/uno/ list");
   for (const dryRun of [true, false]) {

@@ -1,7 +1,8 @@
 import { posix } from "node:path";
 import * as v from "valibot";
+import { FsError } from "../../errors.ts";
 import { countLines, joinLines } from "../../shell/cut-output.ts";
-import type { MergeOptions, MergeResult } from "../../workspace/index.ts";
+import { type MergeOptions, type MergeResult, workspaceOf } from "../../workspace/index.ts";
 import { PATH } from "./file-tools.ts";
 import { head } from "./head.ts";
 import { aChoice, aCount, aFlag, aText, defineTool, type Tool } from "./tool.ts";
@@ -31,6 +32,12 @@ export const revert: Tool = defineTool({
     const scope = { path: path === undefined ? undefined : files.resolve(path) };
     const result = await filesystem.revert(revision, { ...options, ...scope });
     const { changes, conflicts, skipped = [] } = result;
+    // A mistyped path must not pass for one with nothing to take back.
+    if (scope.path !== undefined && changes.length + conflicts.length + skipped.length === 0) {
+      const parent = await workspaceOf(filesystem).ancestor(revision, 1);
+      if ((await filesystem.diff(parent, revision, scope)).length === 0)
+        throw new FsError("ENOENT", `revision ${revision} changed nothing at '${path}'`, { cure: "check the path" });
+    }
     const line = (kind: string, at: string): string => `${kind}: ${posix.join(root, at)}\n`;
     const text = [
       `${summary(revision, filesystem.revision, options, result)}\n`,

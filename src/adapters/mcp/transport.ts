@@ -47,7 +47,7 @@ export class LineTransport implements Transport {
     const giveUp = (): void => this.#broken.abort();
     this.#output.on("error", logging(giveUp));
     this.#input.on("error", logging(giveUp));
-    this.#input.on("data", this.#receive).once("end", this.#ended.resolve).once("close", this.#ended.resolve);
+    this.#input.on("data", this.#receive).once("end", this.#finish).once("close", this.#ended.resolve);
   }
 
   /** A failed write is the output's `error`, and so aborts `broken`. */
@@ -66,6 +66,12 @@ export class LineTransport implements Transport {
       this.#append(chunk.subarray(start, end));
       start = end;
     }
+  };
+
+  /** The last message may lack its newline. */
+  readonly #finish = (): void => {
+    if (this.#lineBytes > 0 && !this.overflow) this.#append(Buffer.from("\n"));
+    this.#ended.resolve();
   };
 
   #append(piece: Buffer): void {
