@@ -96,7 +96,8 @@ export interface Changes {
 /** The revisions that a preview was made from. */
 export interface Seen {
   revision: number;
-  fork?: number | undefined;
+  /** That of the fork, or of the snapshot that would be restored. */
+  source?: number | undefined;
 }
 
 export interface Preview extends Changes {
@@ -111,8 +112,9 @@ export interface Preview extends Changes {
 }
 
 export interface Applied {
+  /** The newest after the call. */
   revision: number;
-  /** False if the workspace already was as it would have become. */
+  /** False if an undo or a merge found nothing to change. A restore is always a commit. */
   changed: boolean;
   conflicts: string[];
   skipped: string[];

@@ -1,10 +1,12 @@
 import { randomBytes } from "node:crypto";
+import { PutObjectCommand } from "@aws-sdk/client-s3";
 import { Hono } from "hono";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { meteredStore } from "../support/metered.ts";
-import { freshBucket, hasMinio } from "../support/minio.ts";
+import { freshBucket, hasMinio, s3Client } from "../support/minio.ts";
 import { startProxy } from "../support/proxy.ts";
 import { tempDir } from "../support/temp.ts";
+import { folderOf } from "../support/tree.ts";
 import { commit, machine, mount, serve, WorkspaceShell, workspaceHandler } from "./rig.ts";
 
 const MiB = 1 << 20;
@@ -159,6 +161,15 @@ describe("access", () => {
       await expect(client(access).send("")).rejects.toThrow(words);
   });
 
+  test("the labels of imports and merges name no place", async () => {
+    const { filesystem, fork, get } = await family();
+    await filesystem.importFrom({ directory: folderOf({ a: "a" }) });
+    await commit(fork, { b: "b" });
+    await filesystem.merge(fork);
+    expect((await get("commits?limit=2")).commits.map(({ label }) => label)).toEqual(["merge", "import"]);
+    expect((await get("commits?text=helper")).commits).toEqual([]);
+  });
+
   test("messages do not give away where the workspace lies", async () => {
     const { directory, get, filesystem } = await family();
     const stranger = await mount({ directory, prefix: "other" });
@@ -223,6 +234,23 @@ describe("commits", () => {
     expect(await pages(get, `limit=2&after=${filesystem.revision - 3}`)).toEqual(all.toReversed().slice(0, 3));
   });
 
+  test("a follower gets all that is new, though parallel commands share a revision", async () => {
+    const filesystem = await mount();
+    const after = await commit(filesystem, { a: "" });
+    await commit(filesystem, { b: "" }, { label: "b" });
+    const { promise: allWritten, resolve } = Promise.withResolvers();
+    let written = 0;
+    const work = (name) => async (fs) => {
+      await fs.writeFile(`/${name}`, "");
+      if (++written === 4) resolve();
+      await allWritten;
+    };
+    await Promise.all([..."cdef"].map((label) => filesystem.batch(work(label), { label })));
+    const { commits, next } = await client({ filesystem }).get(`commits?after=${after}`);
+    expect(new Set(commits.map(({ revision }) => revision)).size).toBeLessThan(4);
+    expect([commits.map(({ label }) => label).sort(), next]).toEqual([[..."bcdef"], undefined]);
+  });
+
   test("the summary waits for a commit of another machine", async () => {
     const directory = tempDir();
     const writer = await mount({ directory });
@@ -252,6 +280,23 @@ describe("commits", () => {
       { revision: small, files: 3, folded: 1, insertions: 3, deletions: 0 },
     ]);
   });
+});
+
+test("collected history is said to be gone, and a snapshot of it still opens", async () => {
+  const { filesystem, get } = await family();
+  const old = await commit(filesystem, { list: "old\n" }, { tags: { turn: "1" } });
+  const oldest = await commit(filesystem, { list: "kept\n" });
+  await filesystem.gc({ keepMs: 0 });
+  const revision = await commit(filesystem, { list: "new\n" });
+  expect(await get("")).toMatchObject({ oldest, revision });
+  expect((await get("commits")).commits).toMatchObject([{ revision }]);
+  expect((await get(`sizes?revisions=${old},${oldest},${revision}`)).sizes).toMatchObject([{ revision, files: 1 }]);
+  for (const call of [`changes?revision=${oldest}`, "changes?tag.turn=1", `files?at=${old}`, `restore?to=${old}`])
+    expect(await get(call), call).toEqual(refusal(400, "EINVAL"));
+  expect((await get("files?path=list&at=start")).text).toBe("a\nb\nc\n");
+  const [{ patch, after }] = (await get("restore?to=start")).files;
+  expect(patch).toContain("-new\n+a\n");
+  expect(await get(`files?${new URLSearchParams(after.raw)}`)).toMatchObject({ text: "a\nb\nc\n" });
 });
 
 describe("changes", () => {
@@ -477,6 +522,24 @@ describe("undo, restore and merge", () => {
     expect(await read(filesystem, "list")).toBe("a\ntheirs\nc\n");
   });
 
+  test("a snapshot that was replaced since the preview is not restored", async () => {
+    const { filesystem, get, post } = await family();
+    await filesystem.snapshot("good");
+    await commit(filesystem, { list: "later" });
+    const { seen } = await get("restore?to=good");
+    await filesystem.deleteSnapshot("good");
+    await filesystem.snapshot("good");
+    expect(await post("restore", { to: "good", seen })).toEqual(refusal(409, "EOUTDATED", "the snapshot"));
+    expect(await post("restore", { to: 0, seen: { revision: 999 } })).toEqual(refusal(409, "EOUTDATED"));
+  });
+
+  test("a fork cannot fold its edits out of the review", async () => {
+    const { fork, get } = await family();
+    await commit(fork, { ".gitignore": "*\n", list: "rewritten\n", "cache/.gitignore": "*\n" });
+    const preview = await get("merge?fork=helper");
+    expect([kinds(preview), preview.folded]).toEqual([["added .gitignore", "modified list"], 1]);
+  });
+
   test("work that the preview did not show is not taken back or brought in", async () => {
     const { filesystem, fork, get, post } = await family();
     const revision = await commit(filesystem, { first: "1" });
@@ -489,7 +552,7 @@ describe("undo, restore and merge", () => {
     await commit(filesystem, { unseen: "new work" });
     await commit(fork, { theirs: "2" });
     expect(await post("restore", { to: "start", seen: restore.seen })).toEqual(refusal(409, "EOUTDATED", "unseen"));
-    expect(await post("merge", { fork: "helper", seen: merge.seen })).toEqual(refusal(409, "EOUTDATED", "theirs"));
+    expect(await post("merge", { fork: "helper", seen: merge.seen })).toEqual(refusal(409, "EOUTDATED", "the fork"));
     expect((await post("revert", { revision, seen: revert.seen })).status).toBe(200);
     expect(await filesystem.readdir("/workspace")).toEqual(["list", "unseen"]);
   });
@@ -549,6 +612,21 @@ describe.skipIf(!hasMinio)("on a bucket", () => {
     expect(proxy.count("put") + proxy.count("delete")).toBe(0);
     await writer.close();
     expect((await post("revert", { tags: { turn: "119" } })).status).toBe(200);
+  });
+
+  test("a reference whose object has changed fails alone", async () => {
+    const bucket = await freshBucket();
+    const s3 = s3Client(bucket);
+    onTestFinished(() => s3.destroy());
+    const put = (Key: string, Body: string) => s3.send(new PutObjectCommand({ Bucket: bucket.bucket, Key, Body }));
+    for (const name of ["a", "b"]) await put(`data/${name}`, `${name}\n`);
+    const filesystem = await machine({ onError() {} }).mount({ ...bucket, prefix: "workspace" });
+    await filesystem.importFrom({ bucket: bucket.bucket, prefix: "data" }, { reference: true });
+    await put("data/a", "changed\n");
+    const { get, send } = client({ filesystem });
+    expect((await get("changes?from=0")).files).toMatchObject([{ omitted: "stale" }, { insertions: 1 }]);
+    expect(await get("raw?path=a")).toEqual(refusal(409, "ESTALE", "import it again"));
+    expect(await (await send("raw?path=b", { headers: { Range: "bytes=0-0" } })).text()).toBe("b");
   });
 
   test("a failure of the store is no result, is reported, and names no bucket", async () => {

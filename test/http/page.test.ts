@@ -289,7 +289,7 @@ describe.skipIf(lacksChromium)("in Chromium", () => {
       ).toBe(0);
 
     await shows(".label").toContain(`${script} ↵ ${trap}`);
-    await click(`Turn ${tags.turn}`);
+    await click(`Turn ${tags.turn}, ${trap}: ${trap}`);
     await shows(".file-name").toEqual([
       trap,
       "__proto__.constructor",
@@ -379,6 +379,44 @@ describe.skipIf(lacksChromium)("in Chromium", () => {
     expect(page.frames()[1].url()).toMatch(/^chrome-error:/);
   });
 
+  test("the undo of one conversation's turn leaves another's of the same number, and a double click does not confirm it", async () => {
+    const filesystem = await mount();
+    for (const [chat, turn] of ["a1", "a2", "b1"])
+      await commit(filesystem, { [chat + turn]: "x" }, { tags: { chat, turn, toolCall: chat + turn } });
+    const { page, shows, click } = await open(await embed({ filesystem, write: true }));
+    await shows(".card h2").toEqual(["Turn 1, chat: b", "Turn 2, chat: a", "Turn 1, chat: a"]);
+    await click("Undo");
+    await shows(".file-name").toEqual(["b1"]);
+
+    const button = page.getByRole("button", { name: "Undo" });
+    await button.dispatchEvent("click", { detail: 2 });
+    expect([await button.isEnabled(), await filesystem.exists("/workspace/b1")]).toEqual([true, true]);
+  });
+
+  test("what is drawn stays in bounds, and follows a file that shrinks", async () => {
+    const filesystem = await mount();
+    const source = "const a = f(1, 2);\n".repeat(500);
+    const revision = await commit(
+      filesystem,
+      Object.fromEntries(Array.from({ length: 50 }, (_, n) => [`${n + 10}.ts`, source])),
+    );
+    await commit(filesystem, { controls: `${"a\x01".repeat(500)}\n`.repeat(900), long: "line\n".repeat(3000) });
+    const { page, shows, go } = await open(await embed({ filesystem }));
+    await go(`commit?revision=${revision}`);
+    await shows("[aria-label='10.ts'] .text").toHaveLength(500);
+    expect(await page.locator(".text").count()).toBeLessThanOrEqual(1000);
+    await page.getByRole("button", { name: "59.ts" }).scrollIntoViewIfNeeded();
+    await shows("[aria-label='59.ts'] .text").toHaveLength(500);
+    await go("files?path=controls");
+    await shows(".line:first-child").toEqual(["a‹U+0001›".repeat(500)]);
+    expect(await page.locator("main *").count()).toBeLessThan(5000);
+    await go("files?path=long&line=5");
+    await go("files?path=long&line=2500");
+    await page.locator(".marked [data-number='2500']").waitFor();
+    await commit(filesystem, { long: "short\n" });
+    await shows(".text").toEqual(["short"]);
+  });
+
   test("a turn is undone by keyboard alone", async () => {
     const filesystem = await mount();
     await commit(filesystem, { a: "1\n" }, { label: "wanted", tags: { turn: "1" } });
@@ -394,7 +432,7 @@ describe.skipIf(lacksChromium)("in Chromium", () => {
     await press("Enter");
     await shows(".file-name").toEqual(["a"]);
     await press("Tab", "Tab", "Enter");
-    await shows("h2").toEqual([expect.stringContaining("1 file would change")]);
+    await shows(".toolbar h2").toEqual([expect.stringContaining("1 file would change")]);
     await press("Tab", "Tab", "Enter");
     await shows(":focus").toEqual(["Back to the timeline"]);
     expect(await filesystem.readdir("/workspace")).toEqual(["b"]);

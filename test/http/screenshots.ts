@@ -1,5 +1,5 @@
 // Usage: node test/http/screenshots.ts FOLDER
-// Draws every view of `s3cfs ui` into FOLDER, in both themes and at both widths. docs/screenshot.png is turn-light-wide.png.
+// Draws every view of `s3cfs ui` into FOLDER, in both themes and at both widths. docs/screenshot.png is the top of turn-light-wide.png.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync } from "node:fs";

@@ -125,6 +125,7 @@ test("a place has its workspaces and their forks, and nothing beside them", asyn
     "files?workspace=agents-private": 404,
     "files?workspace=agents/../agents-private": 400,
     "raw?workspace=agents/base&path=a&fork=agents-private": 404,
+    "merge?workspace=agents/base&fork=typo": 404,
     files: 400,
   };
   for (const [call, status] of Object.entries(refused)) expect((await ask(call)).status, call).toBe(status);

@@ -1,4 +1,5 @@
 import { logCaught } from "../../debug.ts";
+import { hasCode } from "../../errors.ts";
 import { Refusal } from "../../http/responses.ts";
 import type { Forks, Served } from "../../http/served.ts";
 import { isWithin } from "../../paths.ts";
@@ -68,8 +69,11 @@ export class Place {
       return [parent ?? [], forks].flat().map((prefix) => prefix || ".");
     };
     const open: Forks["open"] = async (name) => {
-      const fork = await this.#mount(plainPrefix(name));
-      return (await workspaceOf(filesystem).isRelativeOf(fork)) ? fork : undefined;
+      const fork = await this.#mount(plainPrefix(name)).catch((error) => {
+        if (!hasCode(error, "ENODEV")) throw error;
+        return logCaught(error);
+      });
+      return fork && (await workspaceOf(filesystem).isRelativeOf(fork)) ? fork : undefined;
     };
     return { names, open };
   }

@@ -32,8 +32,14 @@ export async function commits(served: Served, query: Query): Promise<Api.Commits
   const [path, tags, text] = [query.path(), query.tags(), query.text("text")];
   const { revision, oldest } = await (await workspaceOf(filesystem).review()).bounds();
   const newest = Math.min(revision, (before ?? Infinity) - 1);
-  const wanted = Math.min(text ? Math.max(limit, SEARCHED_COMMITS) : limit, Math.max(0, newest - after));
-  const read = await filesystem.history({ limit: wanted, before: newest + 1, path, tags });
+  const most = text ? Math.max(limit, SEARCHED_COMMITS) : limit;
+  const readUpTo = (limit: number): Promise<Commit[]> => filesystem.history({ limit, before: newest + 1, path, tags });
+  // A follower needs only a few, unless parallel commands share their revisions.
+  let wanted = Math.min(most, Math.max(0, newest - after));
+  let read = await readUpTo(wanted);
+  if (wanted < most && read.length >= wanted && (read.at(-1)?.revision ?? 0) > after + 1)
+    [wanted, read] = [most, await readUpTo(most)];
+  if (!served.owner) read = read.map(withoutPlace);
 
   const mentions = mentioning(text ?? "");
   const found = read.filter((commit) => commit.revision > Math.max(after, oldest) && mentions(commit));
@@ -45,6 +51,13 @@ export async function commits(served: Served, query: Query): Promise<Api.Commits
       .map((one) => ({ ...one, time: one.time.toISOString() })),
     next: last !== undefined && last - 1 > Math.max(after, oldest) ? last : undefined,
   };
+}
+
+/** The labels that an import and a merge give themselves name a bucket, a folder or a prefix. */
+function withoutPlace(commit: Commit): Commit {
+  const { label, exitCode, process } = commit;
+  if (label === undefined || exitCode !== undefined || process !== undefined) return commit;
+  return { ...commit, label: label.replace(/^import (s3:\/)?\/.*/s, "import").replace(/^merge .* at \d+$/s, "merge") };
 }
 
 function mentioning(text: string): (commit: Commit) => boolean {

@@ -38,7 +38,7 @@ const aNumber = rule<number>("a revision's number", (n) => Number.isSafeInteger(
 const aPath = rule<string>("a path", (path) => typeof path === "string" && path !== "");
 const aRevision = v.union([aNumber, aString], "a revision's number or a snapshot's name");
 const onConflict = v.picklist(CHOICES, CHOICES.join(", "));
-const seen = v.object({ revision: aNumber, fork: v.optional(aNumber) }, "the `seen` of a preview");
+const seen = v.object({ revision: aNumber, source: v.optional(aNumber) }, "the `seen` of a preview");
 const BODIES: Record<Call, Schema<object>> = {
   revert: optionsOf({ revision: aNumber, tags: someTags, path: aPath, onConflict, seen }),
   restore: optionsOf({ to: aRevision, path: aPath, seen }),
@@ -58,7 +58,7 @@ export function preview(call: Call): (served: Served, query: Query) => Promise<A
       path: query.path(),
       onConflict: query.choice("onConflict", CHOICES),
     });
-    const fork = rewrite.call === "merge" ? await newestOf(rewrite.other) : undefined;
+    const source = await sourceOf(served.filesystem, rewrite);
     return review.preview(rewrite, async ({ changes, conflicts, skipped = [], isStopped, revision }) => {
       const isConflict = new Set(conflicts);
       const { first = [], rest = [] } = Object.groupBy(changes, ({ path }) =>
@@ -71,7 +71,7 @@ export function preview(call: Call): (served: Served, query: Query) => Promise<A
         skipped: skipped.slice(0, LISTED_PATHS),
         skippedCount: skipped.length,
         stopped: isStopped,
-        seen: { revision, fork },
+        seen: { revision, source },
       };
     });
   };
@@ -84,14 +84,12 @@ export function apply(call: Call): (served: Served, body: unknown) => Promise<Ap
     const rewrite = await rewriteOf(served, call, { ...asked, path: asked.path && absolutePath(asked.path) });
     return writeTo(served, async (filesystem) => {
       if (asked.seen) await checkSeen(filesystem, rewrite, asked.seen);
-      const before = await newestOf(filesystem);
       const { applied, changes, conflicts, skipped = [] } = await run(filesystem, rewrite);
       if (!applied) {
         const message = "nothing was changed, because of conflicts; choose what wins with onConflict";
         throw new Refusal(409, "ECONFLICT", message, { conflicts });
       }
-      const { revision } = filesystem;
-      return { revision, changed: changes ? changes.length > 0 : revision !== before, conflicts, skipped };
+      return { revision: filesystem.revision, changed: changes?.length !== 0, conflicts, skipped };
     });
   };
 }
@@ -141,33 +139,43 @@ async function newestOf(filesystem: S3CachedFs): Promise<number> {
   return filesystem.revision;
 }
 
+/** The revision that a call brings in. A snapshot's name can be taken again. */
+async function sourceOf(filesystem: S3CachedFs, rewrite: Rewrite): Promise<number | undefined> {
+  if (rewrite.call === "merge") return newestOf(rewrite.other);
+  if (rewrite.call === "revert") return undefined;
+  await newestOf(filesystem);
+  return (await filesystem.snapshots()).find(({ name }) => name === rewrite.to)?.revision;
+}
+
 /**
- * Refuses a call that would touch a path which a command has changed since the preview. Background work alone does not
- * count, or nothing could be restored beside a busy database.
+ * Refuses a call if a command has changed its fork since the preview, or a path that it would touch. Background work alone
+ * does not count, or nothing could be restored beside a busy database.
  */
-async function checkSeen(filesystem: S3CachedFs, rewrite: Rewrite, { revision, fork }: Api.Seen): Promise<void> {
-  const unseen = await changedSince(filesystem, revision);
-  if (rewrite.call === "merge" && fork !== undefined) unseen.push(...(await changedSince(rewrite.other, fork)));
-  if (unseen.length === 0) return;
+async function checkSeen(filesystem: S3CachedFs, rewrite: Rewrite, { revision, source }: Api.Seen): Promise<void> {
+  const outdated = (what: string): Refusal =>
+    new Refusal(409, "EOUTDATED", `nothing was changed, because ${what} has changed since the preview; look again`);
+  const now = await sourceOf(filesystem, rewrite);
+  if (source !== undefined && now !== source) {
+    if (rewrite.call !== "merge") throw outdated("the snapshot");
+    if (await hasCommandsSince(rewrite.other, source)) throw outdated("the fork");
+  }
+  if (!(await hasCommandsSince(filesystem, revision))) return;
+  if (revision > filesystem.revision) throw outdated("the workspace");
+  const unseen = await filesystem.diff(revision);
   const touchedBy = async ({ changes, conflicts }: Preview): Promise<Set<string | undefined>> =>
     new Set([...conflicts, ...changes.flatMap(({ path, from }) => [path, from])]);
   const touched = await (await workspaceOf(filesystem).review()).preview(rewrite, touchedBy);
-  const path = unseen.find((one) => touched.has(one));
-  if (path === undefined) return;
-  throw new Refusal(
-    409,
-    "EOUTDATED",
-    `nothing was changed, because '${path}' has changed since the preview; look again`,
-  );
+  const change = unseen.find(({ path }) => touched.has(path));
+  if (change) throw outdated(`'${change.path}'`);
 }
 
-/** Empty if nothing but background work has been committed after `revision`. */
-async function changedSince(filesystem: S3CachedFs, revision: number): Promise<string[]> {
-  for (let before = (await newestOf(filesystem)) + 1; before > revision + 1; ) {
+/** False if all that came after `revision` is background work. One that is ahead was another workspace's. */
+async function hasCommandsSince(filesystem: S3CachedFs, revision: number): Promise<boolean> {
+  const newest = await newestOf(filesystem);
+  for (let before = newest + 1; before > revision + 1; ) {
     const page = await filesystem.history({ before, limit: Math.min(COMMITS_A_PAGE, before - revision - 1) });
-    if (page.some((commit) => commit.revision > revision && !commit.background))
-      return (await filesystem.diff(revision)).map(({ path }) => path);
+    if (page.some((commit) => commit.revision > revision && !commit.background)) return true;
     before = page.at(-1)?.revision ?? 0;
   }
-  return [];
+  return revision > newest;
 }

@@ -14,8 +14,16 @@ export function turnOf({ tags, background }: Commit): Tags | undefined {
 
 export function turnName(tags: Tags): string {
   const pairs = Object.entries(tags);
-  if (pairs.length === 1 && tags.turn !== undefined) return `Turn ${tags.turn}`;
-  return pairs.map(([name, value]) => `${name}: ${value}`).join(", ");
+  const others = pairs.filter(([name]) => name !== "turn").map(([name, value]) => `${name}: ${value}`);
+  return [tags.turn === undefined ? [] : `Turn ${tags.turn}`, others].flat().join(", ");
+}
+
+/** All that a turn's commits have in common, since two conversations may each have a turn 1. A tool call is only a part. */
+function sharedTags(commits: Commit[], turn: Tags): Tags {
+  const own = commits.filter(({ background }) => !background);
+  const isShared = ([name, value]: [string, string]): boolean =>
+    name !== "toolCall" && own.every(({ tags }) => tags?.[name] === value);
+  return { ...Object.fromEntries(Object.entries(own[0]?.tags ?? {}).filter(isShared)), ...turn };
 }
 
 export function groupByTurn(commits: Commit[]): Group[] {
@@ -38,7 +46,7 @@ export function groupByTurn(commits: Commit[]): Group[] {
     saves = [];
   }
   add(undefined, saves);
-  return groups;
+  return groups.map(({ tags, commits }) => ({ commits, tags: tags && sharedTags(commits, tags) }));
 }
 
 /** Each run of background saves as a list, and each other commit as itself. */

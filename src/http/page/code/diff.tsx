@@ -1,11 +1,15 @@
 import type { JSX } from "preact";
-import { useMemo } from "preact/hooks";
+import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { useColours } from "./colours.ts";
 import { type ColouredLine, coloured, type DiffLine, linesOf, paired, sidesOf } from "./diff-rows.ts";
 import { Line } from "./line.tsx";
-import { Slices } from "./slices.tsx";
+import { LINES_AT_ONCE, Slices } from "./slices.tsx";
 
 const KINDS = { " ": "same", "+": "add", "-": "del", "@": "hunk" };
+
+/** A longer diff is drawn only once it comes near the screen, since fifty of them take seconds. */
+const SHORT_LINES = 60;
+const NEAR = { rootMargin: "2000px" };
 
 interface Props {
   patch: string;
@@ -15,6 +19,18 @@ interface Props {
 
 export function Diff({ patch, path, isSplit }: Props): JSX.Element {
   const lines = useMemo(() => linesOf(patch), [patch]);
+  const [isNear, setNear] = useState(lines.length <= SHORT_LINES);
+  const room = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    if (!room.current) return;
+    const observer = new IntersectionObserver(
+      (entries) => entries.some((one) => one.isIntersecting) && setNear(true),
+      NEAR,
+    );
+    observer.observe(room.current);
+    return () => observer.disconnect();
+  }, []);
+  if (!isNear) return <div ref={room} class="room" style={{ "--lines": Math.min(lines.length, LINES_AT_ONCE) }} />;
   const last = lines.at(-1);
   const highest = Math.max(last?.oldNumber ?? 0, last?.newNumber ?? 0);
   return (

@@ -1,9 +1,9 @@
 import type { ComponentChildren, JSX } from "preact";
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { count } from "../format.ts";
 import { More } from "../parts/more.tsx";
 
-const LINES_AT_ONCE = 1000;
+export const LINES_AT_ONCE = 1000;
 
 interface Props {
   lines: number;
@@ -17,8 +17,12 @@ interface Props {
 
 /** A long text, a slice at a time. It starts at the slice with the wanted line. */
 export function Slices({ lines, highest, wanted = 1, class: kind, children }: Props): JSX.Element {
-  const at = Math.floor((Math.min(Math.max(wanted, 1), Math.max(lines, 1)) - 1) / LINES_AT_ONCE);
-  const [[first, last], setShown] = useState([at, at] as [number, number]);
+  const sliceOf = (line: number): number => Math.floor(Math.max(0, Math.min(line, lines) - 1) / LINES_AT_ONCE);
+  const at = sliceOf(wanted);
+  const [[from, to], setShown] = useState([at, at] as [number, number]);
+  useEffect(() => setShown((shown) => (shown[0] <= at && at <= shown[1] ? shown : [at, at])), [at]);
+  // The text may have become shorter.
+  const [first, last] = [from, to].map((slice) => Math.min(slice, sliceOf(lines))) as [number, number];
   const rest = lines - (last + 1) * LINES_AT_ONCE;
   const starts = Array.from({ length: last - first + 1 }, (_, index) => (first + index) * LINES_AT_ONCE);
   return (

@@ -24,7 +24,11 @@ function Slice({ lines, start, end, path, marked }: Props & { start: number; end
   const texts = useMemo(() => [lines.slice(start, end)], [lines, start, end]);
   const [tokens = []] = useColours(texts, path);
   const markedRow = useRef<HTMLDivElement>(null);
-  useEffect(() => markedRow.current?.scrollIntoView({ block: "center" }), []);
+  const isFirst = useRef(true);
+  useEffect(() => markedRow.current?.scrollIntoView({ block: isFirst.current ? "center" : "nearest" }), [marked]);
+  useEffect(() => {
+    isFirst.current = false;
+  }, []);
   return (
     <>
       {tokens.map((line, index) => {

@@ -15,6 +15,7 @@ import { Text, Time } from "../parts/text.tsx";
 const POLL_MS = { list: 2000, log: 500, failed: 2000 };
 /** In characters: what the page keeps of a log, and what it draws as one piece. */
 const LOG = { kept: 512 * 1024, piece: 16 * 1024 };
+const MOST_PIECES = 5000;
 const UNKEPT = "A command whose text was not kept";
 
 export function ProcessesView(): JSX.Element {
@@ -185,9 +186,9 @@ function withLogs(last: Output, { process, chunks, more }: Api.Logs): Output {
     else pieces.push({ stream, text, id: (open?.id ?? 0) + 1 });
   }
   let length = 0;
-  const first = pieces.findLastIndex(({ text }) => {
+  const first = pieces.findLastIndex(({ text }, index) => {
     length += text.length;
-    return length > LOG.kept;
+    return length > LOG.kept || pieces.length - index >= MOST_PIECES;
   });
   return { process, pieces: pieces.slice(Math.max(first, 0)), isCut: last.isCut || more || first > 0 };
 }

@@ -15,7 +15,7 @@ import { turnName } from "../turns.ts";
 import { useWorkspace } from "../workspace.ts";
 
 const LISTED_PATHS = 20;
-const FORK_COMMITS = 5;
+const LISTED_COMMITS = 5;
 
 export function RevertView({ params }: Pick<Address, "params">): JSX.Element {
   const { revision, path, onConflict } = params;
@@ -26,13 +26,18 @@ export function RevertView({ params }: Pick<Address, "params">): JSX.Element {
       call="revert"
       asked={{ revision: revision === undefined ? undefined : Number(revision), path, onConflict }}
       tags={tags}
-      title={`Undo ${name}`}
+      title={`Undo ${name}${within(path)}`}
       about="Takes back what it changed as a new commit, and keeps later work."
       verb="Undo"
       done="Undone"
       theirs="Take the undone state"
       nothing="Its changes have been taken back already, or it made none that can be."
-    />
+    >
+      <Commands
+        title="Its commands"
+        params={tags ? tagParams(tags) : { before: Number(revision) + 1, after: Number(revision) - 1 }}
+      />
+    </Rewrite>
   );
 }
 
@@ -51,40 +56,51 @@ export function RestoreView({ params: { to = "", path } }: Pick<Address, "params
 }
 
 export function MergeView({ params: { fork = "", path, onConflict } }: Pick<Address, "params">): JSX.Element {
-  const { data } = useLoaded<Api.Commits>("commits", { fork, limit: FORK_COMMITS });
   return (
     <Rewrite
       call="merge"
       asked={{ fork, path, onConflict }}
-      title={`Review ${fork}`}
+      title={`Review ${fork}${within(path)}`}
       about="What it has changed since the two last met. A merge brings that in as one commit."
       verb="Merge"
       done="Merged"
       theirs="Take the fork's"
       nothing="This workspace has all of its changes already."
     >
-      {data?.commits[0] && (
-        <section class="card" aria-label="Its latest commands">
-          <header>
-            <h2>Its latest commands</h2>
-          </header>
-          <ol class="rows">
-            {data.commits.map((commit, index) => (
-              <li key={index} class="row">
-                <Outcome commit={commit} />
-                <span class="grow">
-                  <Label commit={commit} />
-                </span>
-                <span class="details">
-                  <ExitCode commit={commit} />
-                  <Time time={commit.time} />
-                </span>
-              </li>
-            ))}
-          </ol>
-        </section>
-      )}
+      <Commands title="Its latest commands" params={{ fork }} />
     </Rewrite>
+  );
+}
+
+function within(path: string | undefined): string {
+  return path ? `, only in ${shortPath(path)}` : "";
+}
+
+/** The preview tells of a failure, since it reads the same history. */
+function Commands({ title, params }: { title: string; params: Params }): JSX.Element | null {
+  const { data } = useLoaded<Api.Commits>("commits", { ...params, limit: LISTED_COMMITS });
+  if (!data?.commits[0]) return null;
+  return (
+    <section class="card" aria-label={title}>
+      <header>
+        <h2>{title}</h2>
+      </header>
+      <ol class="rows">
+        {data.commits.map((commit, index) => (
+          <li key={index} class="row">
+            <Outcome commit={commit} />
+            <span class="grow">
+              <Label commit={commit} />
+            </span>
+            <span class="details">
+              <ExitCode commit={commit} />
+              <Time time={commit.time} />
+            </span>
+          </li>
+        ))}
+      </ol>
+      {data.next !== undefined && <footer class="quiet">There may be earlier ones.</footer>}
+    </section>
   );
 }
 
@@ -141,7 +157,8 @@ function Rewrite({ call, asked, tags, title, about, verb, done, theirs, nothing,
               type="button"
               class="button primary"
               disabled={!mayConfirm || isRunning}
-              onClick={() => preview && confirm(preview)}
+              // The second half of a double click on the link that led here is no consent.
+              onClick={({ detail }) => preview && detail < 2 && confirm(preview)}
             >
               {isRunning && <LoaderCircle class="spin" />}
               {verb}

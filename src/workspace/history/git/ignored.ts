@@ -35,6 +35,10 @@ export class GitIgnore {
     return !(await this.#tracked.get(gitFolder))?.has(nameFrom(top, path).toString("latin1"));
   }
 
+  async ignoresFolder(path: string): Promise<boolean> {
+    return (await this.#folder(path)).isIgnored;
+  }
+
   #folder(path: string): Promise<Folder> {
     if (!this.#folders.has(path)) this.#folders.set(path, this.#readFolder(path));
     return this.#folders.get(path) as Promise<Folder>;

@@ -1,4 +1,4 @@
-import { parentPath } from "../../../paths.ts";
+import { baseName, parentPath } from "../../../paths.ts";
 import type { Inode } from "../../../storage/namespace/tree.ts";
 import type { HandleBackend } from "../../mount/backend.ts";
 import type { PathHistory, Span } from "../diff.ts";
@@ -33,28 +33,35 @@ export interface Candidate {
   path: string;
   before: Entry | undefined;
   after: Entry | undefined;
-  /** The state whose rules say if git ignores it. */
-  side: Side;
+  /** The states that have it. It is folded only if git ignores it in each, so a new rule hides no edit. */
+  sides: Side[];
   ends(): Promise<[Maybe, Maybe]>;
 }
 
 export function ofHistory(history: PathHistory): Candidate {
   const { path, before, after, spans } = history;
-  const side = after ? (spans.at(-1) as Span).after : (spans[0] as Span).before;
-  return { path, before, after, side, ends: () => endsOf(history) };
+  const sides = [before ? (spans[0] as Span).before : [], after ? (spans.at(-1) as Span).after : []].flat();
+  return { path, before, after, sides, ends: () => endsOf(history) };
 }
 
 export function ofReplacement({ path, before, after }: Replacement, present: Side): Candidate {
-  return { path, before, after, side: after?.side ?? present, ends: async () => [before, after] };
+  const sides = [before ? present : [], after ? (after.side ?? present) : []].flat();
+  return { path, before, after, sides, ends: async () => [before, after] };
 }
 
 /** `candidates` are sorted by path. */
 export async function compareAll(backend: HandleBackend, candidates: Candidate[]): Promise<Comparison> {
   const rules = new Map<Side, GitIgnore>();
-  async function foldOf({ path, side }: Candidate): Promise<ChangedPath["fold"]> {
+  async function foldOf({ path, sides, before, after }: Candidate): Promise<ChangedPath["fold"]> {
     if (isGitMetadata(path)) return "git";
-    if (!rules.has(side)) rules.set(side, new GitIgnore(side));
-    return (await rules.get(side)?.ignores(path)) ? "ignored" : undefined;
+    // A list that ignores itself is shown, since it tells why its neighbours are not.
+    const folder = baseName(path) === ".gitignore" ? parentPath(path) : (after ?? before)?.type === "directory" && path;
+    for (const side of sides) {
+      const ignored = rules.get(side) ?? new GitIgnore(side);
+      rules.set(side, ignored);
+      if (!(await (folder ? ignored.ignoresFolder(folder) : ignored.ignores(path)))) return undefined;
+    }
+    return "ignored";
   }
   const shown = await withoutIncidental(candidates);
   const folds = new Map(await pacedMap(shown, async (one) => [one, await foldOf(one)] as const));
