@@ -88,7 +88,9 @@ export function storeContract(emptyStore: () => Promise<StoreConfig>, { listsByF
     await create("k");
   });
 
-  test.each(["ifAbsent", "ifMatch"])("of eight that race with %s, exactly one wins", async (condition) => {
+  // SeaweedFS takes 25 to 60 s for these on two cores, and over 120 s beside other suites.
+  const patient = { timeout: 400_000 };
+  test.each(["ifAbsent", "ifMatch"])("of eight that race with %s, exactly one wins", patient, async (condition) => {
     for (let round = 0; round < 10; round++) {
       const key = `race/${round}`;
       const options = condition === "ifAbsent" ? { ifAbsent: true } : { ifMatch: await create(key) };
