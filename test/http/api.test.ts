@@ -631,10 +631,10 @@ describe.skipIf(!hasMinio)("on a bucket", () => {
 
   test("a failure of the store is no result, is reported, and names no bucket", async () => {
     const { direct, proxy, proxied } = await behindProxy();
-    const revision = await commit(await mount(direct), { big: randomBytes(40 * MiB), small: "text" });
+    const revision = await commit(await mount(direct), { big: randomBytes(64 * MiB) });
     const tasks = [];
     const manager = machine({ onError: (error, { task }) => tasks.push([task, error.code]) });
-    const { get, handler } = client({ filesystem: await manager.mount({ ...proxied, mode: "readonly" }) });
+    const { get } = client({ filesystem: await manager.mount({ ...proxied, mode: "readonly" }) });
     proxy.fault = ({ headers }) => (headers.range ? { type: "status", status: 403 } : undefined);
     for (const call of ["commits", "raw?path=big"]) {
       const answer = await get(call);
@@ -643,10 +643,15 @@ describe.skipIf(!hasMinio)("on a bucket", () => {
     }
     expect(tasks).toEqual([["request", "EACCES"]]);
 
-    // Now the download begins, and its second half cannot be read.
-    const packs = new Set();
-    proxy.fault = ({ key, headers }) =>
-      headers.range && [...packs.add(key)].indexOf(key) > 2 ? { type: "status", status: 403 } : undefined;
+    // Another mount has the first 32 MiB in its cache, so the download begins, and its end cannot be read.
+    const refuse = proxy.fault;
+    proxy.fault = undefined;
+    const { send, handler } = client({
+      filesystem: await machine({ onError() {} }).mount({ ...proxied, mode: "readonly" }),
+    });
+    for (let start = 0; start < 32 * MiB; start += 8 * MiB)
+      await (await send("raw?path=big", { headers: { Range: `bytes=${start}-${start + 8 * MiB - 1}` } })).arrayBuffer();
+    proxy.fault = refuse;
     const response = await fetch(`${await serve(handler)}/api/raw?path=big&at=${revision}`);
     expect(response.status).toBe(200);
     await expect(response.arrayBuffer()).rejects.toThrow();
