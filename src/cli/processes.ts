@@ -1,7 +1,7 @@
 import { logCaught } from "../debug.ts";
 import { FsError, hasCode } from "../errors.ts";
 import type { S3CachedFs } from "../index.ts";
-import type { ProcessResult, ProcessStatus, WorkspaceProcess } from "../provider/processes.ts";
+import type { ProcessResult, WorkspaceProcess } from "../provider/processes.ts";
 import { WorkspaceShell } from "../shell/shell.ts";
 import { UsageError } from "./failures.ts";
 import type { Session } from "./session.ts";
@@ -36,10 +36,4 @@ export async function finish(session: Session, found: WorkspaceProcess, signal: 
     logCaught(error);
     return (await findProcess(await session.open(), found.id)).wait({ signal });
   }
-}
-
-export function describeStatus({ state, exitCode, signal, timedOut }: ProcessStatus): string {
-  if (state !== "exited") return state;
-  const cause = timedOut ? "timed out" : signal;
-  return `exited ${exitCode}${cause ? ` (${cause})` : ""}`;
 }

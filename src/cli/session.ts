@@ -11,6 +11,9 @@ import { Interrupted } from "./failures.ts";
 import { print, printJson, tell } from "./output.ts";
 import { isRelative, Revisions } from "./revisions.ts";
 
+/** For commands that serve. Twice the default lease: another writer's turn is a reason to wait, not to fail a call. */
+export const LEASE_WAIT_MS = 30_000;
+
 export interface GlobalOptions {
   workspace: Location;
   prefix?: string;

@@ -7,6 +7,13 @@ export function absolutePath(path: string): string {
   return posix.resolve(DEFAULT_PATH, path);
 }
 
+/** A test for a filter's text, in any letter case and any Unicode form. */
+export function containing(text = ""): (words: string) => boolean {
+  const plain = (words: string): string => words.normalize().toLowerCase();
+  const wanted = plain(text);
+  return (words) => plain(words).includes(wanted);
+}
+
 export function invalid(message: string): Refusal {
   return new Refusal(400, "EINVAL", message);
 }

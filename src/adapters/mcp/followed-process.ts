@@ -2,9 +2,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
 import { logCaught } from "../../debug.ts";
 import { asFailure, FsError } from "../../errors.ts";
-import type { ProcessStatus, WorkspaceProcess } from "../../provider/processes.ts";
+import type { WorkspaceProcess } from "../../provider/processes.ts";
 import { countLines, fits, joinLines, tail } from "../../shell/cut-output.ts";
 import type { SpawnOptions } from "../../shell/processes/spawn-options.ts";
+import { causeOf } from "../../shell/processes/summary.ts";
 import type { WorkspaceShell } from "../../shell/shell.ts";
 import { SHOWN } from "../shown.ts";
 import { page } from "./page.ts";
@@ -121,9 +122,4 @@ export class FollowedProcesses {
     this.#followed.set(handle.id, followed);
     return followed;
   }
-}
-
-export function causeOf({ signal, timedOut }: ProcessStatus): string {
-  const cause = timedOut ? "timed out" : signal;
-  return cause ? ` (${cause})` : "";
 }

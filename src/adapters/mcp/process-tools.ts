@@ -3,8 +3,9 @@ import { FsError } from "../../errors.ts";
 import { unlessAborted } from "../../provider/process-outcome.ts";
 import type { WorkspaceProcess } from "../../provider/processes.ts";
 import { joinLines } from "../../shell/cut-output.ts";
+import { describeStatus, summaryOf } from "../../shell/processes/summary.ts";
 import type { WorkspaceShell } from "../../shell/shell.ts";
-import { causeOf, type FollowedProcess } from "./followed-process.ts";
+import type { FollowedProcess } from "./followed-process.ts";
 import { head, oneLine } from "./head.ts";
 import { type Answer, aCount, aFlag, aText, defineTool, someSeconds, type Tool } from "./tool.ts";
 
@@ -147,12 +148,10 @@ async function report(process: FollowedProcess, signal: AbortSignal, offset?: nu
   return { text: joinLines(output || "(no new output)", text), isError: isError || Boolean(exitCode) };
 }
 
-async function describe({ id, command, status, details }: WorkspaceProcess): Promise<string> {
-  const now = await status();
-  const { startedAt, isSettled, failure } = details();
-  const state = now.state === "exited" ? `exited ${now.exitCode}${causeOf(now)}` : now.state;
-  const unsaved = now.state !== "running" && !isSettled ? ", unsaved" : "";
-  return `${id}  ${startedAt.toISOString()}  ${state}${failure ? `, not saved: ${failure}` : unsaved}  ${oneLine(command)}\n`;
+async function describe(process: WorkspaceProcess): Promise<string> {
+  const { id, command, startedAt, unsaved, failure, ...status } = await summaryOf(process);
+  const writes = failure ? `, not saved: ${failure}` : unsaved ? ", unsaved" : "";
+  return `${id}  ${startedAt.toISOString()}  ${describeStatus(status)}${writes}  ${oneLine(command)}\n`;
 }
 
 /** Undefined if `work` takes longer. */

@@ -2,12 +2,9 @@ import type { Command } from "commander";
 import { parseDuration } from "../arguments.ts";
 import { defineCommand } from "../define-command.ts";
 import { tell } from "../output.ts";
-import { interruptibleOnce } from "../session.ts";
+import { interruptibleOnce, LEASE_WAIT_MS } from "../session.ts";
 import { declareMountOptions, type MountOptions, mountFor } from "../shell/mount.ts";
 import { declareProviderOptions, JUST_BASH, type ProviderFlags, providerFor } from "../shell/provider.ts";
-
-/** Twice the default lease: another writer's turn is a reason to wait, not to fail a call. */
-const LEASE_WAIT_MS = 30_000;
 
 export const mcp: Command = defineCommand<[], MountOptions & ProviderFlags & { timeout?: number }>({
   name: "mcp",

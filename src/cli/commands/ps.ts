@@ -1,7 +1,8 @@
 import type { Command } from "commander";
+import { describeStatus, summaryOf } from "../../shell/processes/summary.ts";
 import { defineCommand } from "../define-command.ts";
 import { timestamp, visible } from "../output.ts";
-import { describeStatus, listProcesses } from "../processes.ts";
+import { listProcesses } from "../processes.ts";
 
 export const ps: Command = defineCommand({
   name: "ps",
@@ -9,13 +10,7 @@ export const ps: Command = defineCommand({
   examples: ["s3cfs ps", "s3cfs ps --json"],
   async run(session) {
     const processes = await listProcesses(await session.openReadonly());
-    const rows = await Promise.all(
-      processes.map(async ({ id, command, status, details }) => {
-        const now = await status();
-        const { startedAt, isSettled, failure, service } = details();
-        return { id, service, command, ...now, startedAt, unsaved: now.state !== "running" && !isSettled, failure };
-      }),
-    );
+    const rows = await Promise.all(processes.map(summaryOf));
     const states = rows.map(
       (row) =>
         describeStatus(row) + (row.unsaved ? ", unsaved" : "") + (row.failure ? `, not saved: ${row.failure}` : ""),

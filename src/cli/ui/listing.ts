@@ -1,7 +1,7 @@
 import pLimit from "p-limit";
 import { logCaught } from "../../debug.ts";
 import type * as Api from "../../http/api-types.ts";
-import type { Query } from "../../http/query.ts";
+import { containing, type Query } from "../../http/query.ts";
 import type { ListedWorkspace } from "../../workspace/index.ts";
 
 const WORKSPACES = { usual: 100, most: 1000 };
@@ -36,8 +36,8 @@ export class Listing {
 
   /** At least `count` of those whose prefix holds `text`, or all of them. */
   async first(count: number, text = ""): Promise<ListedWorkspace[]> {
-    const plain = (words: string): string => words.normalize().toLowerCase();
-    const matches = ({ prefix }: ListedWorkspace): boolean => plain(prefix).includes(plain(text));
+    const hasText = containing(text);
+    const matches = ({ prefix }: ListedWorkspace): boolean => hasText(prefix);
     const { found, rest } = this.#pass ?? { found: [], rest: this.#start()[Symbol.asyncIterator]() };
     // A pass that has failed is dropped, or it would seem to have reached its end.
     this.#pass = undefined;

@@ -6,11 +6,9 @@ import { isWithin } from "../../paths.ts";
 import { type MountConfig, type S3CachedFs, workspaceOf } from "../../workspace/index.ts";
 import { describeLocation, type Location } from "../arguments.ts";
 import { listingShell } from "../processes.ts";
-import type { Session } from "../session.ts";
+import { LEASE_WAIT_MS, type Session } from "../session.ts";
 import { Listing } from "./listing.ts";
 
-/** Twice the default lease, so that an agent which has just gone idle is waited for. */
-const LEASE_WAIT_MS = 30_000;
 /** A workspace that nobody looks at frees its memory. */
 const IDLE_MS = 120_000;
 

@@ -3,12 +3,13 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
-import { allSettled, logCaught } from "../../debug.ts";
+import { logCaught } from "../../debug.ts";
 import { refusalFor } from "../../http/failures.ts";
 import { pageResponse } from "../../http/page-response.ts";
 import { Query } from "../../http/query.ts";
 import { json, Refusal, refuse } from "../../http/responses.ts";
 import { respond } from "../../http/routes.ts";
+import { InFlightCalls } from "../../in-flight-calls.ts";
 import { UsageError } from "../failures.ts";
 import { tell } from "../output.ts";
 import type { Place } from "./place.ts";
@@ -25,7 +26,7 @@ export interface UiServer {
 
 export async function listen(place: Place, port: number): Promise<UiServer> {
   const token = randomBytes(24).toString("base64url");
-  const writes = new Set<Promise<Response>>();
+  const writes = new InFlightCalls();
   function handle(request: Request): Promise<Response> {
     const response = answer(request, place, token).catch((error) => {
       logCaught(error);
@@ -33,8 +34,7 @@ export async function listen(place: Place, port: number): Promise<UiServer> {
       if (!refusal) tell(`s3cfs: ${error instanceof Error ? error.stack : error}`);
       return refuse(request, refusal ?? new Refusal(500, "EIO", "s3cfs ui has failed; its terminal has the reason"));
     });
-    if (request.method === "POST") writes.add(response);
-    return response.finally(() => writes.delete(response));
+    return request.method === "POST" ? writes.track(() => response) : response;
   }
   const server = createServer(getRequestListener(handle, { overrideGlobalObjects: false }));
   await once(server.listen(port, "127.0.0.1"), "listening").catch((error) => {
@@ -44,7 +44,7 @@ export async function listen(place: Place, port: number): Promise<UiServer> {
     url: `http://127.0.0.1:${(server.address() as AddressInfo).port}/?token=${token}`,
     async close() {
       server.close();
-      await allSettled(writes);
+      await writes.drain();
       server.closeAllConnections();
     },
   };

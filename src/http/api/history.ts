@@ -1,6 +1,6 @@
 import { type Commit, workspaceOf } from "../../workspace/index.ts";
 import type * as Api from "../api-types.ts";
-import type { Query } from "../query.ts";
+import { containing, type Query } from "../query.ts";
 import { forkOf, type Served } from "../served.ts";
 
 /** Bun ends a request that has been silent for 10 s. */
@@ -41,7 +41,8 @@ export async function commits(served: Served, query: Query): Promise<Api.Commits
     [wanted, read] = [most, await readUpTo(most)];
   if (!served.owner) read = read.map(withoutPlace);
 
-  const mentions = mentioning(text ?? "");
+  const hasText = containing(text);
+  const mentions = ({ label = "", tags = {} }: Commit): boolean => [label, ...Object.values(tags)].some(hasText);
   const found = read.filter((commit) => commit.revision > Math.max(after, oldest) && mentions(commit));
   // The commits of one revision stay on one page.
   const last = found[limit - 1]?.revision ?? (read.length < wanted ? undefined : read.at(-1)?.revision);
@@ -58,12 +59,6 @@ function withoutPlace(commit: Commit): Commit {
   const { label, exitCode, process } = commit;
   if (label === undefined || exitCode !== undefined || process !== undefined) return commit;
   return { ...commit, label: label.replace(/^import (s3:\/)?\/.*/s, "import").replace(/^merge .* at \d+$/s, "merge") };
-}
-
-function mentioning(text: string): (commit: Commit) => boolean {
-  const plain = (words: string): string => words.normalize().toLowerCase();
-  const wanted = plain(text);
-  return ({ label = "", tags = {} }) => [label, ...Object.values(tags)].some((words) => plain(words).includes(wanted));
 }
 
 /** Newest first. */

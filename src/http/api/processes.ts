@@ -1,5 +1,6 @@
 import { KiB } from "../../limits.ts";
 import type { LogChunk, WorkspaceProcess } from "../../provider/processes.ts";
+import { summaryOf } from "../../shell/processes/summary.ts";
 import type { WorkspaceShell } from "../../shell/shell.ts";
 import type * as Api from "../api-types.ts";
 import type { Query } from "../query.ts";
@@ -40,9 +41,7 @@ function shellOf({ shell }: Served): WorkspaceShell {
   return shell;
 }
 
-async function describe({ id, command, status, details }: WorkspaceProcess): Promise<Api.Process> {
-  const now = await status();
-  const { startedAt, isSettled, failure, service } = details();
-  const unsaved = now.state !== "running" && !isSettled;
-  return { id, command, service, startedAt: startedAt.toISOString(), ...now, unsaved, failure };
+async function describe(process: WorkspaceProcess): Promise<Api.Process> {
+  const summary = await summaryOf(process);
+  return { ...summary, startedAt: summary.startedAt.toISOString() };
 }

@@ -1,5 +1,5 @@
 import { Check, ChevronRight, Pencil, Save, X } from "lucide-preact";
-import type { JSX } from "preact";
+import type { ComponentChildren, JSX } from "preact";
 import { useState } from "preact/hooks";
 import type * as Api from "../../api-types.ts";
 import { link, type Params } from "../address.ts";
@@ -57,24 +57,35 @@ function Saves({ saves, params }: { saves: Api.Commit[]; params: Params | undefi
 }
 
 function CommitRow({ commit, params }: { commit: Api.Commit; params: Params | undefined }): JSX.Element {
-  const { revision, time } = commit;
+  const { revision } = commit;
   return (
     <li>
       <a class="row" href={link("commit", { revision, ...params })} data-stop>
-        <Outcome commit={commit} />
-        <span class="grow">
-          <Label commit={commit} />
-        </span>
-        <span class="details">
-          <ExitCode commit={commit} />
+        <CommitCells commit={commit}>
           <SizeOf commit={commit} />
           <span class="revision" title="Revision">
             #{revision}
           </span>
-          <Time time={time} />
-        </span>
+        </CommitCells>
       </a>
     </li>
+  );
+}
+
+/** What a commit's row holds. `children` stand between its exit code and its time. */
+export function CommitCells({ commit, children }: { commit: Api.Commit; children?: ComponentChildren }): JSX.Element {
+  return (
+    <>
+      <Outcome commit={commit} />
+      <span class="grow">
+        <Label commit={commit} />
+      </span>
+      <span class="details">
+        <ExitCode commit={commit} />
+        {children}
+        <Time time={commit.time} />
+      </span>
+    </>
   );
 }
 
@@ -98,7 +109,7 @@ export function unlabelled({ background, exitCode }: Api.Commit): string {
   return exitCode === undefined ? "A direct write" : "A command whose text was not kept";
 }
 
-export function Label({ commit }: { commit: Api.Commit }): JSX.Element {
+function Label({ commit }: { commit: Api.Commit }): JSX.Element {
   if (!commit.label?.trim()) return <span class="label quiet">{unlabelled(commit)}</span>;
   return <OneLine text={commit.label} />;
 }

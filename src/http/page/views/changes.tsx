@@ -12,7 +12,7 @@ import { ChangeList } from "../parts/change-list.tsx";
 import { CommitRows, ExitCode, Older, Outcome, unlabelled } from "../parts/commit-rows.tsx";
 import { Action, Heading } from "../parts/heading.tsx";
 import { More } from "../parts/more.tsx";
-import { Await, Empty, Notice } from "../parts/states.tsx";
+import { Await, Empty, Failed, Notice } from "../parts/states.tsx";
 import { Text, Time } from "../parts/text.tsx";
 import { turnName, turnOf } from "../turns.ts";
 import { useWorkspace } from "../workspace.ts";
@@ -47,11 +47,7 @@ export function CommitView({ params: { revision = "", path } }: Pick<Address, "p
         )}
       </Heading>
       <div class="stack">
-        {loaded.failure && (
-          <Await loaded={loaded} what="the commit">
-            {() => null}
-          </Await>
-        )}
+        {loaded.failure && <Failed failure={loaded.failure} retry={loaded.retry} />}
         {commits.map((commit, index) => (
           <Command key={index} commit={commit} hasShell={shell} />
         ))}

@@ -7,10 +7,10 @@ import { type Failure, post } from "../api.ts";
 import { count, revisionName, shortPath } from "../format.ts";
 import { useLoaded } from "../loading.ts";
 import { ChangeList } from "../parts/change-list.tsx";
-import { ExitCode, Label, Outcome } from "../parts/commit-rows.tsx";
+import { CommitCells } from "../parts/commit-rows.tsx";
 import { Heading } from "../parts/heading.tsx";
 import { Await, Empty, Failed, Notice } from "../parts/states.tsx";
-import { Text, Time } from "../parts/text.tsx";
+import { Text } from "../parts/text.tsx";
 import { turnName } from "../turns.ts";
 import { useWorkspace } from "../workspace.ts";
 
@@ -88,14 +88,7 @@ function Commands({ title, params }: { title: string; params: Params }): JSX.Ele
       <ol class="rows">
         {data.commits.map((commit, index) => (
           <li key={index} class="row">
-            <Outcome commit={commit} />
-            <span class="grow">
-              <Label commit={commit} />
-            </span>
-            <span class="details">
-              <ExitCode commit={commit} />
-              <Time time={commit.time} />
-            </span>
+            <CommitCells commit={commit} />
           </li>
         ))}
       </ol>

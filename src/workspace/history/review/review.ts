@@ -22,7 +22,7 @@ import { change } from "../watch.ts";
 import { type Comparison, compareAll, ofHistory, ofReplacement } from "./comparison.ts";
 import { FileVersion } from "./file-version.ts";
 
-/** Comparing takes about a second for each 10,000 paths, so a larger commit is only counted. */
+/** Comparing takes time for each path, and a timeline asks about many commits, so a larger one is only counted. */
 const MOST_OPERATIONS = 2048;
 
 /** A call that changes many files at once. */
