@@ -1,12 +1,13 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { Pacer } from "../../src/pacer.ts";
 import { everyday, FILES, runCase, topics, verdict } from "./gnu/cases.ts";
 import { workbench } from "./workbench.ts";
 
 // The answers are those of GNU's tools: gnu/record.ts takes them down, and gnu/report.ts shows what differs.
 
 /** The cases that do not match, each with how it differs. */
-async function differences(cases, files) {
-  const { fs, shell } = await workbench().shell();
+async function differences(cases, files, options = {}) {
+  const { fs, shell } = await workbench().shell(options);
   const found = {};
   for (const one of cases) {
     const outcome = verdict(one, await runCase(fs, shell, files, one.run));
@@ -29,3 +30,10 @@ test.each(topics())(
   },
   600_000,
 );
+
+test.for([true, false])("no tool reads its own output, whether a pause is due: %s", async (isDue) => {
+  const clock = vi.spyOn(Pacer.prototype, "isDue", "get").mockReturnValue(isDue);
+  onTestFinished(() => clock.mockRestore());
+  const { "own-output": cases } = Object.fromEntries(topics());
+  expect(await differences(cases, FILES, { isolation: false })).toEqual({});
+});

@@ -77,6 +77,8 @@ export class Call {
   /** What has been written and not yet handed on, in order. */
   #output: Written[] = [];
   #outputBytes = 0;
+  /** How much `drain` has handed on to stdout since the tool last flushed it. */
+  #drainedBytes = 0;
   readonly #opened = new Set<Channel>();
   #lastRead: Buffer = NOTHING;
 
@@ -145,9 +147,20 @@ export class Call {
   async read(given: string): Promise<Bytes> {
     const name = this.#reopened(given);
     const channel = this.channelOf(name);
-    return channel
-      ? fromBuffer(await this.parent.readAll(channel))
-      : String(await this.fs.readFileBytes(this.path(name)));
+    if (channel) return fromBuffer(await this.parent.readAll(channel));
+    const bytes = String(await this.fs.readFileBytes(this.path(name)));
+    return bytes.slice(0, -(await this.ownOutputIn(name)) || undefined);
+  }
+
+  /**
+   * How many bytes at the end of an input are this tool's own output, as in `rev *.txt > all.txt`. They are not to be
+   * read: a real tool would have them in its buffer still, and when they are drained depends on the clock.
+   */
+  async ownOutputIn(name: string): Promise<number> {
+    const stdout = this.parent.descriptors.find(1);
+    // With `1<>`, output overwrites the file's start.
+    const output = this.#drainedBytes > 0 && !stdout?.isReadable ? pathBehind(stdout) : undefined;
+    return output !== undefined && output === (await this.tree.realpath(this.path(name))) ? this.#drainedBytes : 0;
   }
 
   /** Undefined for an input that is better read in `chunks`. */
@@ -155,7 +168,9 @@ export class Call {
     if (this.channelOf(name)) return undefined;
     const { tree, real } = this.parent.files;
     const path = await tree.readable(this.path(name));
-    return (await real.stat(path)).size > PART_BYTES ? undefined : asBuffer(await real.readFile(path));
+    if ((await real.stat(path)).size > PART_BYTES) return undefined;
+    const data = asBuffer(await real.readFile(path));
+    return data.subarray(0, -(await this.ownOutputIn(name)) || undefined);
   }
 
   /** An input in parts, which must not be changed. Every step may pause, and throws once the script is stopped. */
@@ -165,7 +180,8 @@ export class Call {
     if (whole?.length) yield whole;
     if (whole) return;
     const shared = this.channelOf(name);
-    const channel = shared ?? (await openFile(this.parent, name, { reads: true, isSnapshot: true }));
+    const omitsLast = shared ? 0 : await this.ownOutputIn(name);
+    const channel = shared ?? (await openFile(this.parent, name, { reads: true, isSnapshot: true, omitsLast }));
     if (!shared) this.#opened.add(channel.hold());
     try {
       for (;;) {
@@ -198,21 +214,35 @@ export class Call {
     return this.parent.run.services.bridge.pauseIsDue;
   }
 
-  /** Hands on what was written, and lets others run. Throws if the script is stopped, or nobody reads the output. */
-  async drain(): Promise<void> {
-    if (!this.#writesOnce) await this.flush();
+  /**
+   * Hands on what was written, and lets others run. Throws if the script is stopped, or nobody reads the output. What
+   * the user's program `hasFlushed`, it may read back.
+   */
+  async drain(hasFlushed = false): Promise<void> {
+    if (!this.#writesOnce) {
+      const drained = hasFlushed ? 0 : this.#drainedBytes + this.#outputBytes;
+      await this.flush();
+      this.#drainedBytes = drained;
+    }
     await this.parent.checkpoint();
   }
 
-  /** Where a quota may refuse it, output for a file is one write, so that a refusal leaves the old file. */
+  /**
+   * Output for a file is one write where a quota may refuse it, so that a refusal leaves the old file, and where stdin
+   * would bring it back for ever.
+   */
   get #writesOnce(): boolean {
-    return !this.parent.run.services.writesSucceed && this.parent.descriptors.find(1)?.kind === "file";
+    const { descriptors, run } = this.parent;
+    const stdout = descriptors.find(1);
+    if (stdout?.kind !== "file") return false;
+    const path = pathBehind(stdout);
+    return !run.services.writesSucceed || (path !== undefined && path === pathBehind(descriptors.find(0)));
   }
 
   async flush(): Promise<void> {
     const output = this.#output.length > 1 && this.#writesOnce ? joined(this.#output) : this.#output;
     this.#output = [];
-    this.#outputBytes = 0;
+    this.#outputBytes = this.#drainedBytes = 0;
     for (const [fd, data] of output) {
       if (fd === 1 || this.parent.descriptors.find(fd))
         await this.parent.write(fd, typeof data === "string" ? toBuffer(data) : data);

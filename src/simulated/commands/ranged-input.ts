@@ -64,7 +64,8 @@ async function open(call: Call, name: string): Promise<Input> {
   const status = call.channelOf(name) ? undefined : await call.fs.stat(call.path(name));
   if (status?.isDirectory) await call.tree.readable(call.path(name));
   if (!status?.isFile) return { name, parts: partsOf(call, name) };
-  const file = status.size > WHOLE_BYTES ? rangedFile(call, name, status.size) : heldInput(await call.read(name));
+  const size = status.size - (await call.ownOutputIn(name));
+  const file = size > WHOLE_BYTES ? rangedFile(call, name, size) : heldInput(await call.read(name));
   return { name, file, parts: file.forwards() };
 }
 

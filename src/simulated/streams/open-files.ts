@@ -35,6 +35,8 @@ export interface OpenMode {
   appends?: boolean;
   /** A reader that keeps the bytes it began with, whatever is written to the file meanwhile. */
   isSnapshot?: boolean;
+  /** So many bytes at the end are no part of the snapshot. */
+  omitsLast?: number;
   /** Throws if a handle may not write so much in all. */
   checkWritten?(total: number): void;
 }
@@ -274,7 +276,7 @@ export class FileHandle extends Channel {
     this.inode = inode;
     this.mode = mode;
     this.isReadable = mode.reads ?? false;
-    this.#sizeAtOpen = inode.size;
+    this.#sizeAtOpen = Math.max(0, inode.size - (mode.omitsLast ?? 0));
   }
 
   rewind(): void {

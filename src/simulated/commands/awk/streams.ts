@@ -183,7 +183,7 @@ export class Streams {
     else {
       if (name === "") await this.#writeFiles();
       this.flushStdout();
-      await this.#call.drain();
+      await this.#call.drain(true);
     }
     return 0;
   }

@@ -62,8 +62,11 @@ export class Editor {
     this.#files.rewind();
     for (let stop = this.#run(input, output); stop !== "done"; stop = this.#run(input, output)) {
       if (output.pendingBytes >= FLUSH_BYTES) await output.flush();
-      if (call.pauseIsDue || (stop === "input" && input.mayWait)) {
-        await this.#files.flush();
+      const mayWait = stop === "input" && input.mayWait;
+      if (mayWait || call.pauseIsDue) {
+        // The clock must not decide whether a little output comes before an error's message.
+        if (mayWait || this.#files.stdout.pendingBytes >= FLUSH_BYTES) await this.#files.flush();
+        else await this.#files.flushFiles();
         await call.drain();
       }
       if (stop === "input") await input.fill(call.context.limits.maxStringLength);

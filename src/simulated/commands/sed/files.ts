@@ -54,7 +54,7 @@ export class ScriptFiles {
 
   /** A file that cannot be read counts as empty. */
   async read(file: string): Promise<Bytes> {
-    await this.#flushFiles();
+    await this.flushFiles();
     if (file !== "/dev/stdin") {
       if ((await this.#call.stat(file))?.isDirectory) throw new Fatal(`read error on ${file}: Is a directory`);
       return (await unlessPathError(this.#call.read(file === "-" ? "./-" : file))) ?? "";
@@ -82,11 +82,11 @@ export class ScriptFiles {
   }
 
   async flush(): Promise<void> {
-    await this.#flushFiles();
+    await this.flushFiles();
     await this.stdout.flush();
   }
 
-  async #flushFiles(): Promise<void> {
+  async flushFiles(): Promise<void> {
     for (const output of this.#outputs.values()) await output.flush();
   }
 }
