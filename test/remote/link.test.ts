@@ -1,9 +1,21 @@
 // The provider remote on this host's own shell, over a line that is counted, held up or broken.
 
 import { createHash, randomBytes } from "node:crypto";
-import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from "node:fs";
+import { once } from "node:events";
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  truncateSync,
+  writeFileSync,
+} from "node:fs";
+import { createServer } from "node:net";
 import { join } from "node:path";
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, onTestFinished } from "vitest";
 import { AgentFiles } from "../../src/adapters/agent-files.ts";
 import { readJson } from "../../src/host/home-records.ts";
 import { destroyers } from "../../src/host/remote-home.ts";
@@ -52,6 +64,21 @@ function machine(line: Line = {}) {
     onDisk: (path: string) => join(home(), "root/workspace", path),
     supervisor: () => readJson(join(home(), "supervisor.json")).process.pid,
   };
+}
+
+/** Stands in for a supervisor that ends just as it is greeted. */
+async function listenAndEnd(home: string, beforeEnd = () => {}) {
+  const server = createServer((stream) =>
+    stream.once("data", () => {
+      beforeEnd();
+      stream.destroy();
+    }),
+  );
+  onTestFinished(() => void server.close());
+  // An address may have only about a hundred bytes.
+  const address = join(tempDir(), "s");
+  await once(server.listen(address), "listening");
+  renameSync(address, join(home, "socket"));
 }
 
 describe.runIf(hasPidNamespace)("over a line", () => {
@@ -194,6 +221,41 @@ describe.runIf(hasPidNamespace)("over a line", () => {
     const { shell, sh } = await open();
     expect(await sh("pgrep -c -f '^sleep 1243' || true")).toBe("0\n");
     await expect((await shell.getProcess(id)).wait()).rejects.toThrow(/EIO.*lost/);
+  });
+
+  it("a supervisor that has given up its checkout, and still listens, is passed over", async () => {
+    const { open, home } = machine();
+    const first = await open();
+    await first.sh("echo 1 >a");
+    await first.manager.close();
+    await soon(() => expect(existsSync(join(home(), "supervisor.json"))).toBe(false));
+    await listenAndEnd(home());
+    expect(await (await open()).sh("cat a")).toBe("1\n");
+  });
+
+  it("a supervisor that ends as it is reached is not mistaken for the one that takes its place", async () => {
+    const { open, home } = machine();
+    const first = await open();
+    const { id } = await first.shell.spawn(`${gate("go")}; echo late >late`);
+    await first.shell.close({ detach: true });
+    await first.manager.close();
+    const [holder, socket] = [join(home(), "supervisor.json"), join(home(), "socket")];
+    const real = readJson(holder);
+    renameSync(socket, `${socket}.aside`);
+    writeFileSync(holder, JSON.stringify({ ...real, prefix: "999999999" }));
+    await listenAndEnd(home(), () => {
+      writeFileSync(holder, JSON.stringify(real));
+      renameSync(`${socket}.aside`, socket);
+    });
+    const second = await open();
+    const next = await second.shell.spawn(`${gate("go")}; echo later >later`);
+    await second.shell.close({ detach: true });
+    await second.manager.close();
+    const { shell, sh } = await open();
+    const adopted = [await shell.getProcess(id), await shell.getProcess(next.id)];
+    await sh("touch go");
+    expect(await Promise.all(adopted.map((each) => each.wait()))).toMatchObject([{ exitCode: 0 }, { exitCode: 0 }]);
+    expect(await sh("cat late later")).toBe("late\nlater\n");
   });
 
   it("a destroy names a machine that this process cannot reach, also after an eviction", async () => {

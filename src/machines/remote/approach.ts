@@ -107,7 +107,7 @@ export async function approach<V extends Visitor>(
       logCaught(error);
       failure = error;
       if (refusal === "version") await askToStop(transport, target);
-      if (isReplaced) await visit(transport, target, "end");
+      if (isReplaced) await visit(transport, target, "end", first.prefix);
     }
   }
   throw failure;
@@ -137,7 +137,12 @@ export function seedOf({ key }: Target, prefix: string): string {
   return createHmac("sha256", key).update(`seed ${prefix}`).digest("hex");
 }
 
-function routeTo(target: Target, first: Dialed, { isNear }: Transport, onReached: (next: Transport) => void): Route {
+function routeTo(
+  target: Target,
+  first: Dialed & Pick<Way, "prefix">,
+  { isNear }: Transport,
+  onReached: (next: Transport) => void,
+): Route {
   let unused: Dialed | undefined = first;
   return {
     type: target.options.type,
@@ -152,7 +157,10 @@ function routeTo(target: Target, first: Dialed, { isNear }: Transport, onReached
       onReached(transport);
       const next = await visit(transport, target, "resume");
       if (typeof next !== "object") throw new Absent();
-      return next;
+      if (next.prefix === first.prefix) return next;
+      // Another supervisor has taken the first one's place.
+      next.stream.destroy();
+      throw new Absent();
     },
   };
 }

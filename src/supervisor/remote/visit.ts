@@ -21,12 +21,18 @@ import { clearDeadHolder, readSettled } from "./settle.ts";
 /** For a supervisor that is starting to listen, or one that is ending to go. */
 const CHANGE_MS = 10_000;
 
+/** A stream to the supervisor that holds the checkout. */
+interface Reached {
+  socket: Socket;
+  prefix: string;
+}
+
 /** One stream from a server: says what came of `visit`, and then relays to the supervisor if that is wanted. */
 export async function receive(visit: Visit): Promise<void> {
   const outcome = await arrive(visit).catch(logging(refusal));
-  const isSocket = typeof outcome === "object" && "pipe" in outcome;
-  writeSync(1, `\n${SAYS}${JSON.stringify(isSocket ? { ready: readHolder(placesOf(visit))?.prefix } : outcome)}\n`);
-  if (isSocket) await relay(outcome, visit.text);
+  const isReached = typeof outcome === "object" && "socket" in outcome;
+  writeSync(1, `\n${SAYS}${JSON.stringify(isReached ? { ready: outcome.prefix } : outcome)}\n`);
+  if (isReached) await relay(outcome.socket, visit.text);
 }
 
 export function refusal(error: unknown): Arrival {
@@ -34,7 +40,7 @@ export function refusal(error: unknown): Arrival {
   return { reason, cure };
 }
 
-async function arrive(visit: Visit): Promise<Socket | Arrival> {
+async function arrive(visit: Visit): Promise<Reached | Arrival> {
   const { purpose } = visit;
   const places = placesOf(visit);
   const programs = process.cwd();
@@ -42,8 +48,8 @@ async function arrive(visit: Visit): Promise<Socket | Arrival> {
   for (const deadline = performance.now() + CHANGE_MS; performance.now() < deadline; await sleep(20)) {
     if (purpose !== "resume" && visit.isEphemeral && isRetired(places)) return "leaving";
     const isMade = readSettled(places, visit) !== undefined;
-    const socket = await dial(places).catch(logCaught);
-    if (socket) return socket;
+    const reached = await dial(places).catch(logCaught);
+    if (reached) return reached;
     const holder = await clearDeadHolder(places);
     if (purpose === "resume" || (purpose === "open" && !isMade)) return "absent";
     const failure = holder ? undefined : await startSupervisor(programs, visit);
@@ -55,11 +61,15 @@ async function arrive(visit: Visit): Promise<Socket | Arrival> {
   return purpose === "create" ? end(places, { ...visit, prefix: undefined }).then(() => "leaving") : "leaving";
 }
 
-async function dial({ home }: Places): Promise<Socket> {
-  process.chdir(home);
+/** Undefined for a supervisor that is ending: it gives up the checkout before its socket closes. */
+async function dial(places: Places): Promise<Reached | undefined> {
+  process.chdir(places.home);
   const socket = connect(SOCKET).on("error", logCaught);
   await once(socket, "connect");
-  return socket;
+  const holder = readHolder(places);
+  if (holder) return { socket, prefix: holder.prefix };
+  socket.destroy();
+  return undefined;
 }
 
 /** Resolves once it listens or has found another in its place, or else to what went wrong. */
