@@ -49,6 +49,7 @@ describe.each(["just-bash", PROVIDER])("under %s", (provider) => {
 
     const undo = await undoOfTheDocs();
     expect(await undo(fs, tags[2].toolCall)).toBe("Undone.");
+    expect(await undo(fs, tags[1].toolCall)).toBe("It was undone already.");
     expect([await fs.readdir("/workspace"), await fs.readFile("/workspace/list", "utf8")]).toEqual([
       ["list"],
       "a\nb\nc\nd\n",
