@@ -37,12 +37,14 @@ async function startKubelet({ api, pods, port, certificate }: Cluster) {
   /** By name. */
   const boxes = new Map<string, Box>();
   const plugin = { enforcesPolicies: true };
+  /** How long output takes to leave a pod. What is on its way ends with the pod. */
+  const lag = { ms: 0 };
   const server = createServer(certificate).listen(0, "127.0.0.1");
   await once(server, "listening");
   new WebSocketServer({ server, handleProtocols: () => "v5.channel.k8s.io" }).on("connection", (socket, { url }) => {
     const { pathname, searchParams } = new URL(url, "https://node");
     const box = boxes.get(pathname.split("/")[3]);
-    if (box?.isRunning) serveExec(socket, box.enter(searchParams.getAll("command")));
+    if (box?.isRunning) serveExec(socket, box, searchParams.getAll("command"), lag);
     else socket.close();
   });
   await api("POST", "/api/v1/nodes", {
@@ -102,6 +104,7 @@ async function startKubelet({ api, pods, port, certificate }: Cluster) {
   return {
     boxes,
     plugin,
+    lag,
     async stop() {
       isStopped = true;
       await loop;
@@ -112,9 +115,16 @@ async function startKubelet({ api, pods, port, certificate }: Cluster) {
 }
 
 /** The first byte of a message is its stream: 0 to 2 as usual, 3 for the result, and 255 to close one. */
-function serveExec(socket, [program, ...args]: string[]): void {
+function serveExec(socket, box: Box, command: string[], lag: { ms: number }): void {
+  const [program, ...args] = box.enter(command);
   const child = spawn(program, args);
-  const send = (stream: number) => (bytes) => socket.send(Buffer.concat([Buffer.of(stream), Buffer.from(bytes)]));
+  let sent = Promise.resolve();
+  const send = (stream: number) => (bytes) => {
+    const isLost = lag.ms > 0 && sleep(lag.ms).then(() => !box.isRunning);
+    sent = sent.then(async () => {
+      if (!(await isLost)) socket.send(Buffer.concat([Buffer.of(stream), Buffer.from(bytes)]));
+    });
+  };
   child.stdin.on("error", () => {});
   child.stdout.on("data", send(1));
   child.stderr.on("data", send(2));
@@ -124,6 +134,6 @@ function serveExec(socket, [program, ...args]: string[]): void {
   socket.on("error", () => {}).on("close", () => child.stdin.end());
   child.once("close", (code) => {
     send(3)(JSON.stringify({ status: code === 0 ? "Success" : "Failure", message: `it ended with ${code}` }));
-    socket.close();
+    void sent.then(() => socket.close());
   });
 }

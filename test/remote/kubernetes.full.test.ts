@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process";
-import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
+import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
+import { Kubectl } from "../../src/machines/providers/kubernetes/kubectl.ts";
 import { text } from "../checkout/rig.ts";
 import { gate, printed, write } from "../processes/helpers.ts";
 import { canRunBoxes } from "./box.ts";
@@ -93,6 +94,26 @@ describe.runIf(canRunBoxes)("kubernetes", () => {
     await soon(async () => expect((await cluster.pods())[0].status.phase).toBe("Succeeded"));
     await remoteSite(cluster).server([{ exec: "true" }]);
     await soon(async () => expect(await cluster.leftovers()).not.toContain(metadata.name));
+  });
+
+  it("a close removes a pod whose last answer is slow to leave it", async () => {
+    const { sh, manager } = await remoteSite(cluster).next();
+    await sh("true");
+    // Longer than the pod takes to see that its time has come.
+    cluster.lag.ms = 2200;
+    await manager.close().finally(() => (cluster.lag.ms = 0));
+    expect((await cluster.pods()).filter(({ metadata }) => !metadata.deletionTimestamp).length).toBe(0);
+  });
+
+  it("a pod that a close could not remove gives way to the next command's", async () => {
+    const here = remoteSite(cluster);
+    const first = await here.next();
+    await first.sh("echo kept >file");
+    const [{ metadata }] = await cluster.pods();
+    const refusal = vi.spyOn(Kubectl.prototype, "call").mockRejectedValue(new Error("the API server is down"));
+    await expect(first.manager.close().finally(() => refusal.mockRestore())).rejects.toThrow();
+    expect(await (await here.next()).sh("cat file")).toBe("kept\n");
+    expect((await cluster.pods()).map((pod) => pod.metadata.uid === metadata.uid)).toEqual([false]);
   });
 
   it("leaves alone a pod of its name that lacks its label", async () => {

@@ -52,7 +52,7 @@ export interface Visit {
 /** After `SAYS`, as JSON. `ready` has the supervisor's prefix, and `leaving` is worth another try. */
 export type Arrival = { ready: string } | "absent" | "leaving" | "done" | { reason: string; cure?: string };
 
-/** In the base folder. Seconds since 1970. */
+/** In the base folder. Seconds since 1970; a second line marks a machine that has been retired. */
 export const KEEP_FILE = "keep-until";
 
 /** The status of a checkout's root, as a row has it. */

@@ -6,10 +6,16 @@ import type { Places } from "./places.ts";
 
 /** After its last server: with nothing to lose, and with processes or unsaved work. */
 const KEPT_SECONDS = { idle: 300, holding: 24 * 3600 };
+/**
+ * For the answer to a retirement to leave the machine: a server that misses it does not remove the pod.
+ * If that server fails to, the next one waits this out, for which `approach` has the patience.
+ */
+const RETIRED_SECONDS = 6;
+const RETIRED = "retired\n";
 const RENEW_MS = 60_000;
 
 export function isRetired({ keep }: Places): boolean {
-  return quietly(() => readFileSync(keep, "latin1")) === "0\n";
+  return quietly(() => readFileSync(keep, "latin1").endsWith(RETIRED)) ?? false;
 }
 
 /** Moves that time on for as long as a server drives the machine. */
@@ -29,16 +35,16 @@ export class Keep {
 
   retire(): void {
     this.#seconds = undefined;
-    this.#write(0);
+    this.#write(RETIRED_SECONDS, RETIRED);
   }
 
   #renew(): void {
-    if (this.#seconds) this.#write(Math.floor(Date.now() / 1000) + this.#seconds);
+    if (this.#seconds) this.#write(this.#seconds);
   }
 
-  #write(time: number): void {
+  #write(seconds: number, mark = ""): void {
     quietly(() => {
-      writeFileSync(`${this.#path}.draft`, `${time}\n`);
+      writeFileSync(`${this.#path}.draft`, `${Math.floor(Date.now() / 1000) + seconds}\n${mark}`);
       renameSync(`${this.#path}.draft`, this.#path);
     });
   }

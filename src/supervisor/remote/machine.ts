@@ -100,9 +100,10 @@ export class RemoteMachine implements Extension {
         "records.write": (bytes: Uint8Array) => records.write(bytes),
         "machine.hold": (hasWork: boolean) => keep?.hold(hasWork),
         "machine.reaches": reaches,
-        "machine.retire"() {
+        async "machine.retire"() {
+          await daemon.retire();
           keep?.retire();
-          return daemon.retire().then(() => true);
+          return true;
         },
       },
     };
