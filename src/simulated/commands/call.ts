@@ -157,10 +157,19 @@ export class Call {
    * read: a real tool would have them in its buffer still, and when they are drained depends on the clock.
    */
   async ownOutputIn(name: string): Promise<number> {
-    const stdout = this.parent.descriptors.find(1);
     // With `1<>`, output overwrites the file's start.
-    const output = this.#drainedBytes > 0 && !stdout?.isReadable ? pathBehind(stdout) : undefined;
-    return output !== undefined && output === (await this.tree.realpath(this.path(name))) ? this.#drainedBytes : 0;
+    if (this.#drainedBytes === 0 || this.parent.descriptors.find(1)?.isReadable) return 0;
+    return (await this.isOutputFile(name)) ? this.#drainedBytes : 0;
+  }
+
+  /** Whether stdout is open on the file `name`, under that name or another. */
+  async isOutputFile(name: string): Promise<boolean> {
+    const output = pathBehind(this.parent.descriptors.find(1));
+    if (output === undefined) return false;
+    const path = await this.tree.realpath(this.path(name));
+    if (path === output) return true;
+    const { nlink, identity } = await this.tree.stat(path);
+    return nlink > 1 && identity === (await this.tree.stat(output)).identity;
   }
 
   /** Undefined for an input that is better read in `chunks`. */

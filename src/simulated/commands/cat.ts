@@ -78,10 +78,7 @@ export const cat: Tool = {
 async function isSameFile(call: Call, name: string, { inode }: FileHandle): Promise<boolean> {
   const stdin = call.parent.descriptors.find(0);
   if (name === "-") return stdin instanceof FileHandle && stdin.inode === inode && (call.hasWritten || inode.size > 0);
-  const path = await call.tree.realpath(call.path(name));
-  if (path === inode.path) return !inode.orphan;
-  const { nlink, identity } = await call.tree.stat(path);
-  return nlink > 1 && !inode.orphan && identity === (await call.tree.stat(inode.path)).identity;
+  return call.isOutputFile(name);
 }
 
 /** just-bash's `tee` writes only when its input has ended. */
